@@ -1,0 +1,154 @@
+//! Where and how reckon was started, and the request that follows from the flags and the config.
+
+use std::path::{Path, PathBuf};
+
+use super::args::{GlobalFlags, RunFlags};
+use crate::config::{self, Config, Format, Kind, Query, Settings, Sources};
+use crate::environment::Environment;
+use crate::files;
+use crate::journal::{Options, RunFolder, Store};
+use crate::run::{Request, RunSpec, StartError};
+
+#[derive(Clone)]
+pub(super) struct Invocation {
+    pub(super) global: GlobalFlags,
+    pub(super) cwd: PathBuf,
+    pub(super) env: Environment,
+}
+
+impl Invocation {
+    pub(super) fn new(global: GlobalFlags) -> Result<Self, StartError> {
+        if let Some(kind) = global.agent.filter(|kind| global.rlm && *kind != Kind::Rlm) {
+            return Err(StartError::usage(format!(
+                "--rlm and --agent {kind} contradict each other; pass one"
+            )));
+        }
+        let cwd = crate::run::checked_folder(global.cwd.as_deref().unwrap_or(Path::new(".")))?;
+        Ok(Self { global, cwd, env: Environment::of_process() })
+    }
+
+    pub(super) fn workspace(&self) -> &Path {
+        files::workspace_of(&self.cwd)
+    }
+
+    pub(super) fn store(&self) -> Result<Store, StartError> {
+        Ok(Store::of(&self.env)?)
+    }
+
+    /// The run with this prefix, or with none the workspace's last.
+    pub(super) fn find_run(&self, prefix: Option<&str>) -> Result<RunFolder, StartError> {
+        let store = self.store()?;
+        Ok(prefix.map_or_else(|| store.last_in(self.workspace()), |prefix| store.find(prefix))?)
+    }
+
+    /// `earlier`, with what the flags say of all that is not a setting.
+    fn options(&self, flags: &RunFlags, earlier: Options) -> Result<Options, StartError> {
+        let locate = |path: &PathBuf| self.env.locate(&self.cwd, path);
+        let schema = flags
+            .output_schema
+            .as_ref()
+            .map(|path| config::load_json(&locate(path), Format::Foreign))
+            .transpose()?;
+        let sources = Sources {
+            config_file: self.global.config.as_ref().map(locate).or(earlier.sources.config_file),
+            mcp_files: earlier
+                .sources
+                .mcp_files
+                .into_iter()
+                .chain(flags.mcp_config.iter().map(locate))
+                .collect(),
+            no_project_config: self.global.no_project_config || earlier.sources.no_project_config,
+        };
+        Ok(Options {
+            sources,
+            // A new phase brings its own tools.
+            allowed_tools: flags
+                .allowed_tools
+                .clone()
+                .or(earlier.allowed_tools.filter(|_| flags.phase.is_none())),
+            phase: flags.phase.clone().or(earlier.phase),
+            append_system_prompt: flags
+                .append_system_prompt
+                .clone()
+                .or(earlier.append_system_prompt),
+            output_schema: schema.or(earlier.output_schema),
+            ..earlier
+        })
+    }
+
+    fn load(&self, cwd: &Path, options: &Options, flags: &Settings) -> Result<Config, StartError> {
+        let (sources, phase) = (&options.sources, options.phase.as_deref());
+        Ok(Config::load(&Query {
+            cwd,
+            env: &self.env,
+            sources,
+            trust: self.global.trust,
+            phase,
+            flags,
+        })?)
+    }
+
+    pub(super) fn config(&self, flags: &RunFlags) -> Result<Config, StartError> {
+        self.load(
+            &self.cwd,
+            &self.options(flags, Options::default())?,
+            &flags.settings(&self.global),
+        )
+    }
+
+    pub(super) fn request(&self, flags: &RunFlags) -> Result<Request, StartError> {
+        let mut options = self.options(flags, Options::default())?;
+        let config = self.load(&self.cwd, &options, &flags.settings(&self.global))?;
+        (options.settings, options.needs_sandbox) =
+            (config.settings.clone(), config.needs_sandbox.clone());
+        Ok(self.assemble(&self.cwd, options, config))
+    }
+
+    /// A resumed run keeps its settings, but for what the flags say. Only what may hold secrets,
+    /// and so is in no journal, is read from the config again.
+    pub(super) fn resumed_request(
+        &self,
+        cwd: &Path,
+        earlier: Options,
+        flags: &RunFlags,
+    ) -> Result<Request, StartError> {
+        let mut options = self.options(flags, earlier)?;
+        let mut given = flags.settings(&self.global);
+        for path in given.sandbox.writable.iter_mut().chain(&mut given.sandbox.readable).flatten() {
+            *path = self.env.locate(&self.cwd, path);
+        }
+        let config = self.load(cwd, &options, &given)?;
+
+        let (old, new) = (&mut options.settings.agent.rlm, &mut given.agent.rlm);
+        let named_by = |model: &Option<String>| config::provider_named_by(model.as_deref()?);
+        if old.ai_provider == named_by(&old.model) {
+            new.ai_provider = new.ai_provider.or(named_by(&new.model));
+        }
+        if new.ai_provider.is_some_and(|provider| Some(provider) != old.ai_provider) {
+            (old.model, old.base_url, old.api_key_env, old.prices) = (None, None, None, None);
+        }
+        options.settings =
+            config::overlay(&options.settings, &config::flags_tree(&given, &options.settings))?;
+        options.settings.agent.rlm.env.clone_from(&config.settings.agent.rlm.env);
+        options.settings.mcp_servers.clone_from(&config.settings.mcp_servers);
+        options.needs_sandbox.take_if(|_| self.global.trust);
+        Ok(self.assemble(cwd, options, config))
+    }
+
+    fn assemble(&self, cwd: &Path, options: Options, config: Config) -> Request {
+        Request {
+            cwd: cwd.to_owned(),
+            env: self.env.clone(),
+            claude_variables: config.claude_variables,
+            options,
+            trusted: self.global.trust,
+            extra_tools: Vec::new(),
+            warnings: config.warnings,
+        }
+    }
+
+    /// For commands that look at a run without starting it.
+    pub(super) fn spec(&self, request: Request) -> Result<RunSpec, StartError> {
+        RunSpec::resolve(request, self.store()?.allot())
+    }
+}

@@ -1,0 +1,108 @@
+//! The `reckon` command: arguments, terminal output and exit codes. Wires the rest together.
+
+mod args;
+mod config_show;
+mod demo;
+mod doctor;
+mod inspect;
+mod invocation;
+mod output;
+mod progress;
+mod project;
+mod render;
+mod run;
+mod runs;
+mod signals;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser};
+use serde_json::json;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use self::args::{Cli, Command, ConfigCommand};
+use self::invocation::Invocation;
+use crate::environment::{Environment, Secrets};
+use crate::run::StartError;
+
+/// An exit code, or why nothing was started.
+type Ended = Result<u8, StartError>;
+
+const FAILED: u8 = 1;
+const NOT_STARTED: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
+            let message = error.to_string();
+            return report(&StartError::usage(message.trim_start_matches("error: ").trim()), true)
+                .into();
+        }
+        Err(error) => error.exit(),
+    };
+    // Keeps other processes of the same user, our commands among them, out of our environment.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    if std::env::var_os("RECKON_LOG").is_some() {
+        // Only our own lines: those of libraries may hold whole requests.
+        let ours = Targets::new().with_target("reckon", LevelFilter::DEBUG);
+        tracing_subscriber::registry()
+            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+            .with(ours)
+            .init();
+    }
+
+    let json = cli.global.json;
+    // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
+    let ended =
+        match tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build() {
+            Ok(runtime) => {
+                let ended = runtime.block_on(dispatch(cli));
+                runtime.shutdown_timeout(Duration::from_millis(300));
+                ended
+            }
+            Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),
+        };
+    ended.unwrap_or_else(|error| report(&error, json)).into()
+}
+
+async fn dispatch(cli: Cli) -> Ended {
+    let invocation = Invocation::new(cli.global)?;
+    match cli.command {
+        Command::Run { prompt, flags } => run::run(&invocation, prompt, &flags).await,
+        Command::Resume { run, message, last, flags } => {
+            run::resume(&invocation, run, message, last, &flags).await
+        }
+        Command::Runs(command) => runs::runs(&invocation, command).await,
+        Command::Tools(flags) => inspect::tools(&invocation, &flags).await,
+        Command::Demo(flags) => demo::demo(invocation, flags).await,
+        Command::Init(flags) => project::init(&invocation, &flags),
+        Command::Trust => project::trust(&invocation),
+        Command::Doctor(flags) => Ok(doctor::doctor(&invocation, &flags).await),
+        Command::Config(ConfigCommand::Show(flags)) => config_show::show(&invocation, &flags),
+        Command::Config(ConfigCommand::Schema) => {
+            output::document(&crate::config::editor_schema());
+            Ok(0)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reckon", &mut script);
+            output::raw(&script);
+            Ok(0)
+        }
+    }
+}
+
+fn report(error: &StartError, json: bool) -> u8 {
+    let secrets = Secrets::new([], Environment::of_process().texts());
+    let error = StartError::new(error.kind, secrets.mask(&error.message));
+    if json {
+        output::json_line(&json!({ "type": "error", "error": error, "exit_code": NOT_STARTED }));
+    } else {
+        output::error(&error.message);
+    }
+    NOT_STARTED
+}

@@ -1,0 +1,124 @@
+//! Shows a run as it goes: progress on stderr, and the final answer on stdout.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::args::GlobalFlags;
+use super::output::{self, harmless};
+use super::render::{Renderer, spending};
+use crate::event::{Event, EventKind, Outcome, Usage};
+
+pub(super) struct Progress {
+    renderer: Renderer,
+    quiet: bool,
+    /// Its first line is the text that has no line end yet.
+    spinner: Option<ProgressBar>,
+    unfinished_line: String,
+    /// The text of the latest reply, as far as it was shown.
+    shown_text: String,
+    /// The current reply's text comes in fragments, so its `text` events say nothing new.
+    streaming: bool,
+    usage: Option<Usage>,
+}
+
+impl Progress {
+    pub(super) fn new(global: &GlobalFlags) -> Self {
+        let fancy = output::is_fancy();
+        let spinner = (fancy && !global.quiet).then(|| {
+            let style =
+                ProgressStyle::with_template("{prefix}\n{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
+            let spinner = ProgressBar::new_spinner()
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner.with_message("iteration 1 ·")
+        });
+        let renderer = Renderer { fancy, verbose: global.verbose };
+        Self {
+            renderer,
+            quiet: global.quiet,
+            spinner,
+            unfinished_line: String::new(),
+            shown_text: String::new(),
+            streaming: false,
+            usage: None,
+        }
+    }
+
+    pub(super) fn show(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
+            EventKind::Text { .. } if self.streaming => return,
+            EventKind::Text { text } => self.shown_text.clone_from(text),
+            EventKind::Retry { .. } => self.streaming = false,
+            EventKind::Usage { iteration, usage } => {
+                self.streaming = false;
+                let total = *self.usage.insert(usage.added_to(self.usage));
+                self.spinner.iter().for_each(|spinner| {
+                    spinner.set_message(format!("iteration {iteration} · {} ·", spending(total)))
+                });
+            }
+            _ => {}
+        }
+        if !self.unfinished_line.is_empty() {
+            self.end_line(self.unfinished_line.len());
+        }
+        if let EventKind::RunFinished(outcome) = &event.kind {
+            self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
+            self.conclude(outcome);
+        }
+        if !self.quiet || matches!(event.kind, EventKind::Warning { .. }) {
+            self.print(&self.renderer.lines(&event.kind, &event.run_id));
+        }
+    }
+
+    fn conclude(&self, outcome: &Outcome) {
+        let on_one_screen = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+        let just_shown = !self.quiet && on_one_screen && self.shown_text.trim() == outcome.output;
+        if !outcome.output.is_empty() && !just_shown {
+            output::line(&outcome.output);
+        }
+        if let Some(failure) = outcome.error.as_ref().filter(|_| self.quiet) {
+            output::error(&failure.message);
+        }
+    }
+
+    fn stream(&mut self, text: &str) {
+        if !std::mem::replace(&mut self.streaming, true) {
+            self.shown_text.clear();
+        }
+        self.shown_text += text;
+        let width =
+            self.spinner.as_ref().map(|_| usize::from(console::Term::stderr().size().1).max(20));
+        for piece in text.split_inclusive([' ', '\n']) {
+            self.unfinished_line += piece;
+            let line = &self.unfinished_line;
+            if piece.ends_with('\n') {
+                self.end_line(line.len());
+            } else if width.is_some_and(|width| console::measure_text_width(line) >= width) {
+                self.end_line(line.trim_end().rfind(' ').map_or(line.len(), |space| space + 1));
+            }
+        }
+        self.show_unfinished_line();
+    }
+
+    fn end_line(&mut self, end: usize) {
+        let line = harmless(self.unfinished_line.drain(..end).as_str().trim_end());
+        self.show_unfinished_line();
+        self.print(&[line]);
+    }
+
+    fn show_unfinished_line(&self) {
+        self.spinner.iter().for_each(|spinner| spinner.set_prefix(harmless(&self.unfinished_line)));
+    }
+
+    fn print(&self, lines: &[String]) {
+        let print = || output::painted_note(&lines.join("\n"));
+        match &self.spinner {
+            _ if lines.is_empty() => {}
+            Some(spinner) => spinner.suspend(print),
+            None => print(),
+        }
+    }
+}

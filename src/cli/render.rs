@@ -1,0 +1,223 @@
+//! Events as lines for a person, in a live run and in a transcript alike.
+
+use std::time::Duration;
+
+use console::Style;
+use serde_json::Value;
+
+use super::output::{harmless, labelled, paint};
+use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
+use crate::text::{self, counted};
+
+const DIFF_LINES: usize = 40;
+const FAILURE_LINES: usize = 12;
+const FILES_NAMED: usize = 10;
+const LINE_BYTES: usize = 200;
+
+#[derive(Clone, Copy)]
+pub(super) struct Renderer {
+    pub(super) fancy: bool,
+    pub(super) verbose: bool,
+}
+
+impl Renderer {
+    fn dim(self, text: &str) -> String {
+        paint(text, Style::new().dim(), self.fancy)
+    }
+
+    /// Every line is harmless.
+    pub(super) fn lines(self, event: &EventKind, run_id: &str) -> Vec<String> {
+        match event {
+            EventKind::RunStarted(started) => self.started(started, run_id),
+            EventKind::Text { text } => vec![harmless(text.trim())],
+            EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
+            EventKind::ToolStarted { tool, input, .. } => {
+                vec![labelled(
+                    &format!("● {}", one_line(tool)),
+                    Style::new().cyan(),
+                    &one_line(&subject(input)),
+                    self.fancy,
+                )]
+            }
+            EventKind::ToolFinished { diff: Some(diff), .. } => self.diff(diff),
+            EventKind::ToolFinished { output, .. } if self.verbose => {
+                self.indented(output, usize::MAX)
+            }
+            EventKind::ToolFinished { output, is_error: true, .. } => {
+                self.indented(output, FAILURE_LINES)
+            }
+            EventKind::CheckFinished(check) => self.check(check),
+            EventKind::Retry { message, wait_ms, .. } => {
+                let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
+                vec![labelled("retry:", Style::new().yellow(), &text, self.fancy)]
+            }
+            EventKind::Compacted { message, .. } => vec![self.dim(message)],
+            EventKind::Warning { message } => {
+                vec![labelled("warning:", Style::new().yellow(), message, self.fancy)]
+            }
+            EventKind::RunFinished(outcome) => self.summary(outcome, run_id),
+            _ => Vec::new(),
+        }
+    }
+
+    fn started(self, started: &RunStarted, run_id: &str) -> Vec<String> {
+        let who = match (&started.provider, &started.model) {
+            (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
+            (Some(provider), Some(model)) => format!("{model} ({provider})"),
+            _ => format!("{} agent", started.agent),
+        };
+        let verb = if started.resumed { "resuming" } else { "run" };
+        let phase =
+            started.phase.as_ref().map(|phase| format!(" · phase {phase}")).unwrap_or_default();
+        let mut lines = vec![
+            self.dim(&format!("{verb} {run_id} · {who} · sandbox {}{phase}", started.sandbox)),
+        ];
+        if self.verbose && !started.withheld_env.is_empty() {
+            lines.push(self.dim(&format!(
+                "withheld from commands (see --pass-env): {}",
+                started.withheld_env.join(", ")
+            )));
+        }
+        lines
+    }
+
+    /// The first line of `text`, and its last ones.
+    fn indented(self, text: &str, most: usize) -> Vec<String> {
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let left_out = lines.len().saturating_sub(most);
+        let shown = lines.iter().enumerate().filter_map(|(index, line)| match index {
+            1 if left_out > 0 => Some(format!("… {}", counted(left_out, "more line"))),
+            _ if (1..=left_out).contains(&index) => None,
+            _ => Some(if self.verbose {
+                (*line).to_owned()
+            } else {
+                text::abridge(line, 2 * LINE_BYTES).into_owned()
+            }),
+        });
+        shown.map(|line| self.dim(&format!("  {line}"))).collect()
+    }
+
+    fn diff(self, diff: &str) -> Vec<String> {
+        let hunks: Vec<_> = diff.lines().skip_while(|line| !line.starts_with("@@")).collect();
+        let most = if self.verbose { usize::MAX } else { DIFF_LINES };
+        let shown = hunks
+            .iter()
+            .take(most)
+            .map(|line| format!("  {}", self.diff_line(&text::abridge(line, LINE_BYTES))));
+        let rest = hunks.len().saturating_sub(most);
+        shown
+            .chain((rest > 0).then(|| self.dim(&format!("  … {}", counted(rest, "more line")))))
+            .collect()
+    }
+
+    pub(super) fn diff_line(self, line: &str) -> String {
+        let style = match line.bytes().next() {
+            Some(b'+') => Style::new().green(),
+            Some(b'-') => Style::new().red(),
+            _ => Style::new().dim(),
+        };
+        paint(line, style, self.fancy)
+    }
+
+    fn check(self, check: &CheckResult) -> Vec<String> {
+        let (label, style) = if check.passed {
+            ("✓ check passed:", Style::new().green())
+        } else {
+            ("✗ check failed:", Style::new().red())
+        };
+        let mut lines = vec![labelled(
+            label,
+            style,
+            &format!("{} ({})", one_line(&check.name), duration(check.duration_ms)),
+            self.fancy,
+        )];
+        if self.verbose || !check.passed {
+            lines.extend(
+                self.indented(&check.output, if self.verbose { usize::MAX } else { FAILURE_LINES }),
+            );
+        }
+        lines
+    }
+
+    fn summary(self, outcome: &Outcome, run_id: &str) -> Vec<String> {
+        let headline = match &outcome.error {
+            None if outcome.verified => labelled(
+                "✓ completed, verified:",
+                Style::new().green(),
+                &format!("{} passed", counted(outcome.checks.len(), "check")),
+                self.fancy,
+            ),
+            None => labelled(
+                "✓ completed, not verified:",
+                Style::new().yellow(),
+                "no check was given (--verify)",
+                self.fancy,
+            ),
+            Some(failure) => labelled(
+                &format!("✗ {}:", outcome.status.as_str().replace('_', " ")),
+                Style::new().red(),
+                &failure.message,
+                self.fancy,
+            ),
+        };
+        let spent = format!(
+            "  {} · {} · {} · exit {}",
+            counted(outcome.iterations, "iteration"),
+            spending(outcome.usage),
+            duration(outcome.duration_ms),
+            outcome.exit_code
+        );
+        let files = &outcome.files_changed;
+        let more = if files.len() > FILES_NAMED { ", …" } else { "" };
+        let changed = match files.len() {
+            0 => "  no files changed".to_owned(),
+            count => format!(
+                "  {} changed: {}{more}",
+                counted(count, "file"),
+                files[..count.min(FILES_NAMED)].join(", ")
+            ),
+        };
+        let resume = (outcome.status != Status::Completed)
+            .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
+        [String::new(), headline, self.dim(&changed), self.dim(&spent)]
+            .into_iter()
+            .chain(resume)
+            .collect()
+    }
+}
+
+/// What a call is about, in a few words.
+fn subject(input: &Value) -> String {
+    let main = ["command", "file_path", "pattern"].iter().find_map(|key| input[key].as_str());
+    match (main, input["path"].as_str()) {
+        (Some(main), Some(path)) => format!("{main} in {path}"),
+        (Some(main), None) => main.to_owned(),
+        (None, _) => input.to_string(),
+    }
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    text::abridge(text.trim(), LINE_BYTES).replace('\n', " ⏎ ")
+}
+
+pub(super) fn spending(usage: Usage) -> String {
+    let tokens = match usage.total_tokens() {
+        count @ ..10_000 => count.to_string(),
+        count @ ..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        count => format!("{:.2}M", count as f64 / 1e6),
+    };
+    match usage.cost_usd {
+        Some(usd) if usd < 0.1 => format!("{tokens} tokens · ${usd:.4}"),
+        Some(usd) => format!("{tokens} tokens · ${usd:.2}"),
+        None if usage.total_tokens() == 0 => "0 tokens".to_owned(),
+        None => format!("{tokens} tokens · cost unknown"),
+    }
+}
+
+fn duration(ms: u64) -> String {
+    match ms {
+        ..1000 => format!("{ms}ms"),
+        1000..60_000 => format!("{:.1}s", ms as f64 / 1e3),
+        _ => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
+    }
+}

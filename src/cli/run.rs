@@ -1,0 +1,75 @@
+//! `run` and `resume`.
+
+use super::args::RunFlags;
+use super::invocation::Invocation;
+use super::progress::Progress;
+use super::{Ended, inspect, output, signals};
+use crate::run::{self, MAX_PROMPT, Origin, Request, Resumable, StartError};
+use crate::{files, text};
+
+pub(super) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
+    let request = invocation.request(flags)?;
+    let prompt = message_from(prompt)?;
+    if flags.dry_run {
+        return inspect::dry_run(invocation, request, &prompt);
+    }
+    watch(invocation, request, Origin::New(prompt)).await
+}
+
+pub(super) async fn resume(
+    invocation: &Invocation,
+    first: Option<String>,
+    second: Option<String>,
+    last: bool,
+    flags: &RunFlags,
+) -> Ended {
+    let (prefix, message) = match (last, first, second) {
+        (true, message, None) => (None, message),
+        (false, Some(prefix), message) => (Some(prefix), message),
+        _ => {
+            return Err(StartError::usage(
+                "name the run by its id or by --last, as in: reckon resume --last \"a follow-up\"",
+            ));
+        }
+    };
+    let message = message.map(message_from).transpose()?;
+    let earlier = Resumable::open(invocation.find_run(prefix.as_deref())?)?;
+    let request =
+        invocation.resumed_request(&earlier.header.cwd, earlier.header.options.clone(), flags)?;
+    if flags.dry_run {
+        return inspect::dry_run(
+            invocation,
+            request,
+            message.as_ref().unwrap_or(&earlier.header.prompt),
+        );
+    }
+    watch(invocation, request, Origin::Resumed(Box::new(earlier), message)).await
+}
+
+fn message_from(argument: String) -> Result<String, StartError> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let cannot = |why: &dyn std::fmt::Display| {
+        StartError::usage(format!("cannot take the prompt from stdin: {why}"))
+    };
+    let bytes =
+        files::read_bounded(std::io::stdin(), MAX_PROMPT).map_err(|error| cannot(&error))?;
+    let message = text::decode(&bytes).replace("\r\n", "\n");
+    if message.contains('\0') {
+        return Err(cannot(&"it is binary, or UTF-16 with no BOM; save it as UTF-8"));
+    }
+    Ok(message.trim_end().to_owned())
+}
+
+async fn watch(invocation: &Invocation, request: Request, origin: Origin) -> Ended {
+    let mut run = run::start(request, origin, signals::cancel_on_signals()).await?;
+    let mut progress = (!invocation.global.json).then(|| Progress::new(&invocation.global));
+    while let Some(event) = run.next_event().await {
+        match &mut progress {
+            Some(progress) => progress.show(&event),
+            None => output::json_line(&event),
+        }
+    }
+    Ok(run.wait().await.exit_code)
+}

@@ -1,0 +1,44 @@
+//! Turns signals into a cancellation.
+
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::run::Canceller;
+
+/// A run stops within 2 s. If the process is still here after this, its output is blocked.
+const LAST_RESORT: Duration = Duration::from_secs(10);
+
+pub(super) fn cancel_on_signals() -> Canceller {
+    let canceller = Canceller::new();
+    let codes =
+        [(libc::SIGINT, 130), (libc::SIGTERM, 143), (libc::SIGHUP, 143), (libc::SIGQUIT, 143)];
+    // `nohup` asks that a hang-up be ignored.
+    for (number, exit_code) in
+        codes.into_iter().filter(|(number, _)| *number != libc::SIGHUP || !is_ignored(*number))
+    {
+        let (Ok(mut signals), canceller) =
+            (signal(SignalKind::from_raw(number)), canceller.clone())
+        else {
+            continue;
+        };
+        tokio::spawn(async move {
+            signals.recv().await;
+            canceller.cancel_with(exit_code);
+            tokio::time::sleep(LAST_RESORT).await;
+            std::process::exit(exit_code.into());
+        });
+    }
+    // Once it is handled, a file size limit is a write error like a full disk, and no sudden end.
+    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
+    canceller
+}
+
+fn is_ignored(number: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(number, std::ptr::null(), &raw mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}

@@ -1,0 +1,147 @@
+//! `AgentConfig`: who does the work.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::keyword::keywords;
+
+/// Who does the work. In JSON, `kind` picks the variant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AgentConfig {
+    /// reckon's own loop, over a model provider.
+    Rlm(RlmConfig),
+    /// Calls no model, and writes the prompt to `.reckon-mock.md`.
+    Mock(MockConfig),
+}
+
+impl Default for AgentConfig {
+    fn default() -> Self {
+        Self::Rlm(RlmConfig::default())
+    }
+}
+
+/// The settings of reckon's own loop. Whatever is `None` takes its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct RlmConfig {
+    /// By default from the model's name, else from the first key found.
+    #[serde(alias = "ai_provider")]
+    pub ai_provider: Option<Provider>,
+    /// The model's id, or for the script provider the script's path.
+    pub model: Option<String>,
+    /// How many model calls the task may take.
+    #[serde(alias = "max_iterations")]
+    #[schemars(range(min = 1))]
+    pub max_iterations: Option<u64>,
+    /// The most tokens in one reply.
+    #[serde(alias = "max_tokens")]
+    #[schemars(range(min = 1))]
+    pub max_tokens: Option<u64>,
+    /// Where the provider's API is.
+    #[serde(alias = "base_url")]
+    pub base_url: Option<String>,
+    /// The name of the variable that holds the key.
+    #[serde(alias = "api_key_env")]
+    pub api_key_env: Option<String>,
+    /// How hard the model thinks.
+    pub effort: Option<Effort>,
+    /// The model's context window, in tokens.
+    #[serde(alias = "context_window")]
+    #[schemars(range(min = 1))]
+    pub context_window: Option<u64>,
+    /// What the model costs, in place of the known list price.
+    pub prices: Option<Prices>,
+    /// How often a failed model call is made again.
+    #[serde(alias = "max_retries")]
+    #[schemars(range(max = 1000))]
+    pub max_retries: Option<u32>,
+    /// The wait before the first retry. It doubles with each further one.
+    #[serde(alias = "retry_delay_ms")]
+    pub retry_delay_ms: Option<u64>,
+    /// How long the provider may stay silent before the call counts as stalled.
+    #[serde(alias = "idle_timeout_seconds")]
+    #[schemars(range(min = 1))]
+    pub idle_timeout_seconds: Option<u64>,
+    /// Variables that beat the process's own, such as a provider's key.
+    pub env: BTreeMap<String, String>,
+}
+
+/// The settings of the mock agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MockConfig {
+    /// Variables that beat the process's own.
+    pub env: BTreeMap<String, String>,
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Prices {
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    #[schemars(range(min = 0))]
+    pub output: f64,
+    /// For input read from the cache. By default the input price.
+    #[serde(alias = "cache_read")]
+    #[schemars(range(min = 0))]
+    pub cache_read: Option<f64>,
+    /// For input written to the cache. By default the input price.
+    #[serde(alias = "cache_write")]
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
+}
+
+impl Prices {
+    /// Prices with no discount for cached input.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self { input, output, cache_read: None, cache_write: None }
+    }
+}
+
+keywords! {
+    /// Whose API the loop calls.
+    #[non_exhaustive]
+    pub enum Provider {
+        Anthropic = "anthropic",
+        OpenAi = "openai",
+        Google = "google" | "gemini",
+        OpenAiCompatible = "openai-compatible",
+        OpenRouter = "openrouter",
+        Ollama = "ollama",
+        Script = "script",
+    }
+}
+
+keywords! {
+    /// How hard the model thinks. Not every model takes every level.
+    #[non_exhaustive]
+    pub enum Effort {
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        XHigh = "xhigh",
+        Max = "max",
+    }
+}
+
+keywords! {
+    /// Every kind that a config file may name. A flag can override one that cannot run.
+    pub(crate) enum Kind {
+        Rlm = "rlm",
+        Mock = "mock",
+        Claude = "claude" | "claude_sdk",
+        Codex = "codex" | "codex_sdk",
+        Opencode = "opencode" | "opencode_sdk",
+        Amp = "amp" | "amp_sdk",
+        Process = "process",
+    }
+}

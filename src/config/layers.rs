@@ -1,0 +1,148 @@
+//! Layers of settings, and how they merge.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::ConfigError;
+use super::loader::{self, Format};
+use super::settings::Settings;
+use crate::environment::Environment;
+
+/// Where settings came from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Phase(String),
+    Variable(&'static str),
+    Flag,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "{}", path.display()),
+            Self::Phase(name) => write!(f, "phases.{name}.agent"),
+            Self::Variable(name) => f.write_str(name),
+            Self::Flag => f.write_str("flag"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layer {
+    pub(crate) source: Source,
+    pub(crate) tree: Value,
+}
+
+/// `upper` laid over `lower`: objects merge key by key, and anything else is replaced.
+pub(crate) fn overlay(lower: &Settings, upper: &Value) -> Result<Settings, ConfigError> {
+    let mut tree = lower.to_tree();
+    if let Some(phases) = upper["phases"].as_object() {
+        for (name, phase) in phases {
+            if let Some(agent) =
+                tree.get_mut("phases").and_then(|p| p.get_mut(name)?.get_mut("agent"))
+            {
+                forget_other_kind(agent, &phase["agent"], lower.kind().as_str());
+            }
+        }
+    }
+    if let Some(agent) = tree.get_mut("agent") {
+        forget_other_kind(agent, &upper["agent"], "rlm");
+    }
+    merge(&mut tree, upper);
+    serde_json::from_value(tree).map_err(|error| ConfigError::invalid(error.to_string()))
+}
+
+/// `flags` with the lists that flags add to, and do not replace, starting as they are in `lower`.
+pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
+    fn add<T: Clone + PartialEq>(flag: &mut Option<Vec<T>>, lower: &Option<Vec<T>>) {
+        if let (Some(flag), Some(lower)) = (flag, lower) {
+            flag.retain(|item| !lower.contains(item));
+            flag.splice(..0, lower.iter().cloned());
+        }
+    }
+    let mut flags = flags.clone();
+    add(&mut flags.verify.protect, &lower.verify.protect);
+    add(&mut flags.sandbox.writable, &lower.sandbox.writable);
+    add(&mut flags.sandbox.readable, &lower.sandbox.readable);
+    add(&mut flags.sandbox.pass_env, &lower.sandbox.pass_env);
+    flags.to_tree()
+}
+
+/// The settings of one kind of agent mean nothing to another.
+fn forget_other_kind(lower: &mut Value, upper: &Value, default_kind: &str) {
+    let below = lower["kind"].as_str().unwrap_or(default_kind);
+    if upper["kind"].as_str().is_some_and(|kind| kind != below)
+        && let Some(fields) = lower.as_object_mut()
+    {
+        fields.retain(|key, _| key == "env");
+    }
+}
+
+fn merge(lower: &mut Value, upper: &Value) {
+    match (lower, upper) {
+        (Value::Object(lower), Value::Object(upper)) => {
+            for (key, value) in upper {
+                merge(lower.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (lower, upper) => *lower = upper.clone(),
+    }
+}
+
+/// Every value in `tree` that is no object, with the keys that lead to it.
+pub(crate) fn leaves(tree: &Value) -> Vec<(Vec<&str>, &Value)> {
+    let Value::Object(fields) = tree else { return vec![(Vec::new(), tree)] };
+    let below = fields.iter().flat_map(|(key, field)| {
+        leaves(field).into_iter().map(|(path, leaf)| ([vec![key.as_str()], path].concat(), leaf))
+    });
+    below.collect()
+}
+
+pub(crate) fn at<'a>(tree: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(tree, |tree, key| &tree[key])
+}
+
+const VARIABLES: &[(&str, &str)] = &[
+    ("RECKON_AGENT", "agent.kind"),
+    ("RECKON_PROVIDER", "agent.aiProvider"),
+    ("RECKON_MODEL", "agent.model"),
+    ("RECKON_BASE_URL", "agent.baseUrl"),
+    ("RECKON_EFFORT", "agent.effort"),
+    ("RECKON_MAX_ITERATIONS", "agent.maxIterations"),
+    ("RECKON_MAX_OUTPUT_TOKENS", "agent.maxTokens"),
+    ("RECKON_CONTEXT_WINDOW", "agent.contextWindow"),
+    ("RECKON_MAX_TOTAL_TOKENS", "budget.tokens"),
+    ("RECKON_MAX_COST", "budget.usd"),
+    ("RECKON_TIMEOUT", "timeoutSeconds"),
+    ("RECKON_MAX_REPAIRS", "verify.maxRepairs"),
+    ("RECKON_SANDBOX", "sandbox.mode"),
+];
+
+/// A layer for each `RECKON_*` variable that is set.
+pub(super) fn from_variables(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
+    let set = VARIABLES.iter().filter_map(|(name, key)| Some((*name, *key, env.get(name)?)));
+    set.map(|(name, key, value)| {
+        let invalid = |message| ConfigError::invalid(format!("{name}: {message}"));
+        let value = match key {
+            "timeoutSeconds" => json!(parse_seconds(value).map_err(invalid)?),
+            _ => json!(value),
+        };
+        let tree = key.rsplit('.').fold(value, |inner, key| json!({ key: inner }));
+        let settings: Settings = loader::parse(&tree.to_string(), Format::Ours)
+            .map_err(|misfit| invalid(misfit.message))?;
+        Ok(Layer { source: Source::Variable(name), tree: settings.to_tree() })
+    })
+    .collect()
+}
+
+/// Reads `90`, `30m` or `1h 30m` as seconds.
+pub(crate) fn parse_seconds(text: &str) -> Result<u64, String> {
+    let spelled = || humantime::parse_duration(text).ok().map(|time| time.as_secs_f64().ceil());
+    let seconds = text.trim().parse().ok().or_else(|| spelled().map(|seconds| seconds as u64));
+    seconds.filter(|seconds| *seconds > 0).ok_or_else(|| {
+        format!("`{text}` is no length of time; write seconds (90) or add a unit (30m, 2h)")
+    })
+}

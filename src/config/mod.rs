@@ -1,0 +1,274 @@
+//! Settings: finding the files, merging their layers and judging a project's trust.
+//! Starts nothing, and knows no runner.
+
+mod agent;
+mod allowlist;
+mod endpoint;
+mod instructions;
+mod keyword;
+mod layers;
+mod loader;
+mod settings;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use agent::Kind;
+pub use agent::{AgentConfig, Effort, MockConfig, Prices, Provider, RlmConfig};
+pub(crate) use allowlist::{Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix};
+pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
+pub(crate) use instructions::instruction_files;
+pub use keyword::UnknownKeyword;
+pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
+pub(crate) use loader::{Format, load as load_json, schema_of};
+pub use settings::SandboxMode;
+pub(crate) use settings::{
+    AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_REPAIRS,
+    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, McpServer, McpTransport, SandboxSettings,
+    Settings, VerifySettings,
+};
+pub(crate) use trust::TrustRequest;
+
+use crate::environment::{Environment, NoHome, Unset};
+use crate::files;
+
+pub(crate) const PROJECT_FOLDER: &str = ".reckon";
+pub(crate) const PROJECT_FILES: [&str; 2] = ["config.json", "config.local.json"];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(
+        "{what}.\nRun `reckon trust` to see and accept the project's settings, pass --trust for \
+         this command alone, or pass --no-project-config to ignore them."
+    )]
+    Untrusted { what: String },
+    #[error(transparent)]
+    Unset(#[from] Unset),
+    #[error(transparent)]
+    NoHome(#[from] NoHome),
+}
+
+impl ConfigError {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into())
+    }
+}
+
+/// Which files to read, besides the user's own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Sources {
+    pub(crate) config_file: Option<PathBuf>,
+    pub(crate) mcp_files: Vec<PathBuf>,
+    pub(crate) no_project_config: bool,
+}
+
+pub(crate) struct Query<'a> {
+    pub(crate) cwd: &'a Path,
+    pub(crate) env: &'a Environment,
+    pub(crate) sources: &'a Sources,
+    pub(crate) trust: bool,
+    pub(crate) phase: Option<&'a str>,
+    pub(crate) flags: &'a Settings,
+}
+
+/// All layers, merged.
+#[derive(Default)]
+pub(crate) struct Config {
+    pub(crate) settings: Settings,
+    /// Lowest first.
+    pub(crate) layers: Vec<Layer>,
+    /// Everything that the project's files ask trust for, granted or not.
+    pub(crate) trust_requests: Vec<TrustRequest>,
+    /// An untrusted key that chooses commands, which must then run in an enforced sandbox.
+    pub(crate) needs_sandbox: Option<String>,
+    pub(crate) claude_variables: Environment,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// An `mcpServers` file of another tool.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+struct McpFile {
+    mcp_servers: BTreeMap<String, McpServer>,
+    /// VS Code's name for the same.
+    servers: BTreeMap<String, McpServer>,
+}
+
+impl McpFile {
+    fn into_settings(mut self) -> Settings {
+        self.servers.append(&mut self.mcp_servers);
+        Settings { mcp_servers: self.servers, ..Settings::default() }
+    }
+}
+
+impl Config {
+    pub(crate) fn load(query: &Query) -> Result<Self, ConfigError> {
+        let mut config = Self::default();
+        if let Some(path) = query.env.reckon_config().map(|folder| folder.join("config.json"))
+            && let Some(settings) = loader::load_if_present::<Settings>(&path, Format::Ours)?
+        {
+            config.add(Source::File(path), settings.to_tree())?;
+        }
+        if !query.sources.no_project_config {
+            config.add_project(query)?;
+        }
+        if let Some(path) = &query.sources.config_file {
+            let settings: Settings = loader::load(path, Format::Ours)?;
+            config.add(Source::File(path.clone()), settings.to_tree())?;
+        }
+        for path in &query.sources.mcp_files {
+            let settings = loader::load::<McpFile>(path, Format::Foreign)?.into_settings();
+            if settings.mcp_servers.is_empty() {
+                config.warnings.push(format!("{} has no `mcpServers`", path.display()));
+            }
+            config.replace_servers(path, &settings)?;
+        }
+        if let Some((name, phase)) =
+            query.phase.and_then(|p| config.settings.phases.get_key_value(p))
+        {
+            let agent = Settings { agent: phase.agent.clone(), ..Settings::default() };
+            config.add(Source::Phase(name.clone()), agent.to_tree())?;
+        }
+        for layer in layers::from_variables(query.env)? {
+            config.add(layer.source, layer.tree)?;
+        }
+        config.add(Source::Flag, flags_tree(query.flags, &config.settings))?;
+        if query.flags.verify.checks.is_some() {
+            config.needs_sandbox.take_if(|key| key == "verify.checks");
+        }
+        match endpoint::claude_variables(query.env) {
+            Ok(variables) => config.claude_variables = variables,
+            Err(error) => config.warnings.push(format!("{error}; that file is not used")),
+        }
+        Ok(config)
+    }
+
+    fn add(&mut self, source: Source, tree: Value) -> Result<(), ConfigError> {
+        self.settings = overlay(&self.settings, &tree)?;
+        self.layers.push(Layer { source, tree });
+        Ok(())
+    }
+
+    /// In other tools' files an entry is a whole server, never a patch to one.
+    fn replace_servers(&mut self, path: &Path, file: &Settings) -> Result<(), ConfigError> {
+        self.settings.mcp_servers.retain(|name, _| !file.mcp_servers.contains_key(name));
+        self.add(Source::File(path.to_owned()), file.to_tree())
+    }
+
+    fn add_project(&mut self, query: &Query) -> Result<(), ConfigError> {
+        let user = self.settings.clone();
+        if let Some(folder) = nearest(query.cwd, |folder| folder.join(".mcp.json").exists()) {
+            self.add_project_servers(folder, query, &user)?;
+        }
+        let Some(folder) = project_root(query.cwd) else { return Ok(()) };
+        for name in PROJECT_FILES {
+            let file = folder.join(PROJECT_FOLDER).join(name);
+            let Some(mut settings) = loader::load_if_present::<Settings>(&file, Format::Ours)?
+            else {
+                continue;
+            };
+            let trust::Scrutiny { restricted, confined } =
+                trust::scrutinise(&settings.to_tree(), &user)?;
+            let keys = restricted.into_iter().chain(confined.clone()).collect();
+            let request = TrustRequest { file: file.clone(), keys };
+            if !query.trust {
+                let (sandboxed, refused): (Vec<_>, Vec<_>) = request
+                    .untrusted_keys(query.env)
+                    .into_iter()
+                    .partition(|key| confined.contains_key(*key));
+                if !refused.is_empty() {
+                    let what = format!(
+                        "{} sets {}, which needs your trust",
+                        file.display(),
+                        refused.join(", ")
+                    );
+                    return Err(ConfigError::Untrusted { what });
+                }
+                if let Some(key) = sandboxed.first() {
+                    self.needs_sandbox = Some((*key).to_owned());
+                }
+            }
+            self.trust_requests.push(request);
+            start_servers_in(folder, &mut settings);
+            self.add(Source::File(file), settings.to_tree())?;
+        }
+        Ok(())
+    }
+
+    fn add_project_servers(
+        &mut self,
+        folder: &Path,
+        query: &Query,
+        user: &Settings,
+    ) -> Result<(), ConfigError> {
+        let file = folder.join(".mcp.json");
+        let loaded = loader::load_if_present::<McpFile>(&file, Format::Foreign)?;
+        let mut settings = loaded.unwrap_or_default().into_settings();
+        let keys = trust::scrutinise(&settings.to_tree(), user)?.restricted;
+        let request = TrustRequest { file: file.clone(), keys };
+        if query.trust || request.untrusted_keys(query.env).is_empty() {
+            start_servers_in(folder, &mut settings);
+            self.replace_servers(&file, &settings)?;
+        } else {
+            self.warnings.push(format!(
+                "{} is not trusted, so its servers are skipped; run `reckon trust` or pass --trust",
+                file.display()
+            ));
+        }
+        self.trust_requests.push(request);
+        Ok(())
+    }
+}
+
+/// A project's servers are written relative to the project, wherever in it reckon starts.
+fn start_servers_in(folder: &Path, settings: &mut Settings) {
+    for server in settings.mcp_servers.values_mut().filter(|server| server.command.is_some()) {
+        let start = server.cwd.as_ref().map_or(folder.to_owned(), |cwd| folder.join(cwd));
+        // JSON cannot hold a path that is not UTF-8.
+        server.cwd = Some(start).filter(|start| start.to_str().is_some());
+    }
+}
+
+/// The nearest folder, from `cwd` up to the top of the workspace, that `holds` something.
+fn nearest(cwd: &Path, holds: impl Fn(&Path) -> bool) -> Option<&Path> {
+    let workspace = files::workspace_of(cwd);
+    cwd.ancestors().take_while(|folder| folder.starts_with(workspace)).find(|folder| holds(folder))
+}
+
+/// The folder whose `.reckon` holds the project's config.
+fn project_root(cwd: &Path) -> Option<&Path> {
+    nearest(cwd, |folder| {
+        PROJECT_FILES.iter().any(|name| folder.join(PROJECT_FOLDER).join(name).exists())
+    })
+}
+
+/// The JSON Schema of a config file, for editors.
+pub(crate) fn editor_schema() -> Value {
+    fn close(schema: &mut Value) {
+        match schema {
+            Value::Object(fields) => {
+                fields.shift_remove("default");
+                fields.values_mut().for_each(close);
+                if let Some(Value::Object(properties)) = fields.get_mut("properties") {
+                    for (key, property) in properties.clone() {
+                        properties.entry(loader::snake_case(&key)).or_insert(property);
+                    }
+                    fields.insert("additionalProperties".to_owned(), json!(false));
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(close),
+            _ => {}
+        }
+    }
+    let mut schema = schema_of::<Settings>();
+    close(&mut schema);
+    schema
+}

@@ -1,0 +1,142 @@
+//! Trust: which of a project's settings need the user's consent, and the record of that consent.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ConfigError;
+use super::agent::Kind;
+use super::allowlist::Allowlist;
+use super::endpoint::provider_named_by;
+use super::layers::{at, leaves, overlay};
+use super::settings::{SandboxMode, Settings};
+use crate::environment::Environment;
+use crate::{files, text};
+
+const RECORD_VERSION: u32 = 1;
+
+/// What one of a project's files asks for, beyond what any cloned repository may.
+#[derive(Clone, Debug)]
+pub(crate) struct TrustRequest {
+    pub(crate) file: PathBuf,
+    /// Dotted keys, with their unexpanded values.
+    pub(crate) keys: BTreeMap<String, Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    file: String,
+    /// The SHA-256 of each trusted key's value.
+    keys: BTreeMap<String, String>,
+}
+
+impl TrustRequest {
+    fn record_path(&self, home: &Path) -> PathBuf {
+        let name = text::digest(self.file.as_os_str().as_encoded_bytes());
+        home.join("trust").join(name + ".json")
+    }
+
+    /// The keys that have no record, or that changed since it was made.
+    pub(crate) fn untrusted_keys(&self, env: &Environment) -> Vec<&str> {
+        let bytes =
+            env.reckon_home().ok().and_then(|home| std::fs::read(self.record_path(&home)).ok());
+        let record = bytes.and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok());
+        let trusted = record.filter(|record| record.version == RECORD_VERSION).map(|r| r.keys);
+        let trusted = trusted.unwrap_or_default();
+        let changed =
+            self.keys.iter().filter(|(key, value)| trusted.get(*key) != Some(&hash(value)));
+        changed.map(|(key, _)| key.as_str()).collect()
+    }
+
+    pub(crate) fn grant(&self, env: &Environment) -> io::Result<()> {
+        let record = Record {
+            version: RECORD_VERSION,
+            file: self.file.to_string_lossy().into_owned(),
+            keys: self.keys.iter().map(|(key, value)| (key.clone(), hash(value))).collect(),
+        };
+        let home = env.reckon_home().map_err(io::Error::other)?;
+        files::write_private(&self.record_path(&home), &serde_json::to_vec(&record)?)
+    }
+}
+
+fn hash(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    text::digest(value.to_string())
+}
+
+/// A project's settings, sorted by how much they must be trusted.
+pub(super) struct Scrutiny {
+    /// May not be used at all without trust.
+    pub(super) restricted: BTreeMap<String, Value>,
+    /// Choose commands to run, so without trust they need an enforced sandbox.
+    pub(super) confined: BTreeMap<String, Value>,
+}
+
+/// Judges `project` against the `user`'s own settings. A key that is not named here needs trust.
+pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, ConfigError> {
+    let merged = overlay(user, project)?;
+    let own = user.to_tree();
+    let within = |value: &Value, limit: Option<f64>| {
+        limit.is_none_or(|limit| value.as_f64().is_some_and(|value| value <= limit))
+    };
+    // The user's key variable and base URL were meant for one provider.
+    let provider = |settings: &Settings| {
+        let rlm = &settings.agent.rlm;
+        rlm.ai_provider.or_else(|| provider_named_by(rlm.model.as_deref()?))
+    };
+    let has_endpoint = user.agent.rlm.api_key_env.is_some() || user.agent.rlm.base_url.is_some();
+    let iterations = user.iteration_limit().map(|limit| limit as f64);
+    let agent_is_free = |key: &str, value: &Value, merged: &Settings| match key {
+        "kind" => value != Kind::Process.as_str(),
+        "aiProvider" | "model" => !has_endpoint || provider(merged) == provider(user),
+        "effort" => true,
+        "maxIterations" => within(value, iterations),
+        "maxTokens" | "contextWindow" => within(value, own["agent"][key].as_f64()),
+        _ => false,
+    };
+
+    let mut scrutiny = Scrutiny { restricted: BTreeMap::new(), confined: BTreeMap::new() };
+    for (path, value) in leaves(project) {
+        let is_free = match path[..] {
+            ["schemaVersion" | "baseBranch"] | ["verify", _] => true,
+            ["maxIterations"] => within(value, iterations),
+            ["timeoutSeconds" | "toolResultBytes"] | ["budget", _] => {
+                within(value, at(&own, &path).as_f64())
+            }
+            ["agent", key] => agent_is_free(key, value, &merged),
+            ["phases", name, "agent", key] => {
+                let agent = serde_json::json!({ "agent": project["phases"][name]["agent"] });
+                agent_is_free(key, value, &overlay(&merged, &agent)?)
+            }
+            ["phases", name, "tools"] => match Allowlist::of_phase(name, user) {
+                Ok(otherwise) => otherwise.covers(&Allowlist::of_phase(name, &merged)?),
+                Err(_) => true,
+            },
+            ["sandbox", "mode"] => {
+                merged.sandbox.mode <= user.sandbox.mode.or(Some(SandboxMode::Workspace))
+            }
+            ["sandbox", "network"] => value == false || user.sandbox.network != Some(false),
+            ["sandbox", "writable" | "readable" | "passEnv"] => {
+                let granted = at(&own, &path).as_array();
+                let mut asked = value.as_array().into_iter().flatten();
+                asked.all(|item| granted.is_some_and(|granted| granted.contains(item)))
+            }
+            _ => false,
+        };
+        // A server is trusted whole, so that removing one of its keys counts as a change too.
+        let path = if path[0] == "mcpServers" { &path[..2] } else { &path[..] };
+        let runs_commands = (path == ["verify", "checks"] && !merged.checks().is_empty())
+            || (path.ends_with(&["aiProvider"]) && value == "script");
+        if !is_free {
+            scrutiny.restricted.insert(path.join("."), at(project, path).clone());
+        } else if runs_commands {
+            scrutiny.confined.insert(path.join("."), value.clone());
+        }
+    }
+    Ok(scrutiny)
+}

@@ -1,0 +1,232 @@
+//! Recognising secrets, and masking their values.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+const SECRET_WORDS: &[&str] =
+    &["KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION", "DSN", "COOKIE", "JWT", "WEBHOOK"];
+const SECRET_ENDINGS: &[&str] = &[
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "APIKEY",
+    "APIKEYS",
+    "ACCESSKEY",
+    "SECRETKEY",
+    "PRIVATEKEY",
+];
+/// `AUTH_URL` or `KEY_FILE` says where a secret is, and is itself none.
+const POINTER_ENDINGS: &[&str] = &["_URL", "_URI", "_FILE", "_PATH", "_DIR", "_HOST", "_NAME"];
+
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    if name == "PWD" || name.starts_with("GIT_CONFIG_KEY_") {
+        return false;
+    }
+    name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
+        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
+    })
+}
+
+/// The password in `scheme://user:password@host`, or the token in `Authorization: Basic token`.
+fn embedded_credential(value: &str) -> Option<&str> {
+    if crate::text::head(value, 14).eq_ignore_ascii_case("authorization:") {
+        return value.split_whitespace().last();
+    }
+    let authority = value.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+/// Whether a variable or header looks as if it holds a secret.
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+    is_secret_name(name) || embedded_credential(value).is_some()
+}
+
+/// A value so short or common that masking it would damage unrelated text.
+fn is_ordinary(value: &str) -> bool {
+    let all = |test: fn(&u8) -> bool| value.as_bytes().iter().all(test);
+    value.len() < 8
+        || (value.len() < 12 && all(|byte| !byte.is_ascii_digit()))
+        || (value.len() < 20 && (all(u8::is_ascii_alphabetic) || all(u8::is_ascii_digit)))
+        || (value.starts_with('/') && std::path::Path::new(value).exists())
+}
+
+/// The secret values that a run knows, each with the mask that stands for it.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Option<Arc<Known>>);
+
+struct Known {
+    values: Vec<String>,
+    masks: Vec<String>,
+    finder: AhoCorasick,
+}
+
+impl Secrets {
+    /// `keys` are secret whatever their name; of `variables`, those that look secret are.
+    pub(crate) fn new<'a>(
+        keys: impl IntoIterator<Item = (&'a str, &'a str)>,
+        variables: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let looks_secret = variables.into_iter().filter_map(|(name, value)| {
+            let points = POINTER_ENDINGS.iter().any(|end| name.ends_with(end));
+            let whole = is_secret_name(name) && (!points || name.contains("WEBHOOK"));
+            let secret = embedded_credential(value).or(whole.then_some(value))?.trim();
+            Some((name, secret.strip_prefix("Bearer ").unwrap_or(secret)))
+        });
+        let (mut values, mut masks) = (Vec::<String>::new(), Vec::new());
+        // Read and Grep put something before each line, so a private key is masked line by line.
+        let lines = keys.into_iter().chain(looks_secret).flat_map(|(name, value)| {
+            let telling = move |line: &&str| {
+                *line == value || (line.len() >= 20 && !line.starts_with("-----"))
+            };
+            value.lines().map(str::trim).filter(telling).map(move |line| (name, line))
+        });
+        for (name, value) in lines {
+            if is_ordinary(value) || values.iter().any(|known| known == value) {
+                continue;
+            }
+            let mask = format!("[masked:{name}]");
+            let taken = masks.contains(&mask);
+            masks.push(if taken { format!("[masked:{name}.{}]", masks.len()) } else { mask });
+            values.push(value.to_owned());
+        }
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
+        let finder = finder.ok().filter(|_| !values.is_empty());
+        Self(finder.map(|finder| Arc::new(Known { values, masks, finder })))
+    }
+
+    pub(crate) fn found_in(&self, text: &str) -> bool {
+        self.0.as_ref().is_some_and(|known| known.finder.is_match(text))
+    }
+
+    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match &self.0 {
+            Some(known) if known.finder.is_match(text) => {
+                Cow::Owned(known.finder.replace_all(text, &known.masks))
+            }
+            _ => Cow::Borrowed(text),
+        }
+    }
+
+    /// `item` with every string in it masked.
+    pub(crate) fn mask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
+        if self.0.is_none() {
+            return item;
+        }
+        let Ok(mut tree) = serde_json::to_value(&item) else { return item };
+        if self.mask_tree(&mut tree) { serde_json::from_value(tree).unwrap_or(item) } else { item }
+    }
+
+    fn mask_tree(&self, tree: &mut Value) -> bool {
+        let any = |found, item| self.mask_tree(item) | found;
+        match tree {
+            Value::String(text) if self.found_in(text) => {
+                *text = self.mask(text).into_owned();
+                true
+            }
+            Value::Array(items) => items.iter_mut().fold(false, any),
+            Value::Object(fields) => fields.values_mut().fold(false, any),
+            _ => false,
+        }
+    }
+
+    /// Each mask in `text`, with the value that it stands for.
+    pub(crate) fn masks_in<'a>(&'a self, text: &str) -> Vec<(&'a str, &'a str)> {
+        let pairs = self.0.iter().flat_map(|known| known.masks.iter().zip(&known.values));
+        pairs.filter(|(mask, _)| text.contains(*mask)).map(|(m, v)| (&**m, &**v)).collect()
+    }
+}
+
+/// Masks a stream, in which a secret may be split between pieces.
+pub(crate) struct StreamMask {
+    secrets: Secrets,
+    held: Vec<u8>,
+}
+
+impl StreamMask {
+    pub(crate) fn new(secrets: &Secrets) -> Self {
+        Self { secrets: secrets.clone(), held: Vec::new() }
+    }
+
+    /// The masked text that is ready. What may be the start of a secret is held back.
+    pub(crate) fn push<'a>(&mut self, piece: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(known) = &self.secrets.0 else { return Cow::Borrowed(piece) };
+        self.held.extend_from_slice(piece);
+        let text = &self.held;
+        let begins_secret = |rest: &[u8]| {
+            let longer = known.values.iter().filter(|value| value.len() > rest.len());
+            longer.map(String::as_bytes).any(|value| value.starts_with(rest))
+        };
+        let window = text.len().saturating_sub(known.finder.max_pattern_len());
+        let open_from =
+            |from: usize| (window.max(from)..text.len()).find(|at| begins_secret(&text[*at..]));
+        let mut ready = open_from(0).unwrap_or(text.len());
+        for found in known.finder.find_iter(text) {
+            if found.start() < ready && ready < found.end() {
+                ready = open_from(found.end()).unwrap_or(text.len());
+            }
+        }
+        let masked = known.finder.replace_all_bytes(&text[..ready], &known.masks);
+        self.held.drain(..ready);
+        Cow::Owned(masked)
+    }
+
+    /// What was still held back.
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        match &self.secrets.0 {
+            Some(known) => known.finder.replace_all_bytes(&held, &known.masks),
+            None => held,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn what_is_withheld_and_what_is_masked() {
+        for (name, value, withheld, masked) in [
+            ("GITHUB_TOKEN", "ghp_0123456789abcdef", true, "[masked:GITHUB_TOKEN]"),
+            ("PGPASSWORD", "postgres", true, "postgres"),
+            ("API_KEY", "test", true, "test"),
+            ("DB", "pg://me:s3cr3tpass@db/x", true, "pg://me:[masked:DB]@db/x"),
+            ("AUTH_URL", "https://login.example.com", true, "https://login.example.com"),
+            ("KEYBOARD", "us-international-1", false, "us-international-1"),
+            ("GIT_AUTHOR_NAME", "Somebody 1234", false, "Somebody 1234"),
+            ("TOKENIZERS_PARALLELISM", "false", false, "false"),
+        ] {
+            assert_eq!(is_secret(name, value), withheld, "{name}");
+            assert_eq!(Secrets::new([], [(name, value)]).mask(value), masked);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::text::tests::seeded())]
+
+        #[test]
+        fn a_stream_is_masked_like_the_whole(text in "(ab12ab12|ab12|cd34|a| ){0,20}", size in 1..12usize) {
+            let secrets = Secrets::new([("A", "ab12ab12"), ("B", "ab12ab12cd34")], []);
+            let mut stream = StreamMask::new(&secrets);
+            let mut masked = Vec::new();
+            for piece in text.as_bytes().chunks(size) {
+                masked.extend_from_slice(&stream.push(piece));
+            }
+            masked.extend(stream.finish());
+            prop_assert_eq!(String::from_utf8(masked).unwrap(), secrets.mask(&text));
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! What a run tells the world: its events and its outcome. The JSON form is a public format.
+
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    #[serde(flatten)]
+    pub kind: EventKind,
+    pub run_id: String,
+    /// Unix milliseconds.
+    pub ts: u64,
+}
+
+/// The kinds of [`Event`]. `RunStarted` comes first; `RunFinished` comes last, exactly once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    RunStarted(RunStarted),
+    /// A fragment of the text that the model is writing.
+    #[non_exhaustive]
+    TextDelta {
+        text: String,
+    },
+    /// A finished piece of the model's text.
+    #[non_exhaustive]
+    Text {
+        text: String,
+    },
+    #[non_exhaustive]
+    Thinking {
+        text: String,
+    },
+    #[non_exhaustive]
+    ToolStarted {
+        call_id: String,
+        tool: String,
+        input: Value,
+    },
+    #[non_exhaustive]
+    ToolFinished {
+        call_id: String,
+        tool: String,
+        output: String,
+        is_error: bool,
+        duration_ms: u64,
+        diff: Option<String>,
+    },
+    /// What one model call used.
+    #[non_exhaustive]
+    Usage {
+        iteration: u64,
+        #[serde(flatten)]
+        usage: Usage,
+    },
+    CheckFinished(CheckResult),
+    /// A model call failed and will be made again. Its deltas are void.
+    #[non_exhaustive]
+    Retry {
+        message: String,
+        attempt: u32,
+        wait_ms: u64,
+    },
+    /// The conversation was replaced by a summary.
+    #[non_exhaustive]
+    Compacted {
+        message: String,
+        tokens_before: u64,
+        tokens_after: u64,
+    },
+    #[non_exhaustive]
+    Warning {
+        message: String,
+    },
+    RunFinished(Outcome),
+}
+
+/// Who works, where, and with what.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunStarted {
+    pub agent: String,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub cwd: PathBuf,
+    pub phase: Option<String>,
+    pub tools: Vec<String>,
+    /// `workspace`, `read-only` or `off`.
+    pub sandbox: String,
+    /// False if the sandbox is off or has gaps.
+    pub sandbox_enforced: bool,
+    /// Why the sandbox cannot be fully enforced.
+    pub sandbox_gaps: Vec<String>,
+    /// Variables that commands do not get.
+    pub withheld_env: Vec<String>,
+    pub resumed: bool,
+}
+
+/// Tokens and their price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Cached ones included.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// `None` if the price is unknown.
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    /// Input and output together.
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// Adds this to a running total. One unknown price makes the sum unknown.
+    pub(crate) fn added_to(self, total: Option<Self>) -> Self {
+        let Some(total) = total else { return self };
+        Self {
+            input_tokens: total.input_tokens.saturating_add(self.input_tokens),
+            cached_tokens: total.cached_tokens.saturating_add(self.cached_tokens),
+            output_tokens: total.output_tokens.saturating_add(self.output_tokens),
+            cost_usd: total.cost_usd.zip(self.cost_usd).map(|(a, b)| a + b),
+        }
+    }
+}
+
+/// One check, as reckon ran it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    pub name: String,
+    pub command: String,
+    pub passed: bool,
+    pub output: String,
+    pub duration_ms: u64,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    pub status: Status,
+    pub exit_code: u8,
+    /// The agent's final answer, or nothing if it gave none.
+    pub output: String,
+    pub error: Option<Failure>,
+    /// Some check ran, and all passed.
+    pub verified: bool,
+    /// The last round of checks.
+    pub checks: Vec<CheckResult>,
+    pub iterations: u64,
+    pub usage: Usage,
+    /// Relative to the workspace.
+    pub files_changed: Vec<String>,
+    pub duration_ms: u64,
+}
+
+impl Outcome {
+    /// A run that ended with this answer or failure, and did nothing else.
+    pub(crate) fn of(ending: Result<String, Failure>) -> Self {
+        let status =
+            ending.as_ref().map_or_else(|failure| failure.kind.status(), |_| Status::Completed);
+        Self {
+            status,
+            exit_code: status.exit_code(),
+            error: ending.as_ref().err().cloned(),
+            output: ending.unwrap_or_default(),
+            verified: false,
+            checks: Vec::new(),
+            iterations: 0,
+            usage: Usage::default(),
+            files_changed: Vec::new(),
+            duration_ms: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    Completed,
+    Failed,
+    MaxIterations,
+    BudgetExhausted,
+    Stuck,
+    VerificationFailed,
+    TimedOut,
+    Cancelled,
+}
+
+impl Status {
+    /// The name that events use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::MaxIterations => "max_iterations",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::Stuck => "stuck",
+            Self::VerificationFailed => "verification_failed",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub(crate) fn exit_code(self) -> u8 {
+        match self {
+            Self::Completed => 0,
+            Self::Failed => 1,
+            Self::MaxIterations | Self::BudgetExhausted | Self::Stuck => 3,
+            Self::VerificationFailed => 4,
+            Self::TimedOut => 124,
+            Self::Cancelled => 143,
+        }
+    }
+}
+
+/// Why a run did not complete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    Authentication,
+    Quota,
+    UnknownModel,
+    Unreachable,
+    ContextOverflow,
+    Provider,
+    Refusal,
+    GaveUp,
+    OutputSchema,
+    Io,
+    Internal,
+    MaxIterations,
+    Budget,
+    Stuck,
+    Verification,
+    ScriptMismatch,
+    Timeout,
+    Cancelled,
+}
+
+impl FailureKind {
+    pub(crate) fn status(self) -> Status {
+        match self {
+            Self::Authentication
+            | Self::Quota
+            | Self::UnknownModel
+            | Self::Unreachable
+            | Self::ContextOverflow
+            | Self::Provider
+            | Self::Refusal
+            | Self::GaveUp
+            | Self::OutputSchema
+            | Self::Io
+            | Self::Internal => Status::Failed,
+            Self::MaxIterations => Status::MaxIterations,
+            Self::Budget => Status::BudgetExhausted,
+            Self::Stuck => Status::Stuck,
+            Self::Verification | Self::ScriptMismatch => Status::VerificationFailed,
+            Self::Timeout => Status::TimedOut,
+            Self::Cancelled => Status::Cancelled,
+        }
+    }
+}
+
+pub(crate) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub(crate) fn millis(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}

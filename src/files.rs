@@ -1,0 +1,98 @@
+//! Careful file access that several modules share. Knows nothing of the rest of the program.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use sha2::{Digest, Sha256};
+
+pub(crate) const MIB: u64 = 1024 * 1024;
+
+/// All of `source`, or an error if it holds more than `limit` bytes.
+pub(crate) fn read_bounded(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        let message = format!("it is larger than the limit of {} MiB", limit / MIB);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}
+
+/// Opens a file that someone else chose. A pipe or a device, which could block, is refused.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(file)
+}
+
+/// The SHA-256 of all that `source` holds, in hexadecimal.
+pub(crate) fn digest(mut source: impl Read) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    let mut buffer = [0; 32 * 1024];
+    loop {
+        match source.read(&mut buffer)? {
+            0 => return Ok(crate::text::hex(&hash.finalize())),
+            count => hash.update(&buffer[..count]),
+        }
+    }
+}
+
+/// Creates a folder, and those above it, for their owner alone.
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Replaces `path` in one step with a file for its owner alone.
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// The absolute `path` with every link resolved, even if its end does not exist yet.
+pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    fn walk(mut real: PathBuf, path: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
+        for component in path.components() {
+            if component == Component::ParentDir {
+                real.pop();
+                continue;
+            }
+            real.push(component);
+            if let Ok(target) = real.read_link() {
+                *links_left = links_left.checked_sub(1).ok_or(rustix::io::Errno::LOOP)?;
+                real.pop();
+                real = walk(real, &target, links_left)?;
+            }
+        }
+        Ok(real)
+    }
+    Ok(walk(PathBuf::new(), path, &mut 40)?.components().collect())
+}
+
+/// The nearest folder, from `folder` upwards, that is the top of a git work tree.
+pub(crate) fn git_root(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| {
+        let git = folder.join(".git");
+        git.is_file() || git.join("HEAD").exists()
+    })
+}
+
+/// The git root of `folder`, or `folder` itself outside git.
+pub(crate) fn workspace_of(folder: &Path) -> &Path {
+    git_root(folder).unwrap_or(folder)
+}
+
+/// Splits a glob into the folders before its first special character, and the rest.
+pub(crate) fn split_glob(glob: &str) -> (&str, &str) {
+    let special = glob.find(['*', '?', '[', '{', '\\']).unwrap_or(glob.len());
+    glob.split_at(glob[..special].rfind('/').map_or(0, |slash| slash + 1))
+}

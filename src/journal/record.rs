@@ -1,0 +1,180 @@
+//! The lines of a journal. Every later release must read what this one writes: add fields with
+//! defaults, and raise [`VERSION`] for anything else.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::config::{Settings, Sources};
+use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
+use crate::event::{CheckResult, EventKind, Outcome, Usage};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "run")]
+pub(crate) struct Header {
+    pub(crate) version: u32,
+    pub(crate) id: String,
+    pub(crate) created_ms: u64,
+    pub(crate) cwd: PathBuf,
+    pub(crate) workspace: PathBuf,
+    pub(crate) prompt: String,
+    /// As first given. Each resume records its own.
+    pub(crate) options: Options,
+}
+
+/// How a run was asked to work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Options {
+    /// Stored without `agent.env` and `mcpServers`, which may hold secrets.
+    #[serde(serialize_with = "without_secrets")]
+    pub(crate) settings: Settings,
+    /// Where a resume finds those two again.
+    pub(crate) sources: Sources,
+    /// The untrusted key, if any, whose commands need an enforced sandbox.
+    pub(crate) needs_sandbox: Option<String>,
+    pub(crate) phase: Option<String>,
+    pub(crate) allowed_tools: Option<Vec<String>>,
+    pub(crate) append_system_prompt: Option<String>,
+    pub(crate) output_schema: Option<Value>,
+}
+
+fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut settings = settings.clone();
+    settings.mcp_servers.clear();
+    settings.agent.rlm.env.clear();
+    for phase in settings.phases.values_mut() {
+        phase.agent.rlm.env.clear();
+    }
+    settings.to_tree().serialize(serializer)
+}
+
+/// Every line after the first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Record {
+    Resumed {
+        ts: u64,
+        options: Box<Options>,
+    },
+    Context(Context),
+    Message {
+        purpose: Purpose,
+        text: String,
+    },
+    Reply {
+        reply: Reply,
+        usage: Usage,
+        /// The model wrote a secret, so this is not quite what it signed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        masked: bool,
+    },
+    /// Written before the call runs. `index` counts the calls of the last reply.
+    CallStarted {
+        index: usize,
+        call_id: String,
+        tool: String,
+        input: Value,
+    },
+    CallFinished {
+        index: usize,
+        call_id: String,
+        tool: String,
+        result: CallResult,
+        duration_ms: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        diff: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        file: Option<FileTouch>,
+    },
+    /// `message` replaces all of the conversation before it.
+    Compacted {
+        message: String,
+        /// The part of it that the next summary builds on.
+        summary: String,
+        /// The summariser's, if a model wrote it.
+        usage: Option<Usage>,
+        tokens_before: u64,
+        tokens_after: u64,
+    },
+    Check(CheckResult),
+    Warning {
+        message: String,
+    },
+    Finished(Outcome),
+}
+
+impl Record {
+    /// What the world is told of this record. `iteration` counts the replies up to and with it.
+    pub(crate) fn events(&self, iteration: u64) -> Vec<EventKind> {
+        match self.clone() {
+            Self::Resumed { .. } | Self::Context(_) | Self::Message { .. } => Vec::new(),
+            Self::Reply { reply, usage, .. } => {
+                let said = reply.blocks.into_iter().filter_map(|block| match block.content {
+                    Content::Text { text } if !text.trim().is_empty() => {
+                        Some(EventKind::Text { text })
+                    }
+                    Content::Thinking { text, redacted: false } if !text.trim().is_empty() => {
+                        Some(EventKind::Thinking { text })
+                    }
+                    _ => None,
+                });
+                said.chain([EventKind::Usage { iteration, usage }]).collect()
+            }
+            Self::CallStarted { call_id, tool, input, .. } => {
+                vec![EventKind::ToolStarted { call_id, tool, input }]
+            }
+            Self::CallFinished { call_id, tool, result, duration_ms, diff, .. } => {
+                vec![EventKind::ToolFinished {
+                    call_id,
+                    tool,
+                    output: result.text,
+                    is_error: result.is_error,
+                    duration_ms,
+                    diff,
+                }]
+            }
+            Self::Compacted { usage, tokens_before, tokens_after, .. } => {
+                let message = format!(
+                    "compacted the conversation from about {tokens_before} to {tokens_after} tokens"
+                );
+                let usage = usage.map(|usage| EventKind::Usage { iteration, usage });
+                usage
+                    .into_iter()
+                    .chain([EventKind::Compacted { message, tokens_before, tokens_after }])
+                    .collect()
+            }
+            Self::Check(check) => vec![EventKind::CheckFinished(check)],
+            Self::Warning { message } => vec![EventKind::Warning { message }],
+            Self::Finished(outcome) => vec![EventKind::RunFinished(outcome)],
+        }
+    }
+}
+
+/// What every request starts with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Context {
+    pub(crate) system: String,
+    pub(crate) tools: Vec<ToolSpec>,
+    /// A digest of what the user chose of these. While it stays the same, so do they.
+    pub(crate) basis: String,
+}
+
+/// Why the model is sent a message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    Task,
+    FollowUp,
+    Repair,
+    SchemaRetry,
+    /// The last reply was neither a call nor an answer.
+    Nudge,
+    NearLimit,
+    LastIteration,
+    Repeating,
+}

@@ -1,0 +1,129 @@
+//! The folder of all runs: finding, listing and removing them.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{Header, Journal, JournalError, Reader, Record};
+use crate::environment::{Environment, NoHome};
+use crate::event::Outcome;
+use crate::files::MIB;
+
+pub(crate) struct Store(PathBuf);
+
+/// Everything that is kept of one run.
+#[derive(Clone, Debug)]
+pub(crate) struct RunFolder {
+    pub(crate) id: String,
+    path: PathBuf,
+}
+
+pub(crate) enum Standing {
+    Running,
+    /// It stopped without an outcome: a crash, or SIGKILL.
+    Interrupted,
+    Ended(Box<Outcome>),
+}
+
+impl Store {
+    pub(crate) fn of(env: &Environment) -> Result<Self, NoHome> {
+        let runs = env.reckon_home()?.join("runs");
+        Ok(Self(crate::files::resolve(&runs).unwrap_or(runs)))
+    }
+
+    /// The place for a new run. Nothing is created yet.
+    pub(crate) fn allot(&self) -> RunFolder {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        RunFolder { path: self.0.join(&id), id }
+    }
+
+    /// Most recently written first.
+    pub(crate) fn all(&self) -> Vec<RunFolder> {
+        let entries = self.0.read_dir().into_iter().flatten().flatten();
+        let folders = entries.filter_map(|entry| {
+            Some(RunFolder { id: entry.file_name().into_string().ok()?, path: entry.path() })
+        });
+        let mut runs: Vec<_> = folders.filter(|run| run.journal().exists()).collect();
+        runs.sort_by_cached_key(|run| std::cmp::Reverse(run.last_written()));
+        runs
+    }
+
+    pub(crate) fn find(&self, prefix: &str) -> Result<RunFolder, JournalError> {
+        let mut runs = self.all();
+        runs.retain(|run| !prefix.is_empty() && run.id.starts_with(&prefix.to_lowercase()));
+        if runs.len() > 1 {
+            let ids: Vec<_> = runs.iter().take(5).map(|run| run.id.as_str()).collect();
+            return Err(JournalError::Ambiguous { prefix: prefix.to_owned(), ids: ids.join(", ") });
+        }
+        runs.pop().ok_or_else(|| JournalError::NotFound(prefix.to_owned()))
+    }
+
+    pub(crate) fn last_in(&self, workspace: &Path) -> Result<RunFolder, JournalError> {
+        let here = |run: &RunFolder| run.header().is_ok_and(|header| header.workspace == workspace);
+        self.all()
+            .into_iter()
+            .find(here)
+            .ok_or_else(|| JournalError::NoneHere(workspace.to_owned()))
+    }
+}
+
+impl RunFolder {
+    pub(crate) fn journal(&self) -> PathBuf {
+        self.path.join("journal.jsonl")
+    }
+
+    /// Output that was too long for the model. The only part that the run itself may read.
+    pub(crate) fn spill(&self) -> PathBuf {
+        self.path.join("spill")
+    }
+
+    /// The workspace as it was before the run.
+    pub(crate) fn baseline(&self) -> PathBuf {
+        self.path.join("baseline")
+    }
+
+    /// Written when the last of the run's commands is gone.
+    pub(crate) fn end_marker(&self) -> PathBuf {
+        self.path.join("commands-ended")
+    }
+
+    pub(crate) fn last_written(&self) -> SystemTime {
+        self.journal()
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    pub(crate) fn header(&self) -> Result<Header, JournalError> {
+        Ok(Reader::open(self)?.0)
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        let Ok(mut file) = File::open(self.journal()) else { return Standing::Interrupted };
+        if matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)) {
+            return Standing::Running;
+        }
+        match last_line(&mut file).and_then(|line| serde_json::from_slice(&line).ok()) {
+            Some(Record::Finished(outcome)) => Standing::Ended(Box::new(outcome)),
+            _ => Standing::Interrupted,
+        }
+    }
+
+    /// Refuses a run that is still going.
+    pub(crate) fn remove(&self) -> Result<(), JournalError> {
+        let _held = Journal::lock(self)?;
+        std::fs::remove_dir_all(&self.path).map_err(|source| JournalError::io(&self.path, source))
+    }
+}
+
+fn last_line(file: &mut File) -> Option<Vec<u8>> {
+    let length = file.metadata().ok()?.len();
+    [MIB / 16, MIB, 64 * MIB].into_iter().find_map(|window| {
+        let mut end = Vec::new();
+        file.seek(SeekFrom::Start(length.saturating_sub(window))).ok()?;
+        file.read_to_end(&mut end).ok()?;
+        let start = memchr::memrchr(b'\n', end.strip_suffix(b"\n")?)?;
+        Some(end.split_off(start))
+    })
+}

@@ -1,0 +1,49 @@
+//! reckon is the coding agent that you can leave alone.
+//!
+//! Start a [`Run`] from an [`AgentConfig`], read its [`Event`]s, cancel it, and give it a [`Tool`]
+//! of your own. A run needs a Tokio runtime with I/O and time enabled. It reads no config file,
+//! and changes nothing about the process, so one process can hold many.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), reckon::StartError> {
+//! let mut run = reckon::Run::builder(reckon::AgentConfig::default(), "make the failing test pass")
+//!     .cwd("/path/to/project")
+//!     .verify("cargo test")
+//!     .start()
+//!     .await?;
+//! while let Some(event) = run.next_event().await {
+//!     println!("{:?}", event.kind);
+//! }
+//! println!("verified: {}", run.wait().await.verified);
+//! # Ok(())
+//! # }
+//! ```
+
+mod cli;
+mod config;
+mod conversation;
+mod environment;
+mod event;
+mod files;
+mod journal;
+mod mcp;
+mod process;
+mod run;
+mod runners;
+mod sandbox;
+mod text;
+mod tools;
+
+/// For implementing [`Tool`].
+pub use async_trait::async_trait;
+#[doc(hidden)]
+pub use cli::main as cli_main;
+pub use config::{
+    AgentConfig, Effort, MockConfig, Prices, Provider, RlmConfig, SandboxMode, UnknownKeyword,
+};
+pub use conversation::ToolSpec;
+pub use event::{
+    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, Usage,
+};
+pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
+pub use tools::{Tool, ToolOutput};

@@ -1,0 +1,181 @@
+//! Keeps the head and tail of output of any size, masked, and spills the whole to a file.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::environment::{Secrets, StreamMask};
+use crate::files::MIB;
+use crate::text;
+
+pub(super) const MAX_SPILL: u64 = 64 * MIB;
+const MAX_SPILL_FOLDER: u64 = 512 * MIB;
+
+/// How much output is shown, and where the rest goes.
+#[derive(Clone)]
+pub(crate) struct OutputLimit {
+    pub(crate) bytes: usize,
+    pub(crate) spill_folder: PathBuf,
+    pub(crate) secrets: Secrets,
+}
+
+impl OutputLimit {
+    /// `text`, masked and within the limit.
+    pub(crate) fn apply(&self, text: &str) -> String {
+        let mut capture = Capture::new(self);
+        capture.push(text.as_bytes());
+        capture.finish("")
+    }
+
+    /// A new file in the spill folder. The oldest ones make room for it.
+    pub(super) fn new_file(&self, prefix: &str) -> io::Result<NamedTempFile> {
+        let entries = self.spill_folder.read_dir()?.flatten();
+        let described = entries.filter_map(|entry| {
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        });
+        let mut files: Vec<_> = described.collect();
+        files.sort();
+        let mut total = MAX_SPILL;
+        for (_, size, path) in files.iter().rev() {
+            total += size;
+            if total > MAX_SPILL_FOLDER {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+        tempfile::Builder::new().prefix(prefix).suffix(".txt").tempfile_in(&self.spill_folder)
+    }
+}
+
+pub(crate) struct Capture<'a> {
+    limit: &'a OutputLimit,
+    mask: StreamMask,
+    head: Vec<u8>,
+    /// What came after the head. Its start is dropped as it grows.
+    tail: Vec<u8>,
+    total: u64,
+    spill: Option<io::Result<NamedTempFile>>,
+}
+
+impl<'a> Capture<'a> {
+    pub(crate) fn new(limit: &'a OutputLimit) -> Self {
+        let mask = StreamMask::new(&limit.secrets);
+        Self { limit, mask, head: Vec::new(), tail: Vec::new(), total: 0, spill: None }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let masked = self.mask.push(bytes);
+        self.store(&masked);
+    }
+
+    fn store(&mut self, bytes: &[u8]) {
+        let keep = self.limit.bytes;
+        let (early, late) = bytes.split_at(bytes.len().min(keep - self.head.len()));
+        self.head.extend_from_slice(early);
+        self.total += early.len() as u64;
+        if late.is_empty() {
+            return;
+        }
+        let room = MAX_SPILL.saturating_sub(self.total).min(late.len() as u64) as usize;
+        if let Ok(file) = self.spill()
+            && let Err(error) = file.write_all(&late[..room])
+        {
+            self.spill = Some(Err(error));
+        }
+        self.total += late.len() as u64;
+        self.tail.extend_from_slice(&late[late.len().saturating_sub(keep)..]);
+        if self.tail.len() > 2 * keep {
+            self.tail.drain(..self.tail.len() - keep);
+        }
+    }
+
+    fn spill(&mut self) -> &mut io::Result<NamedTempFile> {
+        self.spill.get_or_insert_with(|| {
+            let mut file = self.limit.new_file("partial-")?;
+            file.write_all(&self.head)?;
+            Ok(file)
+        })
+    }
+
+    /// The end of the output so far.
+    pub(super) fn ending(&self) -> String {
+        let kept = [&self.head[..], &self.tail].concat();
+        text::lenient_piece(&kept[kept.len().saturating_sub(self.limit.bytes)..]).into_owned()
+    }
+
+    /// The output and then `notes`, in no more than the limit.
+    pub(crate) fn finish(mut self, notes: &str) -> String {
+        let held = self.mask.finish();
+        self.store(&held);
+        // A tool puts a few words before a failure, which must not cause a second cut.
+        let reserved = if notes.is_empty() { 0 } else { notes.len() + 64 };
+        let room = self.limit.bytes.saturating_sub(reserved);
+        let whole = text::lenient(&self.head);
+        let mut shown = if self.tail.is_empty() && whole.len() <= room {
+            whole.into_owned()
+        } else {
+            self.cut(room)
+        };
+        if !notes.is_empty() && !shown.is_empty() && !shown.ends_with('\n') {
+            shown.push('\n');
+        }
+        shown + notes
+    }
+
+    fn cut(mut self, room: usize) -> String {
+        let end = self.ending();
+        let beginning = text::lenient_piece(&self.head).into_owned();
+        // Named by content, so that the same output gives the same result.
+        let name = text::digest(format!("{} {beginning} {end}", self.total));
+        let path = self.limit.spill_folder.join(format!("output-{}.txt", &name[..12]));
+        self.spill();
+        let kept = self.spill.map(|file| keep_as(file, &path));
+        let rest = match kept {
+            Some(Err(error)) => format!("The rest could not be saved: {error}"),
+            _ if self.total > MAX_SPILL => {
+                format!("The first {} MiB are in {}", MAX_SPILL / MIB, path.display())
+            }
+            _ => format!("Read or Grep all of it in {}", path.display()),
+        };
+        let notice = format!("\n[… cut: the output has {} bytes. {rest} …]\n", self.total);
+        let half = room.saturating_sub(notice.len()) / 2;
+        [text::head(&beginning, half), &notice, text::tail(&end, half)].concat()
+    }
+}
+
+fn keep_as(file: io::Result<NamedTempFile>, path: &Path) -> io::Result<File> {
+    Ok(file?.persist(path)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::text::tests::seeded())]
+
+        #[test]
+        fn a_cut_keeps_whole_characters_and_spills_everything(output in "[aé€😀\n]{0,1200}", size in 1..900usize) {
+            let folder = tempfile::tempdir().unwrap();
+            let limit = OutputLimit { bytes: 500, spill_folder: folder.path().into(), secrets: Secrets::default() };
+            let mut capture = Capture::new(&limit);
+            output.as_bytes().chunks(size).for_each(|piece| capture.push(piece));
+            let shown = capture.finish("");
+            prop_assert!(shown.len() <= limit.bytes);
+            match shown.split_once("\n[… cut") {
+                None => prop_assert_eq!(shown, output),
+                Some((head, rest)) => {
+                    let (notice, tail) = rest.split_once(" …]\n").unwrap();
+                    prop_assert!(output.starts_with(head) && output.ends_with(tail));
+                    prop_assert!(head.len() > 100 && tail.len() > 100);
+                    let path = notice.rsplit(' ').next().unwrap();
+                    prop_assert_eq!(std::fs::read_to_string(path).unwrap(), output);
+                }
+            }
+        }
+    }
+}

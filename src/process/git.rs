@@ -1,0 +1,134 @@
+//! reckon's own git commands. They run outside the sandbox, so they start no program that a
+//! repository's config or hooks name.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::environment::Environment;
+use crate::files::MIB;
+
+const DEADLINE: Duration = Duration::from_secs(600);
+const MAX_OUTPUT: u64 = 256 * MIB;
+
+const SAFE_CONFIG: [&str; 6] = [
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.quotePath=false",
+    "protocol.allow=never",
+    "gc.auto=0",
+    // Ownership guards against config that runs programs, which is dealt with above.
+    "safe.directory=*",
+];
+
+#[derive(Clone)]
+pub(crate) struct Git {
+    folder: PathBuf,
+    env: Environment,
+}
+
+impl Git {
+    /// Git in `folder`, with the user's own config.
+    pub(crate) fn at(folder: &Path, env: &Environment) -> Self {
+        let needed =
+            ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
+        let mut env = env.filtered(|name| needed.contains(&name));
+        // The agent could put a `git` of its own into the workspace, say in `.venv/bin`.
+        let outside = |entry: &&str| {
+            Path::new(entry)
+                .canonicalize()
+                .is_ok_and(|real| entry.starts_with('/') && !real.starts_with(folder))
+        };
+        let path = env.get("PATH").unwrap_or_default().split(':').filter(outside);
+        env.set("PATH", path.chain(["/usr/bin"]).collect::<Vec<_>>().join(":"));
+        env.extend([("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")]);
+        Self { folder: folder.to_owned(), env }
+    }
+
+    /// Git on the work tree `folder`, with a repository of reckon's own and no other config.
+    pub(crate) fn with_store(folder: &Path, store: &Path, env: &Environment) -> Self {
+        let mut git = Self::at(folder, env);
+        git.env.extend([("GIT_DIR", store), ("GIT_WORK_TREE", folder)]);
+        git.env.extend([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        git
+    }
+
+    pub(crate) fn with_index(&self, index: &Path) -> Self {
+        let mut git = self.clone();
+        git.env.set("GIT_INDEX_FILE", index);
+        git
+    }
+
+    pub(crate) fn in_subfolder(&self, folder: &Path) -> Self {
+        Self { folder: self.folder.join(folder), env: self.env.clone() }
+    }
+
+    pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> io::Result<Vec<u8>> {
+        self.feed(args, &[]).await
+    }
+
+    /// The first line of the output.
+    pub(crate) async fn line(&self, args: &[impl AsRef<OsStr>]) -> io::Result<String> {
+        let output = self.run(args).await?;
+        Ok(String::from_utf8_lossy(&output).lines().next().unwrap_or_default().to_owned())
+    }
+
+    pub(crate) async fn feed(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> io::Result<Vec<u8>> {
+        let mut child = Command::new("git")
+            .args(SAFE_CONFIG.iter().flat_map(|setting| ["-c", setting]))
+            .args(args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(self.env.iter())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            // A Ctrl-C is for reckon, which still needs git while it winds down.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot start git: {error}")))?;
+        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
+        let write = async {
+            if let Some(mut stdin) = stdin {
+                // If git stops reading, its own message says why.
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        let read = async {
+            let mut output = Vec::new();
+            if let Some(stdout) = stdout {
+                stdout.take(MAX_OUTPUT).read_to_end(&mut output).await?;
+            }
+            io::Result::Ok(output)
+        };
+        let all = async { tokio::join!(write, read, child.wait_with_output()) };
+        let ((), output, ended) = tokio::time::timeout(DEADLINE, all).await?;
+        let (output, ended) = (output?, ended?);
+        if output.len() as u64 == MAX_OUTPUT {
+            return Err(io::Error::other(format!(
+                "git printed more than {} MiB",
+                MAX_OUTPUT / MIB
+            )));
+        }
+        if !ended.status.success() {
+            let said = String::from_utf8_lossy(&ended.stderr);
+            return Err(io::Error::other(format!("git: {}", crate::text::tail(said.trim(), 500))));
+        }
+        Ok(output)
+    }
+}
+
+/// The fields of git's `-z` output.
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}

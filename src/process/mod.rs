@@ -1,0 +1,50 @@
+//! Every child process: starting it, reading it, and making sure that it ends. Knows no tool.
+
+mod capture;
+pub(crate) mod git;
+#[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
+mod keeper;
+mod protocol;
+mod shell;
+mod spawner;
+mod supervisor;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+pub(crate) use capture::OutputLimit;
+pub(crate) use protocol::{Launch, Setup};
+pub(crate) use shell::{Ending, Shell};
+pub(crate) use supervisor::{Child, Supervisor};
+
+/// How long a process has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// A supervisor's last work.
+fn tidy_up(setup: &Setup) {
+    if let Some(marker) = &setup.end_marker {
+        let _ = std::fs::write(marker, "");
+    }
+    if let Some(temp) = &setup.temp {
+        remove_tree(temp);
+    }
+}
+
+/// Removes a folder even if parts of it are read-only, as Go's module cache is.
+fn remove_tree(root: &Path) {
+    if std::fs::remove_dir_all(root).is_ok() {
+        return;
+    }
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        if folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            let _ = std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o700));
+            folders.extend(
+                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()),
+            );
+        }
+    }
+    let _ = std::fs::remove_dir_all(root);
+}

@@ -1,0 +1,48 @@
+//! What reckon and its supervisor say to each other: one JSON value on each line.
+//!
+//! The supervisor reads a [`Setup`] on its standard input, a socket, and answers. For each child,
+//! reckon then passes [`DESCRIPTORS`] over that socket. The first is a socket of the child's own,
+//! on which a [`Launch`] is answered by a process id and later by a wait status.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Environment;
+use crate::sandbox::Policy;
+
+/// Set in the environment of a process that is to become a supervisor.
+pub(super) const MARKER: &str = "RECKON_INTERNAL_SUPERVISOR";
+
+/// The child's socket, then its stdin, stdout and stderr.
+pub(super) const DESCRIPTORS: usize = 4;
+
+pub(super) type Answer<T> = Result<T, String>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    /// The variables of every child.
+    pub(crate) env: Environment,
+    pub(crate) policy: Option<Policy>,
+    /// A folder that exists for as long as the supervisor does.
+    pub(crate) temp: Option<PathBuf>,
+    /// A file to write when the last child is gone. After a crash, its time tells the run's
+    /// changes from the user's.
+    pub(crate) end_marker: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) program: String,
+    pub(crate) args: Vec<String>,
+    pub(crate) cwd: PathBuf,
+    /// Added to those of the [`Setup`].
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}

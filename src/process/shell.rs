@@ -1,0 +1,192 @@
+//! Runs a run's shell commands, the agent's and the checks alike, in its sandbox.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+
+use super::capture::{Capture, MAX_SPILL, OutputLimit};
+use super::protocol::{Launch, Setup};
+use super::supervisor::{Child, Supervisor};
+use crate::environment::{Environment, StreamMask};
+use crate::sandbox::Sandbox;
+
+/// Nobody is there to close a pager or an editor, or to answer a prompt.
+const UNATTENDED: [(&str, &str); 12] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+
+/// How long output is still read after the shell has ended, if something else holds the pipe.
+const DRAIN: Duration = Duration::from_millis(100);
+/// Linux takes no argument above 128 KiB.
+const MAX_ARGUMENT: usize = 100_000;
+
+pub(crate) struct Shell {
+    supervisor: Supervisor,
+    sandbox: Sandbox,
+    limit: OutputLimit,
+    cwd: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+}
+
+pub(crate) struct Ran {
+    pub(crate) ending: Ending,
+    /// Stdout and stderr as they came, within the limit, and then how a failure ended.
+    pub(crate) output: String,
+}
+
+impl Ran {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+}
+
+impl Shell {
+    /// `env` is what commands may see.
+    pub(crate) fn new(
+        cwd: &Path,
+        mut env: Environment,
+        sandbox: Sandbox,
+        limit: OutputLimit,
+        end_marker: PathBuf,
+    ) -> Self {
+        let system_temp = env.temp().canonicalize().unwrap_or_else(|_| env.temp());
+        let temp = system_temp.join(format!("reckon-{:012x}", fastrand::u64(..1 << 48)));
+        let policy = sandbox.policy(&temp, &mut env);
+        if policy.is_some()
+            && rustix::process::geteuid().is_root()
+            && env.get("TAR_OPTIONS").is_none()
+        {
+            // As root, tar fails unless it may give files away.
+            env.set("TAR_OPTIONS", "--no-same-owner");
+        }
+        env.extend(UNATTENDED);
+        env.set("TMPDIR", &temp);
+        env.set("PWD", cwd);
+        let supervisor =
+            Supervisor::new(Setup { env, policy, temp: Some(temp), end_marker: Some(end_marker) });
+        Self { supervisor, sandbox, limit, cwd: cwd.to_owned() }
+    }
+
+    /// Runs `command` until its shell ends. What it leaves in the background lives on.
+    pub(crate) async fn run(&self, command: &str, deadline: Duration) -> io::Result<Ran> {
+        let (mut child, mut output) = self.start(command).await?;
+        let mut capture = Capture::new(&self.limit);
+        let mut buffer = vec![0; 64 * 1024];
+        let mut open = true;
+        let until_exit = async {
+            loop {
+                tokio::select! {
+                    status = child.wait() => return status,
+                    read = output.read(&mut buffer), if open => match read {
+                        Ok(count @ 1..) => capture.push(&buffer[..count]),
+                        _ => open = false,
+                    },
+                }
+            }
+        };
+        let ending = match timeout(deadline, until_exit).await {
+            Ok(Ok(status)) => status
+                .code()
+                .map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited),
+            Ok(Err(error)) => {
+                self.supervisor.shut_down().await;
+                return Err(error);
+            }
+            Err(_) => {
+                child.terminate().await;
+                Ending::TimedOut
+            }
+        };
+        let drain = async {
+            while let Ok(count @ 1..) = output.read(&mut buffer).await {
+                capture.push(&buffer[..count]);
+            }
+        };
+        if timeout(DRAIN, drain).await.is_err() {
+            // A background process would block on a full pipe, and die on a closed one.
+            tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+        }
+
+        let how = match ending {
+            Ending::Exited(0) => None,
+            Ending::Exited(code) => Some(format!("[exit code {code}]")),
+            Ending::Signalled(signal) => Some(format!("[killed by signal {signal}]")),
+            Ending::TimedOut => Some(format!(
+                "[timed out after {}, and was stopped]",
+                humantime::format_duration(deadline)
+            )),
+        };
+        let denial = self.sandbox.explain_denial(&capture.ending(), how.is_some());
+        let notes: Vec<_> = how.as_deref().into_iter().chain(denial).collect();
+        Ok(Ran { ending, output: capture.finish(&notes.join("\n")) })
+    }
+
+    /// Starts `command` and returns at once, with its process group and the file of its output.
+    pub(crate) async fn run_in_background(&self, command: &str) -> io::Result<(i32, PathBuf)> {
+        let (mut log, path) = self.limit.new_file("background-")?.keep()?;
+        let (child, mut output) = self.start(command).await?;
+        let mut mask = StreamMask::new(&self.limit.secrets);
+        tokio::spawn(async move {
+            let mut buffer = vec![0; 16 * 1024];
+            let mut total = 0;
+            while let Ok(count @ 1..) = output.read(&mut buffer).await {
+                if total < MAX_SPILL - buffer.len() as u64 {
+                    let _ = log.write_all(&mask.push(&buffer[..count]));
+                }
+                total += count as u64;
+            }
+            let _ = log.write_all(&mask.finish());
+        });
+        Ok((child.group(), path))
+    }
+
+    async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {
+        let mut args = vec!["-c".to_owned(), command.to_owned()];
+        if command.len() > MAX_ARGUMENT {
+            let (mut script, path) = self.limit.new_file("command-")?.keep()?;
+            script.write_all(command.as_bytes())?;
+            args = vec![path.to_string_lossy().into_owned()];
+        }
+        let launch = Launch {
+            program: "bash".to_owned(),
+            args,
+            cwd: self.cwd.clone(),
+            env: BTreeMap::new(),
+        };
+        let (reader, writer) = io::pipe()?;
+        let stdio: [OwnedFd; 3] =
+            [File::open("/dev/null")?.into(), writer.try_clone()?.into(), writer.into()];
+        let child = self.supervisor.spawn(&launch, stdio).await?;
+        Ok((child, pipe::Receiver::from_owned_fd(reader.into())?))
+    }
+
+    /// Ends every process that a command started.
+    pub(crate) async fn shut_down(&self) {
+        self.supervisor.shut_down().await;
+    }
+}

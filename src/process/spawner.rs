@@ -1,0 +1,126 @@
+//! The supervisor's side: confines itself once, then starts each child that reckon asks for.
+//!
+//! A supervisor is this same program, started again and diverted before `main`. So a program that
+//! uses reckon as a library needs neither a second binary nor a hook of its own.
+
+use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+
+use rustix::io::{FdFlags, retry_on_intr};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use serde::de::DeserializeOwned;
+
+use super::keeper;
+use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
+use crate::environment::Environment;
+use crate::sandbox;
+
+#[used]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = divert;
+
+extern "C" fn divert() {
+    if std::env::var_os(MARKER).is_some() {
+        let code = i32::from(supervise().is_err());
+        // SAFETY: ends the process without running the exit handlers of a `main` that never ran.
+        unsafe { libc::_exit(code) }
+    }
+}
+
+fn supervise() -> io::Result<()> {
+    // SAFETY: nothing else in this process uses standard input, or handles signals.
+    let mut reckon = unsafe {
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        UnixStream::from_raw_fd(0)
+    };
+    // Out of reckon's process group, so that killing the group leaves us to clean up; and away
+    // from its terminal, so that no command can prompt there.
+    rustix::process::setsid()?;
+    let setup: Setup = receive(&reckon)?;
+    let ready = prepare(&setup, &reckon);
+    reckon.write_all(&line(&ready.as_ref().map(|_| ()))?)?;
+    let Ok(guard) = ready else { return Ok(()) };
+
+    while let Some([control, stdin, stdout, stderr]) = receive_descriptors(&reckon) {
+        let mut control = UnixStream::from(control);
+        let mut child = match start(&control, &setup.env, [stdin, stdout, stderr]) {
+            Ok(child) => child,
+            Err(error) => {
+                let _ = control.write_all(&line(&Answer::<u32>::Err(error.to_string()))?);
+                continue;
+            }
+        };
+        guard.adopt(child.id());
+        let _ = control.write_all(&line(&Answer::Ok(child.id()))?);
+        std::thread::Builder::new()
+            .stack_size(64 * 1024)
+            .spawn(move || control.write_all(&line(&child.wait()?.into_raw())?))?;
+    }
+    Ok(())
+}
+
+fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
+    if let Some(temp) = &setup.temp {
+        let created = std::fs::DirBuilder::new().mode(0o700).create(temp);
+        created.map_err(|error| format!("cannot create {}: {error}", temp.display()))?;
+    }
+    let guard = keeper::guard(reckon, setup).map_err(|error| error.to_string())?;
+    if let Some(policy) = &setup.policy {
+        sandbox::confine(policy)?;
+    }
+    Ok(guard)
+}
+
+fn start(
+    control: &UnixStream,
+    env: &Environment,
+    stdio: [OwnedFd; 3],
+) -> io::Result<std::process::Child> {
+    let launch: Launch = receive(control)?;
+    let [stdin, stdout, stderr] = stdio;
+    Command::new(&launch.program)
+        .args(&launch.args)
+        .current_dir(&launch.cwd)
+        .env_clear()
+        .envs(env.iter())
+        .envs(&launch.env)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .process_group(0)
+        .spawn()
+}
+
+/// reckon waits for an answer to each line, so reading ahead takes nothing that comes later.
+fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<T> {
+    let mut line = String::new();
+    BufReader::new(socket).read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
+}
+
+fn receive_descriptors(socket: &UnixStream) -> Option<[OwnedFd; DESCRIPTORS]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let receive = || {
+        rustix::net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut ancillary,
+            RecvFlags::empty(),
+        )
+    };
+    retry_on_intr(receive).ok()?;
+    let RecvAncillaryMessage::ScmRights(rights) = ancillary.drain().next()? else { return None };
+    let descriptors: Vec<_> = rights.collect();
+    for descriptor in &descriptors {
+        rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC).ok()?;
+    }
+    descriptors.try_into().ok()
+}

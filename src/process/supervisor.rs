@@ -1,0 +1,169 @@
+//! reckon's handle on a supervisor, and on the children that it starts.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, Signal};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
+use tokio::net::UnixStream;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::GRACE;
+use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
+
+const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
+
+/// Starts children, all under one policy. It comes to life with the first one. When it is shut
+/// down or dropped, or when reckon dies, every descendant is ended.
+pub(crate) struct Supervisor {
+    setup: Setup,
+    live: Mutex<Option<Live>>,
+}
+
+struct Live {
+    channel: Channel,
+    process: tokio::process::Child,
+}
+
+struct Channel(Lines<BufReader<UnixStream>>);
+
+impl Channel {
+    /// Our end, and the supervisor's, which stays blocking.
+    fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        Ok((Self(BufReader::new(UnixStream::from_std(ours)?).lines()), theirs.into()))
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let line = self.0.next_line().await?;
+        let line =
+            line.ok_or_else(|| io::Error::other("the run's supervisor process was killed"))?;
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &mut self,
+        question: &impl Serialize,
+    ) -> io::Result<Answer<T>> {
+        let exchange = async {
+            self.0.get_mut().write_all(&line(question)?).await?;
+            self.receive().await
+        };
+        timeout(ANSWER_DEADLINE, exchange).await?
+    }
+
+    async fn pass(&mut self, descriptors: &[BorrowedFd<'_>; DESCRIPTORS]) -> io::Result<()> {
+        let socket = self.0.get_mut().get_ref();
+        let send = || {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+            let mut ancillary = SendAncillaryBuffer::new(&mut space);
+            ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
+            rustix::net::sendmsg(
+                socket,
+                &[IoSlice::new(&[0])],
+                &mut ancillary,
+                SendFlags::empty(),
+            )?;
+            Ok(())
+        };
+        socket.async_io(Interest::WRITABLE, send).await
+    }
+}
+
+impl Supervisor {
+    pub(crate) fn new(setup: Setup) -> Self {
+        Self { setup, live: Mutex::new(None) }
+    }
+
+    /// Starts a child in a process group of its own, with this stdin, stdout and stderr.
+    pub(crate) async fn spawn(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> io::Result<Child> {
+        let (mut channel, theirs) = Channel::pair()?;
+        {
+            let mut slot = self.live.lock().await;
+            slot.take_if(|live| !matches!(live.process.try_wait(), Ok(None)));
+            let live = match &mut *slot {
+                Some(live) => live,
+                None => slot.insert(self.start().await?),
+            };
+            let [stdin, stdout, stderr] = stdio;
+            let descriptors = [theirs.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+            live.channel.pass(&descriptors).await?;
+            drop(theirs);
+        }
+        match channel.ask::<i32>(launch).await {
+            Ok(pid) => Ok(Child { group: Pid::from_raw(pid.map_err(io::Error::other)?), channel }),
+            Err(error) => {
+                self.shut_down().await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn start(&self) -> io::Result<Live> {
+        // This name still works after the binary has been replaced on disk.
+        let program = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let (mut channel, theirs) = Channel::pair()?;
+        let loader_paths = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
+        let process = tokio::process::Command::new(program)
+            .arg0("run-supervisor")
+            .env_clear()
+            .envs(loader_paths.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .env(MARKER, "1")
+            .current_dir("/")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        channel.ask::<()>(&self.setup).await?.map_err(io::Error::other)?;
+        Ok(Live { channel, process })
+    }
+
+    /// Ends every descendant, and waits for that. A later child gets a new supervisor.
+    pub(crate) async fn shut_down(&self) {
+        let mut slot = self.live.lock().await;
+        if let Some(Live { channel, mut process }) = slot.take() {
+            drop(channel);
+            let _ = timeout(GRACE * 3, process.wait()).await;
+        }
+    }
+}
+
+pub(crate) struct Child {
+    /// Forgotten when the child has ended, as its id may then be reused.
+    group: Option<Pid>,
+    channel: Channel,
+}
+
+impl Child {
+    pub(crate) fn group(&self) -> i32 {
+        Pid::as_raw(self.group)
+    }
+
+    /// Waits for the child itself, not for what it started. Safe to cancel.
+    pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.channel.receive().await;
+        self.group = None;
+        status.map(ExitStatus::from_raw)
+    }
+
+    /// Asks the child's whole group to end, and then makes it.
+    pub(crate) async fn terminate(&mut self) {
+        let Some(group) = self.group else { return };
+        let _ = rustix::process::kill_process_group(group, Signal::TERM);
+        let _ = timeout(GRACE, self.wait()).await;
+        let _ = rustix::process::kill_process_group(group, Signal::KILL);
+    }
+}

@@ -1,0 +1,281 @@
+//! A run at work: turns, checks and repairs, raced against its deadline and its cancellation, and
+//! then the same winding down on every way out.
+
+use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::git_guard::GitGuard;
+use super::output_schema::MAX_SCHEMA_RETRIES;
+use super::protect::Protection;
+use super::recorder::Recorder;
+use super::verify::Round;
+use super::{Canceller, Changes, Equipment, RunSpec};
+use crate::config::SandboxMode;
+use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status, millis};
+use crate::journal::{Purpose, Record};
+use crate::runners::{Allowance, Host, Message, Runner};
+use crate::text;
+
+/// How long a run that must stop may still spend on listing its changes.
+const HURRIED_SNAPSHOT: Duration = Duration::from_millis(800);
+
+pub(super) struct Driver {
+    spec: RunSpec,
+    equipment: Equipment,
+    recorder: Recorder,
+    changes: Mutex<Changes>,
+    git_guard: GitGuard,
+    guarded: OnceCell<()>,
+    snapshot_taken: OnceCell<()>,
+    began: Instant,
+}
+
+/// What a run has to show so far, however it ends.
+#[derive(Default)]
+struct Progress {
+    answer: String,
+    checks: Vec<CheckResult>,
+}
+
+impl Driver {
+    pub(super) fn new(
+        spec: RunSpec,
+        equipment: Equipment,
+        recorder: Recorder,
+        changes: Changes,
+        began: Instant,
+    ) -> Self {
+        let git_guard = GitGuard::new(&spec.workspace, &spec.folder.baseline(), &spec.env);
+        Self {
+            spec,
+            equipment,
+            recorder,
+            changes: changes.into(),
+            git_guard,
+            guarded: OnceCell::new(),
+            snapshot_taken: OnceCell::new(),
+            began,
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        self.began + self.spec.limits.timeout
+    }
+
+    pub(super) async fn drive(
+        self,
+        mut runner: Box<dyn Runner>,
+        message: Option<Message>,
+        canceller: Canceller,
+    ) {
+        let mut progress = Progress::default();
+        let work = AssertUnwindSafe(self.work(&mut *runner, message, &mut progress)).catch_unwind();
+        let ending = tokio::select! {
+            biased;
+            () = canceller.cancelled() => Err(Failure::new(FailureKind::Cancelled, "the run was cancelled")),
+            () = sleep_until(self.deadline()) => {
+                let limit = humantime::format_duration(self.spec.limits.timeout);
+                Err(Failure::new(FailureKind::Timeout, format!("the time limit of {limit} has passed (--timeout)")))
+            }
+            ending = work => ending.unwrap_or_else(|_| Err(Failure::new(FailureKind::Internal, "reckon crashed; this is a bug"))),
+        };
+        let mut outcome = Outcome::of(ending.map(|()| String::new()));
+        if outcome.status == Status::Cancelled {
+            outcome.exit_code = canceller.exit_code().unwrap_or(outcome.exit_code);
+        }
+
+        self.equipment.shut_down().await;
+        // If the journal cannot take these, a resume writes them.
+        let _ = runner.interrupt(&self);
+        self.restore_git().await;
+        let hurried = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
+        outcome.files_changed = self.files_changed(hurried).await;
+        outcome.verified = outcome.status == Status::Completed && !progress.checks.is_empty();
+        (outcome.output, outcome.checks) = (progress.answer, progress.checks);
+        (outcome.iterations, outcome.usage) = self
+            .recorder
+            .with_ledger(|ledger| (ledger.iterations, ledger.usage.unwrap_or_default()));
+        outcome.duration_ms = millis(self.began.elapsed());
+        self.recorder.finish(outcome).await;
+    }
+
+    async fn work(
+        &self,
+        runner: &mut dyn Runner,
+        mut message: Option<Message>,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        let protection = self.protection().await?;
+        let mut repairs = 0;
+        loop {
+            progress.answer = self.answer(runner, message).await?;
+            let round = self.check(protection.as_ref()).await?;
+            progress.checks.clone_from(&round.results);
+            let failed = round
+                .failures()
+                .map(|check| format!("`{}`", text::abridge(&check.name, 100)))
+                .collect::<Vec<_>>()
+                .join(", ");
+            let why = match () {
+                () if failed.is_empty() => return Ok(()),
+                () if round.cannot_start => format!(
+                    "a check could not start, so no repair was tried; correct its command ({failed})"
+                ),
+                () if repairs == self.spec.limits.repairs => {
+                    format!("{failed} failed, after {}", text::counted(repairs, "repair"))
+                }
+                () => {
+                    repairs += 1;
+                    message =
+                        Some(Message { purpose: Purpose::Repair, text: round.repair_request() });
+                    continue;
+                }
+            };
+            return Err(Failure::new(FailureKind::Verification, why));
+        }
+    }
+
+    /// The agent's final answer, in the form that the user asked for.
+    async fn answer(
+        &self,
+        runner: &mut dyn Runner,
+        mut message: Option<Message>,
+    ) -> Result<String, Failure> {
+        let mut retries = 0;
+        loop {
+            let answer = runner.turn(message, self).await?;
+            let Some(schema) = &self.spec.output_schema else { return Ok(answer) };
+            let why = match schema.check(&answer) {
+                Ok(json) => return Ok(json),
+                Err(why) if retries < MAX_SCHEMA_RETRIES => why,
+                Err(why) => {
+                    return Err(Failure::new(
+                        FailureKind::OutputSchema,
+                        format!("the final answer does not fit the output schema: {why}"),
+                    ));
+                }
+            };
+            retries += 1;
+            let text = format!(
+                "Your final answer does not fit the schema: {why}. Give it again, as nothing but JSON."
+            );
+            message = Some(Message { purpose: Purpose::SchemaRetry, text });
+        }
+    }
+
+    async fn protection(&self) -> Result<Option<Protection>, Failure> {
+        let Some(patterns) = &self.spec.protected else { return Ok(None) };
+        let protection = Protection::begin(patterns, &self.spec.folder.baseline()).await;
+        let protection = protection.map_err(|error| {
+            Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
+        })?;
+        if protection.is_empty() {
+            self.recorder.warn("--protect matches no file yet".to_owned());
+        }
+        Ok(Some(protection))
+    }
+
+    async fn check(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
+        let checks = self.spec.options.settings.checks();
+        let mut changes = self.changes.lock().await;
+        let mut earlier = None;
+        if !checks.is_empty() {
+            self.guard_git().await;
+            earlier = changes.before_checks().await;
+        }
+        let round = Round::run(checks, protection, &self.equipment.shell, &self.recorder).await;
+        if let Some(earlier) = earlier {
+            changes.after_checks(&earlier).await;
+        }
+        round
+    }
+
+    async fn guard_git(&self) {
+        let arm = async || {
+            if self.spec.sandbox.mode == SandboxMode::Workspace
+                && let Err(error) = self.git_guard.arm()
+            {
+                self.recorder
+                    .warn(format!("changes to git's hooks and config will not be undone: {error}"));
+            }
+        };
+        self.guarded.get_or_init(arm).await;
+    }
+
+    async fn restore_git(&self) {
+        match self.git_guard.restore().await {
+            Ok(undone) if undone.is_empty() => {}
+            Ok(undone) => self.recorder.warn(format!(
+                "undid changes that would make git run programs outside the sandbox: {}",
+                text::abridge(&undone.join(", "), 2000)
+            )),
+            Err(error) => self.recorder.warn(format!(
+                "check .git/hooks and .git/config, whose changes could not be undone: {error}"
+            )),
+        }
+    }
+
+    /// From the snapshot if there is one, and else as far as the file tools know.
+    async fn files_changed(&self, hurried: bool) -> Vec<String> {
+        let relative = |path: &String| {
+            Some(Path::new(path).strip_prefix(&self.spec.workspace).ok()?.to_str()?.to_owned())
+        };
+        let mut written: BTreeSet<_> = self
+            .recorder
+            .with_ledger(|ledger| ledger.written.iter().filter_map(relative).collect());
+        let mut changes = self.changes.lock().await;
+        let limit = if hurried { HURRIED_SNAPSHOT } else { Duration::MAX };
+        match timeout(limit, changes.close(&written)).await.unwrap_or_else(|late| Err(late.into()))
+        {
+            Ok(()) if !changes.is_unknown() => written.clear(),
+            Ok(()) => {}
+            Err(error) => {
+                self.recorder.warn(format!("files_changed may lack what commands changed: {error}"))
+            }
+        }
+        written.extend(changes.paths());
+        written.into_iter().collect()
+    }
+}
+
+#[async_trait]
+impl Host for Driver {
+    fn record(&self, record: Record) -> Result<Record, Failure> {
+        self.recorder.record(record)
+    }
+
+    fn show(&self, event: EventKind) {
+        self.recorder.show(event);
+    }
+
+    fn allowance(&self) -> Allowance {
+        let (limits, deadline) = (&self.spec.limits, self.deadline());
+        self.recorder.with_ledger(|ledger| Allowance {
+            exhausted: limits.exhausted(ledger),
+            notice: limits.notice(ledger, deadline.saturating_duration_since(Instant::now())),
+            deadline,
+        })
+    }
+
+    async fn keep_pace(&self) {
+        self.recorder.keep_pace().await;
+    }
+
+    async fn before_write(&self) {
+        self.guard_git().await;
+        let take = async || {
+            if let Err(error) = self.changes.lock().await.open().await {
+                self.recorder
+                    .warn(format!("no snapshot was taken, so this run cannot be undone: {error}"));
+            }
+        };
+        self.snapshot_taken.get_or_init(take).await;
+    }
+}

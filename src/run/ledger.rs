@@ -1,0 +1,38 @@
+//! What a run has spent and touched, over all its resumes: a fold over its records.
+
+use std::collections::BTreeSet;
+
+use crate::event::Usage;
+use crate::journal::{Purpose, Record};
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) iterations: u64,
+    /// Iterations before the last follow-up, which no longer count against the limit.
+    pub(super) forgiven: u64,
+    /// `None` before the first model call.
+    pub(super) usage: Option<Usage>,
+    pub(super) has_task: bool,
+    /// Absolute paths that file tools wrote.
+    pub(super) written: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub(super) fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
+            Record::Message { purpose: Purpose::FollowUp, .. } => self.forgiven = self.iterations,
+            Record::Reply { usage, .. } => {
+                self.iterations += 1;
+                self.usage = Some(usage.added_to(self.usage));
+            }
+            Record::Compacted { usage: Some(usage), .. } => {
+                self.usage = Some(usage.added_to(self.usage))
+            }
+            Record::CallFinished { file: Some(file), .. } if file.written => {
+                self.written.insert(file.path.clone());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! One run, from `run_started` to `run_finished`: its journal, limits, checks and repairs.
+//! The library's entry point. Knows no terminal and no provider.
+
+mod budget;
+mod builder;
+mod changes;
+mod driver;
+mod equipment;
+mod git_guard;
+mod handle;
+mod ledger;
+mod output_schema;
+mod protect;
+mod recorder;
+mod snapshot;
+mod spec;
+mod start;
+mod undo;
+mod verify;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use builder::RunBuilder;
+pub(crate) use changes::Changes;
+pub(crate) use equipment::Equipment;
+pub use handle::{Canceller, Run};
+pub(crate) use spec::{RunSpec, checked_folder};
+pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
+pub(crate) use undo::undo;
+
+use crate::config::ConfigError;
+use crate::environment::{Environment, NoHome};
+use crate::journal::{JournalError, Options};
+use crate::tools::Tool;
+
+/// A run as it was asked for. Nothing has been checked yet.
+#[derive(Clone, Default)]
+pub(crate) struct Request {
+    pub(crate) cwd: PathBuf,
+    pub(crate) env: Environment,
+    /// The provider variables of Claude Code's settings.
+    pub(crate) claude_variables: Environment,
+    pub(crate) options: Options,
+    /// `--trust` was given.
+    pub(crate) trusted: bool,
+    pub(crate) extra_tools: Vec<Arc<dyn Tool>>,
+    /// From reading the config, to be told once the run has started.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Why a run did not start. Nothing has been done.
+#[derive(Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct StartError {
+    pub kind: StartErrorKind,
+    /// The cause, and what to do about it.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StartErrorKind {
+    Usage,
+    Config,
+    NoKey,
+    Untrusted,
+    Journal,
+    Mcp,
+}
+
+impl StartError {
+    pub(crate) fn new(kind: StartErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(StartErrorKind::Usage, message)
+    }
+}
+
+impl From<ConfigError> for StartError {
+    fn from(error: ConfigError) -> Self {
+        let kind = match error {
+            ConfigError::Untrusted { .. } => StartErrorKind::Untrusted,
+            _ => StartErrorKind::Config,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<NoHome> for StartError {
+    fn from(error: NoHome) -> Self {
+        ConfigError::from(error).into()
+    }
+}
+
+impl From<JournalError> for StartError {
+    fn from(error: JournalError) -> Self {
+        Self::new(StartErrorKind::Journal, error.to_string())
+    }
+}

@@ -1,0 +1,187 @@
+//! `--protect`: notices any change to the files that a glob names, in git or outside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::changes::Stored;
+use crate::config::ConfigError;
+use crate::{files, text};
+
+/// Running the tests writes these beside them, whether or not the project ignores them.
+const NEVER_PROTECTED: &[&str] = &[".git", "__pycache__", ".pytest_cache"];
+
+/// Globs as in a `.gitignore` at the top of the workspace, and as in one in the current folder.
+#[derive(Clone)]
+pub(super) struct Patterns {
+    globs: Vec<String>,
+    matcher: Gitignore,
+    workspace: PathBuf,
+}
+
+impl Patterns {
+    pub(super) fn new(
+        globs: &[String],
+        workspace: &Path,
+        cwd: &Path,
+    ) -> Result<Option<Self>, ConfigError> {
+        let invalid = |error| ConfigError::invalid(format!("--protect: {error}"));
+        let mut builder = GitignoreBuilder::new(workspace);
+        for glob in globs {
+            let (negation, path) = glob.split_at(usize::from(glob.starts_with('!')));
+            if !path.trim_end_matches('/').contains('/') {
+                builder.add_line(None, glob).map_err(invalid)?;
+                continue;
+            }
+            let (folder, rest) = files::split_glob(path);
+            let places = [workspace.join(folder.trim_start_matches('/')), cwd.join(folder)];
+            let inside = places.iter().filter_map(|place| {
+                Some(files::resolve(place).ok()?.strip_prefix(workspace).ok()?.to_owned())
+            });
+            for folder in inside {
+                let line =
+                    Path::new("/").join(globset::escape(&folder.to_string_lossy())).join(rest);
+                builder
+                    .add_line(None, &format!("{negation}{}", line.display()))
+                    .map_err(invalid)?;
+            }
+        }
+        let matcher = builder.build().map_err(invalid)?;
+        Ok((!globs.is_empty()).then(|| Self {
+            globs: globs.to_vec(),
+            matcher,
+            workspace: workspace.to_owned(),
+        }))
+    }
+
+    /// Build folders are passed over, unless a glob names one.
+    fn names(&self, folder: &Path) -> bool {
+        let name = folder.file_name().unwrap_or_default();
+        self.globs.iter().any(|glob| glob.split('/').any(|part| name == part))
+    }
+}
+
+/// The protected files as they were before the agent first started.
+#[derive(Default, Serialize, Deserialize)]
+struct Baseline {
+    globs: Vec<String>,
+    /// The `.gitignore` files of that time, by folder. The agent's later rules hide nothing.
+    ignore_rules: BTreeMap<String, String>,
+    files: BTreeMap<String, String>,
+}
+
+pub(super) struct Protection(Arc<(Patterns, Baseline)>);
+
+impl Protection {
+    /// Takes a baseline, unless an earlier part of the run left one for the same globs.
+    pub(super) async fn begin(patterns: &Patterns, folder: &Path) -> io::Result<Self> {
+        let (patterns, stored) = (patterns.clone(), Stored::at(folder.join("protected.json")));
+        let begin = move || {
+            let baseline = match stored
+                .load::<Baseline>()?
+                .filter(|baseline| baseline.globs == patterns.globs)
+            {
+                Some(baseline) => baseline,
+                None => {
+                    let baseline = survey(&patterns, None);
+                    stored.save(&baseline)?;
+                    baseline
+                }
+            };
+            Ok(Self(Arc::new((patterns, baseline))))
+        };
+        tokio::task::spawn_blocking(begin).await?
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.1.files.is_empty()
+    }
+
+    /// A report of what has changed, if anything has.
+    pub(super) async fn violations(&self) -> Option<String> {
+        let shared = Arc::clone(&self.0);
+        let compare = move || {
+            let (patterns, before) = &*shared;
+            let now = survey(patterns, Some(before));
+            let paths: BTreeSet<_> = before.files.keys().chain(now.files.keys()).collect();
+            let changes = paths.into_iter().filter_map(|path| {
+                match (before.files.get(path), now.files.get(path)) {
+                    (None, _) => Some(format!("{path} (added)")),
+                    (_, None) => Some(format!("{path} (deleted)")),
+                    (old, new) => (old != new).then(|| format!("{path} (changed)")),
+                }
+            });
+            let changes = changes.collect::<Vec<_>>().join("\n");
+            (!changes.is_empty()).then(|| {
+                format!(
+                    "Protected files must be as they were, and these are not:\n{}",
+                    text::abridge(&changes, 4000)
+                )
+            })
+        };
+        tokio::task::spawn_blocking(compare).await.unwrap_or_else(|error| {
+            Some(format!("the protected files could not be compared: {error}"))
+        })
+    }
+}
+
+/// The protected files now, under the ignore rules of `before` if there is one.
+fn survey(patterns: &Patterns, before: Option<&Baseline>) -> Baseline {
+    let mut found = Baseline { globs: patterns.globs.clone(), ..Baseline::default() };
+    let name = |path: &Path| {
+        path.strip_prefix(&patterns.workspace).unwrap_or(path).to_string_lossy().into_owned()
+    };
+    let mut folders = vec![(patterns.workspace.clone(), Vec::<Arc<Gitignore>>::new())];
+    while let Some((folder, mut rules)) = folders.pop() {
+        let lines = match before {
+            Some(before) => before.ignore_rules.get(&name(&folder)).cloned(),
+            None => files::open_regular(&folder.join(".gitignore"))
+                .and_then(|file| files::read_bounded(file, files::MIB))
+                .ok()
+                .map(|bytes| text::decode(&bytes).into_owned()),
+        };
+        if let Some(lines) = lines {
+            let mut builder = GitignoreBuilder::new(&folder);
+            lines.lines().for_each(|line| drop(builder.add_line(None, line)));
+            rules.extend(builder.build().map(Arc::new));
+            found.ignore_rules.insert(name(&folder), lines);
+        }
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let (path, is_dir) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let is_ignored = || {
+                rules
+                    .iter()
+                    .rev()
+                    .map(|rules| rules.matched(&path, is_dir))
+                    .find(|verdict| !verdict.is_none())
+                    .is_some_and(|verdict| verdict.is_ignore())
+            };
+            if NEVER_PROTECTED.iter().any(|never| entry.file_name() == *never) {
+                continue;
+            }
+            if is_dir {
+                if !is_ignored() || patterns.names(&path) {
+                    folders.push((path, rules.clone()));
+                }
+            } else if patterns.matcher.matched_path_or_any_parents(&path, false).is_ignore() {
+                let is_new = before.is_some_and(|before| !before.files.contains_key(&name(&path)));
+                if !is_new || !is_ignored() || patterns.names(&path) {
+                    found.files.insert(name(&path), fingerprint(&path));
+                }
+            }
+        }
+    }
+    found
+}
+
+/// Covers the content, whether the file may be run, and where it leads if it is a link.
+fn fingerprint(path: &Path) -> String {
+    let content = files::open_regular(path).and_then(files::digest).unwrap_or_default();
+    let runnable = path.metadata().is_ok_and(|metadata| metadata.mode() & 0o100 != 0);
+    format!("{content} {runnable} {}", path.read_link().unwrap_or_default().display())
+}

@@ -1,0 +1,227 @@
+//! Copies of the workspace's files, in a git repository of reckon's own outside the workspace.
+//! It borrows the objects that the workspace's repository already has, and never writes there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Environment;
+use crate::files::{self, MIB};
+use crate::process::git::{Git, fields};
+
+/// Of a larger file only the size and time are noted.
+const MAX_COPY: u64 = 64 * MIB;
+const MAX_NESTED_REPOSITORIES: usize = 1000;
+
+/// One state of one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Version {
+    Copied {
+        mode: String,
+        object: String,
+    },
+    /// Too large, or not readable.
+    Noted {
+        size: u64,
+        modified: i64,
+        modified_ns: i64,
+    },
+}
+
+/// Files by their path from the top of the workspace. See [`key_of`] for the spelling.
+pub(super) type Manifest = BTreeMap<String, Version>;
+
+/// A path as JSON can hold it: each byte that is not UTF-8 becomes a NUL and a character.
+pub(super) fn key_of(path: &[u8]) -> String {
+    let chunks = path.utf8_chunks();
+    chunks
+        .flat_map(|chunk| {
+            chunk
+                .valid()
+                .chars()
+                .chain(chunk.invalid().iter().flat_map(|byte| ['\0', char::from(*byte)]))
+        })
+        .collect()
+}
+
+pub(super) fn path_of(key: &str) -> PathBuf {
+    let mut bytes = Vec::new();
+    let mut letters = key.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\0' => bytes.extend(letters.next().map(|byte| byte as u8)),
+            letter => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    OsStr::from_bytes(&bytes).into()
+}
+
+pub(super) fn nul_separated<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<u8> {
+    keys.into_iter()
+        .flat_map(|key| path_of(key).into_os_string().into_encoded_bytes().into_iter().chain([0]))
+        .collect()
+}
+
+pub(super) struct Snapshots {
+    pub(super) workspace: PathBuf,
+    store: PathBuf,
+    /// The workspace's own repository.
+    project: Git,
+    pub(super) git: Git,
+}
+
+impl Snapshots {
+    pub(super) fn new(workspace: &Path, folder: &Path, env: &Environment) -> Self {
+        let store = folder.join("git");
+        let (project, git) = (Git::at(workspace, env), Git::with_store(workspace, &store, env));
+        Self { workspace: workspace.to_owned(), store, project, git }
+    }
+
+    pub(super) async fn prepare(&self) -> io::Result<()> {
+        // An earlier part of the run may have been killed while it held this.
+        let _ = std::fs::remove_file(self.store.join("index.lock"));
+        if self.store.join("HEAD").exists() {
+            return Ok(());
+        }
+        let about = self
+            .project
+            .run(&["rev-parse", "--show-object-format", "--git-path", "objects"])
+            .await?;
+        if let Some(("sha1", objects)) = String::from_utf8_lossy(&about).trim_end().split_once('\n')
+        {
+            let objects = self.workspace.join(objects);
+            files::write_private(
+                &self.store.join("objects/info/alternates"),
+                objects.as_os_str().as_bytes(),
+            )?;
+        }
+        files::create_private_dir(&self.store.join("objects"))?;
+        files::create_private_dir(&self.store.join("refs"))?;
+        // Copies must be exact, whatever the project's attributes say.
+        files::write_private(
+            &self.store.join("info/attributes"),
+            b"* -text -filter -ident -working-tree-encoding\n",
+        )?;
+        files::write_private(&self.store.join("HEAD"), b"ref: refs/heads/none\n")
+    }
+
+    /// The files that git tracks or would, those of repositories inside the workspace too.
+    pub(super) async fn list(&self) -> io::Result<BTreeSet<String>> {
+        let mut listed = BTreeSet::new();
+        let mut repositories = vec![String::new()];
+        for _ in 0..MAX_NESTED_REPOSITORIES {
+            let Some(prefix) = repositories.pop() else { break };
+            let output = match self
+                .project
+                .in_subfolder(&path_of(&prefix))
+                .run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+                .await
+            {
+                Err(_) if !prefix.is_empty() => continue,
+                output => output?,
+            };
+            for key in
+                fields(&output).map(|path| prefix.clone() + key_of(path).trim_end_matches('/'))
+            {
+                let path = self.workspace.join(path_of(&key));
+                match path.symlink_metadata() {
+                    Ok(found) if found.is_dir() => repositories.extend(
+                        files::git_root(&path).filter(|root| *root == path).map(|_| key + "/"),
+                    ),
+                    _ => drop(listed.insert(key)),
+                }
+            }
+        }
+        Ok(listed)
+    }
+
+    /// The files, and with a final slash the folders, that exist and that git ignores.
+    pub(super) async fn ignored(&self) -> io::Result<BTreeSet<String>> {
+        let output = self
+            .project
+            .run(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+            .await?;
+        let listed: BTreeSet<_> = fields(&output).map(key_of).collect();
+        // Git also names a folder that merely holds nothing but ignored files, and then those too.
+        let is_only_a_parent = |key: &String| {
+            let mut later = listed
+                .range::<String, _>((std::ops::Bound::Excluded(key), std::ops::Bound::Unbounded));
+            key.ends_with('/') && later.next().is_some_and(|next| next.starts_with(key))
+        };
+        Ok(listed.iter().filter(|key| !is_only_a_parent(key)).cloned().collect())
+    }
+
+    /// Copies those of `paths` that are files or links, and says what each holds.
+    pub(super) async fn take(&self, paths: &BTreeSet<String>) -> io::Result<Manifest> {
+        let mut manifest = Manifest::new();
+        let mut to_copy = BTreeSet::new();
+        let mut last_plain_folder = PathBuf::new();
+        for key in paths {
+            let path = self.workspace.join(path_of(key));
+            let (Ok(found), Some(folder)) = (path.symlink_metadata(), path.parent()) else {
+                continue;
+            };
+            // What lies beyond a link is not in the workspace.
+            if folder != last_plain_folder
+                && !folder.canonicalize().is_ok_and(|real| real == folder)
+            {
+                continue;
+            }
+            folder.clone_into(&mut last_plain_folder);
+            let can_copy = || {
+                found.len() <= MAX_COPY
+                    && rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok()
+            };
+            if found.is_symlink() || (found.is_file() && can_copy()) {
+                to_copy.insert(key);
+            } else if found.is_file() {
+                manifest.insert(
+                    key.clone(),
+                    Version::Noted {
+                        size: found.len(),
+                        modified: found.mtime(),
+                        modified_ns: found.mtime_nsec(),
+                    },
+                );
+            }
+        }
+        let input = nul_separated(to_copy.iter().copied());
+        self.git
+            .feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &input)
+            .await?;
+        let index = self.git.run(&["ls-files", "--stage", "-z"]).await?;
+        let entries = fields(&index).filter_map(|entry| {
+            let (about, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
+            let mut about = str::from_utf8(about).ok()?.split(' ').map(str::to_owned);
+            Some((
+                key_of(&path[1..]),
+                Version::Copied { mode: about.next()?, object: about.next()? },
+            ))
+        });
+        manifest.extend(entries.filter(|(key, _)| to_copy.contains(key)));
+        Ok(manifest)
+    }
+
+    /// Git with a fresh index that holds just these versions. The folder holds that index.
+    pub(super) async fn staged<'a>(
+        &self,
+        versions: impl Iterator<Item = (&'a String, &'a Version)>,
+    ) -> io::Result<(Git, tempfile::TempDir)> {
+        let mut input = Vec::new();
+        for (key, version) in versions {
+            if let Version::Copied { mode, object } = version {
+                input.extend(format!("{mode} {object}\t").bytes().chain(nul_separated([key])));
+            }
+        }
+        let folder = tempfile::tempdir_in(&self.store)?;
+        let git = self.git.with_index(&folder.path().join("index"));
+        git.feed(&["update-index", "-z", "--index-info"], &input).await?;
+        Ok((git, folder))
+    }
+}

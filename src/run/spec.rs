@@ -1,0 +1,342 @@
+//! A request, checked and resolved once: on what a run works, and within which limits.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::budget::Limits;
+use super::output_schema::OutputSchema;
+use super::protect::Patterns;
+use super::{Request, StartError, StartErrorKind};
+use crate::config::{
+    self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, READ_ONLY_PHASE,
+    SandboxMode, Settings,
+};
+use crate::environment::{Environment, Secrets, is_secret};
+use crate::event::RunStarted;
+use crate::journal::{Options, RunFolder};
+use crate::mcp::ServerSpec;
+use crate::process::OutputLimit;
+use crate::runners::{Agent, Briefing};
+use crate::sandbox::Sandbox;
+use crate::tools::Tool;
+use crate::{files, text};
+
+const MAX_INSTRUCTIONS: usize = 64 * 1024;
+
+pub(crate) struct RunSpec {
+    pub(crate) cwd: PathBuf,
+    pub(crate) workspace: PathBuf,
+    pub(crate) options: Options,
+    pub(crate) agent: Agent,
+    pub(crate) limits: Limits,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) servers: Vec<ServerSpec>,
+    pub(crate) warnings: Vec<String>,
+    pub(super) folder: RunFolder,
+    pub(super) env: Environment,
+    /// What commands see, and the names that they do not.
+    pub(super) command_env: (Environment, Vec<String>),
+    pub(super) output: OutputLimit,
+    pub(super) allowlist: Allowlist,
+    pub(super) extra_tools: Vec<Arc<dyn Tool>>,
+    pub(super) protected: Option<Patterns>,
+    pub(super) output_schema: Option<OutputSchema>,
+    pub(super) briefing: Briefing,
+}
+
+impl RunSpec {
+    /// Starts nothing and writes nothing.
+    pub(crate) fn resolve(request: Request, folder: RunFolder) -> Result<Self, StartError> {
+        let Request { cwd, env, claude_variables, mut options, trusted, extra_tools, mut warnings } =
+            request;
+        let cwd = checked_folder(&cwd)?;
+        let workspace = files::workspace_of(&cwd).to_owned();
+        if options.phase.as_deref() == Some(READ_ONLY_PHASE)
+            && options.settings.sandbox.mode != Some(SandboxMode::Off)
+        {
+            options.settings.sandbox.mode = Some(SandboxMode::ReadOnly);
+        }
+        let settings = &options.settings;
+        check_commands(settings)?;
+
+        let mut agent_env = env.clone();
+        agent_env.extend(env.expand_values(&settings.agent.rlm.env).map_err(ConfigError::from)?);
+        let agent = Agent::resolve(&settings.agent_config()?, &cwd, &agent_env, &claude_variables)?;
+        let sandbox = Sandbox::plan(&settings.sandbox, &cwd, &env, &folder.spill())?;
+        if let Some(key) = options.needs_sandbox.as_ref().filter(|_| !sandbox.is_enforced()) {
+            let what = format!(
+                "the project sets {key}, which without your trust runs only in an enforced sandbox"
+            );
+            return Err(ConfigError::Untrusted { what }.into());
+        }
+        warnings.extend(
+            sandbox.gaps.iter().map(|gap| format!("the sandbox is not fully enforced: {gap}")),
+        );
+        let allowlist = allowlist(&options, &extra_tools)?;
+        let servers = servers(settings, &allowlist, &cwd, &env, &mut warnings)?;
+
+        let model = agent.model();
+        warnings.extend(model.and_then(|model| model.warning.clone()));
+        if let Some(model) =
+            model.filter(|model| settings.budget.usd.is_some() && model.prices.is_none())
+        {
+            return Err(ConfigError::invalid(format!(
+                "--max-cost cannot be kept, as the price of {} is not known; set agent.prices, or use --max-total-tokens",
+                model.endpoint.model
+            ))
+            .into());
+        }
+        let key = model.and_then(|model| model.endpoint.key.as_ref());
+        let server_variables =
+            servers.iter().flat_map(ServerSpec::env).map(|(name, value)| (&**name, &**value));
+        let secrets = Secrets::new(
+            key.map(|key| (&*key.variable, &*key.value)),
+            (agent_env
+                .texts()
+                .chain(env.texts())
+                .chain(claude_variables.texts())
+                .chain(server_variables))
+            .chain(model.map(|model| ("BASE_URL", &*model.endpoint.base_url))),
+        );
+        let command_env = command_env(&agent_env, settings, &secrets);
+        let bytes = settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES);
+        let output_schema = options.output_schema.as_ref().map(OutputSchema::new).transpose()?;
+        let briefing = Briefing {
+            instructions: instructions(&cwd, trusted, &env, &mut warnings),
+            conditions: conditions(settings, &sandbox),
+            additions: options
+                .append_system_prompt
+                .iter()
+                .cloned()
+                .chain(output_schema.as_ref().map(OutputSchema::instruction))
+                .collect(),
+            cwd: cwd.clone(),
+        };
+        let (limits, protected) =
+            (Limits::of(settings), Patterns::new(settings.protected(), &workspace, &cwd)?);
+        // A resume must not pick another provider because other keys are set by then.
+        if let Some(model) = model {
+            options.settings.agent.rlm.ai_provider = Some(model.endpoint.provider);
+            options.settings.agent.rlm.model = Some(model.endpoint.model.clone());
+        }
+        let output = OutputLimit { bytes, spill_folder: folder.spill(), secrets };
+        Ok(Self {
+            cwd,
+            workspace,
+            options,
+            agent,
+            limits,
+            sandbox,
+            servers,
+            warnings,
+            folder,
+            env,
+            command_env,
+            output,
+            allowlist,
+            extra_tools,
+            protected,
+            output_schema,
+            briefing,
+        })
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.output.secrets
+    }
+
+    pub(crate) fn missing_key(&self) -> Option<&str> {
+        self.agent.model()?.endpoint.missing_key.as_deref()
+    }
+
+    pub(super) fn allows(&self, tool: &str) -> bool {
+        let frozen = self.sandbox.mode == SandboxMode::ReadOnly && matches!(tool, "Write" | "Edit");
+        !frozen && self.allowlist.allows(tool)
+    }
+
+    pub(crate) fn announcement(&self, tools: &[&str], resumed: bool) -> RunStarted {
+        let endpoint = self.agent.model().map(|model| &model.endpoint);
+        RunStarted {
+            agent: self.options.settings.kind().to_string(),
+            provider: endpoint.map(|endpoint| endpoint.provider.to_string()),
+            model: endpoint.map(|endpoint| endpoint.model.clone()),
+            cwd: self.cwd.clone(),
+            phase: self.options.phase.clone(),
+            tools: tools.iter().map(|tool| (*tool).to_owned()).collect(),
+            sandbox: self.sandbox.mode.to_string(),
+            sandbox_enforced: self.sandbox.is_enforced(),
+            sandbox_gaps: self.sandbox.gaps.clone(),
+            withheld_env: self.command_env.1.clone(),
+            resumed,
+        }
+    }
+}
+
+pub(crate) fn checked_folder(cwd: &Path) -> Result<PathBuf, StartError> {
+    let cannot = |why: &dyn std::fmt::Display| {
+        StartError::usage(format!("cannot work in {}: {why}", cwd.display()))
+    };
+    match cwd.canonicalize().map_err(|error| cannot(&error))? {
+        real if !real.is_dir() => Err(cannot(&"it is not a folder")),
+        real if real.to_str().is_none() => Err(cannot(&"its path is not UTF-8; rename it")),
+        real => Ok(real),
+    }
+}
+
+/// An empty command succeeds, and would call any run verified.
+fn check_commands(settings: &Settings) -> Result<(), ConfigError> {
+    for check in settings.checks() {
+        match check.command().trim() {
+            "" => {
+                return Err(ConfigError::invalid(
+                    "a check has an empty command; give --verify a command, as in --verify 'cargo test'",
+                ));
+            }
+            "auto" => {
+                return Err(ConfigError::invalid(
+                    "this version of reckon cannot detect checks; name the command, as in --verify 'cargo test'",
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn allowlist(options: &Options, extra_tools: &[Arc<dyn Tool>]) -> Result<Allowlist, ConfigError> {
+    let extra: Vec<_> = extra_tools.iter().map(|tool| tool.spec().name).collect();
+    let mut known = BUILT_IN_TOOLS.to_vec();
+    for name in &extra {
+        let is_legal = name.len() <= 64
+            && name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && *name == config::legal_name(name);
+        if !is_legal || known.contains(&name.as_str()) {
+            return Err(ConfigError::invalid(format!(
+                "the tool name `{name}` is taken, or is not a letter and then up to 63 of A-Z a-z 0-9 _ -"
+            )));
+        }
+        known.push(name);
+    }
+    let of_phase = options
+        .phase
+        .as_ref()
+        .map(|phase| Allowlist::of_phase(phase, &options.settings))
+        .transpose()?;
+    let allowlist = options
+        .allowed_tools
+        .as_deref()
+        .map(Allowlist::new)
+        .or(of_phase)
+        .unwrap_or_else(Allowlist::everything);
+    allowlist.check(&known)?;
+    Ok(allowlist)
+}
+
+fn servers(
+    settings: &Settings,
+    allowlist: &Allowlist,
+    cwd: &Path,
+    env: &Environment,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<ServerSpec>, StartError> {
+    let mut servers = Vec::new();
+    let wanted = settings
+        .mcp_servers
+        .iter()
+        .filter(|(name, server)| server.disabled != Some(true) && allowlist.may_allow_server(name));
+    for (name, server) in wanted {
+        match ServerSpec::resolve(name, server, cwd, env) {
+            Ok(server) => servers.push(server),
+            Err(why) if server.required == Some(true) => {
+                return Err(StartError::new(
+                    StartErrorKind::Mcp,
+                    format!("the required MCP server `{name}` cannot start: {why}"),
+                ));
+            }
+            Err(why) => warnings.push(format!("going on without the MCP server `{name}`: {why}")),
+        }
+    }
+    Ok(servers)
+}
+
+fn command_env(
+    env: &Environment,
+    settings: &Settings,
+    secrets: &Secrets,
+) -> (Environment, Vec<String>) {
+    let passed = settings.sandbox.pass_env.as_deref().unwrap_or_default();
+    let key_variable = settings.agent.rlm.api_key_env.as_deref();
+    let is_withheld = |(name, value): &(&str, &str)| {
+        // Without its proxy, a command has no network at all.
+        let needed = name.to_uppercase().ends_with("_PROXY")
+            || matches!(*name, "PATH" | "HOME")
+            || passed.iter().any(|pattern| text::wildcard(pattern, name));
+        !needed
+            && (is_secret(name, value) || secrets.found_in(value) || Some(*name) == key_variable)
+    };
+    let mut withheld: Vec<_> =
+        env.texts().filter(is_withheld).map(|(name, _)| name.to_owned()).collect();
+    // Git refuses to run if one of the counted values is missing.
+    if withheld.iter().any(|name| name.starts_with("GIT_CONFIG_VALUE_")) {
+        withheld.push("GIT_CONFIG_COUNT".to_owned());
+    }
+    (env.filtered(|name| !withheld.iter().any(|withheld| withheld == name)), withheld)
+}
+
+fn instructions(
+    cwd: &Path,
+    trusted: bool,
+    env: &Environment,
+    warnings: &mut Vec<String>,
+) -> Vec<(PathBuf, String)> {
+    let mut found = Vec::new();
+    for file in config::instruction_files(cwd) {
+        let name = file.path.display();
+        if !trusted
+            && file.needs_trust.is_some_and(|request| !request.untrusted_keys(env).is_empty())
+        {
+            warnings.push(format!("{name} is a link that leaves the repository, and is not followed; run `reckon trust` or pass --trust"));
+            continue;
+        }
+        let mut bytes = Vec::new();
+        match files::open_regular(&file.path)
+            .and_then(|file| file.take(files::MIB).read_to_end(&mut bytes))
+        {
+            Ok(_) => {
+                let mut text = text::decode(&bytes).replace("\r\n", "\n");
+                if text.len() > MAX_INSTRUCTIONS {
+                    warnings.push(format!(
+                        "only the first {} KiB of {name} are in the prompt",
+                        MAX_INSTRUCTIONS / 1024
+                    ));
+                    text = format!(
+                        "{}\n[cut: Read the file for the rest]",
+                        text::head(&text, MAX_INSTRUCTIONS)
+                    );
+                }
+                found.push((file.path, text));
+            }
+            Err(error) => warnings.push(format!("cannot read {name}: {error}")),
+        }
+    }
+    found
+}
+
+fn conditions(settings: &Settings, sandbox: &Sandbox) -> Vec<String> {
+    let quoted = |items: Vec<&str>| {
+        items.iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
+    };
+    let checks = quoted(settings.checks().iter().map(config::Check::command).collect());
+    let protected = quoted(settings.protected().iter().map(String::as_str).collect());
+    let conditions = [
+        (sandbox.mode == SandboxMode::ReadOnly).then(|| "The workspace is read-only.".to_owned()),
+        (!sandbox.network).then(|| "Commands have no network.".to_owned()),
+        (!checks.is_empty()).then(|| {
+            format!("After your final answer these checks are run, and must pass: {checks}")
+        }),
+        (!protected.is_empty())
+            .then(|| format!("Any change to these files fails the run: {protected}")),
+    ];
+    conditions.into_iter().flatten().collect()
+}

@@ -1,0 +1,179 @@
+//! Everything that can still keep a run from starting, for a new run and a resumed one alike.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::driver::Driver;
+use super::ledger::Ledger;
+use super::recorder::Recorder;
+use super::{Canceller, Changes, Equipment, Request, Run, RunSpec, StartError, StartErrorKind};
+use crate::event::{EventKind, now_ms};
+use crate::files::MIB;
+use crate::journal::{
+    Header, Journal, JournalError, Purpose, Reader, Record, RunFolder, Store, VERSION,
+};
+use crate::runners::{Message, Runner};
+
+pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
+
+pub(crate) enum Origin {
+    New(String),
+    /// With a follow-up message, perhaps.
+    Resumed(Box<Resumable>, Option<String>),
+}
+
+/// An earlier run, which this process now holds.
+pub(crate) struct Resumable {
+    /// Its options are the latest that the run was given.
+    pub(crate) header: Header,
+    pub(crate) folder: RunFolder,
+    journal: Journal,
+    ledger: Ledger,
+}
+
+impl Resumable {
+    pub(crate) fn open(folder: RunFolder) -> Result<Self, JournalError> {
+        let mut journal = Journal::lock(&folder)?;
+        let (mut header, mut reader) = Reader::open(&folder)?;
+        let mut ledger = Ledger::default();
+        for record in &mut reader {
+            match record? {
+                Record::Resumed { options, .. } => header.options = *options,
+                record => ledger.apply(&record),
+            }
+        }
+        journal.continue_after(&reader)?;
+        Ok(Self { header, folder, journal, ledger })
+    }
+}
+
+pub(crate) async fn start(
+    request: Request,
+    origin: Origin,
+    canceller: Canceller,
+) -> Result<Run, StartError> {
+    let began = Instant::now();
+    let folder = match &origin {
+        Origin::New(prompt) => {
+            check_message(prompt)?;
+            Store::of(&request.env)?.allot()
+        }
+        Origin::Resumed(earlier, follow_up) => {
+            follow_up.as_deref().map(check_message).transpose()?;
+            earlier.folder.clone()
+        }
+    };
+    let mut spec = RunSpec::resolve(request, folder)?;
+    if let Some(advice) = spec.missing_key() {
+        return Err(StartError::new(StartErrorKind::NoKey, advice));
+    }
+    if let Origin::Resumed(earlier, _) = &origin
+        && spec.limits.usd.is_some()
+        && earlier.ledger.usage.is_some_and(|usage| usage.cost_usd.is_none())
+    {
+        return Err(StartError::usage(
+            "--max-cost cannot be kept, as part of this run had no known price; use --max-total-tokens",
+        ));
+    }
+    let changes = Changes::load(&spec.folder, &spec.workspace, &spec.env).map_err(|error| {
+        StartError::new(StartErrorKind::Journal, format!("cannot read the run's snapshot: {error}"))
+    })?;
+
+    // A run that is stopped this early still starts, so that it has events and can be resumed.
+    let deadline = began + spec.limits.timeout;
+    let mut equipment = Equipment::new(&spec);
+    let warnings = tokio::select! {
+        connected = equipment.connect(&spec) => connected?,
+        () = canceller.cancelled() => Vec::new(),
+        () = tokio::time::sleep_until(deadline) => Vec::new(),
+    };
+    spec.warnings.extend(warnings);
+    let toolbox = Arc::new(equipment.toolbox(&spec));
+    let announcement = spec.announcement(&toolbox.names(), matches!(origin, Origin::Resumed(..)));
+    let opened = spec
+        .agent
+        .runner(&spec.briefing, toolbox, spec.secrets())
+        .map_err(StartError::from)
+        .and_then(|mut runner| {
+            let opened = open_journal(origin, &spec, &equipment, &mut *runner)?;
+            Ok((runner, opened))
+        });
+    let (runner, (journal, ledger, message)) = match opened {
+        Ok(opened) => opened,
+        Err(error) => {
+            equipment.shut_down().await;
+            return Err(error);
+        }
+    };
+
+    let (recorder, events) = Recorder::new(&spec.folder.id, journal, ledger, spec.secrets());
+    recorder.show(EventKind::RunStarted(announcement));
+    spec.warnings.drain(..).for_each(|warning| recorder.warn(warning));
+    let run = Run::new(spec.folder.id.clone(), events, canceller.clone());
+    tokio::spawn(
+        Driver::new(spec, equipment, recorder, changes, began).drive(runner, message, canceller),
+    );
+    Ok(run)
+}
+
+pub(crate) fn check_message(message: &str) -> Result<(), StartError> {
+    if message.trim().is_empty() {
+        return Err(StartError::usage("the prompt is empty; say what the agent is to do"));
+    }
+    if message.len() as u64 > MAX_PROMPT {
+        return Err(StartError::usage(format!(
+            "the prompt is larger than the limit of {} MiB; put the bulk in a file and name that",
+            MAX_PROMPT / MIB
+        )));
+    }
+    Ok(())
+}
+
+/// The journal, what it says so far, and the first message to send.
+fn open_journal(
+    origin: Origin,
+    spec: &RunSpec,
+    equipment: &Equipment,
+    runner: &mut dyn Runner,
+) -> Result<(Journal, Ledger, Option<Message>), JournalError> {
+    let (Resumable { header, mut journal, ledger, .. }, follow_up) = match origin {
+        Origin::Resumed(earlier, follow_up) => (*earlier, follow_up),
+        Origin::New(prompt) => {
+            let header = spec.secrets().mask_all(Header {
+                version: VERSION,
+                id: spec.folder.id.clone(),
+                created_ms: now_ms(),
+                cwd: spec.cwd.clone(),
+                workspace: spec.workspace.clone(),
+                prompt,
+                options: spec.options.clone(),
+            });
+            let journal = Journal::create(&spec.folder, &header)?;
+            return Ok((
+                journal,
+                Ledger::default(),
+                Some(Message { purpose: Purpose::Task, text: header.prompt }),
+            ));
+        }
+    };
+    journal.append(
+        &spec
+            .secrets()
+            .mask_all(Record::Resumed { ts: now_ms(), options: Box::new(spec.options.clone()) }),
+    )?;
+    for record in Reader::open(&spec.folder)?.1 {
+        let record = record?;
+        if let Record::CallFinished { file: Some(file), .. } = &record {
+            equipment.workspace.remember(file);
+        }
+        runner.restore(record);
+    }
+    let message = if ledger.has_task {
+        follow_up.map(|text| Message { purpose: Purpose::FollowUp, text })
+    } else {
+        let text = [header.prompt].into_iter().chain(follow_up).collect::<Vec<_>>().join("\n\n");
+        Some(Message { purpose: Purpose::Task, text })
+    };
+    Ok((journal, ledger, message))
+}

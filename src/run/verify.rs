@@ -1,0 +1,95 @@
+//! One round of checks.
+
+use std::time::{Duration, Instant};
+
+use super::protect::Protection;
+use super::recorder::Recorder;
+use crate::config::Check;
+use crate::event::{CheckResult, Failure, millis};
+use crate::journal::Record;
+use crate::process::{Ending, Shell};
+
+/// The name of the check that fails when a protected file has changed.
+const PROTECT: &str = "protect";
+
+#[derive(Default)]
+pub(super) struct Round {
+    pub(super) results: Vec<CheckResult>,
+    /// A check's own command is missing, which no repair can be trusted to mend.
+    pub(super) cannot_start: bool,
+}
+
+impl Round {
+    pub(super) async fn run(
+        checks: &[Check],
+        protection: Option<&Protection>,
+        shell: &Shell,
+        recorder: &Recorder,
+    ) -> Result<Self, Failure> {
+        let mut round = Self::default();
+        let look = async || match protection {
+            Some(protection) => protection.violations().await,
+            None => None,
+        };
+        // Before and after, since a check runs the agent's code and so may change files too.
+        let violations = look().await;
+        for check in checks {
+            let began = Instant::now();
+            let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
+            let (passed, output) = match shell.run(check.command(), timeout).await {
+                Ok(ran) => {
+                    // The same codes from deeper down, as from a script, are the project's to mend.
+                    let from_our_shell = ran.output.lines().any(|line| line.starts_with("bash: "));
+                    round.cannot_start |=
+                        matches!(ran.ending, Ending::Exited(126 | 127)) && from_our_shell;
+                    (ran.succeeded(), ran.output)
+                }
+                Err(error) => {
+                    round.cannot_start = true;
+                    (false, format!("bash could not run the check: {error}"))
+                }
+            };
+            let (name, command) = (check.name().to_owned(), check.command().to_owned());
+            round.add(
+                CheckResult { name, command, passed, output, duration_ms: millis(began.elapsed()) },
+                recorder,
+            )?;
+        }
+        let violations =
+            if violations.is_none() && !checks.is_empty() { look().await } else { violations };
+        if let Some(output) = violations {
+            round.add(
+                CheckResult {
+                    name: PROTECT.to_owned(),
+                    command: String::new(),
+                    passed: false,
+                    output,
+                    duration_ms: 0,
+                },
+                recorder,
+            )?;
+        }
+        Ok(round)
+    }
+
+    fn add(&mut self, result: CheckResult, recorder: &Recorder) -> Result<(), Failure> {
+        recorder.record(Record::Check(result.clone()))?;
+        self.results.push(result);
+        Ok(())
+    }
+
+    pub(super) fn failures(&self) -> impl Iterator<Item = &CheckResult> {
+        self.results.iter().filter(|result| !result.passed)
+    }
+
+    pub(super) fn repair_request(&self) -> String {
+        let reports = self.failures().map(|failure| match failure.command.as_str() {
+            "" => failure.output.clone(),
+            command => format!("$ {command}\n{}", failure.output),
+        });
+        format!(
+            "Verification failed. Fix the cause, without weakening the checks, and then give your final answer again.\n\n{}",
+            reports.collect::<Vec<_>>().join("\n\n")
+        )
+    }
+}

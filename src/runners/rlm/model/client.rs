@@ -1,0 +1,161 @@
+//! A model with retries, streamed text and prices around it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::provider::ProviderModel;
+use super::{Answer, Model, ModelError, ModelSetup, Request, Tokens, catalog};
+use crate::config::ConfigError;
+use crate::conversation::Reply;
+use crate::environment::{Secrets, StreamMask};
+use crate::event::{EventKind, Failure, FailureKind, Usage, millis};
+use crate::journal::Record;
+use crate::runners::Host;
+use crate::runners::rlm::history::{Entry, reply_weight, tokens_in};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// A server that has never answered is more likely a wrong address than a passing fault.
+const RETRIES_UNTIL_REACHED: u32 = 2;
+const WAIT_UNTIL_REACHED: Duration = Duration::from_secs(1);
+
+pub(crate) struct Client {
+    model: Box<dyn Model>,
+    setup: ModelSetup,
+    secrets: Secrets,
+    reached: bool,
+    has_guessed_usage: bool,
+}
+
+impl Client {
+    pub(crate) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
+        let model: Box<dyn Model> = match &setup.script {
+            Some(script) => Box::new(script.clone()),
+            None => Box::new(ProviderModel::new(setup)?),
+        };
+        Ok(Self {
+            model,
+            setup: setup.clone(),
+            secrets: secrets.clone(),
+            reached: false,
+            has_guessed_usage: false,
+        })
+    }
+
+    /// A whole reply. No part of a failed one is returned.
+    pub(crate) async fn ask(
+        &mut self,
+        request: &Request<'_>,
+        host: &dyn Host,
+    ) -> Result<(Reply, Usage), Failure> {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let (kind, message, hint) = match self.attempt(request, host).await {
+                Ok(Answer { reply, tokens }) => {
+                    self.reached = true;
+                    let usage = self.usage(tokens, request, &reply, host)?;
+                    return Ok((reply, usage));
+                }
+                Err(ModelError::Lasting(failure)) => return Err(failure),
+                Err(ModelError::Unreached(message)) => (FailureKind::Unreachable, message, None),
+                Err(ModelError::Passing { message, wait }) => {
+                    self.reached = true;
+                    (FailureKind::Provider, message, wait)
+                }
+            };
+            let Some(wait) = self.wait_after(attempt, hint) else {
+                return Err(Failure::new(
+                    kind,
+                    format!(
+                        "{message} (gave up after {})",
+                        crate::text::counted(attempt, "attempt")
+                    ),
+                ));
+            };
+            if hint.is_some()
+                && wait >= host.allowance().deadline.saturating_duration_since(Instant::now())
+            {
+                let seconds = wait.as_secs();
+                return Err(Failure::new(
+                    kind,
+                    format!(
+                        "{message} (it asks for a wait of {seconds} s, which ends after the run's --timeout)"
+                    ),
+                ));
+            }
+            host.show(EventKind::Retry { message, attempt, wait_ms: millis(wait) });
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// `None` if there is no model to write a summary.
+    pub(crate) async fn summarise(
+        &mut self,
+        request: &Request<'_>,
+        host: &dyn Host,
+    ) -> Result<Option<(Reply, Usage)>, Failure> {
+        if self.setup.script.is_some() { Ok(None) } else { self.ask(request, host).await.map(Some) }
+    }
+
+    async fn attempt(&self, request: &Request<'_>, host: &dyn Host) -> Result<Answer, ModelError> {
+        let mut mask = StreamMask::new(&self.secrets);
+        let show = |bytes: &[u8]| {
+            if request.script.is_some() && !bytes.is_empty() {
+                host.show(EventKind::TextDelta {
+                    text: String::from_utf8_lossy(bytes).into_owned(),
+                });
+            }
+        };
+        let answer =
+            self.model.reply(request, &mut |text| show(&mask.push(text.as_bytes()))).await?;
+        show(&mask.finish());
+        Ok(answer)
+    }
+
+    /// `None` if there is to be no further attempt.
+    fn wait_after(&self, attempt: u32, hint: Option<Duration>) -> Option<Duration> {
+        if attempt > self.setup.max_retries || (!self.reached && attempt > RETRIES_UNTIL_REACHED) {
+            return None;
+        }
+        let longest = if self.reached { LONGEST_BACKOFF } else { WAIT_UNTIL_REACHED };
+        let backoff =
+            self.setup.retry_delay.saturating_mul(2u32.saturating_pow(attempt - 1)).min(longest);
+        // Runs that failed together must not come back together.
+        let jitter = backoff.mul_f64(fastrand::f64() / 2.0);
+        Some(hint.map_or(backoff - jitter, |hint| hint.saturating_add(jitter.min(hint / 10))))
+    }
+
+    fn usage(
+        &mut self,
+        counted: Option<Tokens>,
+        request: &Request,
+        reply: &Reply,
+        host: &dyn Host,
+    ) -> Result<Usage, Failure> {
+        // A budget must hold even if the server does not count.
+        let tokens = counted.unwrap_or_else(|| {
+            let tools = serde_json::to_vec(request.tools).map_or(0, |json| json.len());
+            let sent = request.system.len()
+                + tools
+                + request.history.iter().map(Entry::weight).sum::<usize>();
+            Tokens {
+                input: tokens_in(sent),
+                output: tokens_in(reply_weight(reply)),
+                ..Tokens::default()
+            }
+        });
+        if counted.is_none() && !std::mem::replace(&mut self.has_guessed_usage, true) {
+            host.record(Record::Warning {
+                message: "the server reports no usage, so tokens are estimated from sizes"
+                    .to_owned(),
+            })?;
+        }
+        Ok(Usage {
+            input_tokens: tokens.input,
+            cached_tokens: tokens.cache_read,
+            output_tokens: tokens.output,
+            cost_usd: self.setup.prices.map(|prices| catalog::cost(prices, tokens)),
+        })
+    }
+}

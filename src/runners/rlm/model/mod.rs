@@ -1,0 +1,132 @@
+//! Calling a model. The only module that knows rig, or any provider's wire.
+
+mod catalog;
+mod classify;
+mod client;
+mod messages;
+mod provider;
+mod script;
+mod transport;
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(super) use client::Client;
+pub(crate) use transport::chat_template_takes_tools;
+
+use super::history::Entry;
+use crate::config::{ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig};
+use crate::conversation::{CallResult, Reply, ToolSpec};
+use crate::environment::Environment;
+use crate::event::{Failure, FailureKind};
+
+/// One attempt at one reply.
+#[async_trait]
+trait Model: Send + Sync {
+    async fn reply(
+        &self,
+        request: &Request<'_>,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+    ) -> Result<Answer, ModelError>;
+}
+
+pub(super) struct Request<'a> {
+    pub(super) system: &'a str,
+    pub(super) tools: &'a [ToolSpec],
+    pub(super) history: &'a [Entry],
+    /// Absent if the request does not drive the task.
+    pub(super) script: Option<Script<'a>>,
+}
+
+/// Where the task stands, for a script to find its place by.
+pub(super) struct Script<'a> {
+    pub(super) replies: u64,
+    pub(super) last_results: Vec<&'a CallResult>,
+}
+
+struct Answer {
+    reply: Reply,
+    /// Absent if the provider did not count.
+    tokens: Option<Tokens>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tokens {
+    /// Cache reads and writes included.
+    input: u64,
+    cache_read: u64,
+    cache_write: u64,
+    output: u64,
+}
+
+#[derive(Debug, PartialEq)]
+enum ModelError {
+    /// The same request may work later.
+    Passing {
+        message: String,
+        wait: Option<Duration>,
+    },
+    /// No connection could be made.
+    Unreached(String),
+    Lasting(Failure),
+}
+
+impl ModelError {
+    fn passing(message: impl Into<String>) -> Self {
+        Self::Passing { message: message.into(), wait: None }
+    }
+
+    fn lasting(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self::Lasting(Failure::new(kind, message))
+    }
+}
+
+/// An `RlmConfig` with every default filled in.
+#[derive(Clone)]
+pub(crate) struct ModelSetup {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) window: u64,
+    pub(crate) max_tokens: u64,
+    pub(crate) prices: Option<Prices>,
+    pub(crate) warning: Option<String>,
+    effort: Option<Effort>,
+    max_retries: u32,
+    retry_delay: Duration,
+    idle_timeout: Duration,
+    script: Option<script::ScriptModel>,
+}
+
+impl ModelSetup {
+    pub(crate) fn resolve(
+        config: &RlmConfig,
+        cwd: &Path,
+        env: &Environment,
+        claude: &Environment,
+    ) -> Result<Self, ConfigError> {
+        let endpoint = Endpoint::resolve(config, env, claude)?;
+        let known = catalog::look_up(endpoint.provider, &endpoint.model);
+        let window = config.context_window.unwrap_or(known.window).max(1);
+        // A local model may think for many minutes before its first byte.
+        let is_local = matches!(endpoint.provider, Provider::Ollama | Provider::OpenAiCompatible);
+        let idle_timeout = config
+            .idle_timeout_seconds
+            .map(Duration::from_secs)
+            .or(endpoint.timeout_ms.map(Duration::from_millis));
+        let script = (endpoint.provider == Provider::Script)
+            .then(|| script::ScriptModel::load(&env.locate(cwd, Path::new(&endpoint.model))));
+        Ok(Self {
+            window,
+            max_tokens: config.max_tokens.unwrap_or(known.max_tokens.min(window / 4)).max(1),
+            prices: config.prices.or(known.prices),
+            warning: known.retired.then(|| format!("the model {} is retired or soon will be, and calls to it may fail; choose another with --model", endpoint.model)),
+            effort: config.effort,
+            max_retries: config.max_retries.unwrap_or(10),
+            retry_delay: Duration::from_millis(config.retry_delay_ms.unwrap_or(500)),
+            idle_timeout: idle_timeout.unwrap_or(Duration::from_secs(if is_local { 1800 } else { 300 })).min(Duration::from_hours(24)),
+            script: script.transpose()?,
+            endpoint,
+        })
+    }
+}

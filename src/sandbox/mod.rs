@@ -1,0 +1,245 @@
+//! Settings become a policy, and a policy confines a process. Starts no process itself.
+
+#[cfg(target_os = "linux")]
+mod linux;
+mod places;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{confine, kernel_gap};
+pub(crate) use places::git_common_dir;
+
+use crate::config::{ConfigError, SandboxMode, SandboxSettings};
+use crate::environment::Environment;
+use crate::files;
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn kernel_gap() -> Option<String> {
+    Some("only Linux has the sandbox".to_owned())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn confine(_: &Policy) -> Result<(), String> {
+    Ok(())
+}
+
+/// What a confined process may touch. All else is readable and not writable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Policy {
+    hidden: Vec<PathBuf>,
+    /// Exceptions inside hidden folders.
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    network: bool,
+    /// Landlock does not see changes of mode, owner or times.
+    freeze_metadata: bool,
+}
+
+/// The rights of one run, for its commands and its file tools alike.
+#[derive(Clone, Debug)]
+pub(crate) struct Sandbox {
+    pub(crate) mode: SandboxMode,
+    pub(crate) network: bool,
+    /// Why the mode cannot be fully enforced.
+    pub(crate) gaps: Vec<String>,
+    /// The workspace, then each `--add-dir`.
+    roots: Vec<PathBuf>,
+    git_dir: Option<PathBuf>,
+    hidden: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+}
+
+impl Sandbox {
+    /// `run_files` is the run's own folder under reckon's home, which stays readable.
+    pub(crate) fn plan(
+        settings: &SandboxSettings,
+        cwd: &Path,
+        env: &Environment,
+        run_files: &Path,
+    ) -> Result<Self, ConfigError> {
+        let real = |path: &Path| files::resolve(path).unwrap_or_else(|_| path.to_owned());
+        let given = |paths: &Option<Vec<PathBuf>>| -> Vec<PathBuf> {
+            paths.iter().flatten().map(|path| real(&env.locate(cwd, path))).collect()
+        };
+        let mode = settings.mode.unwrap_or(SandboxMode::Workspace);
+        let network = settings.network.unwrap_or(true);
+        let workspace = files::workspace_of(cwd);
+        let added = given(&settings.writable);
+        let mut readable = given(&settings.readable);
+
+        let mut hidden = Vec::new();
+        let mut gaps = Vec::new();
+        if mode != SandboxMode::Off {
+            hidden = places::credential_stores(env);
+            hidden.push(real(&env.reckon_home()?));
+            hidden.retain(|path| {
+                !added.contains(path) && !readable.iter().any(|r| path.starts_with(r))
+            });
+            gaps.extend(kernel_gap());
+        }
+        readable.push(real(run_files));
+        let roots = [vec![workspace.to_owned()], added].concat();
+        if mode == SandboxMode::Workspace {
+            gaps.extend(roots.iter().filter_map(|root| {
+                let held = hidden.iter().find(|path| path.starts_with(root))?;
+                Some(format!(
+                    "{} holds {}, which commands can therefore reach",
+                    root.display(),
+                    held.display()
+                ))
+            }));
+        }
+
+        if settings.mode.is_some() && !gaps.is_empty() {
+            return Err(ConfigError::invalid(format!(
+                "the sandbox `{mode}` cannot be enforced: {}. Leave the mode unset to run with \
+                 what can be enforced, or pass --sandbox off",
+                gaps.join("; ")
+            )));
+        }
+        if !network
+            && let Some(why) =
+                kernel_gap().or_else(|| (mode == SandboxMode::Off).then(|| "it is off".into()))
+        {
+            return Err(ConfigError::invalid(format!("--no-network needs the sandbox, but {why}")));
+        }
+        Ok(Self {
+            mode,
+            network,
+            gaps,
+            roots,
+            git_dir: git_common_dir(workspace),
+            hidden,
+            readable,
+        })
+    }
+
+    pub(crate) fn is_enforced(&self) -> bool {
+        self.mode != SandboxMode::Off && self.gaps.is_empty()
+    }
+
+    /// The policy for commands whose private temp folder is `temp`. A cache that does not exist
+    /// cannot be granted, so `env` moves it into that folder.
+    pub(crate) fn policy(&self, temp: &Path, env: &mut Environment) -> Option<Policy> {
+        let mut writable = vec![temp.to_owned()];
+        let holds_hidden = |folder: &Path| self.hidden.iter().any(|path| path.starts_with(folder));
+        let mut caches = places::download_caches(env);
+        match self.mode {
+            SandboxMode::Off => return None,
+            SandboxMode::ReadOnly => caches.retain(|cache| cache.variable != Some("GOMODCACHE")),
+            _ => {
+                writable.extend(self.roots.iter().chain(&self.git_dir).cloned());
+                prepare_cargo_home(temp, env);
+                let shared = [env.temp(), "/tmp".into(), "/dev/shm".into()];
+                let paths = shared.iter().chain(caches.iter().map(|cache| &cache.path));
+                let existing = paths.filter_map(|path| path.canonicalize().ok());
+                writable.extend(existing.filter(|path| !holds_hidden(path)));
+                caches.retain(|cache| !cache.path.exists());
+            }
+        }
+        env.extend(
+            caches
+                .iter()
+                .filter_map(|cache| cache.variable)
+                .map(|name| (name, temp.join(name.to_lowercase()))),
+        );
+        Some(Policy {
+            hidden: self.hidden.clone(),
+            readable: self.readable.clone(),
+            writable,
+            network: self.network,
+            freeze_metadata: self.mode == SandboxMode::ReadOnly,
+        })
+    }
+
+    /// Whether the file tools may read the resolved `path`. The most specific rule decides.
+    pub(crate) fn may_read(&self, path: &Path) -> bool {
+        // These tools run inside reckon, to which /proc shows every process's environment.
+        let process = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
+        if process.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit)) {
+            return false;
+        }
+        self.hidden.iter().filter(|hidden| path.starts_with(hidden)).all(|hidden| {
+            let mut granted = self.readable.iter().chain(&self.roots);
+            granted.any(|open| open.starts_with(hidden) && open != hidden && path.starts_with(open))
+        })
+    }
+
+    /// Whether the file tools may write the resolved `path`.
+    pub(crate) fn may_write(&self, path: &Path) -> Result<(), WriteDenial> {
+        let below_a_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
+        let below_a_root = below_a_root.ok_or(WriteDenial::Outside)?;
+        let in_git_dir = self
+            .git_dir
+            .as_ref()
+            .is_some_and(|git| path.starts_with(git) && !self.roots[0].starts_with(git));
+        if in_git_dir || below_a_root.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+            return Err(WriteDenial::Git);
+        }
+        if self.may_read(path) { Ok(()) } else { Err(WriteDenial::Hidden) }
+    }
+
+    /// A note for command output that looks like a denial, naming the flag that would allow it.
+    pub(crate) fn explain_denial(&self, output: &str, failed: bool) -> Option<&'static str> {
+        const FILE_SIGNS: &[&str] = &[
+            "Permission denied",
+            "permission denied",
+            "Operation not permitted",
+            "EACCES",
+            "EPERM",
+        ];
+        const NETWORK_SIGNS: &[&str] = &[
+            "resolve host",
+            "name resolution",
+            "onnect",
+            "socket",
+            "EAI_AGAIN",
+            "getaddrinfo",
+            "etwork",
+        ];
+        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
+        let denied = if failed {
+            shows(FILE_SIGNS)
+        } else {
+            output.lines().any(|line| line.ends_with(": Permission denied"))
+        };
+        match self.mode {
+            SandboxMode::Off => None,
+            _ if !self.network && (denied || failed && shows(NETWORK_SIGNS)) => Some(
+                "[reckon's sandbox may have denied this. The network is cut by --no-network. For \
+                 files, the user can pass --add-dir (to write) or --allow-read (credentials).]",
+            ),
+            _ if !denied => None,
+            SandboxMode::ReadOnly => Some(
+                "[reckon's sandbox may have denied this: it is read-only, apart from $TMPDIR. The \
+                 user can pass --sandbox workspace (to write) or --allow-read (credentials).]",
+            ),
+            _ => Some(
+                "[reckon's sandbox may have denied this: commands write only to the workspace and \
+                 $TMPDIR, and read no credentials. The user can pass --add-dir (to write, or for \
+                 a socket) or --allow-read.]",
+            ),
+        }
+    }
+}
+
+pub(crate) enum WriteDenial {
+    Outside,
+    Git,
+    Hidden,
+}
+
+/// Cargo cannot create its cache folders from inside the sandbox, as its home is not writable.
+fn prepare_cargo_home(temp: &Path, env: &mut Environment) {
+    match env.folder("CARGO_HOME", ".cargo").filter(|home| home.is_dir()) {
+        Some(home) => {
+            for folder in ["registry", "git"] {
+                let _ = std::fs::create_dir(home.join(folder));
+            }
+        }
+        None => env.set("CARGO_HOME", temp.join("cargo_home")),
+    }
+}

@@ -1,0 +1,174 @@
+//! What Glob and Grep share: a parallel walk, and its results in a stable order and bounded memory.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::types::Types;
+use ignore::{WalkBuilder, WalkState};
+use tokio_util::sync::CancellationToken;
+
+use super::Workspace;
+use crate::files;
+
+/// A glob as in ignore files and ripgrep: one with no slash matches a name at any depth.
+pub(super) struct PathFilter {
+    glob: GlobMatcher,
+    by_name: bool,
+    negated: bool,
+}
+
+impl PathFilter {
+    pub(super) fn new(pattern: &str) -> Result<Self, String> {
+        let (negated, pattern) =
+            pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let below = pattern.trim_start_matches("./").trim_start_matches('/');
+        let glob = GlobBuilder::new(below).literal_separator(true).build();
+        let glob = glob.map_err(|error| format!("bad glob: {error}"))?.compile_matcher();
+        Ok(Self { glob, by_name: !pattern.contains('/'), negated })
+    }
+
+    fn matches(&self, relative: &Path) -> bool {
+        let subject = relative.file_name().filter(|_| self.by_name).map_or(relative, Path::new);
+        self.glob.is_match(subject)
+    }
+}
+
+pub(super) struct Walk<'a> {
+    pub(super) workspace: &'a Workspace,
+    pub(super) root: &'a Path,
+    pub(super) filter: Option<PathFilter>,
+    pub(super) types: Option<Types>,
+    pub(super) stop: &'a CancellationToken,
+}
+
+/// The lines that one file contributes. Not all of `count` need be kept.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) lines: Vec<String>,
+    pub(super) count: usize,
+}
+
+/// The first lines of all findings, in the order of their paths.
+#[derive(Default)]
+pub(super) struct Results {
+    by_path: BTreeMap<PathBuf, Vec<String>>,
+    kept: usize,
+    pub(super) total: usize,
+    /// How many files and folders could not be read, and why the first of them could not.
+    pub(super) skipped: Option<(usize, String)>,
+}
+
+impl Walk<'_> {
+    /// Visits each file, on several threads, each with a visitor of its own. Keeps `wanted` lines.
+    pub(super) fn run<V>(
+        self,
+        wanted: usize,
+        new_visitor: impl Fn() -> V,
+    ) -> Result<Results, String>
+    where
+        V: FnMut(&Path) -> Result<Findings, String> + Send,
+    {
+        let Self { workspace, root, filter, types, stop } = self;
+        if !root.exists() {
+            return Err(workspace.missing(root));
+        }
+        let mut builder = WalkBuilder::new(root);
+        let sandbox = workspace.sandbox.clone();
+        builder
+            .hidden(false)
+            .add_custom_ignore_filename(".rgignore")
+            .current_dir(&workspace.cwd)
+            .require_git(files::git_root(root).is_some())
+            .filter_entry(move |entry| {
+                entry.file_name() != ".git" && sandbox.may_read(entry.path())
+            });
+        if let Some(types) = types {
+            builder.types(types);
+        }
+        let results = Mutex::new(Results::default());
+        builder.build_parallel().run(|| {
+            let (mut visit, results, filter) = (new_visitor(), &results, &filter);
+            Box::new(move |entry| {
+                let lock = || results.lock().unwrap_or_else(PoisonError::into_inner);
+                let entry = match entry {
+                    _ if stop.is_cancelled() => return WalkState::Quit,
+                    Ok(entry) => entry,
+                    Err(error) => {
+                        if error.is_io() {
+                            lock().skip(error.to_string());
+                        }
+                        return WalkState::Continue;
+                    }
+                };
+                let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+                if let Some(filter) = filter.as_ref().filter(|_| entry.depth() > 0) {
+                    // Models write a glob from the folder that they search, or from where they stand.
+                    let mut relative = [root, &workspace.cwd]
+                        .into_iter()
+                        .flat_map(|base| entry.path().strip_prefix(base));
+                    let matches = relative.any(|path| filter.matches(path));
+                    if matches == filter.negated && (matches || is_file) {
+                        return WalkState::Skip;
+                    }
+                }
+                match is_file.then(|| visit(entry.path())) {
+                    Some(Ok(findings)) if findings.count > 0 => {
+                        lock().add(entry.into_path(), findings, wanted)
+                    }
+                    Some(Err(why)) => lock().skip(why),
+                    _ => {}
+                }
+                WalkState::Continue
+            })
+        });
+        Ok(results.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Results {
+    fn add(&mut self, path: PathBuf, findings: Findings, wanted: usize) {
+        self.total += findings.count;
+        self.kept += findings.lines.len();
+        self.by_path.insert(path, findings.lines);
+        while let Some(last) =
+            self.by_path.last_entry().filter(|last| self.kept - last.get().len() >= wanted)
+        {
+            self.kept -= last.remove().len();
+        }
+    }
+
+    fn skip(&mut self, why: String) {
+        let (count, first) = self.skipped.get_or_insert((0, why.clone()));
+        *count += 1;
+        // The walk has no order, and the result must.
+        if why < *first {
+            *first = why;
+        }
+    }
+
+    /// Up to `limit` lines after `offset` that fit in `room` bytes, and how many those are.
+    pub(super) fn page(&self, offset: usize, limit: usize, room: usize) -> (String, usize) {
+        let (mut page, mut count) = (String::new(), 0);
+        for line in self.by_path.values().flatten().skip(offset).take(limit) {
+            if count > 0 && page.len() + line.len() >= room {
+                break;
+            }
+            page.extend([line, "\n"]);
+            count += 1;
+        }
+        (page, count)
+    }
+
+    pub(super) fn skipped_note(&self) -> String {
+        match &self.skipped {
+            Some((count, why)) => format!(
+                "[{} not searched in full, such as: {}]\n",
+                crate::text::counted(*count, "path"),
+                crate::text::abridge(why, 200)
+            ),
+            None => String::new(),
+        }
+    }
+}
