@@ -59,6 +59,11 @@ pub enum EventKind {
         #[serde(flatten)]
         usage: Usage,
     },
+    #[non_exhaustive]
+    CheckStarted {
+        name: String,
+        command: String,
+    },
     CheckFinished(CheckResult),
     /// A model call failed and will be made again. Its deltas are void.
     #[non_exhaustive]

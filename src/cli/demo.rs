@@ -36,7 +36,7 @@ pub(super) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
     if !asked_for_a_model && invocation.spec(invocation.request(&flags)?)?.missing_key().is_some() {
         (flags.provider, flags.model) =
             (Some(Provider::Script), Some(script.to_string_lossy().into_owned()));
-        notes.push("No API key is set, so the model's replies are scripted. All else is real: tools, sandbox and checks.".to_owned());
+        notes.push("No API key is set, so the model's replies are scripted.\nAll else is real: tools, sandbox and checks.".to_owned());
     }
     if !invocation.global.quiet {
         output::note(&format!("{}\nTask: {TASK}\n", notes.join("\n")));

@@ -1,14 +1,15 @@
 //! Shows a run as it goes: progress on stderr, and the final answer on stdout.
 
-use std::io::IsTerminal;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::GlobalFlags;
 use super::output::{self, harmless};
-use super::render::{Renderer, spending};
+use super::render::{Renderer, one_line, spending};
 use crate::event::{Event, EventKind, Outcome, Usage};
+use crate::text;
 
 pub(super) struct Progress {
     renderer: Renderer,
@@ -20,6 +21,7 @@ pub(super) struct Progress {
     shown_text: String,
     /// The current reply's text comes in fragments, so its `text` events say nothing new.
     streaming: bool,
+    iteration: u64,
     usage: Option<Usage>,
 }
 
@@ -34,7 +36,7 @@ impl Progress {
             spinner.enable_steady_tick(Duration::from_millis(100));
             spinner.with_message("iteration 1 ·")
         });
-        let renderer = Renderer { fancy, verbose: global.verbose };
+        let renderer = Renderer::new(fancy, global.verbose);
         Self {
             renderer,
             quiet: global.quiet,
@@ -42,6 +44,7 @@ impl Progress {
             unfinished_line: String::new(),
             shown_text: String::new(),
             streaming: false,
+            iteration: 0,
             usage: None,
         }
     }
@@ -51,13 +54,19 @@ impl Progress {
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
             EventKind::Text { .. } if self.streaming => return,
             EventKind::Text { text } => self.shown_text.clone_from(text),
+            EventKind::CheckStarted { name, .. } => {
+                self.set_activity(&format!("checking {}", text::abridge(&one_line(name), 40)))
+            }
+            EventKind::ToolFinished { .. } | EventKind::CheckFinished(_) => {
+                self.set_activity(&format!("iteration {}", self.iteration + 1))
+            }
+            EventKind::ToolStarted { .. } => {
+                self.set_activity(&format!("iteration {}", self.iteration))
+            }
             EventKind::Retry { .. } => self.streaming = false,
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;
-                let total = *self.usage.insert(usage.added_to(self.usage));
-                self.spinner.iter().for_each(|spinner| {
-                    spinner.set_message(format!("iteration {iteration} · {} ·", spending(total)))
-                });
+                (self.iteration, self.usage) = (*iteration, Some(usage.added_to(self.usage)));
             }
             _ => {}
         }
@@ -69,12 +78,22 @@ impl Progress {
             self.conclude(outcome);
         }
         if !self.quiet || matches!(event.kind, EventKind::Warning { .. }) {
-            self.print(&self.renderer.lines(&event.kind, &event.run_id));
+            let lines = self.renderer.lines(&event.kind, &event.run_id);
+            self.print(&lines);
         }
     }
 
+    fn set_activity(&self, activity: &str) {
+        let message =
+            harmless(&format!("{activity} · {} ·", spending(self.usage.unwrap_or_default())));
+        self.spinner.iter().for_each(|spinner| spinner.set_message(message.clone()));
+    }
+
     fn conclude(&self, outcome: &Outcome) {
-        let on_one_screen = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+        let identity =
+            |stream: BorrowedFd| rustix::fs::fstat(stream).map(|stat| (stat.st_dev, stat.st_ino));
+        let on_one_screen =
+            identity(std::io::stdout().as_fd()) == identity(std::io::stderr().as_fd());
         let just_shown = !self.quiet && on_one_screen && self.shown_text.trim() == outcome.output;
         if !outcome.output.is_empty() && !just_shown {
             output::line(&outcome.output);

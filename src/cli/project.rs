@@ -12,6 +12,17 @@ use crate::config::{self, Kind, PROJECT_FILES, PROJECT_FOLDER, TrustRequest};
 use crate::run::StartError;
 
 pub(super) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    let for_one_run = flags.phase.is_some()
+        || flags.allowed_tools.is_some()
+        || flags.output_schema.is_some()
+        || flags.append_system_prompt.is_some()
+        || !flags.mcp_config.is_empty();
+    if for_one_run {
+        return Err(StartError::usage(
+            "--phase, --allowed-tools, --mcp-config, --output-schema and --append-system-prompt \
+             have no config key for init to write; pass them to `reckon run`",
+        ));
+    }
     let folder = invocation.workspace().join(PROJECT_FOLDER);
     let [shared, local] = PROJECT_FILES;
     let file = folder.join(shared);

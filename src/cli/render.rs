@@ -1,5 +1,6 @@
 //! Events as lines for a person, in a live run and in a transcript alike.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use console::Style;
@@ -14,37 +15,46 @@ const FAILURE_LINES: usize = 12;
 const FILES_NAMED: usize = 10;
 const LINE_BYTES: usize = 200;
 
-#[derive(Clone, Copy)]
 pub(super) struct Renderer {
     pub(super) fancy: bool,
-    pub(super) verbose: bool,
+    verbose: bool,
+    /// The lines of calls that run side by side. Each is shown when those before it have ended,
+    /// so that every result stands under its own call.
+    running: VecDeque<String>,
 }
 
 impl Renderer {
-    fn dim(self, text: &str) -> String {
+    pub(super) fn new(fancy: bool, verbose: bool) -> Self {
+        Self { fancy, verbose, running: VecDeque::new() }
+    }
+
+    fn dim(&self, text: &str) -> String {
         paint(text, Style::new().dim(), self.fancy)
     }
 
     /// Every line is harmless.
-    pub(super) fn lines(self, event: &EventKind, run_id: &str) -> Vec<String> {
+    pub(super) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
         match event {
             EventKind::RunStarted(started) => self.started(started, run_id),
             EventKind::Text { text } => vec![harmless(text.trim())],
             EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
             EventKind::ToolStarted { tool, input, .. } => {
-                vec![labelled(
-                    &format!("● {}", one_line(tool)),
-                    Style::new().cyan(),
-                    &one_line(&subject(input)),
-                    self.fancy,
-                )]
+                let label = format!("● {}", one_line(tool));
+                let line =
+                    labelled(&label, Style::new().cyan(), &one_line(&subject(input)), self.fancy);
+                self.running.push_back(line.clone());
+                if self.running.len() == 1 { vec![line] } else { Vec::new() }
             }
-            EventKind::ToolFinished { diff: Some(diff), .. } => self.diff(diff),
-            EventKind::ToolFinished { output, .. } if self.verbose => {
-                self.indented(output, usize::MAX)
-            }
-            EventKind::ToolFinished { output, is_error: true, .. } => {
-                self.indented(output, FAILURE_LINES)
+            EventKind::ToolFinished { output, is_error, diff, .. } => {
+                let mut lines = match diff {
+                    Some(diff) => self.diff(diff),
+                    None if self.verbose => self.indented(output, usize::MAX),
+                    None if *is_error => self.indented(output, FAILURE_LINES),
+                    None => Vec::new(),
+                };
+                self.running.pop_front();
+                lines.extend(self.running.front().cloned());
+                lines
             }
             EventKind::CheckFinished(check) => self.check(check),
             EventKind::Retry { message, wait_ms, .. } => {
@@ -60,7 +70,7 @@ impl Renderer {
         }
     }
 
-    fn started(self, started: &RunStarted, run_id: &str) -> Vec<String> {
+    fn started(&self, started: &RunStarted, run_id: &str) -> Vec<String> {
         let who = match (&started.provider, &started.model) {
             (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
             (Some(provider), Some(model)) => format!("{model} ({provider})"),
@@ -82,7 +92,7 @@ impl Renderer {
     }
 
     /// The first line of `text`, and its last ones.
-    fn indented(self, text: &str, most: usize) -> Vec<String> {
+    fn indented(&self, text: &str, most: usize) -> Vec<String> {
         let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         let left_out = lines.len().saturating_sub(most);
         let shown = lines.iter().enumerate().filter_map(|(index, line)| match index {
@@ -97,7 +107,7 @@ impl Renderer {
         shown.map(|line| self.dim(&format!("  {line}"))).collect()
     }
 
-    fn diff(self, diff: &str) -> Vec<String> {
+    fn diff(&self, diff: &str) -> Vec<String> {
         let hunks: Vec<_> = diff.lines().skip_while(|line| !line.starts_with("@@")).collect();
         let most = if self.verbose { usize::MAX } else { DIFF_LINES };
         let shown = hunks
@@ -110,7 +120,7 @@ impl Renderer {
             .collect()
     }
 
-    pub(super) fn diff_line(self, line: &str) -> String {
+    pub(super) fn diff_line(&self, line: &str) -> String {
         let style = match line.bytes().next() {
             Some(b'+') => Style::new().green(),
             Some(b'-') => Style::new().red(),
@@ -119,7 +129,7 @@ impl Renderer {
         paint(line, style, self.fancy)
     }
 
-    fn check(self, check: &CheckResult) -> Vec<String> {
+    fn check(&self, check: &CheckResult) -> Vec<String> {
         let (label, style) = if check.passed {
             ("✓ check passed:", Style::new().green())
         } else {
@@ -139,7 +149,7 @@ impl Renderer {
         lines
     }
 
-    fn summary(self, outcome: &Outcome, run_id: &str) -> Vec<String> {
+    fn summary(&self, outcome: &Outcome, run_id: &str) -> Vec<String> {
         let headline = match &outcome.error {
             None if outcome.verified => labelled(
                 "✓ completed, verified:",

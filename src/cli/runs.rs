@@ -116,16 +116,13 @@ fn list(invocation: &Invocation, all: bool) -> Ended {
 }
 
 fn stdout_renderer(invocation: &Invocation) -> Renderer {
-    Renderer {
-        fancy: output::is_fancy() && std::io::stdout().is_terminal(),
-        verbose: !invocation.global.quiet,
-    }
+    Renderer::new(output::is_fancy() && std::io::stdout().is_terminal(), !invocation.global.quiet)
 }
 
 fn show(invocation: &Invocation, run: &RunFolder) -> Ended {
     let (header, records) = Reader::open(run)?;
     let listed = Listed::of(run, header);
-    let renderer = stdout_renderer(invocation);
+    let mut renderer = stdout_renderer(invocation);
     let print = |lines: Vec<String>| {
         lines.into_iter().for_each(|line| output::raw((line + "\n").as_bytes()))
     };

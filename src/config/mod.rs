@@ -210,7 +210,14 @@ impl Config {
         user: &Settings,
     ) -> Result<(), ConfigError> {
         let file = folder.join(".mcp.json");
-        let loaded = loader::load_if_present::<McpFile>(&file, Format::Foreign)?;
+        let loaded = match loader::load_if_present::<McpFile>(&file, Format::Foreign) {
+            // A file that cannot be read cannot be the one that was trusted.
+            Err(error) if !query.trust => {
+                self.warnings.push(format!("{error}; its servers are skipped"));
+                return Ok(());
+            }
+            loaded => loaded?,
+        };
         let mut settings = loaded.unwrap_or_default().into_settings();
         let keys = trust::scrutinise(&settings.to_tree(), user)?.restricted;
         let request = TrustRequest { file: file.clone(), keys };

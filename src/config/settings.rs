@@ -96,7 +96,7 @@ pub(crate) struct McpServer {
 }
 
 keywords! {
-    pub(crate) enum McpTransport { Stdio = "stdio", Http = "http" | "streamable-http", Sse = "sse" }
+    pub(crate) enum McpTransport { Stdio = "stdio", Http = "http" | "streamable-http", Sse = "sse", WebSocket = "ws" }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

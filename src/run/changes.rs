@@ -200,6 +200,7 @@ impl Changes {
         if self.all().is_empty() {
             return Ok(Vec::new());
         }
+        self.snapshots.prepare().await?;
         let copied = |version: &Option<Version>| !matches!(version, Some(Version::Noted { .. }));
         let changes = || {
             self.all().iter().filter(|(_, change)| copied(&change.before) && copied(&change.after))

@@ -79,7 +79,7 @@ impl Driver {
         let work = AssertUnwindSafe(self.work(&mut *runner, message, &mut progress)).catch_unwind();
         let ending = tokio::select! {
             biased;
-            () = canceller.cancelled() => Err(Failure::new(FailureKind::Cancelled, "the run was cancelled")),
+            () = canceller.cancelled() => Err(Failure::new(FailureKind::Cancelled, "stopped by a signal or on request")),
             () = sleep_until(self.deadline()) => {
                 let limit = humantime::format_duration(self.spec.limits.timeout);
                 Err(Failure::new(FailureKind::Timeout, format!("the time limit of {limit} has passed (--timeout)")))
@@ -126,7 +126,7 @@ impl Driver {
             let why = match () {
                 () if failed.is_empty() => return Ok(()),
                 () if round.cannot_start => format!(
-                    "a check could not start, so no repair was tried; correct its command ({failed})"
+                    "a check could not start, so no repair was tried; resume with a corrected --verify ({failed})"
                 ),
                 () if repairs == self.spec.limits.repairs => {
                     format!("{failed} failed, after {}", text::counted(repairs, "repair"))
@@ -171,7 +171,10 @@ impl Driver {
     }
 
     async fn protection(&self) -> Result<Option<Protection>, Failure> {
-        let Some(patterns) = &self.spec.protected else { return Ok(None) };
+        let patterns = &self.spec.protected;
+        if patterns.is_empty() {
+            return Ok(None);
+        }
         let protection = Protection::begin(patterns, &self.spec.folder.baseline()).await;
         let protection = protection.map_err(|error| {
             Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
@@ -200,7 +203,7 @@ impl Driver {
     async fn guard_git(&self) {
         let arm = async || {
             if self.spec.sandbox.mode == SandboxMode::Workspace
-                && let Err(error) = self.git_guard.arm()
+                && let Err(error) = self.git_guard.arm().await
             {
                 self.recorder
                     .warn(format!("changes to git's hooks and config will not be undone: {error}"));

@@ -7,18 +7,22 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Stored;
-use super::snapshot::{key_of, path_of};
+use super::snapshot::{Snapshots, key_of, path_of};
 use crate::environment::Environment;
+use crate::event::{millis, now_ms};
 use crate::files;
 use crate::process::git::{Git, fields};
 use crate::sandbox::git_common_dir;
 
+/// File times lag behind the clock by up to this much.
+const CLOCK_TICK_MS: u64 = 10;
 const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 const RISKY_SECTIONS: &[&str] = &[
     "alias",
@@ -73,6 +77,9 @@ enum Entry {
 #[derive(Serialize, Deserialize)]
 struct Baseline {
     git_dir: PathBuf,
+    /// Those of repositories inside the workspace, which `git status` enters.
+    nested: BTreeSet<PathBuf>,
+    taken_ms: u64,
     entries: BTreeMap<String, Entry>,
 }
 
@@ -81,6 +88,7 @@ pub(super) struct GitGuard {
     stored: Stored,
     scratch: PathBuf,
     git: Git,
+    snapshots: Snapshots,
 }
 
 impl GitGuard {
@@ -91,27 +99,65 @@ impl GitGuard {
             workspace: workspace.to_owned(),
             stored: Stored::at(folder.join("git-guard.json")),
             scratch: folder.join("git-config"),
+            snapshots: Snapshots::new(workspace, folder, env),
             git,
         }
     }
 
     /// Notes how things stand, unless a crash left an earlier note unused.
-    pub(super) fn arm(&self) -> io::Result<()> {
+    pub(super) async fn arm(&self) -> io::Result<()> {
         if self.stored.load::<Baseline>()?.is_some() {
             return Ok(());
         }
         let git_dir =
             git_common_dir(&self.workspace).unwrap_or_else(|| self.workspace.join(".git"));
-        self.stored.save(&Baseline { entries: self.survey(&git_dir), git_dir })
+        let (nested, taken_ms) = (self.nested_git_dirs().await, now_ms());
+        self.stored.save(&Baseline {
+            entries: self.survey(&git_dir, &nested),
+            git_dir,
+            nested,
+            taken_ms,
+        })
+    }
+
+    async fn nested_git_dirs(&self) -> BTreeSet<PathBuf> {
+        let listed = match files::git_root(&self.workspace) {
+            Some(_) => self.snapshots.list_with_repositories().await.unwrap_or_default(),
+            None => Default::default(),
+        };
+        let git_dirs = listed.1.into_iter().filter_map(|folder| {
+            let pointer = files::open_regular(&folder.join(".git"))
+                .and_then(|file| files::read_bounded(file, files::MIB));
+            let pointer = String::from_utf8(pointer.unwrap_or_default()).ok()?;
+            folder
+                .join(pointer.strip_prefix("gitdir:").unwrap_or(".git").trim())
+                .canonicalize()
+                .ok()
+        });
+        git_dirs
+            .filter(|git_dir| git_dir.starts_with(&self.workspace) && git_dir.to_str().is_some())
+            .collect()
     }
 
     /// Returns what was undone. No command may be running.
     pub(super) async fn restore(&self) -> io::Result<Vec<String>> {
-        let Some(Baseline { git_dir, entries: before }) = self.stored.load()? else {
+        let Some(Baseline { git_dir, mut nested, taken_ms, entries: before }) =
+            self.stored.load()?
+        else {
             return Ok(Vec::new());
         };
         let mut undone = Vec::new();
-        let mut now = self.survey(&git_dir);
+        // A repository that was ignored until now is not the run's work.
+        let is_new = |git_dir: &PathBuf| {
+            let created =
+                git_dir.metadata().and_then(|found| found.created().or_else(|_| found.modified()));
+            created
+                .ok()
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+                .is_some_and(|time| millis(time) + CLOCK_TICK_MS >= taken_ms)
+        };
+        nested.extend(self.nested_git_dirs().await.into_iter().filter(is_new));
+        let mut now = self.survey(&git_dir, &nested);
         // What was put in a folder's place goes first, so that nothing is written through a link.
         for (key, _) in now.iter().filter(|(key, entry)| {
             !matches!(entry, Entry::File { .. }) && before.get(*key) != Some(entry)
@@ -120,7 +166,7 @@ impl GitGuard {
             undone.push(key.clone());
         }
         if !undone.is_empty() {
-            now = self.survey(&git_dir);
+            now = self.survey(&git_dir, &nested);
         }
         for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let (path, old, new) = (path_of(key), before.get(key), now.get(key));
@@ -211,7 +257,7 @@ impl GitGuard {
 
     /// The hooks and config of the repository, its submodules and its work trees, and whatever
     /// could point git elsewhere.
-    fn survey(&self, git_dir: &Path) -> BTreeMap<String, Entry> {
+    fn survey(&self, git_dir: &Path, nested: &BTreeSet<PathBuf>) -> BTreeMap<String, Entry> {
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
         let children = |path: &Path| {
             let entries =
@@ -219,7 +265,7 @@ impl GitGuard {
             entries.map(|entry| entry.path()).collect::<Vec<_>>()
         };
         let mut paths = vec![self.workspace.join(".git")];
-        let mut folders = vec![git_dir.to_owned()];
+        let mut folders = Vec::from_iter(nested.iter().cloned().chain([git_dir.to_owned()]));
         while let Some(folder) = folders.pop() {
             paths.push(folder.clone());
             if !is_folder(&folder) {
@@ -231,7 +277,7 @@ impl GitGuard {
             }
             paths.extend(CONFIG_FILES.iter().chain(&["hooks"]).map(|name| folder.join(name)));
             let common = folder.join("commondir");
-            let is_usual = folder.parent() == Some(&git_dir.join("worktrees")) && entry_at(&common).is_some_and(|entry| matches!(entry, Entry::File { base64, .. } if base64 == BASE64_STANDARD.encode("../..\n")));
+            let is_usual = folder.parent().is_some_and(|parent| parent.ends_with("worktrees")) && entry_at(&common).is_some_and(|entry| matches!(entry, Entry::File { base64, .. } if base64 == BASE64_STANDARD.encode("../..\n")));
             paths.extend((!is_usual).then_some(common));
             paths.extend(
                 children(&folder.join("hooks"))

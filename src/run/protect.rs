@@ -22,14 +22,11 @@ pub(super) struct Patterns {
     globs: Vec<String>,
     matcher: Gitignore,
     workspace: PathBuf,
+    cwd: PathBuf,
 }
 
 impl Patterns {
-    pub(super) fn new(
-        globs: &[String],
-        workspace: &Path,
-        cwd: &Path,
-    ) -> Result<Option<Self>, ConfigError> {
+    pub(super) fn new(globs: &[String], workspace: &Path, cwd: &Path) -> Result<Self, ConfigError> {
         let invalid = |error| ConfigError::invalid(format!("--protect: {error}"));
         let mut builder = GitignoreBuilder::new(workspace);
         for glob in globs {
@@ -52,11 +49,20 @@ impl Patterns {
             }
         }
         let matcher = builder.build().map_err(invalid)?;
-        Ok((!globs.is_empty()).then(|| Self {
+        Ok(Self {
             globs: globs.to_vec(),
             matcher,
             workspace: workspace.to_owned(),
-        }))
+            cwd: cwd.to_owned(),
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.globs.is_empty()
+    }
+
+    fn covers(&self, file: &Path) -> bool {
+        self.matcher.matched_path_or_any_parents(file, false).is_ignore()
     }
 
     /// Build folders are passed over, unless a glob names one.
@@ -75,58 +81,58 @@ struct Baseline {
     files: BTreeMap<String, String>,
 }
 
-pub(super) struct Protection(Arc<(Patterns, Baseline)>);
+/// A resume that adds globs adds a baseline, and the earlier ones still hold.
+pub(super) struct Protection(Arc<Vec<(Patterns, Baseline)>>);
 
 impl Protection {
-    /// Takes a baseline, unless an earlier part of the run left one for the same globs.
     pub(super) async fn begin(patterns: &Patterns, folder: &Path) -> io::Result<Self> {
         let (patterns, stored) = (patterns.clone(), Stored::at(folder.join("protected.json")));
         let begin = move || {
-            let baseline = match stored
-                .load::<Baseline>()?
-                .filter(|baseline| baseline.globs == patterns.globs)
-            {
-                Some(baseline) => baseline,
-                None => {
-                    let baseline = survey(&patterns, None);
-                    stored.save(&baseline)?;
-                    baseline
-                }
-            };
-            Ok(Self(Arc::new((patterns, baseline))))
+            let mut baselines: Vec<Baseline> = stored.load()?.unwrap_or_default();
+            if baselines.iter().all(|baseline| baseline.globs != patterns.globs) {
+                baselines.push(survey(&patterns, None));
+                stored.save(&baselines)?;
+            }
+            let paired = baselines.into_iter().map(|baseline| {
+                let own = Patterns::new(&baseline.globs, &patterns.workspace, &patterns.cwd);
+                Ok((own.map_err(io::Error::other)?, baseline))
+            });
+            Ok(Self(Arc::new(paired.collect::<io::Result<_>>()?)))
         };
         tokio::task::spawn_blocking(begin).await?
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.1.files.is_empty()
+        self.0.iter().all(|(_, baseline)| baseline.files.is_empty())
     }
 
     /// A report of what has changed, if anything has.
     pub(super) async fn violations(&self) -> Option<String> {
         let shared = Arc::clone(&self.0);
         let compare = move || {
-            let (patterns, before) = &*shared;
-            let now = survey(patterns, Some(before));
-            let paths: BTreeSet<_> = before.files.keys().chain(now.files.keys()).collect();
-            let changes = paths.into_iter().filter_map(|path| {
-                match (before.files.get(path), now.files.get(path)) {
-                    (None, _) => Some(format!("{path} (added)")),
-                    (_, None) => Some(format!("{path} (deleted)")),
-                    (old, new) => (old != new).then(|| format!("{path} (changed)")),
+            // A file is held to the earliest baseline that covers it.
+            let mut changes = BTreeSet::new();
+            for (index, (patterns, before)) in shared.iter().enumerate() {
+                let now = survey(patterns, Some(before));
+                let is_ours = |path: &&String| {
+                    !shared[..index]
+                        .iter()
+                        .any(|(earlier, _)| earlier.covers(&earlier.workspace.join(path)))
+                };
+                for path in before.files.keys().chain(now.files.keys()).filter(is_ours) {
+                    changes.extend(match (before.files.get(path), now.files.get(path)) {
+                        (None, _) => Some(format!("{path} (added)")),
+                        (_, None) => Some(format!("{path} (deleted)")),
+                        (old, new) => (old != new).then(|| format!("{path} (changed)")),
+                    });
                 }
-            });
-            let changes = changes.collect::<Vec<_>>().join("\n");
-            (!changes.is_empty()).then(|| {
-                format!(
-                    "Protected files must be as they were, and these are not:\n{}",
-                    text::abridge(&changes, 4000)
-                )
-            })
+            }
+            let changes = Vec::from_iter(changes).join("\n");
+            let heading = "Protected files must be as they were, and these are not:";
+            (!changes.is_empty()).then(|| format!("{heading}\n{}", text::abridge(&changes, 4000)))
         };
-        tokio::task::spawn_blocking(compare).await.unwrap_or_else(|error| {
-            Some(format!("the protected files could not be compared: {error}"))
-        })
+        let failed = |error| Some(format!("the protected files could not be compared: {error}"));
+        tokio::task::spawn_blocking(compare).await.unwrap_or_else(failed)
     }
 }
 
@@ -168,7 +174,7 @@ fn survey(patterns: &Patterns, before: Option<&Baseline>) -> Baseline {
                 if !is_ignored() || patterns.names(&path) {
                     folders.push((path, rules.clone()));
                 }
-            } else if patterns.matcher.matched_path_or_any_parents(&path, false).is_ignore() {
+            } else if patterns.covers(&path) {
                 let is_new = before.is_some_and(|before| !before.files.contains_key(&name(&path)));
                 if !is_new || !is_ignored() || patterns.names(&path) {
                     found.files.insert(name(&path), fingerprint(&path));

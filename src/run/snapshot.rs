@@ -113,7 +113,14 @@ impl Snapshots {
 
     /// The files that git tracks or would, those of repositories inside the workspace too.
     pub(super) async fn list(&self) -> io::Result<BTreeSet<String>> {
-        let mut listed = BTreeSet::new();
+        Ok(self.list_with_repositories().await?.0)
+    }
+
+    /// The same, and the folders of those repositories.
+    pub(super) async fn list_with_repositories(
+        &self,
+    ) -> io::Result<(BTreeSet<String>, Vec<PathBuf>)> {
+        let (mut listed, mut nested) = (BTreeSet::new(), Vec::new());
         let mut repositories = vec![String::new()];
         for _ in 0..MAX_NESTED_REPOSITORIES {
             let Some(prefix) = repositories.pop() else { break };
@@ -130,15 +137,15 @@ impl Snapshots {
                 fields(&output).map(|path| prefix.clone() + key_of(path).trim_end_matches('/'))
             {
                 let path = self.workspace.join(path_of(&key));
-                match path.symlink_metadata() {
-                    Ok(found) if found.is_dir() => repositories.extend(
-                        files::git_root(&path).filter(|root| *root == path).map(|_| key + "/"),
-                    ),
-                    _ => drop(listed.insert(key)),
+                if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                    listed.insert(key);
+                } else if files::git_root(&path) == Some(&path) {
+                    repositories.push(key + "/");
+                    nested.push(path);
                 }
             }
         }
-        Ok(listed)
+        Ok((listed, nested))
     }
 
     /// The files, and with a final slash the folders, that exist and that git ignores.

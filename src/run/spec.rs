@@ -40,7 +40,7 @@ pub(crate) struct RunSpec {
     pub(super) output: OutputLimit,
     pub(super) allowlist: Allowlist,
     pub(super) extra_tools: Vec<Arc<dyn Tool>>,
-    pub(super) protected: Option<Patterns>,
+    pub(super) protected: Patterns,
     pub(super) output_schema: Option<OutputSchema>,
     pub(super) briefing: Briefing,
 }
@@ -52,18 +52,19 @@ impl RunSpec {
             request;
         let cwd = checked_folder(&cwd)?;
         let workspace = files::workspace_of(&cwd).to_owned();
-        if options.phase.as_deref() == Some(READ_ONLY_PHASE)
-            && options.settings.sandbox.mode != Some(SandboxMode::Off)
-        {
-            options.settings.sandbox.mode = Some(SandboxMode::ReadOnly);
-        }
         let settings = &options.settings;
         check_commands(settings)?;
 
         let mut agent_env = env.clone();
         agent_env.extend(env.expand_values(&settings.agent.rlm.env).map_err(ConfigError::from)?);
         let agent = Agent::resolve(&settings.agent_config()?, &cwd, &agent_env, &claude_variables)?;
-        let sandbox = Sandbox::plan(&settings.sandbox, &cwd, &env, &folder.spill())?;
+        let sandbox = Sandbox::plan(
+            &settings.sandbox,
+            options.phase.as_deref() == Some(READ_ONLY_PHASE),
+            &cwd,
+            &env,
+            &folder.spill(),
+        )?;
         if let Some(key) = options.needs_sandbox.as_ref().filter(|_| !sandbox.is_enforced()) {
             let what = format!(
                 "the project sets {key}, which without your trust runs only in an enforced sandbox"

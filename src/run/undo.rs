@@ -27,6 +27,7 @@ pub(crate) async fn undo(changes: &Changes, force: bool) -> io::Result<Undone> {
         return Ok(Undone::default());
     }
     let snapshots = &changes.snapshots;
+    snapshots.prepare().await?;
     let now = snapshots.take(&changes.all().keys().cloned().collect()).await?;
     let mut undone = Undone::default();
     let mut report = |key: &str, result: Result<(), String>| {

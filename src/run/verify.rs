@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::protect::Protection;
 use super::recorder::Recorder;
 use crate::config::Check;
-use crate::event::{CheckResult, Failure, millis};
+use crate::event::{CheckResult, EventKind, Failure, millis};
 use crate::journal::Record;
 use crate::process::{Ending, Shell};
 
@@ -34,6 +34,8 @@ impl Round {
         // Before and after, since a check runs the agent's code and so may change files too.
         let violations = look().await;
         for check in checks {
+            let (name, command) = (check.name().to_owned(), check.command().to_owned());
+            recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
             let began = Instant::now();
             let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
             let (passed, output) = match shell.run(check.command(), timeout).await {
@@ -49,7 +51,7 @@ impl Round {
                     (false, format!("bash could not run the check: {error}"))
                 }
             };
-            let (name, command) = (check.name().to_owned(), check.command().to_owned());
+
             round.add(
                 CheckResult { name, command, passed, output, duration_ms: millis(began.elapsed()) },
                 recorder,

@@ -56,6 +56,7 @@ impl Sandbox {
     /// `run_files` is the run's own folder under reckon's home, which stays readable.
     pub(crate) fn plan(
         settings: &SandboxSettings,
+        read_only_phase: bool,
         cwd: &Path,
         env: &Environment,
         run_files: &Path,
@@ -64,7 +65,10 @@ impl Sandbox {
         let given = |paths: &Option<Vec<PathBuf>>| -> Vec<PathBuf> {
             paths.iter().flatten().map(|path| real(&env.locate(cwd, path))).collect()
         };
-        let mode = settings.mode.unwrap_or(SandboxMode::Workspace);
+        let mode = match settings.mode.unwrap_or(SandboxMode::Workspace) {
+            SandboxMode::Workspace if read_only_phase => SandboxMode::ReadOnly,
+            mode => mode,
+        };
         let network = settings.network.unwrap_or(true);
         let workspace = files::workspace_of(cwd);
         let added = given(&settings.writable);

@@ -62,7 +62,7 @@ pub(super) fn edit(
                 &body[span.clone()],
                 &plain_new,
                 encoding,
-                endings.at(span.start),
+                [endings.at(span.start), endings.at(span.end)],
             )?);
         }
         if edited.len() > max_size {
@@ -83,7 +83,8 @@ pub(super) fn rewrite(file: &[u8], content: &str) -> Result<Vec<u8>, Refusal> {
     let body = if content.contains("\r\n") {
         encoding.encode(content).ok_or(Refusal::Unencodable)?.into_owned()
     } else {
-        respell(body, content, encoding, LocalEndings::new(body, encoding).at(0))?
+        let mut endings = LocalEndings::new(body, encoding);
+        respell(body, content, encoding, [endings.at(0), endings.at(body.len())])?
     };
     Ok([bom, &body].concat())
 }
@@ -148,12 +149,13 @@ impl<'a> LocalEndings<'a> {
 }
 
 /// The bytes of `new`, which replaces `old`. A line that stays keeps its bytes and its break; any
-/// other takes the break of the line that it replaces or follows.
+/// other takes the break of the line that it replaces or follows. The two endings are those of the
+/// lines on which `old` starts and ends.
 fn respell<'a>(
     old: &'a [u8],
     new: &str,
     encoding: Encoding,
-    mut ending: &'a [u8],
+    [mut ending, last_ending]: [&'a [u8]; 2],
 ) -> Result<Vec<u8>, Refusal> {
     let old: Vec<_> = encoding.lines(old).collect();
     let decoded: Vec<_> = old.iter().map(|line| encoding.decode(line.content)).collect();
@@ -171,8 +173,8 @@ fn respell<'a>(
                 None => bytes
                     .extend_from_slice(&encoding.encode(new[index]).ok_or(Refusal::Unencodable)?),
             }
-            if let Some(line) = counterpart.filter(|line| !line.ending.is_empty()) {
-                ending = line.ending;
+            if let Some(line) = counterpart {
+                ending = if line.ending.is_empty() { last_ending } else { line.ending };
             }
             if index + 1 < new.len() {
                 bytes.extend_from_slice(ending);

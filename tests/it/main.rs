@@ -1,4 +1,29 @@
 //! Every integration test, in one binary.
 
+mod allowlists;
+mod architecture;
+mod bash;
+mod budgets;
+mod chaos;
+mod commands;
+mod compaction;
+mod config;
+mod editing;
+mod ending;
+mod library;
+mod mcp;
 mod model_server;
+mod providers;
+mod reading;
+mod replies;
+mod resume;
+mod retries;
+mod runs;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod searching;
+mod secrets;
 mod support;
+mod terminal;
+mod trust;
+mod verification;

@@ -62,7 +62,7 @@ fn reason_for_giving_up(text: &str) -> Option<String> {
         has_colon || line.starts_with(marker)
     });
     // Models also run the marker into the sentence before it.
-    let line = line.or_else(|| prose(text).find(|line| line.contains(&format!(" {GIVE_UP} "))))?;
+    let line = line.or_else(|| prose(text).find(|line| line.contains(&format!(". {GIVE_UP} "))))?;
     let start = text.find(line)? + line.to_ascii_uppercase().find(marker)? + marker.len();
     let reason = text[start..].trim_start_matches([':', '*', '_', '`']).trim();
     Some(if reason.is_empty() { "it gave no reason".to_owned() } else { reason.to_owned() })
@@ -105,6 +105,7 @@ mod tests {
             ("Cannot complete: no database", Some("no database")),
             ("## CANNOT COMPLETE", Some("it gave no reason")),
             ("Done. The log said:\n```\nCANNOT COMPLETE: x\n```", None),
+            ("Fixed. The log said: CANNOT COMPLETE: disk full.", None),
             ("The marker is `CANNOT COMPLETE:`, as asked.", None),
         ] {
             assert_eq!(reason_for_giving_up(text).as_deref(), reason, "{text}");

@@ -52,6 +52,11 @@ fn call_id(call: &Call) -> CallId {
     local.flatten().map_or_else(|| CallId::from_wire(&call.id), CallId::Local)
 }
 
+/// A model can make up a name that its own provider would refuse.
+fn sendable(name: &str) -> Option<ToolName> {
+    ToolName::new(crate::text::head(&crate::config::legal_name(name), 64)).ok()
+}
+
 fn encode_block(block: &Block) -> Option<AssistantContent> {
     let encoded = match &block.content {
         Content::Text { text } => AssistantContent::Text(rig::Text::new(text)),
@@ -76,10 +81,11 @@ fn encode_block(block: &Block) -> Option<AssistantContent> {
         }
     };
     let mut encoded = block.native.iter().cloned().fold(encoded, AssistantContent::with_native);
-    // Servers choke on broken arguments in the history. To rig this is now an edited block, of
+    // Servers choke on broken arguments or names in the history. To rig this is now an edited block, of
     // whose native form it sends only the ids.
     if let AssistantContent::ToolCall(call) = &mut encoded {
         call.function.invalid_arguments = None;
+        call.function.name = sendable(&call.function.name)?;
     }
     Some(encoded)
 }
@@ -100,7 +106,7 @@ fn encode_result(call: &Call, result: &CallResult) -> Option<UserContent> {
     });
     Some(UserContent::ToolResult(rig::ToolResult {
         call: call_id(call),
-        name: ToolName::new(&call.tool).ok()?,
+        name: sendable(&call.tool)?,
         content: [ToolResultContent::Text(rig::Text::new(&result.text))]
             .into_iter()
             .chain(images)

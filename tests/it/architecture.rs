@@ -1,0 +1,92 @@
+//! The module map of docs/architecture.md.
+
+use std::path::Path;
+
+/// A module may import only from rows below its own.
+const ROWS: &[&[&str]] = &[
+    &["cli"],
+    &["run"],
+    &["runners"],
+    &["mcp"],
+    &["tools"],
+    &["process", "journal"],
+    &["sandbox"],
+    &["config", "event", "conversation"],
+    &["environment", "files"],
+    &["text"],
+];
+
+/// Each big dependency, and the only folder that may name it.
+const HOMES: &[(&str, &str)] = &[
+    ("rig_core", "runners/rlm/model/"),
+    ("rmcp::", "mcp/"),
+    ("landlock::", "sandbox/"),
+    ("clap::", "cli/"),
+    ("Command::new", "process/"),
+];
+
+/// Each source file's path below src/, and its text.
+fn sources() -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let paths = ignore::Walk::new(&root).map(|entry| entry.unwrap().into_path());
+    let rust = paths.filter(|path| path.extension() == Some("rs".as_ref()));
+    rust.map(|path| {
+        (
+            path.strip_prefix(&root).unwrap().display().to_string(),
+            std::fs::read_to_string(path).unwrap(),
+        )
+    })
+    .collect()
+}
+
+#[test]
+fn imports_point_down() {
+    let row = |module: &str| {
+        ROWS.iter()
+            .position(|row| row.contains(&module))
+            .unwrap_or_else(|| panic!("`{module}` is not on the map"))
+    };
+    let first_word = |text: &str| {
+        text.trim_start()
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    let mut imports = 0;
+    for (path, text) in
+        sources().iter().filter(|(path, _)| !["lib.rs", "main.rs"].contains(&path.as_str()))
+    {
+        let module = first_word(path);
+        for after in text.split("crate::").skip(1) {
+            let group = after.strip_prefix('{').map(|group| group.split('}').next().unwrap());
+            for imported in group
+                .map_or(vec![after], |group| group.split(',').collect())
+                .into_iter()
+                .map(first_word)
+            {
+                assert!(
+                    imported == module || row(&imported) > row(&module),
+                    "{path} imports `{imported}`"
+                );
+                imports += 1;
+            }
+        }
+    }
+    assert!(imports > 100);
+}
+
+#[test]
+fn each_big_dependency_has_one_home() {
+    for (dependency, home) in HOMES {
+        let users: Vec<_> = sources()
+            .into_iter()
+            .filter(|(_, text)| text.contains(dependency))
+            .map(|(path, _)| path)
+            .collect();
+        assert!(
+            !users.is_empty() && users.iter().all(|path| path.starts_with(home)),
+            "{dependency} is used in {users:?}"
+        );
+    }
+}
