@@ -27,3 +27,5 @@ mod support;
 mod terminal;
 mod trust;
 mod verification;
+
+mod e2e;

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Installs outside programs into a cache folder outside the checkout. Sourced, not run.
+# once, npm_package and conda_packages leave the program's folder in $installed.
+
+cache=${RECKON_E2E_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/reckon-e2e}
+mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+need() {
+    command -v "$1" >/dev/null || fail "$1 is not on PATH; install $2"
+}
+
+# once FOLDER COMMAND...: has the command fill $installed, unless it has done so to the end before.
+once() {
+    installed=$cache/$1
+    [[ -e $installed/.complete ]] && return
+    echo "Installing $1 in $cache"
+    rm -rf "$installed"
+    "${@:2}"
+    touch "$installed/.complete"
+}
+
+# npm_package NAME VERSION
+npm_package() {
+    need npm "Node.js"
+    local folder=${1##*/}-$2
+    once "$folder" npm install --prefix "$cache/$folder" --ignore-scripts --no-audit --no-fund "$1@$2"
+}
+
+# conda_packages FOLDER SPEC...
+conda_packages() {
+    once "$1" conda_create "$cache/$1" "${@:2}"
+}
+
+conda_create() {
+    need micromamba "it to get ${*:2} from conda-forge"
+    micromamba create --yes --quiet --prefix "$1" -c conda-forge "${@:2}"
+}

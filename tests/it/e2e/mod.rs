@@ -1,0 +1,21 @@
+//! Tests against real outside programs. Each suite of `scripts/e2e` is a module here. The script
+//! installs those programs and names them in variables.
+
+mod install;
+mod llama;
+mod mcp;
+mod registry;
+mod ripgrep;
+mod sandbox;
+
+use std::path::PathBuf;
+
+/// A path from `scripts/e2e`. Without it the test fails, so that none passes by skipping.
+#[track_caller]
+fn provided(variable: &str) -> PathBuf {
+    let Some(path) = std::env::var_os(variable).map(PathBuf::from) else {
+        panic!("{variable} is not set; run this test through scripts/e2e");
+    };
+    assert!(path.exists(), "{variable} names {}, which does not exist", path.display());
+    path
+}
