@@ -165,6 +165,9 @@ pub struct Outcome {
     pub usage: Usage,
     /// Relative to the workspace.
     pub files_changed: Vec<String>,
+    /// There was no snapshot, so `files_changed` lacks what commands changed.
+    #[serde(default)]
+    pub files_changed_partial: bool,
     pub duration_ms: u64,
 }
 
@@ -183,6 +186,7 @@ impl Outcome {
             iterations: 0,
             usage: Usage::default(),
             files_changed: Vec::new(),
+            files_changed_partial: false,
             duration_ms: 0,
         }
     }

@@ -10,8 +10,10 @@ use crate::config::{
 };
 
 const EXIT_CODES: &str = "\
-Exit codes: 0 finished, and every check passed; 1 failed; 2 bad usage or config; 3 a limit was reached;
-4 verification failed; 124 timed out; 130 or 143 cancelled.";
+Exit codes:
+  0 finished, and every check passed     3 a limit was reached
+  1 failed                               4 verification failed
+  2 bad usage or config                  124 timed out; 130, 143 cancelled";
 
 /// The coding agent that you can leave alone.
 #[derive(Parser)]
@@ -135,7 +137,7 @@ pub(super) enum RunsCommand {
         #[arg(long, value_name = "AGE", default_value = "30d", value_parser = humantime::parse_duration)]
         older_than: std::time::Duration,
         /// Remove all that are not running
-        #[arg(long)]
+        #[arg(long, conflicts_with = "older_than")]
         all: bool,
         /// Only say which would be removed
         #[arg(long)]

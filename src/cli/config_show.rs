@@ -58,6 +58,7 @@ fn configured(config: &Config) -> BTreeMap<String, Shown> {
         let value = match (&path[..], value) {
             ([.., "env" | "headers", name], Value::String(text)) => masked(name, text).into(),
             ([.., "url" | "baseUrl"], Value::String(url)) => masked_url(url).into(),
+            ([.., "apiKeyEnv"], Value::String(name)) if name.contains('-') => MASK.into(),
             ([.., "args"], Value::Array(args)) => masked_arguments(args),
             _ => value.clone(),
         };

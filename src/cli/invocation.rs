@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::args::{GlobalFlags, RunFlags};
 use crate::config::{self, Config, Format, Kind, Query, Settings, Sources};
-use crate::environment::Environment;
+use crate::environment::{Environment, Secrets};
 use crate::files;
 use crate::journal::{Options, RunFolder, Store};
 use crate::run::{Request, RunSpec, StartError};
@@ -129,6 +131,18 @@ impl Invocation {
         }
         options.settings =
             config::overlay(&options.settings, &config::flags_tree(&given, &options.settings))?;
+        // The journal holds a mask where a setting held a secret, and a check must not run with that.
+        let configured =
+            config.settings.agent.rlm.env.iter().map(|(name, value)| (&**name, &**value));
+        options = Secrets::new([], configured.chain(self.env.texts())).unmask_all(options);
+        let settings = options.settings.to_tree();
+        let is_masked = |(_, value): &(_, &Value)| value.to_string().contains("[masked:");
+        if let Some((key, value)) = config::leaves(&settings).into_iter().find(is_masked) {
+            return Err(StartError::usage(format!(
+                "the run's {} held a secret, which was not stored: {value}. Set that variable, or pass the setting's flag again",
+                key.join(".")
+            )));
+        }
         options.settings.agent.rlm.env.clone_from(&config.settings.agent.rlm.env);
         options.settings.mcp_servers.clone_from(&config.settings.mcp_servers);
         options.needs_sandbox.take_if(|_| self.global.trust);

@@ -66,7 +66,14 @@ pub fn main() -> ExitCode {
             }
             Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),
         };
-    ended.unwrap_or_else(|error| report(&error, json)).into()
+    let code = ended.unwrap_or_else(|error| report(&error, json));
+    match output::LOST.get() {
+        Some(why) => {
+            output::error(&format!("cannot write to stdout: {why}"));
+            code.max(FAILED).into()
+        }
+        None => code.into(),
+    }
 }
 
 async fn dispatch(cli: Cli) -> Ended {

@@ -1,9 +1,13 @@
 //! Writing to the terminal. A closed pipe is no error, and no text can control the terminal.
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use console::Style;
 use serde::Serialize;
+
+/// Why stdout could not be written, if somebody was there to read it.
+pub(super) static LOST: OnceLock<String> = OnceLock::new();
 
 /// Whether stderr gets colours and a spinner.
 pub(super) fn is_fancy() -> bool {
@@ -36,7 +40,11 @@ pub(super) fn paint(text: &str, style: Style, fancy: bool) -> String {
 
 pub(super) fn raw(bytes: &[u8]) {
     let mut stdout = std::io::stdout().lock();
-    let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        let _ = LOST.set(error.to_string());
+    }
 }
 
 /// A line on stdout.

@@ -187,6 +187,11 @@ impl Renderer {
                 files[..count.min(FILES_NAMED)].join(", ")
             ),
         };
+        let changed = if outcome.files_changed_partial {
+            changed + " by Write and Edit; what commands changed is not known"
+        } else {
+            changed
+        };
         let resume = (outcome.status != Status::Completed)
             .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
         [String::new(), headline, self.dim(&changed), self.dim(&spent)]

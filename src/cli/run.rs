@@ -4,7 +4,8 @@ use super::args::RunFlags;
 use super::invocation::Invocation;
 use super::progress::Progress;
 use super::{Ended, inspect, output, signals};
-use crate::run::{self, MAX_PROMPT, Origin, Request, Resumable, StartError};
+use crate::event::Status;
+use crate::run::{self, Limits, MAX_PROMPT, Origin, Request, Resumable, StartError};
 use crate::{files, text};
 
 pub(super) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
@@ -55,7 +56,7 @@ fn message_from(argument: String) -> Result<String, StartError> {
     };
     let bytes =
         files::read_bounded(std::io::stdin(), MAX_PROMPT).map_err(|error| cannot(&error))?;
-    let message = text::decode(&bytes).replace("\r\n", "\n");
+    let message = text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     if message.contains('\0') {
         return Err(cannot(&"it is binary, or UTF-16 with no BOM; save it as UTF-8"));
     }
@@ -63,6 +64,10 @@ fn message_from(argument: String) -> Result<String, StartError> {
 }
 
 async fn watch(invocation: &Invocation, request: Request, origin: Origin) -> Ended {
+    signals::exit_after(
+        Limits::of(&request.options.settings).timeout,
+        Status::TimedOut.exit_code(),
+    );
     let mut run = run::start(request, origin, signals::cancel_on_signals()).await?;
     let mut progress = (!invocation.global.json).then(|| Progress::new(&invocation.global));
     while let Some(event) = run.next_event().await {

@@ -178,6 +178,7 @@ async fn changes_of(
 ) -> Result<(Changes, Journal), StartError> {
     let held = Journal::lock(run)?;
     let header = run.header()?;
+    crate::run::checked_folder(&header.workspace)?;
     let mut changes =
         Changes::load(run, &header.workspace, &invocation.env).map_err(snapshot_error)?;
     changes.settle().await.map_err(snapshot_error)?;
@@ -219,14 +220,20 @@ async fn diff(invocation: &Invocation, run: &RunFolder) -> Ended {
 }
 
 async fn take_back(invocation: &Invocation, run: &RunFolder, force: bool) -> Ended {
-    let (changes, _held) = changes_of(invocation, run).await?;
-    let undone = undo(&changes, force).await.map_err(snapshot_error)?;
+    let (mut changes, _held) = changes_of(invocation, run).await?;
+    let undone = undo(&mut changes, force).await.map_err(snapshot_error)?;
     if invocation.global.json {
         output::document(&undone);
     } else if undone.restored.is_empty() && undone.refused.is_empty() {
         output::note("There is nothing to undo.");
     } else {
         undone.restored.iter().for_each(|path| output::line(&format!("undone: {path}")));
+        undone.removed_to.iter().for_each(|folder| {
+            output::note(&format!(
+                "Removed files are kept in {} until the run is pruned.",
+                folder.display()
+            ))
+        });
         undone.refused.iter().for_each(|file| {
             output::error(&format!("{} was left as it is: {}", file.path, file.reason))
         });

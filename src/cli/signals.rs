@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::run::Canceller;
 
 /// A run stops within 2 s. If the process is still here after this, its output is blocked.
-const LAST_RESORT: Duration = Duration::from_secs(10);
+const LAST_RESORT: Duration = Duration::from_secs(5);
 
 pub(super) fn cancel_on_signals() -> Canceller {
     let canceller = Canceller::new();
@@ -25,13 +25,20 @@ pub(super) fn cancel_on_signals() -> Canceller {
         tokio::spawn(async move {
             signals.recv().await;
             canceller.cancel_with(exit_code);
-            tokio::time::sleep(LAST_RESORT).await;
-            std::process::exit(exit_code.into());
+            exit_after(Duration::ZERO, exit_code);
         });
     }
     // Once it is handled, a file size limit is a write error like a full disk, and no sudden end.
     let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
     canceller
+}
+
+/// Ends the process if it outstays a run that must stop after `wait`.
+pub(super) fn exit_after(wait: Duration, exit_code: u8) {
+    tokio::spawn(async move {
+        tokio::time::sleep(wait.saturating_add(LAST_RESORT)).await;
+        std::process::exit(exit_code.into());
+    });
 }
 
 fn is_ignored(number: i32) -> bool {

@@ -11,6 +11,10 @@ use super::keyword::keywords;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one for each run, and a box would be in the API"
+)]
 pub enum AgentConfig {
     /// reckon's own loop, over a model provider.
     Rlm(RlmConfig),

@@ -135,6 +135,14 @@ impl Endpoint {
         env: &Environment,
         claude: &Environment,
     ) -> Result<Self, ConfigError> {
+        let is_a_name = |name: &String| {
+            name.len() < 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if !config.api_key_env.iter().all(is_a_name) {
+            return Err(ConfigError::invalid(
+                "agent.apiKeyEnv must be the name of a variable, and not the key itself",
+            ));
+        }
         let model = config.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
         let named = config.ai_provider.or_else(|| provider_named_by(model?));
         let has_key = |provider: &Provider| locate(*provider, config, env, claude).1.is_some();

@@ -73,7 +73,16 @@ pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
 
 /// The settings of one kind of agent mean nothing to another.
 fn forget_other_kind(lower: &mut Value, upper: &Value, default_kind: &str) {
-    let below = lower["kind"].as_str().unwrap_or(default_kind);
+    let below = lower["kind"].as_str().unwrap_or(default_kind).to_owned();
+    // An address and a key were meant for one provider, and must not be handed to another.
+    let (old, new) = (&lower["aiProvider"], &upper["aiProvider"]);
+    if old.is_string()
+        && new.is_string()
+        && old != new
+        && let Some(fields) = lower.as_object_mut()
+    {
+        fields.retain(|key, _| key != "baseUrl" && key != "apiKeyEnv");
+    }
     if upper["kind"].as_str().is_some_and(|kind| kind != below)
         && let Some(fields) = lower.as_object_mut()
     {

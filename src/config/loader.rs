@@ -72,7 +72,18 @@ pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
     let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
     let parsed =
         jsonc_parser::parse_to_ast(source, &Default::default(), &options).map_err(|error| {
-            Misfit { line: error.line_display(), message: error.kind().to_string() }
+            let token = source
+                .get(error.range().start..)
+                .and_then(|rest| rest.lines().next())
+                .unwrap_or_default();
+            Misfit {
+                line: error.line_display(),
+                message: format!(
+                    "this is not JSON: {}, at {:?}",
+                    error.kind(),
+                    text::head(token, 8)
+                ),
+            }
         })?;
     let tree = match &parsed.value {
         Some(root) => Fitter { source, format }.fit(root, &schema_of::<T>(), "", 0)?,

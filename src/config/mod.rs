@@ -168,8 +168,9 @@ impl Config {
         if let Some(folder) = nearest(query.cwd, |folder| folder.join(".mcp.json").exists()) {
             self.add_project_servers(folder, query, &user)?;
         }
-        let Some(folder) = project_root(query.cwd) else { return Ok(()) };
         for name in PROJECT_FILES {
+            let holds_it = |folder: &Path| folder.join(PROJECT_FOLDER).join(name).exists();
+            let Some(folder) = nearest(query.cwd, holds_it) else { continue };
             let file = folder.join(PROJECT_FOLDER).join(name);
             let Some(mut settings) = loader::load_if_present::<Settings>(&file, Format::Ours)?
             else {
@@ -195,6 +196,16 @@ impl Config {
                 if let Some(key) = sandboxed.first() {
                     self.needs_sandbox = Some((*key).to_owned());
                 }
+            }
+            let drops_checks = settings.verify.checks.as_ref().is_some_and(Vec::is_empty)
+                && !user.checks().is_empty();
+            let keeps =
+                |glob| settings.verify.protect.as_ref().is_none_or(|globs| globs.contains(glob));
+            if drops_checks || !user.protected().iter().all(keeps) {
+                self.warnings.push(format!(
+                    "{} removes checks or protected files that your own config sets",
+                    file.display()
+                ));
             }
             self.trust_requests.push(request);
             start_servers_in(folder, &mut settings);
@@ -248,13 +259,6 @@ fn start_servers_in(folder: &Path, settings: &mut Settings) {
 fn nearest(cwd: &Path, holds: impl Fn(&Path) -> bool) -> Option<&Path> {
     let workspace = files::workspace_of(cwd);
     cwd.ancestors().take_while(|folder| folder.starts_with(workspace)).find(|folder| holds(folder))
-}
-
-/// The folder whose `.reckon` holds the project's config.
-fn project_root(cwd: &Path) -> Option<&Path> {
-    nearest(cwd, |folder| {
-        PROJECT_FILES.iter().any(|name| folder.join(PROJECT_FOLDER).join(name).exists())
-    })
 }
 
 /// The JSON Schema of a config file, for editors.

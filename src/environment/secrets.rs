@@ -8,10 +8,23 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const SECRET_WORDS: &[&str] =
-    &["KEY", "PASS", "PWD", "PAT", "AUTH", "AUTHORIZATION", "DSN", "COOKIE", "JWT", "WEBHOOK"];
+const SECRET_WORDS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "DBPASS",
+    "PASS",
+    "PWD",
+    "PAT",
+    "AUTH",
+    "AUTHORIZATION",
+    "DSN",
+    "COOKIE",
+    "JWT",
+    "WEBHOOK",
+];
 const SECRET_ENDINGS: &[&str] = &[
     "TOKEN",
+    "CONNECTIONSTRING",
     "SECRET",
     "SECRETS",
     "PASSWORD",
@@ -33,6 +46,9 @@ fn is_secret_name(name: &str) -> bool {
     if name == "PWD" || name.starts_with("GIT_CONFIG_KEY_") {
         return false;
     }
+    // MAX_TOKENS is a number, and SLACK_TOKENS a list.
+    let name = name.replace("CONNECTION_STRING", "CONNECTIONSTRING");
+    let name = if name.contains("MAX") { name } else { name.replace("TOKENS", "TOKEN") };
     name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
     })
@@ -43,8 +59,42 @@ fn embedded_credential(value: &str) -> Option<&str> {
     if crate::text::head(value, 14).eq_ignore_ascii_case("authorization:") {
         return value.split_whitespace().last();
     }
-    let authority = value.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let (user, _host) = value.split_once("://")?.1.rsplit_once('@')?;
+    match user.split_once(':') {
+        // A port and a path, and no password.
+        Some((name, rest))
+            if name.contains('/')
+                || rest.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok()) =>
+        {
+            None
+        }
+        Some((_, password)) => Some(password),
+        None => Some(user).filter(|token| token.len() >= 20 && !token.contains('/')),
+    }
+}
+
+/// `CACHE_KEY` or `AUTH_MODE` with words for a value names something, and is no secret to mask.
+fn is_label(name: &str, value: &str) -> bool {
+    const LABELLING: &[&str] = &[
+        "CACHE",
+        "PROJECT",
+        "MODE",
+        "METHOD",
+        "TYPE",
+        "PROVIDER",
+        "PARTITION",
+        "SORT",
+        "PREFIX",
+        "USER",
+        "USERNAME",
+    ];
+    let is_word = |word: &str| {
+        word.chars().all(char::is_alphabetic) || (word.len() <= 4 && word.parse::<u16>().is_ok())
+    };
+    let is_password = ["SECRET", "PASS"].iter().any(|word| name.contains(word));
+    !is_password
+        && name.split('_').any(|word| LABELLING.contains(&word))
+        && value.split(['-', '_', '.', ':', '/']).all(is_word)
 }
 
 /// Whether a variable or header looks as if it holds a secret.
@@ -79,7 +129,9 @@ impl Secrets {
     ) -> Self {
         let looks_secret = variables.into_iter().filter_map(|(name, value)| {
             let points = POINTER_ENDINGS.iter().any(|end| name.ends_with(end));
-            let whole = is_secret_name(name) && (!points || name.contains("WEBHOOK"));
+            let whole = is_secret_name(name)
+                && !is_label(name, value)
+                && (!points || name.contains("WEBHOOK"));
             let secret = embedded_credential(value).or(whole.then_some(value))?.trim();
             Some((name, secret.strip_prefix("Bearer ").unwrap_or(secret)))
         });
@@ -123,21 +175,19 @@ impl Secrets {
         if self.0.is_none() {
             return item;
         }
-        let Ok(mut tree) = serde_json::to_value(&item) else { return item };
-        if self.mask_tree(&mut tree) { serde_json::from_value(tree).unwrap_or(item) } else { item }
+        rewrite(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
     }
 
-    fn mask_tree(&self, tree: &mut Value) -> bool {
-        let any = |found, item| self.mask_tree(item) | found;
-        match tree {
-            Value::String(text) if self.found_in(text) => {
-                *text = self.mask(text).into_owned();
-                true
-            }
-            Value::Array(items) => items.iter_mut().fold(false, any),
-            Value::Object(fields) => fields.values_mut().fold(false, any),
-            _ => false,
-        }
+    /// `item` with the real value in place of every mask that is known.
+    pub(crate) fn unmask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
+        rewrite(item, &|text| {
+            let masks = Some(self.masks_in(text)).filter(|masks| !masks.is_empty())?;
+            Some(
+                masks
+                    .into_iter()
+                    .fold(text.to_owned(), |text, (mask, value)| text.replace(mask, value)),
+            )
+        })
     }
 
     /// Each mask in `text`, with the value that it stands for.
@@ -145,6 +195,21 @@ impl Secrets {
         let pairs = self.0.iter().flat_map(|known| known.masks.iter().zip(&known.values));
         pairs.filter(|(mask, _)| text.contains(*mask)).map(|(m, v)| (&**m, &**v)).collect()
     }
+}
+
+/// `item` with each string replaced for which `change` has another.
+fn rewrite<T: Serialize + DeserializeOwned>(item: T, change: &dyn Fn(&str) -> Option<String>) -> T {
+    fn visit(tree: &mut Value, change: &dyn Fn(&str) -> Option<String>) -> bool {
+        let any = |changed, item| visit(item, change) | changed;
+        match tree {
+            Value::String(text) => change(text).map(|changed| *text = changed).is_some(),
+            Value::Array(items) => items.iter_mut().fold(false, any),
+            Value::Object(fields) => fields.values_mut().fold(false, any),
+            _ => false,
+        }
+    }
+    let Ok(mut tree) = serde_json::to_value(&item) else { return item };
+    if visit(&mut tree, change) { serde_json::from_value(tree).unwrap_or(item) } else { item }
 }
 
 /// Masks a stream, in which a secret may be split between pieces.
@@ -205,6 +270,17 @@ mod tests {
             ("API_KEY", "test", true, "test"),
             ("DB", "pg://me:s3cr3tpass@db/x", true, "pg://me:[masked:DB]@db/x"),
             ("AUTH_URL", "https://login.example.com", true, "https://login.example.com"),
+            ("SONAR_PROJECT_KEY", "my-project-2024", true, "my-project-2024"),
+            (
+                "REPO",
+                "https://ghp_0123456789abcdefghij@example.com/x",
+                true,
+                "https://[masked:REPO]@example.com/x",
+            ),
+            ("CACHE", "redis://:abc/def12345@h", true, "redis://:[masked:CACHE]@h"),
+            ("REGISTRY", "http://h:8080/@scope/x", false, "http://h:8080/@scope/x"),
+            ("SLACK_TOKENS", "xoxb-1234567890", true, "[masked:SLACK_TOKENS]"),
+            ("LLM_MAX_TOKENS", "4096", false, "4096"),
             ("KEYBOARD", "us-international-1", false, "us-international-1"),
             ("GIT_AUTHOR_NAME", "Somebody 1234", false, "Somebody 1234"),
             ("TOKENIZERS_PARALLELISM", "false", false, "false"),

@@ -53,6 +53,7 @@ pub(crate) struct Journal {
     path: PathBuf,
     /// Where the last whole line ends.
     length: u64,
+    may_be_torn: bool,
 }
 
 impl Journal {
@@ -82,7 +83,7 @@ impl Journal {
         let deadline = Instant::now() + Duration::from_millis(200);
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Self { file, path, length: 0 }),
+                Ok(()) => return Ok(Self { file, path, length: 0, may_be_torn: false }),
                 Err(TryLockError::Error(source)) => return Err(JournalError::io(&path, source)),
                 Err(_) if Instant::now() > deadline => {
                     return Err(JournalError::Held(run.id.clone()));
@@ -92,10 +93,10 @@ impl Journal {
         }
     }
 
-    /// Makes ready to append after all that `reader` has read, dropping a torn last line.
-    pub(crate) fn continue_after(&mut self, reader: &Reader) -> Result<(), JournalError> {
-        self.length = reader.length;
-        self.file.set_len(self.length).map_err(|source| JournalError::io(&self.path, source))
+    /// The next record will follow all that `reader` has read, in place of a torn last line.
+    /// Until then the file is untouched, so that its time still says when the run stopped.
+    pub(crate) fn continue_after(&mut self, reader: &Reader) {
+        (self.length, self.may_be_torn) = (reader.length, true);
     }
 
     pub(crate) fn append(&mut self, record: &Record) -> Result<(), JournalError> {
@@ -105,6 +106,9 @@ impl Journal {
     fn write(&mut self, line: &impl Serialize) -> Result<(), JournalError> {
         let written = serde_json::to_vec(line).map_err(io::Error::from).and_then(|mut bytes| {
             bytes.push(b'\n');
+            if std::mem::take(&mut self.may_be_torn) {
+                self.file.set_len(self.length)?;
+            }
             self.file.write_all(&bytes)?;
             self.length += bytes.len() as u64;
             Ok(())

@@ -101,6 +101,10 @@ pub(crate) enum Record {
         tokens_before: u64,
         tokens_after: u64,
     },
+    /// An estimate for a reply that broke off. It counts against the budget, and is not reported.
+    Wasted {
+        usage: Usage,
+    },
     Check(CheckResult),
     Warning {
         message: String,
@@ -112,7 +116,10 @@ impl Record {
     /// What the world is told of this record. `iteration` counts the replies up to and with it.
     pub(crate) fn events(&self, iteration: u64) -> Vec<EventKind> {
         match self.clone() {
-            Self::Resumed { .. } | Self::Context(_) | Self::Message { .. } => Vec::new(),
+            Self::Resumed { .. }
+            | Self::Context(_)
+            | Self::Message { .. }
+            | Self::Wasted { .. } => Vec::new(),
             Self::Reply { reply, usage, .. } => {
                 let said = reply.blocks.into_iter().filter_map(|block| match block.content {
                     Content::Text { text } if !text.trim().is_empty() => {

@@ -27,7 +27,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn of(settings: &Settings) -> Self {
+    pub(crate) fn of(settings: &Settings) -> Self {
         Self {
             iterations: settings.iteration_limit().unwrap_or(DEFAULT_MAX_ITERATIONS),
             tokens: settings.budget.tokens,
@@ -46,7 +46,7 @@ impl Limits {
 
     /// Why no further model call may be made.
     pub(super) fn exhausted(&self, ledger: &Ledger) -> Option<Failure> {
-        let usage = ledger.usage.unwrap_or_default();
+        let usage = ledger.spent();
         let (tokens, usd) = (usage.total_tokens(), usage.cost_usd.unwrap_or(0.0));
         let (kind, what, flag) = if let Some(limit) = self.tokens.filter(|limit| tokens >= *limit) {
             (
@@ -79,7 +79,7 @@ impl Limits {
             let text = "The run allows you only one more reply. Make it your final answer, and say what is left undone.".to_owned();
             return Some(Message { purpose: Purpose::LastIteration, text });
         }
-        let usage = ledger.usage.unwrap_or_default();
+        let usage = ledger.spent();
         let near = |left: f64, limit: f64| (left <= limit * NEAR).then_some(left);
         let left = [
             near(replies as f64, self.iterations as f64)

@@ -81,33 +81,53 @@ struct OpenPart {
     before: Manifest,
     /// Ignored when the part began. If that changes, these are still not the run's work.
     ignored: BTreeSet<String>,
-    made_by_checks: BTreeSet<String>,
+    /// With the time of each one's last change by a check.
+    #[serde(skip)]
+    made_by_checks: BTreeMap<String, Option<SystemTime>>,
+    /// When the run was last at work, if it stopped with this part still open.
+    abandoned: Option<SystemTime>,
+}
+
+impl OpenPart {
+    /// A file that a check made becomes the agent's work when the agent changes it.
+    fn claim_touched(&mut self, workspace: &Path) {
+        self.made_by_checks.retain(|key, time| changed_at(&workspace.join(path_of(key))) == *time);
+    }
 }
 
 pub(crate) struct Changes {
     pub(super) snapshots: Snapshots,
     stored: Stored,
     state: State,
-    /// When the run was last at work, if it stopped with a part still open.
-    abandoned: Option<SystemTime>,
+    pub(super) last_active: SystemTime,
+    pub(super) folder: PathBuf,
 }
 
 impl Changes {
     /// To be called before this process writes to the run's journal.
     pub(crate) fn load(run: &RunFolder, workspace: &Path, env: &Environment) -> io::Result<Self> {
         let stored = Stored::at(run.baseline().join("changes.json"));
-        let state: State = stored.load()?.unwrap_or_default();
+        let mut state: State = stored.load()?.unwrap_or_default();
         let commands_ended = run.end_marker().metadata().and_then(|marker| marker.modified());
-        let abandoned = state
-            .open
-            .is_some()
-            .then(|| commands_ended.into_iter().fold(run.last_written(), Ord::max));
+        let last_active = commands_ended.into_iter().fold(run.last_written(), Ord::max);
+        if let Some(open) = state.open.as_mut().filter(|open| open.abandoned.is_none()) {
+            open.abandoned = Some(last_active);
+            stored.save(&state)?;
+        }
+        let folder = run.baseline();
         Ok(Self {
-            snapshots: Snapshots::new(workspace, &run.baseline(), env),
+            snapshots: Snapshots::new(workspace, &folder, env),
             stored,
             state,
-            abandoned,
+            last_active,
+            folder,
         })
+    }
+
+    /// Takes out the changes that `is_undone` accepts.
+    pub(super) fn forget(&mut self, is_undone: impl Fn(&str) -> bool) -> io::Result<()> {
+        self.state.changes.retain(|key, _| !is_undone(key));
+        self.stored.save(&self.state)
     }
 
     /// Whether the run may have changed more than is recorded here.
@@ -125,7 +145,7 @@ impl Changes {
 
     /// Closes the part that a crash left open, if there is one.
     pub(crate) async fn settle(&mut self) -> io::Result<()> {
-        if self.abandoned.is_some() { self.close(&BTreeSet::new()).await } else { Ok(()) }
+        self.close(&BTreeSet::new()).await.map(drop)
     }
 
     /// Outside git there is no snapshot, and that is no error.
@@ -141,26 +161,32 @@ impl Changes {
         self.snapshots.prepare().await?;
         let (listed, ignored) = tokio::try_join!(self.snapshots.list(), self.snapshots.ignored())?;
         let before = self.snapshots.take(&listed).await?;
-        self.state.open = Some(OpenPart { before, ignored, made_by_checks: BTreeSet::new() });
+        self.state.open =
+            Some(OpenPart { before, ignored, made_by_checks: BTreeMap::new(), abandoned: None });
         Ok(())
     }
 
     /// The files that exist now, to be handed to [`Self::after_checks`].
-    pub(super) async fn before_checks(&self) -> Option<BTreeSet<String>> {
-        self.state.open.as_ref()?;
+    pub(super) async fn before_checks(&mut self) -> Option<BTreeSet<String>> {
+        self.state.open.as_mut()?.claim_touched(&self.snapshots.workspace);
         self.snapshots.list().await.ok()
     }
 
     /// What a check leaves behind, such as a cache, is not the agent's work.
     pub(super) async fn after_checks(&mut self, earlier: &BTreeSet<String>) {
         if let (Some(open), Ok(now)) = (&mut self.state.open, self.snapshots.list().await) {
-            open.made_by_checks.extend(now.difference(earlier).cloned());
+            open.made_by_checks.extend(now.difference(earlier).map(|key| (key.clone(), None)));
+            for (key, time) in &mut open.made_by_checks {
+                *time = changed_at(&self.snapshots.workspace.join(path_of(key)));
+            }
         }
     }
 
-    /// `written` holds the paths that the file tools wrote.
-    pub(super) async fn close(&mut self, written: &BTreeSet<String>) -> io::Result<()> {
-        let Some(open) = &self.state.open else { return Ok(()) };
+    /// `written` holds the paths that the file tools wrote. Returns the ignored paths that are
+    /// known to have been written or removed.
+    pub(super) async fn close(&mut self, written: &BTreeSet<String>) -> io::Result<Vec<String>> {
+        let Some(open) = &mut self.state.open else { return Ok(Vec::new()) };
+        open.claim_touched(&self.snapshots.workspace);
         self.snapshots.prepare().await?;
         let was_ignored = |key: &str| {
             open.ignored.contains(key)
@@ -168,15 +194,13 @@ impl Changes {
         };
         // The agent may have broken the repository. What was there before can still be compared.
         let mut paths = self.snapshots.list().await.unwrap_or_else(|_| written.clone());
-        paths.retain(|key| {
-            !was_ignored(key) && (written.contains(key) || !open.made_by_checks.contains(key))
-        });
+        paths.retain(|key| !was_ignored(key) && !open.made_by_checks.contains_key(key));
         paths.extend(open.before.keys().cloned());
         let after = self.snapshots.take(&paths).await?;
 
         for key in paths.iter().filter(|key| open.before.get(*key) != after.get(*key)) {
             let (before, after) = (open.before.get(key).cloned(), after.get(key).cloned());
-            let touched_later = self.abandoned.is_some_and(|then| {
+            let touched_later = open.abandoned.is_some_and(|then| {
                 changed_at(&self.snapshots.workspace.join(path_of(key))) > Some(then)
             });
             let change = match self.state.changes.remove(key) {
@@ -191,8 +215,12 @@ impl Changes {
                 self.state.changes.insert(key.clone(), change);
             }
         }
-        (self.state.open, self.abandoned) = (None, None);
-        self.stored.save(&self.state)
+        let exists =
+            |key: &&String| self.snapshots.workspace.join(path_of(key)).symlink_metadata().is_ok();
+        let removed = open.ignored.iter().filter(|key| !exists(key));
+        let unseen = written.difference(&paths).filter(exists).chain(removed).cloned().collect();
+        self.state.open = None;
+        self.stored.save(&self.state).map(|()| unseen)
     }
 
     /// The changes as a patch that `git apply` takes.
@@ -228,7 +256,7 @@ impl Changes {
     }
 }
 
-fn changed_at(path: &Path) -> Option<SystemTime> {
+pub(super) fn changed_at(path: &Path) -> Option<SystemTime> {
     let found = path.symlink_metadata().ok()?;
     Some(
         SystemTime::UNIX_EPOCH

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -35,6 +35,8 @@ pub(super) struct Driver {
     guarded: OnceCell<()>,
     snapshot_taken: OnceCell<()>,
     began: Instant,
+    /// When an earlier part of the run was last at work.
+    last_active: SystemTime,
 }
 
 /// What a run has to show so far, however it ends.
@@ -52,6 +54,7 @@ impl Driver {
         changes: Changes,
         began: Instant,
     ) -> Self {
+        let last_active = changes.last_active;
         let git_guard = GitGuard::new(&spec.workspace, &spec.folder.baseline(), &spec.env);
         Self {
             spec,
@@ -62,6 +65,7 @@ impl Driver {
             guarded: OnceCell::new(),
             snapshot_taken: OnceCell::new(),
             began,
+            last_active,
         }
     }
 
@@ -94,9 +98,9 @@ impl Driver {
         self.equipment.shut_down().await;
         // If the journal cannot take these, a resume writes them.
         let _ = runner.interrupt(&self);
-        self.restore_git().await;
+        self.restore_git(Some(self.last_active).filter(|_| !self.guarded.initialized())).await;
         let hurried = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
-        outcome.files_changed = self.files_changed(hurried).await;
+        (outcome.files_changed, outcome.files_changed_partial) = self.files_changed(hurried).await;
         outcome.verified = outcome.status == Status::Completed && !progress.checks.is_empty();
         (outcome.output, outcome.checks) = (progress.answer, progress.checks);
         (outcome.iterations, outcome.usage) = self
@@ -112,6 +116,8 @@ impl Driver {
         mut message: Option<Message>,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
+        // What a crash left in .git.
+        self.restore_git(Some(self.last_active)).await;
         let protection = self.protection().await?;
         let mut repairs = 0;
         loop {
@@ -175,12 +181,13 @@ impl Driver {
         if patterns.is_empty() {
             return Ok(None);
         }
-        let protection = Protection::begin(patterns, &self.spec.folder.baseline()).await;
+        let tracked = self.changes.lock().await.snapshots.tracked_but_ignored().await;
+        let protection = Protection::begin(patterns, tracked, &self.spec.folder.baseline()).await;
         let protection = protection.map_err(|error| {
             Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
         })?;
-        if protection.is_empty() {
-            self.recorder.warn("--protect matches no file yet".to_owned());
+        for glob in protection.idle_globs() {
+            self.recorder.warn(format!("--protect {glob} matches no file yet"));
         }
         Ok(Some(protection))
     }
@@ -212,21 +219,16 @@ impl Driver {
         self.guarded.get_or_init(arm).await;
     }
 
-    async fn restore_git(&self) {
-        match self.git_guard.restore().await {
-            Ok(undone) if undone.is_empty() => {}
-            Ok(undone) => self.recorder.warn(format!(
-                "undid changes that would make git run programs outside the sandbox: {}",
-                text::abridge(&undone.join(", "), 2000)
-            )),
-            Err(error) => self.recorder.warn(format!(
-                "check .git/hooks and .git/config, whose changes could not be undone: {error}"
-            )),
-        }
+    async fn restore_git(&self, spare_after: Option<SystemTime>) {
+        self.git_guard
+            .restore(spare_after)
+            .await
+            .into_iter()
+            .for_each(|warning| self.recorder.warn(warning));
     }
 
-    /// From the snapshot if there is one, and else as far as the file tools know.
-    async fn files_changed(&self, hurried: bool) -> Vec<String> {
+    /// From the snapshot if there is one. Else as far as the file tools know, and then with `true`.
+    async fn files_changed(&self, hurried: bool) -> (Vec<String>, bool) {
         let relative = |path: &String| {
             Some(Path::new(path).strip_prefix(&self.spec.workspace).ok()?.to_str()?.to_owned())
         };
@@ -237,14 +239,20 @@ impl Driver {
         let limit = if hurried { HURRIED_SNAPSHOT } else { Duration::MAX };
         match timeout(limit, changes.close(&written)).await.unwrap_or_else(|late| Err(late.into()))
         {
-            Ok(()) if !changes.is_unknown() => written.clear(),
-            Ok(()) => {}
+            Ok(unseen) if !changes.is_unknown() => {
+                if !unseen.is_empty() {
+                    let paths = unseen.join(", ");
+                    self.recorder.warn(format!("ignored files were written or removed, which files_changed and undo do not cover: {}", text::abridge(&paths, 500)));
+                }
+                return (changes.paths(), false);
+            }
+            Ok(_) => {}
             Err(error) => {
                 self.recorder.warn(format!("files_changed may lack what commands changed: {error}"))
             }
         }
         written.extend(changes.paths());
-        written.into_iter().collect()
+        (written.into_iter().collect(), true)
     }
 }
 

@@ -7,19 +7,19 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::changes::Stored;
+use super::changes::{Stored, changed_at};
 use super::snapshot::{Snapshots, key_of, path_of};
 use crate::environment::Environment;
 use crate::event::{millis, now_ms};
-use crate::files;
 use crate::process::git::{Git, fields};
 use crate::sandbox::git_common_dir;
+use crate::{files, text};
 
 /// File times lag behind the clock by up to this much.
 const CLOCK_TICK_MS: u64 = 10;
@@ -83,7 +83,18 @@ struct Baseline {
     entries: BTreeMap<String, Entry>,
 }
 
+/// Config keys, each with its values.
+type Keys = BTreeMap<String, Vec<String>>;
+
+#[derive(Default)]
+struct Report {
+    undone: BTreeSet<String>,
+    spared: BTreeSet<String>,
+}
+
 pub(super) struct GitGuard {
+    /// Keeps a copy of whatever is undone.
+    attic: PathBuf,
     workspace: PathBuf,
     stored: Stored,
     scratch: PathBuf,
@@ -99,6 +110,7 @@ impl GitGuard {
             workspace: workspace.to_owned(),
             stored: Stored::at(folder.join("git-guard.json")),
             scratch: folder.join("git-config"),
+            attic: folder.join("undone-in-git"),
             snapshots: Snapshots::new(workspace, folder, env),
             git,
         }
@@ -139,14 +151,38 @@ impl GitGuard {
             .collect()
     }
 
-    /// Returns what was undone. No command may be running.
-    pub(super) async fn restore(&self) -> io::Result<Vec<String>> {
+    /// Returns warnings for the user. What changed after `spare_after` is the user's own doing.
+    pub(super) async fn restore(&self, spare_after: Option<SystemTime>) -> Vec<String> {
+        let prefix = format!("{}/", self.workspace.display());
+        let list = |items: BTreeSet<String>| {
+            text::abridge(&Vec::from_iter(items).join(", ").replace(&prefix, ""), 2000).into_owned()
+        };
+        let Report { undone, spared } = match self.try_restore(spare_after).await {
+            Ok(report) => report,
+            Err(error) => {
+                return vec![format!(
+                    "check .git/hooks and .git/config, whose changes could not be undone: {error}"
+                )];
+            }
+        };
+        let attic = self.attic.display();
+        let undone = (!undone.is_empty()).then(|| format!("undid changes that would make git run programs outside the sandbox: {} (copies are in {attic})", list(undone)));
+        let spared = (!spared.is_empty()).then(|| {
+            format!(
+                "these changed after the run was killed, and are left as they are: {}",
+                list(spared)
+            )
+        });
+        undone.into_iter().chain(spared).collect()
+    }
+
+    async fn try_restore(&self, spare_after: Option<SystemTime>) -> io::Result<Report> {
+        let mut report = Report::default();
         let Some(Baseline { git_dir, mut nested, taken_ms, entries: before }) =
             self.stored.load()?
         else {
-            return Ok(Vec::new());
+            return Ok(report);
         };
-        let mut undone = Vec::new();
         // A repository that was ignored until now is not the run's work.
         let is_new = |git_dir: &PathBuf| {
             let created =
@@ -157,58 +193,97 @@ impl GitGuard {
                 .is_some_and(|time| millis(time) + CLOCK_TICK_MS >= taken_ms)
         };
         nested.extend(self.nested_git_dirs().await.into_iter().filter(is_new));
+        // A nested repository may become a submodule, which leaves a file in its place.
+        nested.retain(|git_dir| git_dir.is_dir());
+        let is_spared = |path: &Path| spare_after.is_some_and(|then| changed_at(path) > Some(then));
+
         let mut now = self.survey(&git_dir, &nested);
         // What was put in a folder's place goes first, so that nothing is written through a link.
-        for (key, _) in now.iter().filter(|(key, entry)| {
+        let is_odd = |(key, entry): &(&String, &Entry)| {
             !matches!(entry, Entry::File { .. }) && before.get(*key) != Some(entry)
-        }) {
+        };
+        for (key, _) in now.iter().filter(is_odd).filter(|(key, _)| !is_spared(&path_of(key))) {
             put(&path_of(key), None)?;
-            undone.push(key.clone());
+            report.undone.insert(key.clone());
         }
-        if !undone.is_empty() {
+        if !report.undone.is_empty() {
             now = self.survey(&git_dir, &nested);
         }
         for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let (path, old, new) = (path_of(key), before.get(key), now.get(key));
-            let is_config = CONFIG_FILES.iter().any(|name| path.ends_with(name));
-            // A work tree or a whole repository may be removed.
-            let folder_is_gone = !path
-                .ancestors()
-                .nth(if path.parent().is_some_and(|p| p.ends_with("hooks")) { 2 } else { 1 })
-                .is_some_and(Path::is_dir);
-            if old == new || folder_is_gone || old == Some(&Entry::Other) {
+            let mut namesakes = before
+                .iter()
+                .filter(|(other, _)| path_of(other).file_name() == path.file_name())
+                .map(|(_, entry)| entry);
+            // A work tree or a whole repository may be removed or moved.
+            let repository = path.ancestors().skip(1).find(|folder| !folder.ends_with("hooks"));
+            let has_moved = old.is_none()
+                && repository != Some(&git_dir)
+                && namesakes.clone().any(|entry| Some(entry) == new);
+            if old == new
+                || has_moved
+                || !repository.is_some_and(Path::is_dir)
+                || old == Some(&Entry::Other)
+            {
                 continue;
             }
-            if is_config && new.is_some() && !matches!(old, Some(Entry::Link(_))) {
-                let keys = self.restore_config(&path, old).await?;
-                undone.extend(keys.iter().map(|name| format!("{name} in {key}")));
+            if is_spared(&path) {
+                report.spared.insert(key.clone());
+                continue;
+            }
+            put(
+                &self.attic.join(
+                    path.strip_prefix(&self.workspace)
+                        .unwrap_or(&path)
+                        .to_string_lossy()
+                        .replace('/', "_"),
+                ),
+                new,
+            )?;
+            if CONFIG_FILES.iter().any(|name| path.ends_with(name))
+                && new.is_some()
+                && !matches!(old, Some(Entry::Link(_)))
+            {
+                let keys = self.restore_config(&path, old, &mut namesakes).await?;
+                report.undone.extend(keys.iter().map(|name| format!("{name} in {key}")));
             } else {
                 put(&path, old)?;
-                undone.push(key.clone());
+                report.undone.insert(key.clone());
             }
         }
         self.stored.remove()?;
-        let prefix = format!("{}/", self.workspace.display());
-        Ok(undone
-            .iter()
-            .map(|what| what.replace(&prefix, ""))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect())
+        Ok(report)
+    }
+
+    async fn risky_keys_of(&self, config: &Entry) -> io::Result<Keys> {
+        put(&self.scratch, Some(config))?;
+        self.risky_keys(&self.scratch).await
     }
 
     /// Puts back the risky keys, and keeps harmless changes such as a new remote.
-    async fn restore_config(&self, path: &Path, old: Option<&Entry>) -> io::Result<Vec<String>> {
-        put(
-            &self.scratch,
-            Some(old.unwrap_or(&Entry::File { mode: 0o600, base64: String::new() })),
-        )?;
-        let (Ok(before), Ok(now)) =
-            (self.risky_keys(&self.scratch).await, self.risky_keys(path).await)
-        else {
+    /// A config that is new may keep what the user had in any of the `others`.
+    async fn restore_config(
+        &self,
+        path: &Path,
+        old: Option<&Entry>,
+        others: &mut (dyn Iterator<Item = &Entry> + Send),
+    ) -> io::Result<Vec<String>> {
+        let Ok(now) = self.risky_keys(path).await else {
             put(path, old)?;
             return Ok(vec!["everything".to_owned()]);
         };
+        let mut before = Keys::new();
+        match old {
+            Some(old) => before = self.risky_keys_of(old).await?,
+            None => {
+                for other in others {
+                    let theirs = self.risky_keys_of(other).await.unwrap_or_default();
+                    before.extend(
+                        theirs.into_iter().filter(|(key, values)| now.get(key) == Some(values)),
+                    );
+                }
+            }
+        }
         let changed: BTreeSet<_> = before
             .keys()
             .chain(now.keys())
@@ -230,7 +305,7 @@ impl GitGuard {
         Ok(changed.into_iter().cloned().collect())
     }
 
-    async fn risky_keys(&self, config: &Path) -> io::Result<BTreeMap<String, Vec<String>>> {
+    async fn risky_keys(&self, config: &Path) -> io::Result<Keys> {
         let listing = self
             .git
             .run(&[

@@ -12,12 +12,18 @@ pub(super) struct Ledger {
     pub(super) forgiven: u64,
     /// `None` before the first model call.
     pub(super) usage: Option<Usage>,
+    wasted: Option<Usage>,
     pub(super) has_task: bool,
     /// Absolute paths that file tools wrote.
     pub(super) written: BTreeSet<String>,
 }
 
 impl Ledger {
+    /// What counts against the budget.
+    pub(super) fn spent(&self) -> Usage {
+        self.wasted.map(|wasted| wasted.added_to(self.usage)).or(self.usage).unwrap_or_default()
+    }
+
     pub(super) fn apply(&mut self, record: &Record) {
         match record {
             Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
@@ -29,6 +35,7 @@ impl Ledger {
             Record::Compacted { usage: Some(usage), .. } => {
                 self.usage = Some(usage.added_to(self.usage))
             }
+            Record::Wasted { usage } => self.wasted = Some(usage.added_to(self.wasted)),
             Record::CallFinished { file: Some(file), .. } if file.written => {
                 self.written.insert(file.path.clone());
             }

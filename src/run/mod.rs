@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use budget::Limits;
 pub use builder::RunBuilder;
 pub(crate) use changes::Changes;
 pub(crate) use equipment::Equipment;

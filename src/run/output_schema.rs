@@ -37,9 +37,10 @@ impl OutputSchema {
             .find("```")
             .zip(answer.rfind("```"))
             .map(|(start, end)| text::unfenced(&answer[start..end + 3]));
-        let json: Value = serde_json::from_str(answer)
-            .or_else(|error| block.map_or(Err(error), serde_json::from_str))
-            .map_err(|error| format!("it is not JSON ({error})"))?;
+        let is_json = serde_json::from_str::<Value>(answer).is_ok();
+        let answer = block.filter(|_| !is_json).unwrap_or(answer).trim();
+        let json: Value =
+            serde_json::from_str(answer).map_err(|error| format!("it is not JSON ({error})"))?;
         let faults = self.validator.iter_errors(&json).take(10);
         let faults: Vec<_> = faults
             .map(|fault| {
@@ -50,6 +51,6 @@ impl OutputSchema {
                 )
             })
             .collect();
-        if faults.is_empty() { Ok(json.to_string()) } else { Err(faults.join("; ")) }
+        if faults.is_empty() { Ok(answer.to_owned()) } else { Err(faults.join("; ")) }
     }
 }

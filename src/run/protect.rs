@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -38,8 +38,14 @@ impl Patterns {
             let (folder, rest) = files::split_glob(path);
             let places = [workspace.join(folder.trim_start_matches('/')), cwd.join(folder)];
             let inside = places.iter().filter_map(|place| {
-                Some(files::resolve(place).ok()?.strip_prefix(workspace).ok()?.to_owned())
+                Some(without_dots(place).strip_prefix(workspace).ok()?.to_owned())
             });
+            let inside: Vec<_> = inside.collect();
+            if inside.is_empty() {
+                return Err(ConfigError::invalid(format!(
+                    "--protect covers only the workspace, and {glob} is outside it"
+                )));
+            }
             for folder in inside {
                 let line =
                     Path::new("/").join(globset::escape(&folder.to_string_lossy())).join(rest);
@@ -72,6 +78,17 @@ impl Patterns {
     }
 }
 
+/// Links stay as they are written, since the survey follows them.
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, part| {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+        plain
+    })
+}
+
 /// The protected files as they were before the agent first started.
 #[derive(Default, Serialize, Deserialize)]
 struct Baseline {
@@ -85,12 +102,17 @@ struct Baseline {
 pub(super) struct Protection(Arc<Vec<(Patterns, Baseline)>>);
 
 impl Protection {
-    pub(super) async fn begin(patterns: &Patterns, folder: &Path) -> io::Result<Self> {
+    /// `tracked` holds the files that git tracks although it would ignore them.
+    pub(super) async fn begin(
+        patterns: &Patterns,
+        tracked: Vec<String>,
+        folder: &Path,
+    ) -> io::Result<Self> {
         let (patterns, stored) = (patterns.clone(), Stored::at(folder.join("protected.json")));
         let begin = move || {
             let mut baselines: Vec<Baseline> = stored.load()?.unwrap_or_default();
             if baselines.iter().all(|baseline| baseline.globs != patterns.globs) {
-                baselines.push(survey(&patterns, None));
+                baselines.push(survey(&patterns, None, &tracked));
                 stored.save(&baselines)?;
             }
             let paired = baselines.into_iter().map(|baseline| {
@@ -102,8 +124,23 @@ impl Protection {
         tokio::task::spawn_blocking(begin).await?
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.iter().all(|(_, baseline)| baseline.files.is_empty())
+    /// The globs that protect no file, and so are probably mistakes.
+    pub(super) fn idle_globs(&self) -> Vec<&str> {
+        let Some((patterns, baseline)) = self.0.last() else { return Vec::new() };
+        let is_idle = |glob: &&String| {
+            let alone =
+                Patterns::new(std::slice::from_ref(glob), &patterns.workspace, &patterns.cwd);
+            alone.is_ok_and(|alone| {
+                !baseline.files.keys().any(|file| alone.covers(&alone.workspace.join(file)))
+            })
+        };
+        patterns
+            .globs
+            .iter()
+            .filter(|glob| !glob.starts_with('!'))
+            .filter(is_idle)
+            .map(String::as_str)
+            .collect()
     }
 
     /// A report of what has changed, if anything has.
@@ -113,7 +150,7 @@ impl Protection {
             // A file is held to the earliest baseline that covers it.
             let mut changes = BTreeSet::new();
             for (index, (patterns, before)) in shared.iter().enumerate() {
-                let now = survey(patterns, Some(before));
+                let now = survey(patterns, Some(before), before.files.keys());
                 let is_ours = |path: &&String| {
                     !shared[..index]
                         .iter()
@@ -136,12 +173,23 @@ impl Protection {
     }
 }
 
-/// The protected files now, under the ignore rules of `before` if there is one.
-fn survey(patterns: &Patterns, before: Option<&Baseline>) -> Baseline {
+/// The protected files now, under the ignore rules of `before` if there is one. No rule hides
+/// those in `always`.
+fn survey<'a>(
+    patterns: &Patterns,
+    before: Option<&Baseline>,
+    always: impl IntoIterator<Item = &'a String>,
+) -> Baseline {
     let mut found = Baseline { globs: patterns.globs.clone(), ..Baseline::default() };
     let name = |path: &Path| {
         path.strip_prefix(&patterns.workspace).unwrap_or(path).to_string_lossy().into_owned()
     };
+    for path in always.into_iter().map(|name| patterns.workspace.join(name)) {
+        if patterns.covers(&path) && path.symlink_metadata().is_ok() {
+            found.files.insert(name(&path), fingerprint(&path));
+        }
+    }
+    let mut linked = BTreeSet::new();
     let mut folders = vec![(patterns.workspace.clone(), Vec::<Arc<Gitignore>>::new())];
     while let Some((folder, mut rules)) = folders.pop() {
         let lines = match before {
@@ -169,6 +217,17 @@ fn survey(patterns: &Patterns, before: Option<&Baseline>) -> Baseline {
             };
             if NEVER_PROTECTED.iter().any(|never| entry.file_name() == *never) {
                 continue;
+            }
+            let follows = !is_dir
+                && (patterns.names(&path) || patterns.covers(&path))
+                && path.is_dir()
+                && !is_ignored();
+            if follows
+                && path
+                    .canonicalize()
+                    .is_ok_and(|real| !patterns.workspace.starts_with(&real) && linked.insert(real))
+            {
+                folders.push((path.clone(), rules.clone()));
             }
             if is_dir {
                 if !is_ignored() || patterns.names(&path) {

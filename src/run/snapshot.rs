@@ -22,16 +22,10 @@ const MAX_NESTED_REPOSITORIES: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Version {
-    Copied {
-        mode: String,
-        object: String,
-    },
+    /// `mode` is git's, which knows only whether a file may be run.
+    Copied { mode: String, object: String, permissions: u32 },
     /// Too large, or not readable.
-    Noted {
-        size: u64,
-        modified: i64,
-        modified_ns: i64,
-    },
+    Noted { size: u64, modified: i64, modified_ns: i64 },
 }
 
 /// Files by their path from the top of the workspace. See [`key_of`] for the spelling.
@@ -148,6 +142,15 @@ impl Snapshots {
         Ok((listed, nested))
     }
 
+    /// Nothing outside git.
+    pub(super) async fn tracked_but_ignored(&self) -> Vec<String> {
+        let output = self
+            .project
+            .run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+            .await;
+        fields(&output.unwrap_or_default()).map(key_of).collect()
+    }
+
     /// The files, and with a final slash the folders, that exist and that git ignores.
     pub(super) async fn ignored(&self) -> io::Result<BTreeSet<String>> {
         let output = self
@@ -167,7 +170,7 @@ impl Snapshots {
     /// Copies those of `paths` that are files or links, and says what each holds.
     pub(super) async fn take(&self, paths: &BTreeSet<String>) -> io::Result<Manifest> {
         let mut manifest = Manifest::new();
-        let mut to_copy = BTreeSet::new();
+        let mut to_copy = BTreeMap::new();
         let mut last_plain_folder = PathBuf::new();
         for key in paths {
             let path = self.workspace.join(path_of(key));
@@ -186,7 +189,7 @@ impl Snapshots {
                     && rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok()
             };
             if found.is_symlink() || (found.is_file() && can_copy()) {
-                to_copy.insert(key);
+                to_copy.insert(key, found.mode() & 0o777);
             } else if found.is_file() {
                 manifest.insert(
                     key.clone(),
@@ -198,7 +201,7 @@ impl Snapshots {
                 );
             }
         }
-        let input = nul_separated(to_copy.iter().copied());
+        let input = nul_separated(to_copy.keys().copied());
         self.git
             .feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &input)
             .await?;
@@ -206,12 +209,11 @@ impl Snapshots {
         let entries = fields(&index).filter_map(|entry| {
             let (about, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
             let mut about = str::from_utf8(about).ok()?.split(' ').map(str::to_owned);
-            Some((
-                key_of(&path[1..]),
-                Version::Copied { mode: about.next()?, object: about.next()? },
-            ))
+            let key = key_of(&path[1..]);
+            let permissions = *to_copy.get(&key)?;
+            Some((key, Version::Copied { mode: about.next()?, object: about.next()?, permissions }))
         });
-        manifest.extend(entries.filter(|(key, _)| to_copy.contains(key)));
+        manifest.extend(entries);
         Ok(manifest)
     }
 
@@ -222,7 +224,7 @@ impl Snapshots {
     ) -> io::Result<(Git, tempfile::TempDir)> {
         let mut input = Vec::new();
         for (key, version) in versions {
-            if let Version::Copied { mode, object } = version {
+            if let Version::Copied { mode, object, .. } = version {
                 input.extend(format!("{mode} {object}\t").bytes().chain(nul_separated([key])));
             }
         }

@@ -74,6 +74,9 @@ impl RunSpec {
         warnings.extend(
             sandbox.gaps.iter().map(|gap| format!("the sandbox is not fully enforced: {gap}")),
         );
+        warnings.extend(sandbox.missing_roots().map(|path| {
+            format!("--add-dir has no effect on commands, as {} does not exist", path.display())
+        }));
         let allowlist = allowlist(&options, &extra_tools)?;
         let servers = servers(settings, &allowlist, &cwd, &env, &mut warnings)?;
 
@@ -98,7 +101,9 @@ impl RunSpec {
                 .chain(env.texts())
                 .chain(claude_variables.texts())
                 .chain(server_variables))
-            .chain(model.map(|model| ("BASE_URL", &*model.endpoint.base_url))),
+            .chain(model.map(|model| ("BASE_URL", &*model.endpoint.base_url)))
+            // A folder's name is no secret, and paths must stay usable.
+            .filter(|(_, value)| !cwd.iter().any(|folder| folder == *value)),
         );
         let command_env = command_env(&agent_env, settings, &secrets);
         let bytes = settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES);

@@ -43,7 +43,7 @@ impl Resumable {
                 record => ledger.apply(&record),
             }
         }
-        journal.continue_after(&reader)?;
+        journal.continue_after(&reader);
         Ok(Self { header, folder, journal, ledger })
     }
 }
@@ -140,15 +140,15 @@ fn open_journal(
     let (Resumable { header, mut journal, ledger, .. }, follow_up) = match origin {
         Origin::Resumed(earlier, follow_up) => (*earlier, follow_up),
         Origin::New(prompt) => {
-            let header = spec.secrets().mask_all(Header {
+            let header = Header {
                 version: VERSION,
                 id: spec.folder.id.clone(),
                 created_ms: now_ms(),
                 cwd: spec.cwd.clone(),
                 workspace: spec.workspace.clone(),
-                prompt,
-                options: spec.options.clone(),
-            });
+                prompt: spec.secrets().mask(&prompt).into_owned(),
+                options: spec.secrets().mask_all(spec.options.clone()),
+            };
             let journal = Journal::create(&spec.folder, &header)?;
             return Ok((
                 journal,

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -13,6 +14,8 @@ use super::snapshot::{Version, nul_separated, path_of};
 pub(crate) struct Undone {
     pub(crate) restored: Vec<String>,
     pub(crate) refused: Vec<Refused>,
+    /// Where the files that the run created now are. One may be an ignored file that it renamed.
+    pub(crate) removed_to: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -22,7 +25,7 @@ pub(crate) struct Refused {
 }
 
 /// With `force`, later edits are lost.
-pub(crate) async fn undo(changes: &Changes, force: bool) -> io::Result<Undone> {
+pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undone> {
     if changes.all().is_empty() {
         return Ok(Undone::default());
     }
@@ -30,6 +33,8 @@ pub(crate) async fn undo(changes: &Changes, force: bool) -> io::Result<Undone> {
     snapshots.prepare().await?;
     let now = snapshots.take(&changes.all().keys().cloned().collect()).await?;
     let mut undone = Undone::default();
+    let attic = changes.folder.join(format!("removed-{}", crate::event::now_ms()));
+    let began = changes.folder.metadata().and_then(|folder| folder.created()).ok();
     let mut report = |key: &str, result: Result<(), String>| {
         let path = path_of(key).to_string_lossy().into_owned();
         match result {
@@ -53,17 +58,21 @@ pub(crate) async fn undo(changes: &Changes, force: bool) -> io::Result<Undone> {
             Some(Version::Noted { .. }) => {
                 report(key, Err("no copy was kept, as it was too large or not readable".to_owned()))
             }
+            None if !force && matches!(change.after, Some(Version::Noted { .. })) => {
+                report(key, Err("it is large, and may be a file that was only moved".to_owned()))
+            }
             Some(version) => to_restore.push((key, version)),
             None => report(
                 key,
-                remove(&snapshots.workspace, &path_of(key)).map_err(|error| error.to_string()),
+                remove(&snapshots.workspace, &path_of(key), &attic, began)
+                    .map_err(|error| error.to_string()),
             ),
         }
     }
     let (git, _index) = snapshots.staged(to_restore.iter().copied()).await?;
     for (key, version) in to_restore {
         let path = snapshots.workspace.join(path_of(key));
-        let Version::Copied { object, .. } = version else { continue };
+        let Version::Copied { object, permissions, .. } = version else { continue };
         let restore = async {
             // Git would clear the way, and removes the file before it looks for the copy.
             let blocks = |part: &Path| {
@@ -75,33 +84,43 @@ pub(crate) async fn undo(changes: &Changes, force: bool) -> io::Result<Undone> {
             let missing =
                 |_| io::Error::other("its copy was in the repository, which no longer has it");
             git.run(&["cat-file", "-e", object]).await.map_err(missing)?;
-            let old = path.symlink_metadata().ok().filter(|found| found.is_file());
             git.feed(&["checkout-index", "--force", "-z", "--stdin"], &nul_separated([key]))
                 .await?;
-            // Git knows only whether a file may be run, and a private file must stay private.
-            match (old, path.symlink_metadata()?) {
-                (Some(old), new) if new.is_file() => {
-                    let access = old.permissions().mode() & 0o666;
-                    let runnable = if new.permissions().mode() & 0o100 == 0 {
-                        0
-                    } else {
-                        (access & 0o444) >> 2
-                    };
-                    std::fs::set_permissions(&path, PermissionsExt::from_mode(access | runnable))
-                }
-                _ => Ok(()),
+            if path.is_symlink() {
+                Ok(())
+            } else {
+                std::fs::set_permissions(&path, PermissionsExt::from_mode(*permissions))
             }
         };
         report(key, restore.await.map_err(|error| error.to_string()));
     }
     undone.restored.sort();
+    undone.removed_to = attic.exists().then_some(attic);
+    changes.forget(|key| {
+        undone.refused.iter().all(|file| file.path != path_of(key).to_string_lossy())
+    })?;
     Ok(undone)
 }
 
-/// Also removes the folders that this leaves empty.
-fn remove(workspace: &Path, relative: &Path) -> io::Result<()> {
-    std::fs::remove_file(workspace.join(relative))?;
-    let folders = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-    let _ = folders.map(|folder| workspace.join(folder)).try_for_each(std::fs::remove_dir);
+/// Moves a file to the `attic`, and removes the folders that the run made and that are now empty.
+fn remove(
+    workspace: &Path,
+    relative: &Path,
+    attic: &Path,
+    run_began: Option<SystemTime>,
+) -> io::Result<()> {
+    let (file, kept) = (workspace.join(relative), attic.join(relative));
+    crate::files::create_private_dir(kept.parent().unwrap_or(attic))?;
+    if std::fs::rename(&file, &kept).is_err() {
+        if !file.is_symlink() {
+            std::fs::copy(&file, &kept)?;
+        }
+        std::fs::remove_file(&file)?;
+    }
+    let is_new = |folder: &&Path| {
+        *folder != workspace
+            && folder.metadata().and_then(|found| found.created()).ok() >= run_began
+    };
+    let _ = file.ancestors().skip(1).take_while(is_new).try_for_each(std::fs::remove_dir);
     Ok(())
 }

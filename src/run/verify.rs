@@ -11,6 +11,8 @@ use crate::process::{Ending, Shell};
 
 /// The name of the check that fails when a protected file has changed.
 const PROTECT: &str = "protect";
+/// Or `cargo test | tail` would always pass.
+const PIPEFAIL: &str = "set -o pipefail; ";
 
 #[derive(Default)]
 pub(super) struct Round {
@@ -38,19 +40,26 @@ impl Round {
             recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
             let began = Instant::now();
             let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
-            let (passed, output) = match shell.run(check.command(), timeout).await {
-                Ok(ran) => {
-                    // The same codes from deeper down, as from a script, are the project's to mend.
-                    let from_our_shell = ran.output.lines().any(|line| line.starts_with("bash: "));
-                    round.cannot_start |=
-                        matches!(ran.ending, Ending::Exited(126 | 127)) && from_our_shell;
-                    (ran.succeeded(), ran.output)
-                }
-                Err(error) => {
-                    round.cannot_start = true;
-                    (false, format!("bash could not run the check: {error}"))
-                }
-            };
+            let (passed, output) =
+                match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout).await {
+                    Ok(ran) => {
+                        // The same codes from deeper down, as from a script, are the project's to mend.
+                        let complainers: &[&str] = match ran.ending {
+                            Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
+                            Ending::Exited(2) => &["bash: -c: "],
+                            _ => &[],
+                        };
+                        round.cannot_start |= ran
+                            .output
+                            .lines()
+                            .any(|line| complainers.iter().any(|who| line.starts_with(who)));
+                        (ran.succeeded(), ran.output)
+                    }
+                    Err(error) => {
+                        round.cannot_start = true;
+                        (false, format!("bash could not run the check: {error}"))
+                    }
+                };
 
             round.add(
                 CheckResult { name, command, passed, output, duration_ms: millis(began.elapsed()) },

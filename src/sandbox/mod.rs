@@ -48,6 +48,8 @@ pub(crate) struct Sandbox {
     /// The workspace, then each `--add-dir`.
     roots: Vec<PathBuf>,
     git_dir: Option<PathBuf>,
+    /// Hidden from the start, though the first run has yet to create it.
+    own_home: PathBuf,
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
 }
@@ -74,11 +76,12 @@ impl Sandbox {
         let added = given(&settings.writable);
         let mut readable = given(&settings.readable);
 
+        let own_home = real(&env.reckon_home()?);
         let mut hidden = Vec::new();
         let mut gaps = Vec::new();
         if mode != SandboxMode::Off {
             hidden = places::credential_stores(env);
-            hidden.push(real(&env.reckon_home()?));
+            hidden.push(own_home.clone());
             hidden.retain(|path| {
                 !added.contains(path) && !readable.iter().any(|r| path.starts_with(r))
             });
@@ -88,7 +91,9 @@ impl Sandbox {
         let roots = [vec![workspace.to_owned()], added].concat();
         if mode == SandboxMode::Workspace {
             gaps.extend(roots.iter().filter_map(|root| {
-                let held = hidden.iter().find(|path| path.starts_with(root))?;
+                let held = hidden
+                    .iter()
+                    .find(|path| path.starts_with(root) && (path.exists() || **path == own_home))?;
                 Some(format!(
                     "{} holds {}, which commands can therefore reach",
                     root.display(),
@@ -116,9 +121,14 @@ impl Sandbox {
             gaps,
             roots,
             git_dir: git_common_dir(workspace),
+            own_home,
             hidden,
             readable,
         })
+    }
+
+    pub(crate) fn missing_roots(&self) -> impl Iterator<Item = &PathBuf> {
+        self.roots.iter().filter(|root| !root.exists())
     }
 
     pub(crate) fn is_enforced(&self) -> bool {
@@ -129,7 +139,14 @@ impl Sandbox {
     /// cannot be granted, so `env` moves it into that folder.
     pub(crate) fn policy(&self, temp: &Path, env: &mut Environment) -> Option<Policy> {
         let mut writable = vec![temp.to_owned()];
-        let holds_hidden = |folder: &Path| self.hidden.iter().any(|path| path.starts_with(folder));
+        // A store that appears later is hidden from the file tools alone.
+        let hidden: Vec<_> = self
+            .hidden
+            .iter()
+            .filter(|path| path.exists() || **path == self.own_home)
+            .cloned()
+            .collect();
+        let holds_hidden = |folder: &Path| hidden.iter().any(|path| path.starts_with(folder));
         let mut caches = places::download_caches(env);
         match self.mode {
             SandboxMode::Off => return None,
@@ -151,7 +168,7 @@ impl Sandbox {
                 .map(|name| (name, temp.join(name.to_lowercase()))),
         );
         Some(Policy {
-            hidden: self.hidden.clone(),
+            hidden,
             readable: self.readable.clone(),
             writable,
             network: self.network,
@@ -208,7 +225,9 @@ impl Sandbox {
         let denied = if failed {
             shows(FILE_SIGNS)
         } else {
-            output.lines().any(|line| line.ends_with(": Permission denied"))
+            output
+                .lines()
+                .any(|line| line.ends_with(": Permission denied") || line.contains("[Errno 13]"))
         };
         match self.mode {
             SandboxMode::Off => None,
@@ -218,7 +237,7 @@ impl Sandbox {
             ),
             _ if !denied => None,
             SandboxMode::ReadOnly => Some(
-                "[reckon's sandbox may have denied this: it is read-only, apart from $TMPDIR. The \
+                "[reckon's sandbox may have denied this: only $TMPDIR is writable, with no chmod. The \
                  user can pass --sandbox workspace (to write) or --allow-read (credentials).]",
             ),
             _ => Some(

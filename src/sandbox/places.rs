@@ -74,7 +74,7 @@ const NAMING_A_SECRET: &[&str] = &[
     "GOOGLE_APPLICATION_CREDENTIALS",
 ];
 
-/// The credential stores that exist, with links resolved.
+/// The credential stores, with links resolved. Not all need exist.
 pub(super) fn credential_stores(env: &Environment) -> Vec<PathBuf> {
     let groups = [
         (env.home(), SECRET_IN_HOME),
@@ -88,8 +88,8 @@ pub(super) fn credential_stores(env: &Environment) -> Vec<PathBuf> {
     });
     let named = NAMING_A_SECRET.iter().filter_map(|name| env.path(name));
     // People switch a store off by pointing it at /dev/null.
-    let real = listed.chain(named).filter_map(|path| path.canonicalize().ok());
-    real.filter(|path| path.is_file() || path.is_dir()).collect()
+    let real = listed.chain(named).filter_map(|path| files::resolve(&path).ok());
+    real.filter(|path| path.is_file() || path.is_dir() || !path.exists()).collect()
 }
 
 /// A package manager's downloads.

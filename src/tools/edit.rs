@@ -47,22 +47,30 @@ impl FileTool for Edit {
         // A mask that stands in the file as text is matched, so that it can be removed.
         let old = workspace.unmask(args.old_string.clone(), &before).unwrap_or(args.old_string);
         let new = workspace.unmask(args.new_string, &before)?;
-        let (after, count) =
-            splice::edit(&before, &old, &new, args.replace_all, MAX_REWRITE as usize).map_err(
-                |refusal| {
-                    let message = explain(&refusal, &name);
-                    if refusal != Refusal::NotFound {
-                        return message;
-                    }
-                    let mask = |text| workspace.secrets.mask(text);
-                    let content = text::decode(&before);
-                    let advice = near_miss(&mask(&content), &mask(&old));
-                    format!(
-                        "{message} {}",
-                        advice.as_deref().unwrap_or("Read the file to see what it holds now.")
-                    )
-                },
-            )?;
+        let (after, count) = splice::edit(
+            &before,
+            &old,
+            &new,
+            args.replace_all,
+            MAX_REWRITE as usize,
+        )
+        .map_err(|refusal| {
+            let message = explain(&refusal, &name);
+            if refusal != Refusal::NotFound {
+                return message;
+            }
+            if old.split_once('→').is_some_and(|(number, _)| number.trim().parse::<u64>().is_ok())
+            {
+                return format!("{message} Leave out the line numbers and arrows that Read shows.");
+            }
+            let mask = |text| workspace.secrets.mask(text);
+            let content = text::decode(&before);
+            let advice = near_miss(&mask(&content), &mask(&old));
+            format!(
+                "{message} {}",
+                advice.as_deref().unwrap_or("Read the file to see what it holds now.")
+            )
+        })?;
         let known = version.is_some() && version == workspace.seen_version(&path);
         let change = Change { path: &path, before: Some(&before), after: &after, known };
         change

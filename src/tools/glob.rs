@@ -34,6 +34,12 @@ impl FileTool for Glob {
     ) -> Result<ToolOutput, String> {
         let base = args.path.as_deref().filter(|path| !path.is_empty()).unwrap_or(".");
         let mut root = workspace.readable(base)?;
+        // A file that is named in full is found even if it is ignored, or has brackets in its name.
+        let named = root.join(&args.pattern);
+        if named.is_file() && args.pattern.contains('/') {
+            workspace.readable(&named.to_string_lossy())?;
+            return Ok(ToolOutput::text(format!("{}\n", workspace.show(&named))));
+        }
         let mut pattern = args.pattern.clone();
         if pattern.ends_with('/') {
             pattern += "**";
@@ -64,7 +70,7 @@ impl FileTool for Glob {
 
         let (mut text, shown) = results.page(0, usize::MAX, workspace.room);
         if results.total == 0 {
-            text = "No files match.\n".to_owned();
+            text = "No files match. Folders and ignored files are not listed: use **/ to go deeper, or name an ignored folder as path.\n".to_owned();
         } else if shown < results.total {
             text += &format!(
                 "[Cut: these are the first {shown} of {} files. Narrow the pattern or the path.]\n",

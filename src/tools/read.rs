@@ -3,6 +3,7 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _, Seek};
+use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -53,7 +54,8 @@ impl FileTool for Read {
         let mut bytes = Vec::new();
         (&file).take(8192).read_to_end(&mut bytes).map_err(cannot)?;
 
-        let mut output = if format_of(&bytes).is_some() {
+        let mut is_whole = true;
+        let mut output = if format_of(&bytes).is_some() && is_binary(&bytes) {
             (&file).take(MAX_IMAGE_BYTES as u64).read_to_end(&mut bytes).map_err(cannot)?;
             let (image, pixels) = checked_image(&bytes)
                 .map_err(|why| format!("cannot show the image {name}: {why}"))?;
@@ -67,13 +69,22 @@ impl FileTool for Read {
             ));
         } else {
             file.rewind().map_err(cannot)?;
-            page(file, &args, workspace, stop).map_err(cannot)?
+            let page = page(file, &args, workspace, stop).map_err(cannot)?;
+            is_whole = workspace.note_page(&path, &version, page.lines) && page.is_last;
+            page.output
         };
         if !output.result.is_error {
-            output.file = Some(workspace.touch(&path, false, version));
+            output.file = Some(workspace.touch(&path, false, version.filter(|_| is_whole)));
         }
         Ok(output)
     }
+}
+
+struct Page {
+    output: ToolOutput,
+    /// Counted from 0.
+    lines: Range<u64>,
+    is_last: bool,
 }
 
 fn page(
@@ -81,7 +92,7 @@ fn page(
     args: &Args,
     workspace: &Workspace,
     stop: &CancellationToken,
-) -> io::Result<ToolOutput> {
+) -> io::Result<Page> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut source = BufReader::with_capacity(64 * 1024, decoded);
     let first = args.offset.unwrap_or(1).max(1);
@@ -93,7 +104,7 @@ fn page(
     }
 
     let max_line = if limit == 1 { workspace.room } else { MAX_LINE.min(workspace.room) };
-    let mut shown = String::new();
+    let (mut shown, mut is_last, mut is_utf8) = (String::new(), true, true);
     while let Some(length) = next_line(&mut source, &mut line, max_line + MASK_MARGIN, stop)? {
         let number = passed + 1;
         let decoded = text::lenient(line.strip_suffix(b"\r").unwrap_or(&line));
@@ -106,8 +117,10 @@ fn page(
                 shown,
                 "[Lines {first}-{passed}. The file goes on: continue with offset={number}.]"
             );
+            is_last = false;
             break;
         }
+        is_utf8 &= line.len() < length || str::from_utf8(&line).is_ok();
         let _ = write!(shown, "{number}→{kept}");
         if kept.len() < masked.len() || line.len() < length {
             let how = if limit == 1 { "Grep" } else { "limit=1, or Grep" };
@@ -116,14 +129,18 @@ fn page(
         shown.push('\n');
         passed = number;
     }
-    Ok(match passed {
+    if !is_utf8 {
+        shown += "[This file is not UTF-8. Its other bytes are shown, and edited, as Latin-1.]\n";
+    }
+    let output = match passed {
         0 => ToolOutput::text("(the file is empty)"),
         _ if shown.is_empty() => ToolOutput::error(format!(
             "offset {first} is past the end: the file has {}.",
             text::counted(passed, "line")
         )),
         _ => ToolOutput::text(shown),
-    })
+    };
+    Ok(Page { output, lines: first - 1..passed, is_last })
 }
 
 /// Reads one line, keeps at most `keep` bytes of it, and returns its whole length.

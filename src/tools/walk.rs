@@ -23,6 +23,12 @@ impl PathFilter {
     pub(super) fn new(pattern: &str) -> Result<Self, String> {
         let (negated, pattern) =
             pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        // Models write a list where a glob has braces.
+        let listed: Vec<_> = pattern.split([',', ' ']).filter(|glob| !glob.is_empty()).collect();
+        let is_list = listed.len() > 1
+            && !pattern.contains('{')
+            && listed.iter().all(|glob| glob.contains('*'));
+        let pattern = if is_list { &format!("{{{}}}", listed.join(",")) } else { pattern };
         let below = pattern.trim_start_matches("./").trim_start_matches('/');
         let glob = GlobBuilder::new(below).literal_separator(true).build();
         let glob = glob.map_err(|error| format!("bad glob: {error}"))?.compile_matcher();

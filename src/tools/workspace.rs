@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -30,6 +31,8 @@ pub(crate) struct Workspace {
     home: Environment,
     /// The version of each file as the model last saw it.
     seen: Mutex<HashMap<PathBuf, String>>,
+    /// For a file that is being paged through, its version and how many lines have been shown.
+    paged: Mutex<HashMap<PathBuf, (Option<String>, u64)>>,
 }
 
 impl Workspace {
@@ -42,7 +45,15 @@ impl Workspace {
     ) -> Self {
         let home = env.filtered(|name| name == "HOME");
         let room = result_bytes.saturating_sub(NOTES);
-        Self { cwd: cwd.to_owned(), sandbox, secrets, room, home, seen: Mutex::default() }
+        Self {
+            cwd: cwd.to_owned(),
+            sandbox,
+            secrets,
+            room,
+            home,
+            seen: Mutex::default(),
+            paged: Mutex::default(),
+        }
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, String> {
@@ -141,6 +152,22 @@ impl Workspace {
 
     pub(super) fn seen_version(&self, path: &Path) -> Option<String> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned()
+    }
+
+    /// Notes that these lines were shown, and says whether all before them have been too.
+    pub(super) fn note_page(
+        &self,
+        path: &Path,
+        version: &Option<String>,
+        lines: Range<u64>,
+    ) -> bool {
+        let mut paged = self.paged.lock().unwrap_or_else(PoisonError::into_inner);
+        let shown = paged.get(path).filter(|(of, _)| of == version).map_or(0, |(_, shown)| *shown);
+        let joins = lines.start <= shown;
+        if joins {
+            paged.insert(path.to_owned(), (version.clone(), shown.max(lines.end)));
+        }
+        joins
     }
 
     /// Takes note of what a call did, now or in an earlier part of the run.

@@ -42,7 +42,7 @@ impl FileTool for Write {
         match workspace.seen_version(&path) {
             None => {
                 return Err(format!(
-                    "{name} exists and you have not read it. Read it first, or use Edit."
+                    "{name} exists and you have not read it all. Read it to its end first, or use Edit."
                 ));
             }
             seen if seen != version => {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::editing::edit;
-use crate::model_server::{ModelServer, Reply, Wire};
+use crate::model_server::{Fault, ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks, bash};
 
 /// Never finishes. Each reply costs 1,100 tokens and $0.003.
@@ -112,4 +112,16 @@ fn honest_repetition_is_not_stuck() {
     for calls in [counting, testing_after_each_change, heeding_the_warning, waiting] {
         project.calls(&calls).finish().exits(0);
     }
+}
+
+#[test]
+fn replies_that_break_off_count_against_the_budget() {
+    let server =
+        ModelServer::with(Wire::Chat, |_| Reply::fault(Fault::Dropped(Reply::text("Half").into())));
+    let run = crate::retries::impatient_project()
+        .run_on(Wire::Chat, &server)
+        .args(["--max-total-tokens", "2000"])
+        .finish();
+    run.fails(3, "budget_exhausted", "budget");
+    assert_eq!(server.request_count(), 2);
 }

@@ -174,3 +174,19 @@ fn the_schema_takes_good_files_and_refuses_bad_ones() {
     assert!(jsonschema::is_valid(&schema, &good));
     assert!(!jsonschema::is_valid(&schema, &json!({ "agent": { "modle": "x" } })));
 }
+
+#[test]
+fn another_provider_does_not_inherit_the_address_and_a_local_file_hides_no_config() {
+    let project = Project::git(&[
+        ("sub/.reckon/config.local.json", "{}"),
+        (".reckon/config.json", r#"{ "baseBranch": "dev" }"#),
+    ]);
+    project.user_config(
+        json!({ "agent": { "aiProvider": "openai-compatible", "baseUrl": "http://127.0.0.1:1" } }),
+    );
+    let values = shown(&project, &["-C", "sub", "--provider", "anthropic"]);
+    assert_eq!(
+        json!([values["agent.baseUrl"]["value"], values["baseBranch"]["value"]]),
+        json!(["https://api.anthropic.com", "dev"])
+    );
+}

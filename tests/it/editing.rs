@@ -161,3 +161,16 @@ fn edit_refuses_a_file_past_its_limit() {
     std::fs::File::create(project.path("huge")).unwrap().set_len(65 << 20).unwrap();
     assert_has(&project.calls(&[edit("huge", "a", "b")]).finish().outputs()[0], "64 MiB");
 }
+
+#[test]
+fn write_needs_every_page_to_have_been_read() {
+    let project = Project::plain();
+    project.write("a", "1\n2\n3\n");
+    let page = |offset| call("Read", json!({ "file_path": "a", "offset": offset, "limit": 1 }));
+    let outputs = project
+        .calls(&[page(1), page(3), write("a", "x"), page(2), page(3), write("a", "y")])
+        .finish()
+        .outputs();
+    assert_has(&outputs[2], "have not read it all");
+    assert_eq!(project.read("a"), "y");
+}

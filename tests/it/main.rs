@@ -23,6 +23,7 @@ mod runs;
 mod sandbox;
 mod searching;
 mod secrets;
+mod sloppy_servers;
 mod support;
 mod terminal;
 mod trust;

@@ -25,7 +25,8 @@ fn every_encoding_reads_as_the_same_numbered_lines() {
         b"\tcaf\xE9\n\nend\n".to_vec(),
     ] {
         project.write("a", content);
-        assert_eq!(read(&project, json!({ "file_path": "a" })), "1→\tcafé\n2→\n3→end\n");
+        let shown = read(&project, json!({ "file_path": "a" }));
+        assert_eq!(shown.split("[This file is not UTF-8").next().unwrap(), "1→\tcafé\n2→\n3→end\n");
     }
 }
 

@@ -147,7 +147,7 @@ fn an_output_schema_is_retried_a_bounded_number_of_times() {
         Reply::text("Here:\n```json\n{ \"n\": 3 }\n```"),
     ];
     let (run, requests) = play(&project, Wire::Messages, replies, &args);
-    assert_eq!(run.exits(0).outcome()["output"], r#"{"n":3}"#);
+    assert_eq!(run.exits(0).outcome()["output"], r#"{ "n": 3 }"#);
     assert_has(&requests[0].system, r#""required":["n"]"#);
     assert_has(requests[2].last_user_text(), "/n");
 

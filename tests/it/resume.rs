@@ -259,7 +259,7 @@ fn a_run_of_the_first_format_opens_whole() {
         );
     }
     // The old content, which the run's snapshot borrows from the repository.
-    project.sh("echo old | git hash-object -w --stdin");
+    project.sh("echo old | git hash-object -w --stdin; chmod 644 notes.txt");
 
     let transcript = project.reckon(&["runs", "show", "0123"]).finish();
     for part in [

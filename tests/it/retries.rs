@@ -137,6 +137,6 @@ fn a_server_that_was_never_reached_gets_few_tries_and_the_key_stays_out_of_the_e
         .env("GEMINI_API_KEY", KEY)
         .finish();
     assert_has(run.fails(1, "failed", "unreachable"), &url);
-    assert_eq!(run.events("retry").len(), 2);
+    assert_eq!(run.events("retry").len(), 4);
     assert_lacks(&run.stdout, KEY);
 }

@@ -113,3 +113,40 @@ fn a_killed_run_can_be_undone_without_losing_later_edits() {
     runs(&project, &["undo", "--last"]).exits(1);
     assert_eq!(project.sh("cat a b; ls"), "1\nuser\na\nb\n");
 }
+
+#[test]
+fn a_resume_after_a_kill_takes_none_of_the_users_work_for_its_own() {
+    let project = Project::git(&[("a", "1\n")]);
+    let running = project
+        .calls(&[bash("sleep 0.1; mkdir -p .git/hooks; touch .git/hooks/agent ready; sleep 600")])
+        .start();
+    wait_until("the command has written", || project.has("ready"));
+    running.signal(Signal::KILL);
+    running.finish();
+    wait_until("the supervisor has tidied up", || project.sh("ls ../tmp").is_empty());
+    project.sh("sleep 0.1; echo user | tee a mine .git/hooks/user; git config alias.co checkout; sleep 0.1");
+    project.reckon(&["resume", "--last"]).finish().exits(0);
+    runs(&project, &["undo", "--last"]).exits(1);
+    assert_eq!(
+        project.sh("cat a mine .git/hooks/user; git config alias.co"),
+        "user\nuser\nuser\ncheckout\n"
+    );
+    assert!(!project.has("ready") && !project.has(".git/hooks/agent"));
+}
+
+#[test]
+fn undo_loses_no_ignored_file_that_was_moved_and_keeps_modes_and_folders() {
+    let project = Project::git(&[(".gitignore", ".env\n"), ("key", "k")]);
+    project.sh("echo only copy > .env; chmod 600 key; mkdir logs; sleep 0.1");
+    assert_has(
+        project.calls(&[bash("mv .env logs/env; rm key")]).finish().warnings(),
+        "do not cover: .env",
+    );
+    let attic =
+        runs(&project, &["undo", "--last", "--json"]).exits(0).json()["removed_to"].to_string();
+    assert_eq!(
+        project.sh(&format!("cat {attic}/logs/env; ls -l key | cut -c1-10; ls")),
+        "only copy\n-rw-------\nkey\nlogs\n"
+    );
+    assert_eq!(runs(&project, &["diff", "--last"]).stdout, "");
+}

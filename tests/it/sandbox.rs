@@ -325,3 +325,21 @@ fn a_kernel_without_landlock_is_a_gap() {
     assert_has(run(&[]).started()["sandbox_gaps"].to_string(), "no Landlock");
     assert_has(run(&["--sandbox", "read-only"]).refusal(), "no Landlock");
 }
+
+#[test]
+fn a_nested_repository_keeps_its_own_hooks_when_it_is_moved() {
+    let project = Project::git(&[]);
+    project.sh("git init -q lib; cd lib; git commit -q --allow-empty -m x; mkdir -p .git/hooks; echo mine > .git/hooks/pre-push; git config alias.co checkout");
+    let absorb = "git -c protocol.file.allow=always submodule -q add ./lib2 lib2 && git submodule -q absorbgitdirs";
+    assert_eq!(
+        project
+            .calls(&[bash(&format!("cp -a lib lib2; rm -rf lib; {absorb}"))])
+            .finish()
+            .warnings(),
+        ""
+    );
+    assert_eq!(
+        project.sh("cat .git/modules/lib2/hooks/pre-push; git -C lib2 config alias.co"),
+        "mine\ncheckout\n"
+    );
+}

@@ -120,3 +120,18 @@ fn the_file_tools_cannot_read_reckons_environment() {
         assert_has(output, "denied");
     }
 }
+
+#[test]
+fn a_resumed_check_runs_with_the_real_value_or_not_at_all() {
+    let project = Project::plain();
+    project.write("conf", TOKEN);
+    let check = format!("! grep -qF {TOKEN} conf");
+    project
+        .calls(&[])
+        .args(["--verify", &check, "--max-repairs", "0"])
+        .env("GITHUB_TOKEN", TOKEN)
+        .finish()
+        .exits(4);
+    project.reckon(&["resume", "--last"]).env("GITHUB_TOKEN", TOKEN).finish().exits(4);
+    assert_has(project.reckon(&["resume", "--last"]).finish().refusal(), MASK);
+}

@@ -63,3 +63,12 @@ fn a_closed_pipe_is_no_panic_and_the_work_is_finished() {
         assert_eq!(project.has("a"), args[0] == "run");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_answer_that_cannot_be_written_is_no_success() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let output = chatty_project().reckon(&["run", "x", "-q"]).stdout(full).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(String::from_utf8_lossy(&output.stderr), "cannot write to stdout");
+}

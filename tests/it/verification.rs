@@ -43,7 +43,14 @@ fn no_check_means_not_verified_and_an_empty_one_is_refused() {
 fn only_a_check_that_cannot_start_gets_no_repairs() {
     let project = Project::plain();
     project.write("test.sh", "missing-helper");
-    for (check, iterations) in [("no-such-runner test", 1), ("./test.sh", 1), ("bash test.sh", 3)] {
+    for (check, iterations) in [
+        ("no-such-runner test", 1),
+        ("./test.sh", 1),
+        ("env A=1 no-such-runner | tail", 1),
+        ("if then", 1),
+        ("false | tail", 3),
+        ("bash test.sh", 3),
+    ] {
         let run = project.script(answers(3)).args(["--verify", check]).finish();
         assert_eq!(run.exits(4).outcome()["iterations"], iterations, "{check}");
     }
@@ -140,4 +147,23 @@ fn files_changed_is_the_runs_own_work_by_any_tool() {
 
     let plain = Project::plain();
     assert_eq!(plain.calls(&[write("a", "x")]).finish().outcome()["files_changed"], json!(["a"]));
+}
+
+#[test]
+fn tracked_files_and_linked_folders_are_protected_and_an_idle_glob_is_named() {
+    let project = Project::git(&[(".gitignore", "fixtures/\n"), ("real/a", "")]);
+    project.sh("mkdir -p tests/fixtures; touch tests/fixtures/a; git add -f tests; ln -s ../real tests/linked; ln -s .. tests/up");
+    let run = project
+        .calls(&[bash("echo x | tee tests/fixtures/a real/a")])
+        .args(["--protect", "tests/**", "--protect", "test/**", "--max-repairs", "0"])
+        .finish();
+    assert_has(
+        &run.exits(4).texts("check_finished", "output")[0],
+        ":\ntests/fixtures/a (changed)\ntests/linked/a (changed)",
+    );
+    assert_eq!(run.warnings(), "--protect test/** matches no file yet");
+    assert_has(
+        project.calls(&[]).args(["--protect", "../outside/**"]).finish().refusal(),
+        "outside",
+    );
 }

@@ -92,7 +92,13 @@ async fn summarise(
             Ok((usable.then_some(summary), Some(usage)))
         }
         Err(failure)
-            if matches!(failure.kind, FailureKind::Authentication | FailureKind::Quota) =>
+            if matches!(
+                failure.kind,
+                FailureKind::Authentication
+                    | FailureKind::Quota
+                    | FailureKind::Budget
+                    | FailureKind::Io
+            ) =>
         {
             Err(failure)
         }

@@ -262,7 +262,7 @@ impl RunState {
                 _ => {}
             },
             Record::Resumed { .. } => self.notices.clear(),
-            Record::Check(_) | Record::Warning { .. } => {}
+            Record::Check(_) | Record::Wasted { .. } | Record::Warning { .. } => {}
         }
     }
 

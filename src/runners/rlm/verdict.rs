@@ -17,7 +17,11 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn judge(reply: &Reply, tools: &[ToolSpec]) -> Verdict {
-    let text = reply.text();
+    let whole = reply.text();
+    // Local servers leave the thinking in the text.
+    let thought = whole.trim_start().strip_prefix("<think>");
+    let text =
+        thought.map_or(&*whole, |rest| rest.split_once("</think>").map_or("", |(_, after)| after));
     let unusable = |why: &str| Verdict::Unusable(why.to_owned());
     match &reply.stop {
         Stop::Refused(why) => {
@@ -32,10 +36,10 @@ pub(super) fn judge(reply: &Reply, tools: &[ToolSpec]) -> Verdict {
         Stop::Finished if text.trim().is_empty() => {
             unusable("Your reply was empty. Call a tool, or give your final answer.")
         }
-        Stop::Finished if is_call_in_prose(&text, tools) => unusable(
+        Stop::Finished if is_call_in_prose(text, tools) => unusable(
             "You wrote a tool call as text, so nothing ran. Make a real tool call, or give your final answer.",
         ),
-        Stop::Finished => match reason_for_giving_up(&text) {
+        Stop::Finished => match reason_for_giving_up(text) {
             Some(why) => Verdict::Failed(Failure::new(
                 FailureKind::GaveUp,
                 format!("the agent could not do the task: {why}"),
@@ -54,17 +58,18 @@ fn prose(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// In doubt the marker counts, since a false success costs more than a false failure.
 fn reason_for_giving_up(text: &str) -> Option<String> {
+    let text = crate::text::unfenced(text).trim_start_matches(['*', '#', '_', '`', '>', ' ']);
     let marker = GIVE_UP.trim_end_matches(':');
-    let line = prose(text).find(|line| {
-        let line = line.trim_start_matches(['*', '#', '_', '`', ' ']);
-        let has_colon = crate::text::head(line, GIVE_UP.len()).eq_ignore_ascii_case(GIVE_UP);
-        has_colon || line.starts_with(marker)
-    });
-    // Models also run the marker into the sentence before it.
-    let line = line.or_else(|| prose(text).find(|line| line.contains(&format!(". {GIVE_UP} "))))?;
-    let start = text.find(line)? + line.to_ascii_uppercase().find(marker)? + marker.len();
-    let reason = text[start..].trim_start_matches([':', '*', '_', '`']).trim();
+    let after = if crate::text::head(text, GIVE_UP.len()).eq_ignore_ascii_case(GIVE_UP) {
+        &text[marker.len()..]
+    } else {
+        let line = prose(text)
+            .find(|line| line.split('`').step_by(2).any(|unquoted| unquoted.contains(marker)))?;
+        text[text.find(line)?..].split_once(marker)?.1
+    };
+    let reason = after.trim_start_matches([':', '*', '_', '`']).trim();
     Some(if reason.is_empty() { "it gave no reason".to_owned() } else { reason.to_owned() })
 }
 
@@ -77,7 +82,13 @@ fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
         "[TOOL_CALLS]",
         "<|python_tag|>",
     ];
-    if prose(text).any(|line| {
+    // A call that was meant to run ends the reply, in a code block or out of one.
+    let last_block = text
+        .trim_end()
+        .strip_suffix("```")
+        .and_then(|open| open.rsplit_once("```")?.1.split_once('\n'));
+    let last_block = last_block.map_or(text, |(_language, code)| code);
+    if prose(text).chain(prose(last_block)).any(|line| {
         OPENINGS.iter().any(|tag| line.starts_with(tag)) || line.ends_with("</tool_call>")
     }) {
         return true;
@@ -88,8 +99,11 @@ fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
         names_a_tool
             && ["arguments", "parameters", "input"].iter().any(|key| call.get(key).is_some())
     };
-    serde_json::from_str::<Value>(crate::text::unfenced(text))
-        .is_ok_and(|json| is_call(&json) || is_call(&json[0]))
+    let endings = [last_block, last_block.trim_end().lines().last().unwrap_or_default()];
+    endings
+        .iter()
+        .flat_map(|ending| serde_json::from_str::<Value>(ending))
+        .any(|json| is_call(&json) || is_call(&json[0]))
 }
 
 #[cfg(test)]
@@ -105,7 +119,9 @@ mod tests {
             ("Cannot complete: no database", Some("no database")),
             ("## CANNOT COMPLETE", Some("it gave no reason")),
             ("Done. The log said:\n```\nCANNOT COMPLETE: x\n```", None),
-            ("Fixed. The log said: CANNOT COMPLETE: disk full.", None),
+            ("Sorry — CANNOT COMPLETE: no database", Some("no database")),
+            ("```\nCANNOT COMPLETE: no database\n```", Some("no database")),
+            ("Fixed. It used to say:\n  Cannot complete: no lock file", None),
             ("The marker is `CANNOT COMPLETE:`, as asked.", None),
         ] {
             assert_eq!(reason_for_giving_up(text).as_deref(), reason, "{text}");
@@ -118,6 +134,8 @@ mod tests {
         for (text, is_call) in [
             (r#"<tool_call>[{"name": "Read"}]</tool_call>"#, true),
             ("```json\n{\"name\": \"Read\", \"arguments\": {}}\n```", true),
+            ("I will read it.\n```\n<tool_call>{}\n```", true),
+            ("Now:\n{\"name\": \"Read\", \"arguments\": {}}\n", true),
             (r#"{"name": "Ada", "arguments": 3}"#, false),
             ("The parser now skips `<tool_call>` tags.", false),
         ] {

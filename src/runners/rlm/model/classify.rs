@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::ModelError;
 use super::transport::TransportError;
 use crate::config::Endpoint;
+use crate::environment::Secrets;
 use crate::event::FailureKind;
 use crate::text;
 
@@ -23,6 +24,7 @@ const OVERFLOW_WORDS: &[&str] = &[
     "maximum context length",
     "exceeds the maximum number of tokens",
     "exceeds the available context size",
+    "context length of only",
     "no user query found in messages",
 ];
 const QUOTA_CODES: &[&str] = &[
@@ -46,9 +48,17 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
     let wrong_server = |what: &dyn std::fmt::Display| {
         ModelError::lasting(FailureKind::Provider, format!("{what}; check the base URL, {url}"))
     };
+    // Some servers quote the key, which could not be recognised once the message is cut.
+    let read = |status, body: &str| {
+        Complaint::read(
+            status,
+            &Secrets::new(endpoint.key.iter().map(|key| (&*key.variable, &*key.value)), [])
+                .mask(body),
+        )
+    };
     if let Some(body) = error.provider_response_body() {
         let status = error.provider_response_status().map(|status| status.as_u16());
-        return Complaint::read(status, body).classify(error.provider_response_headers(), endpoint);
+        return read(status, body).classify(error.provider_response_headers(), endpoint);
     }
     match error {
         ProviderError::Http(error) => match &**error {
@@ -56,9 +66,12 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
                 Some(TransportError::Connect(why)) => ModelError::Unreached(format!(
                     "cannot reach {url}: {why}. Check the base URL, the network, and that the server is up"
                 )),
-                Some(error @ (TransportError::WebPage | TransportError::TooLarge)) => {
-                    wrong_server(error)
-                }
+                Some(TransportError::Reported(body)) => read(None, body).classify(None, endpoint),
+                Some(
+                    error @ (TransportError::WebPage
+                    | TransportError::TooLarge
+                    | TransportError::NoStream(_)),
+                ) => wrong_server(error),
                 _ => ModelError::passing(format!("{provider}: {error}")),
             },
             http_client::Error::InvalidContentType(kind) => {
@@ -101,16 +114,15 @@ impl Complaint {
         let fields =
             [&error["type"], &error["code"], &error["status"], &error["details"]["error_code"]];
         let codes = fields.into_iter().chain(details.iter().map(|detail| &detail["reason"]));
+        let said = error["message"].as_str().or(error.as_str()).unwrap_or(body);
+        // OpenRouter's own message is only "Provider returned error".
+        let upstream = error["metadata"]["raw"].as_str().unwrap_or_default();
         let own_status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
         Self {
             status: status
                 .filter(|status| *status >= 300)
                 .or(own_status.filter(|code| (400..600).contains(code))),
-            message: text::abridge(
-                error["message"].as_str().or(error.as_str()).unwrap_or(body).trim(),
-                1000,
-            )
-            .into_owned(),
+            message: text::abridge(format!("{said} {upstream}").trim(), 1000).into_owned(),
             codes: codes.filter_map(Value::as_str).map(str::to_owned).collect(),
             details,
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::provider::ProviderModel;
-use super::{Answer, Model, ModelError, ModelSetup, Request, Tokens, catalog};
+use super::{Answer, Fragment, Model, ModelError, ModelSetup, Request, Tokens, catalog};
 use crate::config::ConfigError;
 use crate::conversation::Reply;
 use crate::environment::{Secrets, StreamMask};
@@ -16,7 +16,9 @@ use crate::runners::rlm::history::{Entry, reply_weight, tokens_in};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// A server that has never answered is more likely a wrong address than a passing fault.
-const RETRIES_UNTIL_REACHED: u32 = 2;
+const RETRIES_UNTIL_REACHED: u32 = 4;
+/// No attempt starts later than this, so the last one ends within 30 s.
+const TIME_UNTIL_REACHED: Duration = Duration::from_secs(20);
 const WAIT_UNTIL_REACHED: Duration = Duration::from_secs(1);
 
 pub(crate) struct Client {
@@ -48,10 +50,11 @@ impl Client {
         request: &Request<'_>,
         host: &dyn Host,
     ) -> Result<(Reply, Usage), Failure> {
-        let mut attempt = 0;
+        let (mut attempt, began) = (0, Instant::now());
         loop {
             attempt += 1;
-            let (kind, message, hint) = match self.attempt(request, host).await {
+            let (result, streamed) = self.attempt(request, host).await;
+            let (kind, message, hint) = match result {
                 Ok(Answer { reply, tokens }) => {
                     self.reached = true;
                     let usage = self.usage(tokens, request, &reply, host)?;
@@ -64,7 +67,13 @@ impl Client {
                     (FailureKind::Provider, message, wait)
                 }
             };
-            let Some(wait) = self.wait_after(attempt, hint) else {
+            if streamed > 0 {
+                // The provider bills a reply that broke off, and does not say for how much.
+                host.record(Record::Wasted { usage: self.priced(estimate(request, streamed)) })?;
+                host.allowance().exhausted.map_or(Ok(()), Err)?;
+            }
+            let in_time = self.reached || began.elapsed() < TIME_UNTIL_REACHED;
+            let Some(wait) = self.wait_after(attempt, hint).filter(|_| in_time) else {
                 return Err(Failure::new(
                     kind,
                     format!(
@@ -98,8 +107,13 @@ impl Client {
         if self.setup.script.is_some() { Ok(None) } else { self.ask(request, host).await.map(Some) }
     }
 
-    async fn attempt(&self, request: &Request<'_>, host: &dyn Host) -> Result<Answer, ModelError> {
-        let mut mask = StreamMask::new(&self.secrets);
+    /// Also returns how many bytes of the reply arrived.
+    async fn attempt(
+        &self,
+        request: &Request<'_>,
+        host: &dyn Host,
+    ) -> (Result<Answer, ModelError>, usize) {
+        let (mut mask, mut streamed) = (StreamMask::new(&self.secrets), 0);
         let show = |bytes: &[u8]| {
             if request.script.is_some() && !bytes.is_empty() {
                 host.show(EventKind::TextDelta {
@@ -107,10 +121,18 @@ impl Client {
                 });
             }
         };
-        let answer =
-            self.model.reply(request, &mut |text| show(&mask.push(text.as_bytes()))).await?;
-        show(&mask.finish());
-        Ok(answer)
+        let mut hear = |fragment: Fragment| match fragment {
+            Fragment::Text(text) => {
+                streamed += text.len();
+                show(&mask.push(text.as_bytes()));
+            }
+            Fragment::Other(bytes) => streamed += bytes,
+        };
+        let result = self.model.reply(request, &mut hear).await;
+        if result.is_ok() {
+            show(&mask.finish());
+        }
+        (result, streamed)
     }
 
     /// `None` if there is to be no further attempt.
@@ -134,28 +156,28 @@ impl Client {
         host: &dyn Host,
     ) -> Result<Usage, Failure> {
         // A budget must hold even if the server does not count.
-        let tokens = counted.unwrap_or_else(|| {
-            let tools = serde_json::to_vec(request.tools).map_or(0, |json| json.len());
-            let sent = request.system.len()
-                + tools
-                + request.history.iter().map(Entry::weight).sum::<usize>();
-            Tokens {
-                input: tokens_in(sent),
-                output: tokens_in(reply_weight(reply)),
-                ..Tokens::default()
-            }
-        });
         if counted.is_none() && !std::mem::replace(&mut self.has_guessed_usage, true) {
             host.record(Record::Warning {
                 message: "the server reports no usage, so tokens are estimated from sizes"
                     .to_owned(),
             })?;
         }
-        Ok(Usage {
+        Ok(self.priced(counted.unwrap_or_else(|| estimate(request, reply_weight(reply)))))
+    }
+
+    fn priced(&self, tokens: Tokens) -> Usage {
+        Usage {
             input_tokens: tokens.input,
             cached_tokens: tokens.cache_read,
             output_tokens: tokens.output,
             cost_usd: self.setup.prices.map(|prices| catalog::cost(prices, tokens)),
-        })
+        }
     }
+}
+
+fn estimate(request: &Request, reply_bytes: usize) -> Tokens {
+    let tools = serde_json::to_vec(request.tools).map_or(0, |json| json.len());
+    let sent =
+        request.system.len() + tools + request.history.iter().map(Entry::weight).sum::<usize>();
+    Tokens { input: tokens_in(sent), output: tokens_in(reply_bytes), ..Tokens::default() }
 }

@@ -141,6 +141,8 @@ pub(super) fn decode(response: CompletionResponse) -> Result<Answer, ModelError>
 }
 
 fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
+    const LIMITS: &[&str] = &["length", "max_", "limit"];
+    const BREAKS: &[&str] = &["error", "fail", "cancel", "abort", "insufficient", "timeout"];
     const REFUSALS: &[&str] = &["RECITATION", "LANGUAGE"];
     const FAULTS: &[&str] = &[
         "MALFORMED_FUNCTION_CALL",
@@ -151,6 +153,7 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
         "OTHER",
         "CONTINUATION",
         "schema_enforcement_failed",
+        "function_call",
     ];
     // rig takes these two for an ordinary end and for the output limit.
     match response.raw["stop_reason"].as_str() {
@@ -169,7 +172,24 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
             .rfind(|text| !text.is_empty())
             .unwrap_or(fallback.to_owned())
     };
+    // OpenAI's wires end a refusal like any other reply.
+    let items = response.raw["output"].as_array().into_iter().flatten();
+    let mut parts = items.filter_map(|item| item["content"].as_array()).flatten();
+    let in_chat = response.raw["choices"][0]["message"]["refusal"]
+        .as_str()
+        .is_some_and(|why| !why.is_empty());
+    if in_chat || parts.any(|part| part["type"] == "refusal") {
+        return Ok(Stop::Refused(said("it gave no reason")));
+    }
     Ok(match (response.finish_reason(), response.stop()) {
+        (Some(FinishReason::ToolCalls), _) if response.tool_calls().next().is_none() => {
+            Stop::Unfinished("a tool call was announced, and none arrived".to_owned())
+        }
+        (Some(FinishReason::Other(reason)), _)
+            if LIMITS.iter().any(|word| reason.to_lowercase().contains(word)) =>
+        {
+            Stop::CutOff
+        }
         (Some(FinishReason::Length), _) => Stop::CutOff,
         (Some(FinishReason::ContentFilter), _) => {
             Stop::Refused(said("the provider's content filter stopped the reply"))
@@ -183,7 +203,7 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
             Stop::Unfinished(reason)
         }
         (Some(FinishReason::Other(reason)), _)
-            if ["error", "failed", "cancelled", "abort"].contains(&reason.as_str()) =>
+            if BREAKS.iter().any(|word| reason.to_lowercase().contains(word)) =>
         {
             return Err(ModelError::passing(format!(
                 "the provider ended the reply with `{reason}`"

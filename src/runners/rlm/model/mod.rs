@@ -6,6 +6,7 @@ mod client;
 mod messages;
 mod provider;
 mod script;
+mod sloppy;
 mod transport;
 
 use std::path::Path;
@@ -28,8 +29,17 @@ trait Model: Send + Sync {
     async fn reply(
         &self,
         request: &Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        hear: &mut Listener<'_>,
     ) -> Result<Answer, ModelError>;
+}
+
+type Listener<'a> = dyn FnMut(Fragment) + Send + 'a;
+
+/// A piece of a reply, as it arrives.
+enum Fragment<'a> {
+    Text(&'a str),
+    /// So many bytes of thinking or of arguments.
+    Other(usize),
 }
 
 pub(super) struct Request<'a> {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::classify::classify;
 use super::transport::Transport;
-use super::{Answer, Model, ModelError, ModelSetup, Request, messages};
+use super::{Answer, Fragment, Listener, Model, ModelError, ModelSetup, Request, messages};
 use crate::config::{ConfigError, Effort, Provider};
 
 /// A server may send only keep-alives while the model thinks, but not for ever.
@@ -33,7 +33,10 @@ pub(super) struct ProviderModel {
 impl ProviderModel {
     pub(super) fn new(setup: &ModelSetup) -> Result<Self, ConfigError> {
         let http = Transport::new(&setup.endpoint, setup.idle_timeout)?;
-        let (url, id) = (setup.endpoint.base_url.as_str(), setup.endpoint.model.as_str());
+        let url =
+            setup.endpoint.base_url.split('?').next().unwrap_or_default().trim_end_matches('/');
+        let url = url.trim_end_matches("/chat/completions").trim_end_matches("/responses");
+        let id = setup.endpoint.model.as_str();
         let chat = |dialect: &Dialect, http| {
             OpenAIConfig::with_key(dialect, "").with_base_url(url).connect(http).chat(id).erase()
         };
@@ -111,7 +114,7 @@ impl Model for ProviderModel {
     async fn reply(
         &self,
         request: &Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        hear: &mut Listener<'_>,
     ) -> Result<Answer, ModelError> {
         let failed = |error: ProviderError| classify(&error, &self.setup.endpoint);
         let patience: Duration = self.setup.idle_timeout * KEEP_ALIVE_PATIENCE;
@@ -124,8 +127,13 @@ impl Model for ProviderModel {
         while let Some(item) = timeout_at(deadline, stream.next()).await.map_err(stalled)? {
             if let Item::Event(event) = item.map_err(failed)? {
                 deadline = Instant::now() + patience;
-                if let StreamEvent::Text { text, .. } = event {
-                    on_text(&text);
+                match event {
+                    StreamEvent::Text { text, .. } => hear(Fragment::Text(&text)),
+                    StreamEvent::Reasoning { text, .. }
+                    | StreamEvent::Arguments { json: text, .. } => {
+                        hear(Fragment::Other(text.len()))
+                    }
+                    _ => {}
                 }
             }
         }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Answer, Model, ModelError, Request, Tokens};
+use super::{Answer, Fragment, Listener, Model, ModelError, Request, Tokens};
 use crate::config::{self, ConfigError, Format};
 use crate::conversation::{Block, Call, CallResult, Content, Reply, Stop};
 use crate::event::FailureKind;
@@ -64,7 +64,7 @@ impl Model for ScriptModel {
     async fn reply(
         &self,
         request: &Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        hear: &mut Listener<'_>,
     ) -> Result<Answer, ModelError> {
         let (played, results) = request
             .script
@@ -90,7 +90,7 @@ impl Model for ScriptModel {
                 ),
             ));
         };
-        on_text(&step.text);
+        hear(Fragment::Text(&step.text));
         let said =
             Some(Content::Text { text: step.text.clone() }).filter(|_| !step.text.is_empty());
         let calls = step.calls.iter().enumerate().map(|(index, call)| {

@@ -10,6 +10,7 @@ use rig_core::http_client::{
     self, BoxedStream, HttpClientExt, LazyBody, MultipartForm, Request, Response, StreamingResponse,
 };
 
+use super::sloppy::ErrorWatch;
 use crate::config::{ConfigError, Endpoint, Key, Provider};
 
 /// Three of these, and the waits between them, stay under 30 s.
@@ -27,6 +28,11 @@ pub(super) enum TransportError {
     Broken(String),
     #[error("the server sent a web page, not an API's answer")]
     WebPage,
+    #[error("the server sent no stream, but: {0}")]
+    NoStream(String),
+    /// The body of an error that came with a 200.
+    #[error("{0}")]
+    Reported(String),
     #[error("the reply is larger than the limit of {} MiB", MAX_REPLY >> 20)]
     TooLarge,
     #[error("reckon makes only streamed requests")]
@@ -54,6 +60,9 @@ fn failed(error: impl Into<TransportError>) -> http_client::Error {
 pub(super) struct Transport {
     client: reqwest::Client,
     auth: Option<(HeaderName, HeaderValue)>,
+    provider: Provider,
+    /// Of the base URL, to follow the path that rig adds.
+    query: Option<String>,
 }
 
 impl Transport {
@@ -78,6 +87,8 @@ impl Transport {
         })?;
         Ok(Self {
             client,
+            provider: endpoint.provider,
+            query: url.query().map(str::to_owned),
             auth: endpoint.key.as_ref().and_then(|key| auth_header(endpoint.provider, key)),
         })
     }
@@ -124,28 +135,54 @@ impl HttpClientExt for Transport {
         parts.headers.remove("x-api-key");
         parts.headers.remove(AUTHORIZATION);
         let url = parts.uri.to_string();
-        let url = url.strip_suffix("&key=").unwrap_or(&url);
+        let mut url = url.strip_suffix("&key=").unwrap_or(&url).to_owned();
+        if let Some(query) = &self.query {
+            url = format!("{url}{}{query}", if url.contains('?') { '&' } else { '?' });
+        }
+        let provider = self.provider;
         let request = self
             .authorised(self.client.request(parts.method, url).headers(parts.headers))
             .body(body.into());
         async move {
-            let response = request.send().await.map_err(failed)?;
-            let (status, headers) = (response.status(), response.headers().clone());
+            let response = request.send().await.map_err(|error| match error.into() {
+                // A port that accepts and closes, with nothing behind it, has not been reached.
+                TransportError::Broken(why) => failed(TransportError::Connect(why)),
+                error => failed(error),
+            })?;
+            let (status, mut headers) = (response.status(), response.headers().clone());
             if !status.is_success() {
                 let body = String::from_utf8_lossy(&bounded_body(response).await).into_owned();
                 return Err(http_client::Error::non_success_with_details(status, headers, body));
             }
-            if headers
-                .get(CONTENT_TYPE)
-                .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
-            {
+            let is_a = |kind: &str| {
+                headers
+                    .get(CONTENT_TYPE)
+                    .is_some_and(|given| given.as_bytes().starts_with(kind.as_bytes()))
+            };
+            if is_a("text/html") {
                 return Err(failed(TransportError::WebPage));
             }
-            let mut received = 0;
-            let chunks = response.bytes_stream().map(move |chunk| {
+            let is_chat = matches!(provider, Provider::OpenAiCompatible | Provider::OpenRouter);
+            if is_chat && is_a("application/json") {
+                let body = String::from_utf8_lossy(&bounded_body(response).await).into_owned();
+                return Err(failed(TransportError::NoStream(
+                    crate::text::abridge(&body, 500).into_owned(),
+                )));
+            }
+            // Sloppy servers label their stream wrongly, and leave its last event open.
+            let closing = futures::stream::iter(is_chat.then(|| Ok(Bytes::from_static(b"\n\n"))));
+            if is_chat {
+                headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+            }
+            let (mut received, mut watch) = (0, is_chat.then(ErrorWatch::default));
+            let chunks = response.bytes_stream().chain(closing).map(move |chunk| {
                 let chunk = chunk.map_err(failed)?;
                 received += chunk.len();
-                if received > MAX_REPLY { Err(failed(TransportError::TooLarge)) } else { Ok(chunk) }
+                match watch.as_mut().and_then(|watch| watch.push(&chunk)) {
+                    Some(body) => Err(failed(TransportError::Reported(body))),
+                    None if received > MAX_REPLY => Err(failed(TransportError::TooLarge)),
+                    None => Ok(chunk),
+                }
             });
             let mut response = Response::new(Box::pin(chunks) as BoxedStream);
             *response.headers_mut() = headers;
