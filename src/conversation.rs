@@ -22,6 +22,11 @@ impl ToolSpec {
         Self { name: name.into(), description: description.into(), parameters, read_only: false }
     }
 
+    /// About how many bytes the tool adds to every request.
+    pub(crate) fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters.to_string().len() + 50
+    }
+
     /// Says that the tool changes nothing.
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
@@ -42,6 +47,17 @@ pub(crate) enum ImageFormat {
     Jpeg,
     Gif,
     Webp,
+}
+
+impl ImageFormat {
+    pub(crate) fn media_type(self) -> &'static str {
+        match self {
+            Self::Png => "image/png",
+            Self::Jpeg => "image/jpeg",
+            Self::Gif => "image/gif",
+            Self::Webp => "image/webp",
+        }
+    }
 }
 
 /// One reply of the model, in the order in which it came.

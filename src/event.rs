@@ -52,6 +52,21 @@ pub enum EventKind {
         duration_ms: u64,
         diff: Option<String>,
     },
+    /// How far an MCP server has come with a call.
+    #[non_exhaustive]
+    ToolProgress {
+        server: String,
+        message: String,
+        progress: f64,
+        total: Option<f64>,
+    },
+    /// A raw line from a program, such as an MCP server.
+    #[non_exhaustive]
+    Output {
+        stream: Stream,
+        message: String,
+        server: Option<String>,
+    },
     /// What one model call used.
     #[non_exhaustive]
     Usage {
@@ -84,6 +99,14 @@ pub enum EventKind {
         message: String,
     },
     RunFinished(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stream {
+    Stdout,
+    Stderr,
 }
 
 /// Who works, where, and with what.

@@ -27,6 +27,7 @@ mod event;
 mod files;
 mod journal;
 mod mcp;
+mod net;
 mod process;
 mod run;
 mod runners;
@@ -43,7 +44,7 @@ pub use config::{
 };
 pub use conversation::ToolSpec;
 pub use event::{
-    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, Usage,
+    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, Stream, Usage,
 };
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
 pub use tools::{Tool, ToolOutput};

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Write as _;
 
 use encoding_rs::{Encoding, WINDOWS_1252};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 /// The start of `text`, at most `max` bytes long.
@@ -97,6 +100,24 @@ pub(crate) fn unfenced(text: &str) -> &str {
     let inside =
         text.strip_prefix("```").and_then(|text| text.strip_suffix("```")?.split_once('\n'));
     inside.map_or(text, |(_language, code)| code)
+}
+
+/// `item` with each string replaced for which `change` has another.
+pub(crate) fn rewrite_strings<T: Serialize + DeserializeOwned>(
+    item: T,
+    change: &dyn Fn(&str) -> Option<String>,
+) -> T {
+    fn visit(tree: &mut Value, change: &dyn Fn(&str) -> Option<String>) -> bool {
+        let any = |changed, item| visit(item, change) | changed;
+        match tree {
+            Value::String(text) => change(text).map(|changed| *text = changed).is_some(),
+            Value::Array(items) => items.iter_mut().fold(false, any),
+            Value::Object(fields) => fields.values_mut().fold(false, any),
+            _ => false,
+        }
+    }
+    let Ok(mut tree) = serde_json::to_value(&item) else { return item };
+    if visit(&mut tree, change) { serde_json::from_value(tree).unwrap_or(item) } else { item }
 }
 
 /// "1 file", "2 files".

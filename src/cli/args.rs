@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
+use super::mcp_args::{DirectServer, McpCommand};
 use crate::config::{
     AgentSettings, BudgetSettings, Check, Effort, Kind, Provider, RlmConfig, SandboxMode,
     SandboxSettings, Settings, VerifySettings, parse_seconds,
@@ -52,7 +53,7 @@ pub(super) struct GlobalFlags {
     /// Print only the answer, warnings and errors
     #[arg(short, long, global = true)]
     pub(super) quiet: bool,
-    /// Also print thinking, and each tool's output
+    /// Also print thinking, each tool's output, and MCP servers' stderr
     #[arg(short, long, global = true)]
     pub(super) verbose: bool,
 }
@@ -80,6 +81,18 @@ pub(super) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
+    /// Play a script against the real tools and servers, with no model; exit 4 if a result differs
+    Replay {
+        /// A script, such as `runs export` prints
+        script: PathBuf,
+        #[command(flatten)]
+        flags: RunFlags,
+        #[command(flatten)]
+        direct: DirectServer,
+    },
+    /// Try, check and log in to MCP servers, or be one
+    #[command(subcommand)]
+    Mcp(McpCommand),
     /// Look at earlier runs, undo them or remove them
     #[command(subcommand)]
     Runs(RunsCommand),
@@ -120,6 +133,8 @@ pub(super) enum RunsCommand {
     Show(WhichRun),
     /// Print what a run changed, as a patch
     Diff(WhichRun),
+    /// Print a run as a script, for `replay`
+    Export(WhichRun),
     /// Take back what a run changed
     Undo {
         #[command(flatten)]
@@ -187,14 +202,14 @@ pub(super) struct RunFlags {
     pub(super) verify: Vec<String>,
     /// How often a failed check goes back to the agent [default: 2]
     #[arg(long, value_name = "N", help_heading = "Verification")]
-    max_repairs: Option<u32>,
+    pub(super) max_repairs: Option<u32>,
     /// Fail verification if a file that matches changes (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = "Verification")]
     pub(super) protect: Vec<String>,
 
     /// The most model calls [default: 100]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = "Limits")]
-    max_iterations: Option<u64>,
+    pub(super) max_iterations: Option<u64>,
     /// The most tokens, input and output together
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = "Limits")]
     max_total_tokens: Option<u64>,
@@ -244,6 +259,10 @@ fn parse_dollars(text: &str) -> Result<f64, String> {
 }
 
 impl RunFlags {
+    pub(super) fn with_mcp_config(mcp_config: Vec<PathBuf>) -> Self {
+        Self { mcp_config, ..Self::default() }
+    }
+
     /// Those of the flags that have a config key.
     pub(super) fn settings(&self, global: &GlobalFlags) -> Settings {
         fn list<T>(given: &[String], convert: fn(String) -> T) -> Option<Vec<T>> {

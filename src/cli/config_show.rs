@@ -56,7 +56,9 @@ fn configured(config: &Config) -> BTreeMap<String, Shown> {
     let shown = config::leaves(&tree).into_iter().map(|(path, value)| {
         let layer = config.layers.iter().rfind(|layer| !config::at(&layer.tree, &path).is_null());
         let value = match (&path[..], value) {
-            ([.., "env" | "headers", name], Value::String(text)) => masked(name, text).into(),
+            ([.., "env" | "headers", name] | [.., name @ "clientSecret"], Value::String(text)) => {
+                masked(name, text).into()
+            }
             ([.., "url" | "baseUrl"], Value::String(url)) => masked_url(url).into(),
             ([.., "apiKeyEnv"], Value::String(name)) if name.contains('-') => MASK.into(),
             ([.., "args"], Value::Array(args)) => masked_arguments(args),

@@ -26,6 +26,9 @@ pub(super) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -
     let checks: Vec<_> = settings.checks().iter().map(Check::command).collect();
     let endpoint = spec.agent.model().map(|model| &model.endpoint);
     let mut warnings = spec.warnings.clone();
+    warnings.extend(spec.servers.iter().filter_map(|server| {
+        Some(format!("the MCP server `{}` {}", server.name, server.fault()?))
+    }));
     warnings
         .extend(spec.missing_key().map(|advice| format!("a real run would not start: {advice}")));
 

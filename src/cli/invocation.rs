@@ -156,6 +156,7 @@ impl Invocation {
             claude_variables: config.claude_variables,
             options,
             trusted: self.global.trust,
+            verbose: self.global.verbose,
             extra_tools: Vec::new(),
             warnings: config.warnings,
         }

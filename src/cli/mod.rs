@@ -6,6 +6,9 @@ mod demo;
 mod doctor;
 mod inspect;
 mod invocation;
+mod mcp;
+mod mcp_args;
+mod mcp_report;
 mod output;
 mod progress;
 mod project;
@@ -83,6 +86,10 @@ async fn dispatch(cli: Cli) -> Ended {
         Command::Resume { run, message, last, flags } => {
             run::resume(&invocation, run, message, last, &flags).await
         }
+        Command::Replay { script, flags, direct } => {
+            run::replay(invocation, &script, flags, &direct).await
+        }
+        Command::Mcp(command) => mcp::mcp(invocation, command).await,
         Command::Runs(command) => runs::runs(&invocation, command).await,
         Command::Tools(flags) => inspect::tools(&invocation, &flags).await,
         Command::Demo(flags) => demo::demo(invocation, flags).await,

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::GlobalFlags;
 use super::output::{self, harmless};
-use super::render::{Renderer, one_line, spending};
+use super::render::{self, Renderer, one_line, spending};
 use crate::event::{Event, EventKind, Outcome, Usage};
 use crate::text;
 
@@ -63,6 +63,10 @@ impl Progress {
             EventKind::ToolStarted { .. } => {
                 self.set_activity(&format!("iteration {}", self.iteration))
             }
+            EventKind::ToolProgress { .. } => self.set_activity(&text::abridge(
+                &render::progress(&event.kind).unwrap_or_default(),
+                40,
+            )),
             EventKind::Retry { .. } => self.streaming = false,
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;

@@ -56,6 +56,12 @@ impl Renderer {
                 lines.extend(self.running.front().cloned());
                 lines
             }
+            EventKind::Output { message, server, .. } => {
+                vec![self.dim(&format!("[{}] {message}", server.as_deref().unwrap_or_default()))]
+            }
+            EventKind::ToolProgress { .. } if self.verbose => {
+                progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
+            }
             EventKind::CheckFinished(check) => self.check(check),
             EventKind::Retry { message, wait_ms, .. } => {
                 let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
@@ -199,6 +205,13 @@ impl Renderer {
             .chain(resume)
             .collect()
     }
+}
+
+/// A server's progress in a few words.
+pub(super) fn progress(event: &EventKind) -> Option<String> {
+    let EventKind::ToolProgress { server, message, progress, total } = event else { return None };
+    let total = total.map(|total| format!("/{total}")).unwrap_or_default();
+    Some(format!("{server}: {progress}{total} {}", one_line(message)).trim_end().to_owned())
 }
 
 /// What a call is about, in a few words.

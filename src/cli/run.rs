@@ -1,11 +1,16 @@
-//! `run` and `resume`.
+//! `run`, `resume` and `replay`.
+
+use std::path::Path;
 
 use super::args::RunFlags;
 use super::invocation::Invocation;
+use super::mcp_args::DirectServer;
 use super::progress::Progress;
-use super::{Ended, inspect, output, signals};
+use super::{Ended, inspect, mcp, output, signals};
+use crate::config::{self, Format, Provider};
 use crate::event::Status;
 use crate::run::{self, Limits, MAX_PROMPT, Origin, Request, Resumable, StartError};
+use crate::runners::ScriptFile;
 use crate::{files, text};
 
 pub(super) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
@@ -47,12 +52,57 @@ pub(super) async fn resume(
     watch(invocation, request, Origin::Resumed(Box::new(earlier), message)).await
 }
 
-fn message_from(argument: String) -> Result<String, StartError> {
+pub(super) async fn replay(
+    mut invocation: Invocation,
+    script: &Path,
+    mut flags: RunFlags,
+    direct: &DirectServer,
+) -> Ended {
+    let path = invocation.env.locate(&invocation.cwd, script);
+    let script: ScriptFile = config::load_json(&path, Format::Ours)?;
+    let mut calls = script.steps.iter().flat_map(|step| &step.calls);
+    if calls.clone().next().is_none() {
+        return Err(StartError::usage(format!(
+            "{} makes no call, so a replay would test nothing",
+            path.display()
+        )));
+    }
+    (invocation.global.agent, invocation.global.rlm) = (None, true);
+    (flags.provider, flags.model) =
+        (Some(Provider::Script), Some(path.to_string_lossy().into_owned()));
+    // A script repairs nothing, and is as long as it is.
+    (flags.max_repairs, flags.max_iterations) =
+        (Some(0), flags.max_iterations.or(Some(u32::MAX.into())));
+    if flags.phase.is_none() && flags.allowed_tools.is_none() {
+        (flags.phase, flags.allowed_tools) = (script.phase, script.allowed_tools);
+    }
+    let name = calls.find_map(|call| {
+        mcp::server_of(
+            call.arguments.get("name").and_then(|name| name.as_str()).unwrap_or_default(),
+        )
+        .or(mcp::server_of(&call.tool))
+    });
+    let mut request = mcp::request_with(
+        &invocation,
+        &flags,
+        direct.settings().map(|server| (name.unwrap_or(mcp::DEFAULT_NAME), server)),
+    )?;
+    request.options.is_replay = true;
+    request.options.settings.budget.usd = None;
+    let prompt = script.prompt.unwrap_or_else(|| format!("replay {}", path.display()));
+    if flags.dry_run {
+        return inspect::dry_run(&invocation, request, &prompt);
+    }
+    watch(&invocation, request, Origin::New(prompt)).await
+}
+
+/// The argument, or for `-` the text on stdin.
+pub(super) fn message_from(argument: String) -> Result<String, StartError> {
     if argument != "-" {
         return Ok(argument);
     }
     let cannot = |why: &dyn std::fmt::Display| {
-        StartError::usage(format!("cannot take the prompt from stdin: {why}"))
+        StartError::usage(format!("cannot take the text on stdin: {why}"))
     };
     let bytes =
         files::read_bounded(std::io::stdin(), MAX_PROMPT).map_err(|error| cannot(&error))?;

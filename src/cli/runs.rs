@@ -23,6 +23,10 @@ pub(super) async fn runs(invocation: &Invocation, command: RunsCommand) -> Ended
         RunsCommand::List { all } => list(invocation, all),
         RunsCommand::Show(which) => show(invocation, &find(&which)?),
         RunsCommand::Diff(which) => diff(invocation, &find(&which)?).await,
+        RunsCommand::Export(which) => {
+            output::document(&crate::run::export(&find(&which)?)?);
+            Ok(0)
+        }
         RunsCommand::Undo { which, force } => take_back(invocation, &find(&which)?, force).await,
         RunsCommand::Prune { runs, older_than, all, dry_run } => {
             let mut doomed = runs
@@ -82,7 +86,7 @@ fn list(invocation: &Invocation, all: bool) -> Ended {
                 header.prompt = text::abridge(&header.prompt, 1000).into_owned();
                 listed.push(Listed::of(&run, header));
             }
-            Err(error) if all => output::warning(&error.to_string()),
+            Err(error) if all && run.is_a_run() => output::warning(&error.to_string()),
             _ => {}
         }
     }

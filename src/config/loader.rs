@@ -59,6 +59,12 @@ fn load_opened<T: DeserializeOwned + JsonSchema>(
     })
 }
 
+/// Reads JSON from the command line, which an error calls `what`.
+pub(crate) fn parse_json(source: &str, what: &str) -> Result<Value, ConfigError> {
+    parse(source, Format::Foreign)
+        .map_err(|misfit| ConfigError::invalid(format!("{what}: {}", misfit.message)))
+}
+
 #[derive(Debug)]
 pub(super) struct Misfit {
     pub(super) line: usize,
@@ -140,10 +146,13 @@ impl Fitter<'_> {
             return Err(self.misfit(node, format!("nested deeper than {MAX_DEPTH} levels")));
         }
         if let Some(choices) = schema["anyOf"].as_array() {
-            let is_object = matches!(node, Node::Object(_));
-            let alike =
-                choices.iter().find(|choice| (wanted(choice) == Some("object")) == is_object);
-            let choice = alike.filter(|choice| wanted(choice) != Some("null")).or(choices.first());
+            let shape = match node {
+                Node::Object(_) => "object",
+                Node::Array(_) => "array",
+                _ => "string",
+            };
+            let choice =
+                choices.iter().find(|choice| wanted(choice) == Some(shape)).or(choices.first());
             return self.fit(node, choice.unwrap_or(&Value::Null), key, depth);
         }
         let literal = match node {

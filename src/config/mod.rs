@@ -8,6 +8,7 @@ mod instructions;
 mod keyword;
 mod layers;
 mod loader;
+mod mcp;
 mod settings;
 mod trust;
 
@@ -25,12 +26,15 @@ pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::instruction_files;
 pub use keyword::UnknownKeyword;
 pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
-pub(crate) use loader::{Format, load as load_json, schema_of};
+pub(crate) use loader::{Format, load as load_json, parse_json, schema_of};
+pub(crate) use mcp::{
+    DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
+    SigningAlgorithm,
+};
 pub use settings::SandboxMode;
 pub(crate) use settings::{
     AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_REPAIRS,
-    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, McpServer, McpTransport, SandboxSettings,
-    Settings, VerifySettings,
+    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, SandboxSettings, Settings, VerifySettings,
 };
 pub(crate) use trust::TrustRequest;
 
@@ -89,6 +93,8 @@ pub(crate) struct Config {
     pub(crate) trust_requests: Vec<TrustRequest>,
     /// An untrusted key that chooses commands, which must then run in an enforced sandbox.
     pub(crate) needs_sandbox: Option<String>,
+    /// Why the project's `.mcp.json` is not used. For a run that is only a warning.
+    pub(crate) skipped_servers: Option<ConfigError>,
     pub(crate) claude_variables: Environment,
     pub(crate) warnings: Vec<String>,
 }
@@ -225,6 +231,7 @@ impl Config {
             // A file that cannot be read cannot be the one that was trusted.
             Err(error) if !query.trust => {
                 self.warnings.push(format!("{error}; its servers are skipped"));
+                self.skipped_servers = Some(error);
                 return Ok(());
             }
             loaded => loaded?,
@@ -236,6 +243,8 @@ impl Config {
             start_servers_in(folder, &mut settings);
             self.replace_servers(&file, &settings)?;
         } else {
+            let what = format!("{} starts servers, which needs your trust", file.display());
+            self.skipped_servers = Some(ConfigError::Untrusted { what });
             self.warnings.push(format!(
                 "{} is not trusted, so its servers are skipped; run `reckon trust` or pass --trust",
                 file.display()
@@ -249,9 +258,11 @@ impl Config {
 /// A project's servers are written relative to the project, wherever in it reckon starts.
 fn start_servers_in(folder: &Path, settings: &mut Settings) {
     for server in settings.mcp_servers.values_mut().filter(|server| server.command.is_some()) {
-        let start = server.cwd.as_ref().map_or(folder.to_owned(), |cwd| folder.join(cwd));
-        // JSON cannot hold a path that is not UTF-8.
-        server.cwd = Some(start).filter(|start| start.to_str().is_some());
+        // One that starts with a variable or a tilde is absolute once that is expanded.
+        if !server.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(['$', '~'])) {
+            let start = server.cwd.as_ref().map_or(folder.to_owned(), |cwd| folder.join(cwd));
+            server.cwd = Some(start.to_string_lossy().into_owned());
+        }
     }
 }
 

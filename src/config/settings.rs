@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::ConfigError;
 use super::agent::{AgentConfig, Kind, MockConfig, RlmConfig};
 use super::keyword::keywords;
+use super::mcp::McpServer;
 
 pub(crate) const DEFAULT_MAX_ITERATIONS: u64 = 100;
 pub(crate) const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
@@ -42,6 +43,9 @@ pub(crate) struct Settings {
     pub(crate) budget: BudgetSettings,
     /// MCP servers, by name.
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+    /// Past so many MCP tools, the model searches for them.
+    #[schemars(range(max = 120))]
+    pub(crate) max_mcp_tools: Option<usize>,
     /// Named allowlists, for --phase.
     pub(crate) phases: BTreeMap<String, PhaseSettings>,
     pub(crate) verify: VerifySettings,
@@ -72,31 +76,6 @@ pub(crate) struct BudgetSettings {
     pub(crate) tokens: Option<u64>,
     #[schemars(range(min = 0))]
     pub(crate) usd: Option<f64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct McpServer {
-    #[serde(rename = "type")]
-    pub(crate) transport: Option<McpTransport>,
-    pub(crate) command: Option<String>,
-    pub(crate) args: Option<Vec<String>>,
-    pub(crate) env: BTreeMap<String, String>,
-    /// The folder that the server starts in.
-    pub(crate) cwd: Option<PathBuf>,
-    pub(crate) url: Option<String>,
-    pub(crate) headers: BTreeMap<String, String>,
-    pub(crate) disabled: Option<bool>,
-    /// Do not run without this server.
-    pub(crate) required: Option<bool>,
-    #[schemars(range(min = 1))]
-    pub(crate) start_timeout_seconds: Option<u64>,
-    #[schemars(range(min = 1))]
-    pub(crate) call_timeout_seconds: Option<u64>,
-}
-
-keywords! {
-    pub(crate) enum McpTransport { Stdio = "stdio", Http = "http" | "streamable-http", Sse = "sse", WebSocket = "ws" }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

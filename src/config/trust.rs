@@ -103,7 +103,7 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
     let mut scrutiny = Scrutiny { restricted: BTreeMap::new(), confined: BTreeMap::new() };
     for (path, value) in leaves(project) {
         let is_free = match path[..] {
-            ["schemaVersion" | "baseBranch"] | ["verify", _] => true,
+            ["schemaVersion" | "baseBranch" | "maxMcpTools"] | ["verify", _] => true,
             ["maxIterations"] => within(value, iterations),
             ["timeoutSeconds" | "toolResultBytes"] | ["budget", _] => {
                 within(value, at(&own, &path).as_f64())

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+
+use crate::text::rewrite_strings;
 
 const SECRET_WORDS: &[&str] = &[
     "KEY",
@@ -175,12 +176,12 @@ impl Secrets {
         if self.0.is_none() {
             return item;
         }
-        rewrite(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
+        rewrite_strings(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
     }
 
     /// `item` with the real value in place of every mask that is known.
     pub(crate) fn unmask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
-        rewrite(item, &|text| {
+        rewrite_strings(item, &|text| {
             let masks = Some(self.masks_in(text)).filter(|masks| !masks.is_empty())?;
             Some(
                 masks
@@ -195,21 +196,6 @@ impl Secrets {
         let pairs = self.0.iter().flat_map(|known| known.masks.iter().zip(&known.values));
         pairs.filter(|(mask, _)| text.contains(*mask)).map(|(m, v)| (&**m, &**v)).collect()
     }
-}
-
-/// `item` with each string replaced for which `change` has another.
-fn rewrite<T: Serialize + DeserializeOwned>(item: T, change: &dyn Fn(&str) -> Option<String>) -> T {
-    fn visit(tree: &mut Value, change: &dyn Fn(&str) -> Option<String>) -> bool {
-        let any = |changed, item| visit(item, change) | changed;
-        match tree {
-            Value::String(text) => change(text).map(|changed| *text = changed).is_some(),
-            Value::Array(items) => items.iter_mut().fold(false, any),
-            Value::Object(fields) => fields.values_mut().fold(false, any),
-            _ => false,
-        }
-    }
-    let Ok(mut tree) = serde_json::to_value(&item) else { return item };
-    if visit(&mut tree, change) { serde_json::from_value(tree).unwrap_or(item) } else { item }
 }
 
 /// Masks a stream, in which a secret may be split between pieces.

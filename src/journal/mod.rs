@@ -57,12 +57,16 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn create(run: &RunFolder, header: &Header) -> Result<Self, JournalError> {
+    fn create_empty(run: &RunFolder) -> Result<Self, JournalError> {
         let path = run.journal();
         let file = files::create_private_dir(&run.spill())
             .and_then(|()| OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path))
             .map_err(|source| JournalError::io(&path, source))?;
-        let mut journal = Self::hold(run, file)?;
+        Self::hold(run, file)
+    }
+
+    pub(crate) fn create(run: &RunFolder, header: &Header) -> Result<Self, JournalError> {
+        let mut journal = Self::create_empty(run)?;
         if let Err(error) = journal.write(header) {
             drop(journal);
             let _ = run.remove();

@@ -41,6 +41,8 @@ pub(crate) struct Options {
     pub(crate) allowed_tools: Option<Vec<String>>,
     pub(crate) append_system_prompt: Option<String>,
     pub(crate) output_schema: Option<Value>,
+    /// The script is a test: every call is held to its expectation, and every server is required.
+    pub(crate) is_replay: bool,
 }
 
 fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {

@@ -88,6 +88,11 @@ impl RunFolder {
         self.path.join("commands-ended")
     }
 
+    /// False for a borrowed folder.
+    pub(crate) fn is_a_run(&self) -> bool {
+        self.journal().metadata().is_ok_and(|journal| journal.len() > 0)
+    }
+
     pub(crate) fn last_written(&self) -> SystemTime {
         self.journal()
             .metadata()
@@ -110,10 +115,27 @@ impl RunFolder {
         }
     }
 
+    /// Makes the folder for tools that work outside any run, and removes it afterwards. After a
+    /// crash it is left as a run with an empty journal, which is pruned like any other.
+    pub(crate) fn borrow(&self) -> Result<Borrowed, JournalError> {
+        Ok(Borrowed { _held: Journal::create_empty(self)?, path: self.path.clone() })
+    }
+
     /// Refuses a run that is still going.
     pub(crate) fn remove(&self) -> Result<(), JournalError> {
         let _held = Journal::lock(self)?;
         std::fs::remove_dir_all(&self.path).map_err(|source| JournalError::io(&self.path, source))
+    }
+}
+
+pub(crate) struct Borrowed {
+    _held: Journal,
+    path: PathBuf,
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.path);
     }
 }
 

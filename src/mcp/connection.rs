@@ -1,171 +1,155 @@
-//! One running stdio server: its handshake, its calls and its end.
+//! A server over the length of a run: deadlines, and a new session after a crash.
 
-use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
-use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation,
-    JsonObject, ProtocolVersion, Tool,
-};
-use rmcp::service::{RoleClient, RunningService};
-use rmcp::{ServiceError, ServiceExt};
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
+use rmcp::ServiceError;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::ServerSpec;
-use crate::process::{Child, Supervisor};
-use crate::text;
+use super::listing::{Offer, offer_of};
+use super::session::{Session, Trouble};
+use super::spec::Address;
+use super::stdio::Noise;
+use super::{ServerSpec, Shared};
+use crate::event::EventKind;
 
-/// How long a server has to end by itself, or to finish its last words.
-const PATIENCE: Duration = Duration::from_millis(300);
-const STDERR_KEPT: usize = 2000;
+const MAX_RESTARTS: u32 = 3;
 
 pub(super) struct Connection {
-    name: String,
-    service: RunningService<RoleClient, ClientConfig>,
-    child: tokio::sync::Mutex<Child>,
-    stderr: StderrTail,
-    call_timeout: Duration,
+    pub(super) spec: ServerSpec,
+    shared: Arc<Shared>,
+    noise: Arc<Noise>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    session: Option<Arc<Session>>,
+    restarts: u32,
 }
 
 impl Connection {
-    /// An error goes on from "the server …".
-    pub(super) async fn open(
-        spec: &ServerSpec,
-        supervisor: &Supervisor,
-    ) -> Result<(Self, Vec<Tool>), String> {
-        let (mut child, pipes, stderr) = spawn(spec, supervisor)
-            .await
-            .map_err(|error| format!("could not be started: {}: {error}", spec.launch.program))?;
-        let handshake = async {
-            let us = Implementation::new("reckon", env!("CARGO_PKG_VERSION"));
-            // The default offers a revision that has no handshake, which some servers refuse.
-            let client = ClientConfig::new(ClientCapabilities::default(), us)
-                .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-            let service = client
-                .serve(pipes)
-                .await
-                .map_err(|error| format!("failed its handshake ({error})"))?;
-            let tools = match service.list_all_tools().await {
-                Err(_)
-                    if service
-                        .peer_info()
-                        .is_some_and(|info| info.capabilities.tools.is_none()) =>
-                {
-                    Vec::new()
-                }
-                listed => listed.map_err(|error| format!("could not list its tools ({error})"))?,
-            };
-            Ok((service, tools))
-        };
-        let too_slow = |_| {
-            Err(format!(
-                "was not ready within {} s (startTimeoutSeconds)",
-                spec.start_timeout.as_secs()
-            ))
-        };
-        match timeout(spec.start_timeout, handshake).await.unwrap_or_else(too_slow) {
-            Ok((service, tools)) => {
-                let (name, call_timeout) = (spec.name.clone(), spec.call_timeout);
-                Ok((Self { name, service, child: child.into(), stderr, call_timeout }, tools))
-            }
-            Err(why) => {
-                let why = match timeout(PATIENCE, child.wait()).await {
-                    Ok(Ok(status)) if !status.success() => {
-                        format!("ended while starting ({status})")
-                    }
-                    _ => why,
-                };
-                child.terminate().await;
-                Err(why + &stderr.quoted().await)
-            }
+    pub(super) fn new(spec: &ServerSpec, shared: &Arc<Shared>) -> Self {
+        Self {
+            spec: spec.clone(),
+            shared: Arc::clone(shared),
+            noise: Arc::default(),
+            state: Mutex::default(),
         }
     }
 
-    pub(super) async fn call(
-        &self,
-        tool: &str,
-        arguments: JsonObject,
-    ) -> Result<CallToolResult, String> {
-        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let name = &self.name;
-        match timeout(self.call_timeout, self.service.call_tool(request)).await {
-            Ok(Ok(result)) => Ok(result),
-            Ok(Err(ServiceError::McpError(error))) => {
-                Err(format!("the MCP server `{name}` refused the call: {}", error.message))
-            }
-            Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
-                Err(format!(
-                    "the MCP server `{name}` has stopped; the call may or may not have taken effect{}",
-                    self.stderr.quoted().await
-                ))
-            }
-            Ok(Err(error)) => Err(format!("the call to the MCP server `{name}` failed: {error}")),
-            Err(_) => Err(format!(
-                "the MCP server `{name}` did not answer within {} s (callTimeoutSeconds)",
-                self.call_timeout.as_secs()
-            )),
+    /// An error goes on from "the server …".
+    pub(super) async fn start(&self) -> Result<Offer, String> {
+        self.try_start().await.map_err(|trouble| self.explain(trouble))
+    }
+
+    pub(super) async fn try_start(&self) -> Result<Offer, Trouble> {
+        let (session, offer) = self.open().await?;
+        self.state.lock().await.session = Some(session);
+        Ok(offer)
+    }
+
+    async fn open(&self) -> Result<(Arc<Session>, Offer), Trouble> {
+        let open = async {
+            let session = Session::open(&self.spec, &self.shared, &self.noise).await?;
+            let offer = offer_of(&session).await?;
+            Ok((Arc::new(session), offer))
+        };
+        let limit = self.spec.start_timeout;
+        let too_slow = |_| {
+            Err(Trouble::Other(format!(
+                "was not ready within {} s (startTimeoutSeconds)",
+                limit.as_secs()
+            )))
+        };
+        timeout(limit, Box::pin(open)).await.unwrap_or_else(too_slow)
+    }
+
+    /// Makes one request. One that may have reached the server is never made again.
+    pub(super) async fn request<T, F>(&self, send: impl Fn(Arc<Session>) -> F) -> Result<T, String>
+    where
+        F: Future<Output = Result<T, ServiceError>>,
+    {
+        let attempt = async || {
+            let session = self.session().await?;
+            let limit = self.spec.call_timeout;
+            let too_slow = |_| {
+                Err(Trouble::Other(format!(
+                    "did not answer within {} s (callTimeoutSeconds), and the call was cancelled",
+                    limit.as_secs()
+                )))
+            };
+            let answer = timeout(limit, session.until_gone(send(Arc::clone(&session))))
+                .await
+                .unwrap_or_else(too_slow);
+            answer.map_err(|trouble| match trouble {
+                Trouble::Gone(how) => {
+                    session.service.cancellation_token().cancel();
+                    Trouble::Gone(format!(
+                        "{how}. The call was not repeated, and may or may not have taken effect"
+                    ))
+                }
+                trouble => trouble,
+            })
+        };
+        let mut answer = attempt().await;
+        // A token from client credentials cannot be refreshed, but another can be had.
+        if let (Err(Trouble::Unauthorised(_)), Ok(Address::Remote(remote))) =
+            (&answer, &self.spec.address)
+            && remote.oauth.is_unattended()
+            && self.try_start().await.is_ok()
+        {
+            answer = attempt().await;
         }
+        answer.map_err(|trouble| {
+            format!("the MCP server `{}` {}", self.spec.name, self.explain(trouble))
+        })
+    }
+
+    async fn session(&self) -> Result<Arc<Session>, Trouble> {
+        let mut state = self.state.lock().await;
+        if let Some(session) = state.session.as_ref().filter(|session| !session.is_gone()) {
+            return Ok(Arc::clone(session));
+        }
+        state.session = None;
+        if state.restarts == MAX_RESTARTS {
+            return Err(Trouble::Gone(format!(
+                "has stopped again after {MAX_RESTARTS} restarts, and stays down"
+            )));
+        }
+        state.restarts += 1;
+        let message = format!(
+            "restarting the MCP server `{}`, which had stopped ({} of {MAX_RESTARTS})",
+            self.spec.name, state.restarts
+        );
+        self.shared.tell(EventKind::Warning { message });
+        Ok(Arc::clone(state.session.insert(self.open().await?.0)))
+    }
+
+    pub(super) fn explain(&self, trouble: Trouble) -> String {
+        match (trouble, &self.spec.address) {
+            (Trouble::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
+                "refuses the token in its Authorization header".to_owned()
+            }
+            (Trouble::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
+                remote.oauth.advice(&challenge, &self.spec.name)
+            }
+            (Trouble::Refused(why), _)
+                if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
+            {
+                why
+            }
+            (trouble, _) => format!("{trouble}{}", self.noise.quoted_stderr()),
+        }
+    }
+
+    pub(super) fn junk(&self) -> Option<String> {
+        self.noise.junk()
     }
 
     pub(super) async fn close(&self) {
-        self.service.cancellation_token().cancel();
-        let _ = timeout(PATIENCE, async { self.child.lock().await.wait().await }).await;
-    }
-}
-
-async fn spawn(
-    spec: &ServerSpec,
-    supervisor: &Supervisor,
-) -> io::Result<(Child, (pipe::Receiver, pipe::Sender), StderrTail)> {
-    let (stdin, to_stdin) = io::pipe()?;
-    let (from_stdout, stdout) = io::pipe()?;
-    let (from_stderr, stderr) = io::pipe()?;
-    let child =
-        supervisor.spawn(&spec.launch, [stdin.into(), stdout.into(), stderr.into()]).await?;
-    let pipes = (
-        pipe::Receiver::from_owned_fd(from_stdout.into())?,
-        pipe::Sender::from_owned_fd(to_stdin.into())?,
-    );
-    Ok((
-        child,
-        pipes,
-        StderrTail::drain(&spec.name, pipe::Receiver::from_owned_fd(from_stderr.into())?),
-    ))
-}
-
-/// The end of what a server wrote to stderr.
-struct StderrTail {
-    kept: Arc<Mutex<Vec<u8>>>,
-    ended: tokio_util::sync::CancellationToken,
-}
-
-impl StderrTail {
-    fn drain(server: &str, mut stderr: pipe::Receiver) -> Self {
-        let tail = Self { kept: Arc::default(), ended: Default::default() };
-        let (kept, ended, server) = (Arc::clone(&tail.kept), tail.ended.clone(), server.to_owned());
-        tokio::spawn(async move {
-            let mut buffer = vec![0; 8192];
-            while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-                tracing::debug!(server, bytes = count, "MCP server wrote to stderr");
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                kept.extend_from_slice(&buffer[..count]);
-                let excess = kept.len().saturating_sub(STDERR_KEPT);
-                kept.drain(..excess);
-            }
-            ended.cancel();
-        });
-        tail
-    }
-
-    async fn quoted(&self) -> String {
-        let _ = timeout(PATIENCE, self.ended.cancelled()).await;
-        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        match text::lenient_piece(&kept).trim() {
-            "" => String::new(),
-            said => format!(". Its stderr ends:\n{said}"),
+        if let Some(session) = self.state.lock().await.session.take() {
+            session.close().await;
         }
     }
 }

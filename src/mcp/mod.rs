@@ -1,24 +1,36 @@
-//! MCP servers, as tools. The only module that knows rmcp.
+//! MCP servers as tools, and tools as an MCP server. The only module that knows rmcp.
 
 mod connection;
+mod content;
+mod handler;
+mod listing;
+mod login;
 mod names;
+mod oauth;
 mod remote_tool;
+mod report;
 mod schema;
-mod server;
+mod serve;
+mod session;
+mod spec;
+mod stdio;
+mod tokens;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use futures::future::join_all;
 
-pub(crate) use server::ServerSpec;
+pub(crate) use login::{log_in, log_out};
+pub(crate) use report::{Finding, ServerReport, Severity};
+pub(crate) use serve::{Gate, serve_stdio};
+pub(crate) use spec::ServerSpec;
 
 use self::connection::Connection;
-use self::remote_tool::RemoteTool;
-use crate::conversation::ToolSpec;
 use crate::environment::Environment;
+use crate::event::{EventKind, millis};
 use crate::process::{Setup, Supervisor};
-use crate::tools::Tool;
 
 /// All that a server inherits. Anything else, and any key, it must be given in its `env`.
 const INHERITED: &[&str] = &[
@@ -47,81 +59,64 @@ const INHERITED: &[&str] = &[
 
 /// A run's servers. They are trusted programs, and run unconfined.
 pub(crate) struct Servers {
-    supervisor: Supervisor,
+    shared: Arc<Shared>,
     connections: Vec<Arc<Connection>>,
 }
 
-/// What came of starting the servers.
-#[derive(Default)]
-pub(crate) struct Started {
-    pub(crate) tools: Vec<Arc<dyn Tool>>,
-    pub(crate) warnings: Vec<String>,
-    /// Why a required server is missing.
-    pub(crate) fatal: Option<String>,
+/// What every connection of a run needs.
+struct Shared {
+    supervisor: Supervisor,
+    /// The workspace, as a URL.
+    root: Option<String>,
+    listener: OnceLock<Box<dyn Fn(EventKind) + Send + Sync>>,
+}
+
+impl Shared {
+    fn tell(&self, event: EventKind) {
+        if let Some(listener) = self.listener.get() {
+            listener(event);
+        }
+    }
 }
 
 impl Servers {
-    pub(crate) fn new(env: &Environment) -> Self {
+    pub(crate) fn new(workspace: &Path, env: &Environment) -> Self {
         let env = env.filtered(|name| INHERITED.contains(&name));
+        let supervisor = Supervisor::new(Setup { env, ..Setup::default() });
+        let root = reqwest::Url::from_file_path(workspace).ok().map(String::from);
         Self {
-            supervisor: Supervisor::new(Setup { env, ..Setup::default() }),
+            shared: Arc::new(Shared { supervisor, root, listener: OnceLock::new() }),
             connections: Vec::new(),
         }
     }
 
-    /// Starts all at once. A server or tool that fails costs only itself.
-    pub(crate) async fn start(&mut self, specs: &[ServerSpec]) -> Started {
-        let opened =
-            join_all(specs.iter().map(|spec| Connection::open(spec, &self.supervisor))).await;
-        let mut started = Started::default();
-        let mut listed = BTreeMap::new();
-        for (spec, opened) in specs.iter().zip(opened) {
-            match opened {
-                Ok((connection, tools)) => {
-                    let connection = Arc::new(connection);
-                    for tool in tools {
-                        let key = (spec.name.as_str(), tool.name.to_string());
-                        listed.entry(key).or_insert((Arc::clone(&connection), tool));
-                    }
-                    self.connections.push(connection);
-                }
-                Err(why) if spec.required => {
-                    started.fatal = Some(format!("the required MCP server `{}` {why}", spec.name))
-                }
-                Err(why) => started
-                    .warnings
-                    .push(format!("going on without the MCP server `{}`, which {why}", spec.name)),
-            }
-        }
-        let originals: Vec<_> =
-            listed.keys().map(|(server, tool)| (*server, tool.as_str())).collect();
-        for (name, (connection, tool)) in names::assign(&originals).into_iter().zip(listed.values())
-        {
-            match schema::adapt(&tool.input_schema) {
-                Ok(parameters) => {
-                    let description =
-                        tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(&tool.name);
-                    let read_only =
-                        tool.annotations.as_ref().and_then(|hints| hints.read_only_hint)
-                            == Some(true);
-                    let spec =
-                        ToolSpec { read_only, ..ToolSpec::new(name, description, parameters) };
-                    let remote = RemoteTool {
-                        spec,
-                        remote_name: tool.name.to_string(),
-                        connection: Arc::clone(connection),
-                    };
-                    started.tools.push(Arc::new(remote));
-                }
-                Err(why) => started.warnings.push(format!("the tool {name} is left out: {why}")),
-            }
-        }
-        started
+    /// From now on, `listener` hears of the servers' progress, stderr and restarts.
+    pub(crate) fn listen(&self, listener: impl Fn(EventKind) + Send + Sync + 'static) {
+        let _ = self.shared.listener.set(Box::new(listener));
     }
 
-    /// Closes each server's input, and then ends whatever is left.
+    /// Starts all at once, and says what came of each. A server or tool that fails costs only itself.
+    pub(crate) async fn start(&mut self, specs: &[ServerSpec]) -> Vec<ServerReport> {
+        self.connections =
+            specs.iter().map(|spec| Arc::new(Connection::new(spec, &self.shared))).collect();
+        let opening = self.connections.iter().map(|connection| async {
+            let began = Instant::now();
+            (connection.start().await, millis(began.elapsed()))
+        });
+        let opened = join_all(opening).await;
+        let mut reports: Vec<_> = self
+            .connections
+            .iter()
+            .zip(opened)
+            .map(|(connection, (offer, ms))| ServerReport::new(connection, offer, ms))
+            .collect();
+        names::assign(&mut reports);
+        reports
+    }
+
+    /// Closes each connection, and then ends whatever is left.
     pub(crate) async fn shut_down(&self) {
         join_all(self.connections.iter().map(|connection| connection.close())).await;
-        self.supervisor.shut_down().await;
+        self.shared.supervisor.shut_down().await;
     }
 }

@@ -1,23 +1,131 @@
-//! A server's tool, as a `Tool`.
+//! A server's tools and resources, as `Tool`s.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
-use serde_json::Value;
+use rmcp::model::{CallToolRequestParams, PaginatedRequestParams, ReadResourceRequestParams};
+use serde_json::{Value, json};
 
 use super::connection::Connection;
+use super::content;
 use crate::conversation::ToolSpec;
-use crate::tools::{Tool, ToolOutput, checked_image, fit};
+use crate::tools::{Tool, ToolOutput, fit};
 
-const MAX_IMAGES: usize = 5;
-
+#[derive(Clone)]
 pub(super) struct RemoteTool {
     pub(super) spec: ToolSpec,
-    pub(super) remote_name: String,
+    pub(super) operation: Operation,
     pub(super) connection: Arc<Connection>,
+}
+
+#[derive(Clone)]
+pub(super) enum Operation {
+    Call {
+        name: String,
+        /// The server's own names for the parameters that were given others.
+        renamed: BTreeMap<String, String>,
+    },
+    ListResources,
+    ReadResource,
+}
+
+impl RemoteTool {
+    /// Named like the server's own tools, so that the same allowlists cover them.
+    pub(super) fn for_resources(connection: &Arc<Connection>) -> [Self; 2] {
+        let server = &connection.spec.name;
+        let tool = |operation, name, description: String, parameters| Self {
+            spec: ToolSpec::new(name, description, parameters).read_only(),
+            operation,
+            connection: Arc::clone(connection),
+        };
+        let text = json!({ "type": "string" });
+        [
+            tool(
+                Operation::ListResources,
+                "list_resources",
+                format!("List the resources and URI templates of {server}."),
+                json!({ "type": "object", "properties": { "cursor": text } }),
+            ),
+            tool(
+                Operation::ReadResource,
+                "read_resource",
+                format!("Read a resource of {server}."),
+                json!({ "type": "object", "properties": { "uri": text }, "required": ["uri"] }),
+            ),
+        ]
+    }
+
+    pub(super) fn own_name(&self) -> Option<&str> {
+        match &self.operation {
+            Operation::Call { name, .. } => Some(name),
+            Operation::ListResources | Operation::ReadResource => None,
+        }
+    }
+
+    async fn perform(&self, arguments: Value) -> Result<ToolOutput, String> {
+        match &self.operation {
+            Operation::Call { name, renamed } => {
+                let Value::Object(given) = arguments else {
+                    return Err("the arguments must be an object".to_owned());
+                };
+                let arguments = given
+                    .into_iter()
+                    .map(|(key, value)| (renamed.get(&key).cloned().unwrap_or(key), value));
+                let request =
+                    &CallToolRequestParams::new(name.clone()).with_arguments(arguments.collect());
+                let result = self.connection.request(|session| async move {
+                    session.service.call_tool(request.clone()).await
+                });
+                result.await.map(content::of_call)
+            }
+            Operation::ReadResource => {
+                let request = &ReadResourceRequestParams::new(
+                    arguments["uri"].as_str().ok_or("give the resource's `uri`")?,
+                );
+                let result = self.connection.request(|session| async move {
+                    session.service.read_resource(request.clone()).await
+                });
+                Ok(content::of_resource(result.await?.contents))
+            }
+            Operation::ListResources => {
+                self.list_resources(
+                    arguments["cursor"].as_str().filter(|cursor| !cursor.is_empty()),
+                )
+                .await
+            }
+        }
+    }
+
+    async fn list_resources(&self, cursor: Option<&str>) -> Result<ToolOutput, String> {
+        let request = &PaginatedRequestParams::default().with_cursor(cursor.map(str::to_owned));
+        let listed = self.connection.request(|session| async move {
+            let page = session.service.list_resources(Some(request.clone())).await?;
+            // A server need not know of templates.
+            let templates = if cursor.is_none() {
+                session.service.list_all_resource_templates().await.ok()
+            } else {
+                None
+            };
+            Ok((page, templates.unwrap_or_default()))
+        });
+        let (page, templates) = listed.await?;
+        let line = |uri: &str, name: &str, about: &Option<String>| {
+            format!("{uri} ({name}) {}\n", about.as_deref().unwrap_or_default())
+        };
+        let resources = page
+            .resources
+            .iter()
+            .map(|resource| line(&resource.uri, &resource.name, &resource.description));
+        let templates = templates
+            .iter()
+            .map(|template| line(&template.uri_template, &template.name, &template.description));
+        let more = page
+            .next_cursor
+            .as_ref()
+            .map(|cursor| format!("[There are more: continue with cursor={cursor}]\n"));
+        Ok(ToolOutput::text(resources.chain(templates).chain(more).collect::<String>()))
+    }
 }
 
 #[async_trait]
@@ -28,49 +136,6 @@ impl Tool for RemoteTool {
 
     async fn call(&self, mut arguments: Value) -> ToolOutput {
         fit(&mut arguments, &self.spec.parameters);
-        let Value::Object(arguments) = arguments else {
-            return ToolOutput::error("the arguments must be an object");
-        };
-        self.connection
-            .call(&self.remote_name, arguments)
-            .await
-            .map_or_else(ToolOutput::error, output_of)
+        self.perform(arguments).await.unwrap_or_else(ToolOutput::error)
     }
-}
-
-fn output_of(result: CallToolResult) -> ToolOutput {
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
-    let mut images = Vec::new();
-    let parts = result.content.into_iter().map(|block| match block {
-        ContentBlock::Text(text) => text.text,
-        ContentBlock::Image(_) if images.len() == MAX_IMAGES => {
-            format!("[an image was left out: a result may hold {MAX_IMAGES}]")
-        }
-        ContentBlock::Image(image) => {
-            let bytes =
-                BASE64_STANDARD.decode(image.data).map_err(|_| "it is not base64".to_owned());
-            match bytes.and_then(|bytes| checked_image(&bytes)) {
-                Ok((image, pixels)) => {
-                    images.push(image);
-                    format!("[an image, {pixels}]")
-                }
-                Err(why) => format!("[an image was left out: {why}]"),
-            }
-        }
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => {
-                format!("[resource {uri}]\n{text}")
-            }
-            _ => "[a binary resource was left out]".to_owned(),
-        },
-        ContentBlock::ResourceLink(link) => format!("[link to the resource {}]", link.uri),
-        _ => "[content that the model cannot take was left out]".to_owned(),
-    });
-    let mut parts: Vec<_> = parts.collect();
-    // A server that sends both says the same in each.
-    parts.extend(result.structured_content.filter(|_| !has_text).map(|data| data.to_string()));
-    let mut output = ToolOutput::text(parts.join("\n"));
-    output.result.is_error = result.is_error == Some(true);
-    output.result.images = images;
-    output
 }

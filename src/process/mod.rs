@@ -1,5 +1,6 @@
 //! Every child process: starting it, reading it, and making sure that it ends. Knows no tool.
 
+mod browser;
 mod capture;
 pub(crate) mod git;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
@@ -14,10 +15,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Shell};
-pub(crate) use supervisor::{Child, Supervisor};
+pub(crate) use supervisor::Supervisor;
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -29,7 +30,7 @@ const HURRIED_SNAPSHOT: Duration = Duration::from_millis(800);
 pub(super) struct Driver {
     spec: RunSpec,
     equipment: Equipment,
-    recorder: Recorder,
+    recorder: Arc<Recorder>,
     changes: Mutex<Changes>,
     git_guard: GitGuard,
     guarded: OnceCell<()>,
@@ -50,7 +51,7 @@ impl Driver {
     pub(super) fn new(
         spec: RunSpec,
         equipment: Equipment,
-        recorder: Recorder,
+        recorder: Arc<Recorder>,
         changes: Changes,
         began: Instant,
     ) -> Self {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{RunSpec, StartError, StartErrorKind};
+use crate::config::DEFAULT_MAX_MCP_TOOLS;
 use crate::mcp::Servers;
 use crate::process::Shell;
 use crate::tools::{self, Tool, Toolbox, Workspace};
@@ -10,7 +11,9 @@ use crate::tools::{self, Tool, Toolbox, Workspace};
 pub(crate) struct Equipment {
     pub(crate) shell: Arc<Shell>,
     pub(super) workspace: Arc<Workspace>,
-    servers: Servers,
+    pub(super) servers: Servers,
+    /// How each server wants to be used.
+    pub(super) instructions: Vec<String>,
     remote_tools: Vec<Arc<dyn Tool>>,
 }
 
@@ -34,28 +37,50 @@ impl Equipment {
         Self {
             shell: Arc::new(shell),
             workspace: Arc::new(workspace),
-            servers: Servers::new(&spec.env),
+            servers: Servers::new(&spec.workspace, &spec.env),
+            instructions: Vec::new(),
             remote_tools: Vec::new(),
         }
     }
 
     /// Starts the MCP servers, and returns warnings about them.
     pub(crate) async fn connect(&mut self, spec: &RunSpec) -> Result<Vec<String>, StartError> {
-        let mut started = self.servers.start(&spec.servers).await;
-        if let Some(why) = started.fatal {
-            self.shut_down().await;
-            return Err(StartError::new(StartErrorKind::Mcp, spec.secrets().mask(&why)));
+        let mut warnings = Vec::new();
+        for report in self.servers.start(&spec.servers).await {
+            let name = &report.name;
+            match &report.failure {
+                Some(why) if report.required || spec.options.is_replay => {
+                    self.shut_down().await;
+                    let message = format!("the MCP server `{name}` is required, and {why}");
+                    return Err(StartError::new(
+                        StartErrorKind::Mcp,
+                        spec.secrets().mask(&message),
+                    ));
+                }
+                Some(why) => {
+                    warnings.push(format!("going on without the MCP server `{name}`, which {why}"))
+                }
+                None => warnings.extend(report.left_out_warnings()),
+            }
+            self.remote_tools.extend(report.tools());
+            self.instructions.extend(
+                report
+                    .instructions
+                    .iter()
+                    .map(|text| format!("\nThe MCP server {name} says of its tools:\n{text}")),
+            );
         }
-        self.remote_tools = started.tools;
         let toolbox = self.toolbox(spec);
-        let unmatched = spec.allowlist.unmatched(&toolbox.names()).into_iter();
-        let misspelt = unmatched.filter(|entry| entry.starts_with("mcp__") && *entry != "mcp__*");
-        started
-            .warnings
+        let unmatched = spec
+            .allowlist
+            .unmatched(&Vec::from_iter(toolbox.allowed().map(|tool| tool.name.as_str())));
+        let misspelt =
+            unmatched.into_iter().filter(|entry| entry.starts_with("mcp__") && *entry != "mcp__*");
+        warnings
             .extend(misspelt.map(|entry| {
                 format!("`{entry}` is allowed, but no MCP server offers such a tool")
             }));
-        Ok(started.warnings)
+        Ok(warnings)
     }
 
     pub(crate) fn toolbox(&self, spec: &RunSpec) -> Toolbox {
@@ -64,7 +89,8 @@ impl Equipment {
             spec.extra_tools.clone(),
             self.remote_tools.clone(),
         ];
-        Toolbox::new(tools.concat(), |name| spec.allows(name), spec.output.clone())
+        let max_remote = spec.options.settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS);
+        Toolbox::new(tools.concat(), |name| spec.allows(name), max_remote, spec.output.clone())
     }
 
     /// Ends every process that the run started.

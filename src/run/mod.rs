@@ -1,17 +1,20 @@
 //! One run, from `run_started` to `run_finished`: its journal, limits, checks and repairs.
 //! The library's entry point. Knows no terminal and no provider.
 
+mod briefing;
 mod budget;
 mod builder;
 mod changes;
 mod driver;
 mod equipment;
+mod export;
 mod git_guard;
 mod handle;
 mod ledger;
 mod output_schema;
 mod protect;
 mod recorder;
+mod serve;
 mod snapshot;
 mod spec;
 mod start;
@@ -27,7 +30,9 @@ pub(crate) use budget::Limits;
 pub use builder::RunBuilder;
 pub(crate) use changes::Changes;
 pub(crate) use equipment::Equipment;
+pub(crate) use export::export;
 pub use handle::{Canceller, Run};
+pub(crate) use serve::serve_tools;
 pub(crate) use spec::{RunSpec, checked_folder};
 pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
 pub(crate) use undo::undo;
@@ -47,6 +52,8 @@ pub(crate) struct Request {
     pub(crate) options: Options,
     /// `--trust` was given.
     pub(crate) trusted: bool,
+    /// Each line of the MCP servers' stderr becomes an event.
+    pub(crate) verbose: bool,
     pub(crate) extra_tools: Vec<Arc<dyn Tool>>,
     /// From reading the config, to be told once the run has started.
     pub(crate) warnings: Vec<String>,

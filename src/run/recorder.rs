@@ -13,6 +13,8 @@ use crate::journal::{Journal, Record};
 const BACKLOG: usize = 256;
 /// Fragments of text are dropped past this. The whole text follows them in any case.
 const DELTA_BACKLOG: usize = 50_000;
+/// A server's progress and stderr are dropped past this.
+const SERVER_BACKLOG: usize = 2000;
 const QUEUE: usize = 1_000_000;
 
 pub(super) struct Recorder {
@@ -81,6 +83,15 @@ impl Recorder {
             EventKind::TextDelta { .. } if QUEUE - self.events.capacity() > DELTA_BACKLOG => {}
             EventKind::TextDelta { .. } => self.send(event),
             event => self.send(self.secrets.mask_all(event)),
+        }
+    }
+
+    /// An event from an MCP server, which may talk faster than anyone reads.
+    pub(super) fn hear(&self, event: EventKind) {
+        match event {
+            EventKind::Warning { message } => self.warn(message),
+            _ if QUEUE - self.events.capacity() > SERVER_BACKLOG => {}
+            event => self.show(event),
         }
     }
 

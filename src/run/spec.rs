@@ -1,13 +1,13 @@
 //! A request, checked and resolved once: on what a run works, and within which limits.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::briefing::{conditions, instructions};
 use super::budget::Limits;
 use super::output_schema::OutputSchema;
 use super::protect::Patterns;
-use super::{Request, StartError, StartErrorKind};
+use super::{Request, StartError};
 use crate::config::{
     self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, READ_ONLY_PHASE,
     SandboxMode, Settings,
@@ -21,8 +21,6 @@ use crate::runners::{Agent, Briefing};
 use crate::sandbox::Sandbox;
 use crate::tools::Tool;
 use crate::{files, text};
-
-const MAX_INSTRUCTIONS: usize = 64 * 1024;
 
 pub(crate) struct RunSpec {
     pub(crate) cwd: PathBuf,
@@ -48,8 +46,16 @@ pub(crate) struct RunSpec {
 impl RunSpec {
     /// Starts nothing and writes nothing.
     pub(crate) fn resolve(request: Request, folder: RunFolder) -> Result<Self, StartError> {
-        let Request { cwd, env, claude_variables, mut options, trusted, extra_tools, mut warnings } =
-            request;
+        let Request {
+            cwd,
+            env,
+            claude_variables,
+            mut options,
+            trusted,
+            extra_tools,
+            mut warnings,
+            ..
+        } = request;
         let cwd = checked_folder(&cwd)?;
         let workspace = files::workspace_of(&cwd).to_owned();
         let settings = &options.settings;
@@ -57,7 +63,13 @@ impl RunSpec {
 
         let mut agent_env = env.clone();
         agent_env.extend(env.expand_values(&settings.agent.rlm.env).map_err(ConfigError::from)?);
-        let agent = Agent::resolve(&settings.agent_config()?, &cwd, &agent_env, &claude_variables)?;
+        let agent = Agent::resolve(
+            &settings.agent_config()?,
+            &cwd,
+            &agent_env,
+            &claude_variables,
+            options.is_replay,
+        )?;
         let sandbox = Sandbox::plan(
             &settings.sandbox,
             options.phase.as_deref() == Some(READ_ONLY_PHASE),
@@ -78,7 +90,11 @@ impl RunSpec {
             format!("--add-dir has no effect on commands, as {} does not exist", path.display())
         }));
         let allowlist = allowlist(&options, &extra_tools)?;
-        let servers = servers(settings, &allowlist, &cwd, &env, &mut warnings)?;
+        let wanted = settings.mcp_servers.iter().filter(|(name, server)| {
+            server.disabled != Some(true) && allowlist.may_allow_server(name)
+        });
+        let servers: Vec<_> =
+            wanted.map(|(name, server)| ServerSpec::resolve(name, server, &cwd, &env)).collect();
 
         let model = agent.model();
         warnings.extend(model.and_then(|model| model.warning.clone()));
@@ -92,8 +108,8 @@ impl RunSpec {
             .into());
         }
         let key = model.and_then(|model| model.endpoint.key.as_ref());
-        let server_variables =
-            servers.iter().flat_map(ServerSpec::env).map(|(name, value)| (&**name, &**value));
+        let server_values: Vec<_> = servers.iter().flat_map(ServerSpec::values).collect();
+        let server_variables = server_values.iter().map(|(name, value)| (&**name, &**value));
         let secrets = Secrets::new(
             key.map(|key| (&*key.variable, &*key.value)),
             (agent_env
@@ -239,33 +255,6 @@ fn allowlist(options: &Options, extra_tools: &[Arc<dyn Tool>]) -> Result<Allowli
     Ok(allowlist)
 }
 
-fn servers(
-    settings: &Settings,
-    allowlist: &Allowlist,
-    cwd: &Path,
-    env: &Environment,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<ServerSpec>, StartError> {
-    let mut servers = Vec::new();
-    let wanted = settings
-        .mcp_servers
-        .iter()
-        .filter(|(name, server)| server.disabled != Some(true) && allowlist.may_allow_server(name));
-    for (name, server) in wanted {
-        match ServerSpec::resolve(name, server, cwd, env) {
-            Ok(server) => servers.push(server),
-            Err(why) if server.required == Some(true) => {
-                return Err(StartError::new(
-                    StartErrorKind::Mcp,
-                    format!("the required MCP server `{name}` cannot start: {why}"),
-                ));
-            }
-            Err(why) => warnings.push(format!("going on without the MCP server `{name}`: {why}")),
-        }
-    }
-    Ok(servers)
-}
-
 fn command_env(
     env: &Environment,
     settings: &Settings,
@@ -288,61 +277,4 @@ fn command_env(
         withheld.push("GIT_CONFIG_COUNT".to_owned());
     }
     (env.filtered(|name| !withheld.iter().any(|withheld| withheld == name)), withheld)
-}
-
-fn instructions(
-    cwd: &Path,
-    trusted: bool,
-    env: &Environment,
-    warnings: &mut Vec<String>,
-) -> Vec<(PathBuf, String)> {
-    let mut found = Vec::new();
-    for file in config::instruction_files(cwd) {
-        let name = file.path.display();
-        if !trusted
-            && file.needs_trust.is_some_and(|request| !request.untrusted_keys(env).is_empty())
-        {
-            warnings.push(format!("{name} is a link that leaves the repository, and is not followed; run `reckon trust` or pass --trust"));
-            continue;
-        }
-        let mut bytes = Vec::new();
-        match files::open_regular(&file.path)
-            .and_then(|file| file.take(files::MIB).read_to_end(&mut bytes))
-        {
-            Ok(_) => {
-                let mut text = text::decode(&bytes).replace("\r\n", "\n");
-                if text.len() > MAX_INSTRUCTIONS {
-                    warnings.push(format!(
-                        "only the first {} KiB of {name} are in the prompt",
-                        MAX_INSTRUCTIONS / 1024
-                    ));
-                    text = format!(
-                        "{}\n[cut: Read the file for the rest]",
-                        text::head(&text, MAX_INSTRUCTIONS)
-                    );
-                }
-                found.push((file.path, text));
-            }
-            Err(error) => warnings.push(format!("cannot read {name}: {error}")),
-        }
-    }
-    found
-}
-
-fn conditions(settings: &Settings, sandbox: &Sandbox) -> Vec<String> {
-    let quoted = |items: Vec<&str>| {
-        items.iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
-    };
-    let checks = quoted(settings.checks().iter().map(config::Check::command).collect());
-    let protected = quoted(settings.protected().iter().map(String::as_str).collect());
-    let conditions = [
-        (sandbox.mode == SandboxMode::ReadOnly).then(|| "The workspace is read-only.".to_owned()),
-        (!sandbox.network).then(|| "Commands have no network.".to_owned()),
-        (!checks.is_empty()).then(|| {
-            format!("After your final answer these checks are run, and must pass: {checks}")
-        }),
-        (!protected.is_empty())
-            .then(|| format!("Any change to these files fails the run: {protected}")),
-    ];
-    conditions.into_iter().flatten().collect()
 }

@@ -1,6 +1,6 @@
 //! Everything that can still keep a run from starting, for a new run and a resumed one alike.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::time::Instant;
 
@@ -16,6 +16,8 @@ use crate::journal::{
 use crate::runners::{Message, Runner};
 
 pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
+
+const EARLY_EVENTS: usize = 1000;
 
 pub(crate) enum Origin {
     New(String),
@@ -64,6 +66,7 @@ pub(crate) async fn start(
             earlier.folder.clone()
         }
     };
+    let verbose = request.verbose;
     let mut spec = RunSpec::resolve(request, folder)?;
     if let Some(advice) = spec.missing_key() {
         return Err(StartError::new(StartErrorKind::NoKey, advice));
@@ -83,12 +86,22 @@ pub(crate) async fn start(
     // A run that is stopped this early still starts, so that it has events and can be resumed.
     let deadline = began + spec.limits.timeout;
     let mut equipment = Equipment::new(&spec);
+    // What the servers say while they start is told once the run has.
+    let (server_events, mut early) = tokio::sync::mpsc::channel(EARLY_EVENTS);
+    let heard_by = Arc::new(OnceLock::<Arc<Recorder>>::new());
+    let listening = Arc::clone(&heard_by);
+    equipment.servers.listen(move |event| match (event, listening.get()) {
+        (EventKind::Output { .. }, _) if !verbose => {}
+        (event, Some(recorder)) => recorder.hear(event),
+        (event, None) => drop(server_events.try_send(event)),
+    });
     let warnings = tokio::select! {
         connected = equipment.connect(&spec) => connected?,
         () = canceller.cancelled() => Vec::new(),
         () = tokio::time::sleep_until(deadline) => Vec::new(),
     };
     spec.warnings.extend(warnings);
+    spec.briefing.conditions.append(&mut equipment.instructions);
     let toolbox = Arc::new(equipment.toolbox(&spec));
     let announcement = spec.announcement(&toolbox.names(), matches!(origin, Origin::Resumed(..)));
     let opened = spec
@@ -109,6 +122,10 @@ pub(crate) async fn start(
 
     let (recorder, events) = Recorder::new(&spec.folder.id, journal, ledger, spec.secrets());
     recorder.show(EventKind::RunStarted(announcement));
+    let recorder = Arc::clone(heard_by.get_or_init(|| Arc::new(recorder)));
+    while let Ok(event) = early.try_recv() {
+        recorder.hear(event);
+    }
     spec.warnings.drain(..).for_each(|warning| recorder.warn(warning));
     let run = Run::new(spec.folder.id.clone(), events, canceller.clone());
     tokio::spawn(

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-pub(crate) use rlm::{ModelSetup, chat_template_takes_tools};
+pub(crate) use rlm::{
+    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools,
+};
 
 use crate::config::{AgentConfig, ConfigError};
 use crate::environment::{Environment, Secrets};
@@ -89,10 +91,11 @@ impl Agent {
         cwd: &std::path::Path,
         env: &Environment,
         claude: &Environment,
+        is_replay: bool,
     ) -> Result<Self, ConfigError> {
         Ok(match config {
             AgentConfig::Rlm(config) => {
-                Self::Rlm(Box::new(ModelSetup::resolve(config, cwd, env, claude)?))
+                Self::Rlm(Box::new(ModelSetup::resolve(config, cwd, env, claude, is_replay)?))
             }
             AgentConfig::Mock(_) => Self::Mock,
         })

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::ToolOutput;
+use super::{ToolOutput, fit};
 use crate::config::schema_of;
 
 /// Models learned these elsewhere. They change nothing here, and need no remark.
@@ -61,41 +61,4 @@ fn signature<T: JsonSchema>() -> String {
         format!("{name} ({}{required})", about["type"].as_str().unwrap_or_default())
     });
     parameters.collect::<Vec<_>>().join(", ")
-}
-
-/// Mends a value of the wrong shape where `schema` leaves no doubt: a number, flag, list or object
-/// in quotes, a number for text, `10.0` for `10`, or null for a parameter that was left out.
-pub(crate) fn fit(value: &mut Value, schema: &Value) {
-    let allows = |schema: &Value, kind: &str| match &schema["type"] {
-        Value::Array(kinds) => kinds.contains(&kind.into()),
-        single => single == kind,
-    };
-    let wants = |kind: &str| allows(schema, kind);
-    if let Some(text) = value.as_str().filter(|_| !wants("string")) {
-        let parsed = serde_json::from_str(text).ok().filter(|parsed| match parsed {
-            Value::Number(_) => wants("number") || wants("integer"),
-            Value::Bool(_) => wants("boolean"),
-            Value::Array(_) => wants("array"),
-            Value::Object(_) => wants("object"),
-            _ => false,
-        });
-        *value = parsed.unwrap_or_else(|| value.take());
-    }
-    match value {
-        Value::Number(number) if wants("integer") && number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 9e15) {
-                *value = (whole as i64).into();
-            }
-        }
-        Value::Number(number) if wants("string") && !wants("number") && !wants("integer") => {
-            *value = number.to_string().into();
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| fit(item, &schema["items"])),
-        Value::Object(fields) => fields.retain(|name, field| {
-            let about = &schema["properties"][name];
-            fit(field, about);
-            !field.is_null() || about["type"].is_null() || allows(about, "null")
-        }),
-        _ => {}
-    }
 }

@@ -4,8 +4,10 @@
 mod arguments;
 mod bash;
 mod change;
+mod directory;
 mod edit;
 mod encoding;
+mod fit;
 mod glob;
 mod grep;
 mod image;
@@ -27,7 +29,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use arguments::fit;
+pub(crate) use fit::fit;
 pub(crate) use image::checked_image;
 pub(crate) use toolbox::Toolbox;
 pub(crate) use workspace::Workspace;

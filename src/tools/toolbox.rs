@@ -6,31 +6,60 @@ use std::sync::Arc;
 use futures::FutureExt;
 use serde_json::{Map, Value};
 
-use super::{Tool, ToolOutput};
+use super::{Tool, ToolOutput, directory};
 use crate::conversation::ToolSpec;
 use crate::process::OutputLimit;
 use crate::text;
 
+/// The usual size of a tool in a prompt, of which the threshold allows so many.
+const BYTES_PER_TOOL: usize = 1500;
+
 pub(crate) struct Toolbox {
-    offered: Vec<(ToolSpec, Arc<dyn Tool>)>,
+    allowed: Vec<(ToolSpec, Arc<dyn Tool>)>,
     withheld: Vec<String>,
+    /// The pair of tools that stands in for all MCP tools, if there are too many.
+    directory: Vec<ToolSpec>,
     limit: OutputLimit,
 }
 
+fn is_remote(spec: &&ToolSpec) -> bool {
+    spec.name.starts_with("mcp__")
+}
+
 impl Toolbox {
+    /// Past `max_remote` MCP tools, the model must search for them.
     pub(crate) fn new(
         tools: Vec<Arc<dyn Tool>>,
         allows: impl Fn(&str) -> bool,
+        max_remote: usize,
         limit: OutputLimit,
     ) -> Self {
         let described = tools.into_iter().map(|tool| (tool.spec(), tool));
-        let (offered, withheld): (Vec<_>, Vec<_>) =
+        let (allowed, withheld): (Vec<_>, Vec<_>) =
             described.partition(|(spec, _)| allows(&spec.name));
-        Self { offered, withheld: withheld.into_iter().map(|(spec, _)| spec.name).collect(), limit }
+        let withheld = withheld.into_iter().map(|(spec, _)| spec.name).collect();
+        let mut toolbox = Self { allowed, withheld, directory: Vec::new(), limit };
+        let size: usize = toolbox.remote().map(ToolSpec::size).sum();
+        if toolbox.remote().count() > max_remote || size > max_remote * BYTES_PER_TOOL {
+            toolbox.directory = directory::specs(toolbox.remote());
+        }
+        toolbox
     }
 
+    /// Every tool that may be called, directly or through the directory.
+    pub(crate) fn allowed(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.allowed.iter().map(|(spec, _)| spec)
+    }
+
+    fn remote(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.allowed().filter(is_remote)
+    }
+
+    /// The tools that the model is told of.
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.offered.iter().map(|(spec, _)| spec)
+        self.allowed()
+            .filter(|spec| self.directory.is_empty() || !is_remote(spec))
+            .chain(&self.directory)
     }
 
     pub(crate) fn names(&self) -> Vec<&str> {
@@ -39,16 +68,23 @@ impl Toolbox {
 
     /// A call that is refused changes nothing either.
     pub(crate) fn may_write(&self, name: &str) -> bool {
-        self.specs().any(|spec| spec.name == name && !spec.read_only)
+        self.allowed().chain(&self.directory).any(|spec| spec.name == name && !spec.read_only)
     }
 
     pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>) -> ToolOutput {
-        let mut output = match self.offered.iter().find(|(spec, _)| spec.name == name) {
-            Some((_, tool)) => AssertUnwindSafe(tool.call(Value::Object(arguments)))
-                .catch_unwind()
-                .await
-                .unwrap_or_else(|_| ToolOutput::error("the tool crashed")),
-            None => ToolOutput::error(self.refusal(name)),
+        let is_ours = self.allowed().any(|spec| spec.name == name);
+        let mut output = match name {
+            directory::SEARCH if !is_ours && !self.directory.is_empty() => {
+                directory::search(&arguments, self.remote())
+            }
+
+            directory::CALL if !is_ours && !self.directory.is_empty() => {
+                match directory::unwrap_call(arguments) {
+                    Ok((name, arguments)) => self.perform(&name, arguments).await,
+                    Err(refusal) => refusal,
+                }
+            }
+            name => self.perform(name, arguments).await,
         };
         let result = &mut output.result;
         // Some wires have no flag for a failure, and some refuse an empty result.
@@ -61,6 +97,14 @@ impl Toolbox {
         output
     }
 
+    async fn perform(&self, name: &str, arguments: Map<String, Value>) -> ToolOutput {
+        let Some((_, tool)) = self.allowed.iter().find(|(spec, _)| spec.name == name) else {
+            return ToolOutput::error(self.refusal(name));
+        };
+        let call = AssertUnwindSafe(tool.call(Value::Object(arguments))).catch_unwind();
+        call.await.unwrap_or_else(|_| ToolOutput::error("the tool crashed"))
+    }
+
     fn refusal(&self, name: &str) -> String {
         let names = self.names();
         if names.is_empty() {
@@ -71,7 +115,11 @@ impl Toolbox {
                 names.join(", ")
             )
         } else {
-            format!("unknown tool `{name}`; {}", text::suggest(name, &names))
+            let near = text::near(name, self.allowed().map(|spec| spec.name.as_str()));
+            format!(
+                "unknown tool `{name}`; {}",
+                text::suggest(name, if near.is_empty() { &names } else { &near })
+            )
         }
     }
 }

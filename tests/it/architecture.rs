@@ -13,7 +13,7 @@ const ROWS: &[&[&str]] = &[
     &["sandbox"],
     &["config", "event", "conversation"],
     &["environment", "files"],
-    &["text"],
+    &["text", "net"],
 ];
 
 /// Each big dependency, and the only folder that may name it.

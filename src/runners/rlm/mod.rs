@@ -16,7 +16,9 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
-pub(crate) use model::{ModelSetup, chat_template_takes_tools};
+pub(crate) use model::{
+    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools,
+};
 
 use self::compaction::Cause;
 use self::model::{Client, Request, Script};
@@ -89,7 +91,7 @@ impl Rlm {
         Ok(Self {
             client: Client::new(setup, secrets)?,
             context: prompt::context(briefing, &toolbox),
-            state: RunState::new(setup.window, setup.max_tokens),
+            state: RunState::new(setup.window, setup.max_tokens, setup.is_replay),
             toolbox,
         })
     }

@@ -63,12 +63,14 @@ pub(super) struct RunState {
     notices: Vec<Purpose>,
     repetition: Repetition,
     waited: bool,
+    /// A replay repeats what its author wrote.
+    may_repeat: bool,
 }
 
 impl RunState {
-    pub(super) fn new(window: u64, max_tokens: u64) -> Self {
+    pub(super) fn new(window: u64, max_tokens: u64, may_repeat: bool) -> Self {
         let threshold = window - max_tokens.clamp(window / 5, window / 2);
-        Self { window, threshold, ..Self::default() }
+        Self { window, threshold, may_repeat, ..Self::default() }
     }
 
     /// `message` has yet to be told, and `basis` is that of this invocation's context.
@@ -279,7 +281,7 @@ impl RunState {
         // Asking the same thing again after a real pause is waiting, and waiting is honest work.
         let sleeps = |call| arguments_text(call).contains("sleep");
         self.waited |= duration_ms >= 1000 && exchange.reply.calls().nth(index).is_some_and(sleeps);
-        if self.waited {
+        if self.waited || self.may_repeat {
             self.repetition = Repetition::default();
         } else if exchange.answered().count() == exchange.slots.len() {
             self.repetition.note(exchange);

@@ -15,6 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(super) use client::Client;
+pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
 pub(crate) use transport::chat_template_takes_tools;
 
 use super::history::Entry;
@@ -101,6 +102,7 @@ pub(crate) struct ModelSetup {
     pub(crate) max_tokens: u64,
     pub(crate) prices: Option<Prices>,
     pub(crate) warning: Option<String>,
+    pub(super) is_replay: bool,
     effort: Option<Effort>,
     max_retries: u32,
     retry_delay: Duration,
@@ -114,6 +116,7 @@ impl ModelSetup {
         cwd: &Path,
         env: &Environment,
         claude: &Environment,
+        is_replay: bool,
     ) -> Result<Self, ConfigError> {
         let endpoint = Endpoint::resolve(config, env, claude)?;
         let known = catalog::look_up(endpoint.provider, &endpoint.model);
@@ -124,14 +127,15 @@ impl ModelSetup {
             .idle_timeout_seconds
             .map(Duration::from_secs)
             .or(endpoint.timeout_ms.map(Duration::from_millis));
-        let script = (endpoint.provider == Provider::Script)
-            .then(|| script::ScriptModel::load(&env.locate(cwd, Path::new(&endpoint.model))));
+        let script = (endpoint.provider == Provider::Script).then(|| {
+            script::ScriptModel::load(&env.locate(cwd, Path::new(&endpoint.model)), cwd, is_replay)
+        });
         Ok(Self {
             window,
             max_tokens: config.max_tokens.unwrap_or(known.max_tokens.min(window / 4)).max(1),
             prices: config.prices.or(known.prices),
             warning: known.retired.then(|| format!("the model {} is retired or soon will be, and calls to it may fail; choose another with --model", endpoint.model)),
-            effort: config.effort,
+            is_replay, effort: config.effort,
             max_retries: config.max_retries.unwrap_or(10),
             retry_delay: Duration::from_millis(config.retry_delay_ms.unwrap_or(500)),
             idle_timeout: idle_timeout.unwrap_or(Duration::from_secs(if is_local { 1800 } else { 300 })).min(Duration::from_hours(24)),

@@ -12,9 +12,8 @@ use rig_core::http_client::{
 
 use super::sloppy::ErrorWatch;
 use crate::config::{ConfigError, Endpoint, Key, Provider};
+use crate::net::{self, CONNECT_TIMEOUT};
 
-/// Three of these, and the waits between them, stay under 30 s.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_ERROR_BODY: usize = 64 * 1024;
 const MAX_REPLY: usize = 256 << 20;
 
@@ -41,9 +40,7 @@ pub(super) enum TransportError {
 
 impl From<reqwest::Error> for TransportError {
     fn from(error: reqwest::Error) -> Self {
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        let root = net::root_cause(&error);
         match () {
             () if error.is_connect() || error.is_builder() => Self::Connect(root),
             () if error.is_timeout() => Self::Stalled,
@@ -67,21 +64,12 @@ pub(super) struct Transport {
 
 impl Transport {
     pub(super) fn new(endpoint: &Endpoint, idle_timeout: Duration) -> Result<Self, ConfigError> {
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("reckon/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(idle_timeout)
-            // A redirect would take the key with it.
-            .redirect(reqwest::redirect::Policy::none());
         let url = reqwest::Url::parse(&endpoint.base_url)
             .map_err(|error| ConfigError::invalid(format!("the base URL is not valid: {error}")))?;
-        if url.scheme() == "http" {
-            // Loading the system's roots takes time, and fails where there are none.
-            builder = builder.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            builder = builder.no_proxy();
-        }
+        // A redirect would take the key with it.
+        let builder = net::client_for(&url)
+            .read_timeout(idle_timeout)
+            .redirect(reqwest::redirect::Policy::none());
         let client = builder.build().map_err(|error| {
             ConfigError::invalid(format!("cannot set up HTTPS ({}); install the system's CA certificates, or set SSL_CERT_FILE", TransportError::from(error)))
         })?;

@@ -1,0 +1,93 @@
+//! A `Toolbox` as an MCP server.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::{RequestContext, RoleServer, ServerInitializeError};
+use rmcp::{ErrorData, ServerHandler, ServiceExt};
+use tokio::sync::RwLock;
+
+use crate::tools::{ToolOutput, Toolbox};
+
+/// What must happen around each call that may write.
+#[async_trait]
+pub(crate) trait Gate: Send + Sync {
+    async fn before(&self);
+
+    /// A note for the caller, perhaps.
+    async fn after(&self) -> Option<String>;
+}
+
+struct Server {
+    toolbox: Toolbox,
+    gate: Arc<dyn Gate>,
+    /// Calls that only read run side by side, and any other alone.
+    turn: RwLock<()>,
+}
+
+/// Serves until the client closes stdin.
+pub(crate) async fn serve_stdio(toolbox: Toolbox, gate: Arc<dyn Gate>) -> Result<(), String> {
+    match (Server { toolbox, gate, turn: RwLock::new(()) }).serve(rmcp::transport::stdio()).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(format!("the client's handshake failed: {error}")),
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("reckon", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.toolbox.specs().map(|spec| {
+            let schema = spec.parameters.as_object().cloned().unwrap_or_default();
+            let hints =
+                ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only);
+            Tool::new(spec.name.clone(), spec.description.clone(), schema).with_annotations(hints)
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let call = context.ct.run_until_cancelled(
+            self.toolbox.call(&request.name, request.arguments.unwrap_or_default()),
+        );
+        let (output, note) = if self.toolbox.may_write(&request.name) {
+            let _alone = self.turn.write().await;
+            self.gate.before().await;
+            (call.await, self.gate.after().await)
+        } else {
+            let _together = self.turn.read().await;
+            (call.await, None)
+        };
+        let result = output.unwrap_or_else(|| ToolOutput::error("the call was cancelled")).result;
+        let images = result
+            .images
+            .into_iter()
+            .map(|image| ContentBlock::image(image.base64, image.format.media_type()));
+        let content =
+            [result.text].into_iter().chain(note).map(ContentBlock::text).chain(images).collect();
+        Ok(if result.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into())
+    }
+}

@@ -1,0 +1,153 @@
+//! A server's process: its pipes, its stderr, and whatever it prints that is no message.
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+use tokio_util::io::InspectReader;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Shared;
+use crate::event::{EventKind, Stream};
+use crate::process::Launch;
+use crate::text;
+
+/// How long a server has to end by itself, or to finish its last words.
+pub(super) const PATIENCE: Duration = Duration::from_millis(300);
+const STDERR_KEPT: usize = 2000;
+const LINE_KEPT: usize = 16 * 1024;
+
+/// What a server's processes have printed beside their messages.
+#[derive(Default)]
+pub(super) struct Noise(Mutex<Heard>);
+
+#[derive(Default)]
+struct Heard {
+    stderr: String,
+    /// How many lines of stdout were no message, and the first of them.
+    junk: Option<(usize, String)>,
+}
+
+impl Noise {
+    fn heard(&self) -> MutexGuard<'_, Heard> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn quoted_stderr(&self) -> String {
+        match self.heard().stderr.trim() {
+            "" => String::new(),
+            said => format!(". Its stderr ends:\n{said}"),
+        }
+    }
+
+    pub(super) fn junk(&self) -> Option<String> {
+        let (count, first) = self.heard().junk.clone()?;
+        Some(format!(
+            "stdout is for messages only, and had {} of other text, such as {first:?}; log to stderr",
+            text::counted(count, "line")
+        ))
+    }
+
+    fn judge_stdout(&self, line: &str) {
+        // The member may stand at the end of a message that is too long to keep.
+        let is_message = line.trim_start().starts_with(['{', '['])
+            && (line.contains("\"jsonrpc\"") || line.len() + 4 >= LINE_KEPT);
+        if !is_message && !line.trim().is_empty() {
+            self.heard().junk.get_or_insert_with(|| (0, text::head(line, 80).to_owned())).0 += 1;
+        }
+    }
+}
+
+/// Hands on the start of each line of a stream.
+fn by_line(mut on_line: impl FnMut(&str)) -> impl FnMut(&[u8]) {
+    let mut line = Vec::new();
+    move |bytes| {
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            line.extend_from_slice(&piece[..piece.len().min(LINE_KEPT - line.len())]);
+            if piece.ends_with(b"\n") {
+                on_line(text::lenient(&line).trim_end_matches(['\n', '\r']));
+                line.clear();
+            }
+        }
+    }
+}
+
+/// Dropping this ends the process and its group.
+pub(super) struct Process {
+    pub(super) exited: CancellationToken,
+    status: Arc<OnceLock<ExitStatus>>,
+    stderr_closed: CancellationToken,
+    _stop: DropGuard,
+}
+
+impl Process {
+    pub(super) async fn start(
+        server: &str,
+        launch: &Launch,
+        shared: &Arc<Shared>,
+        noise: &Arc<Noise>,
+    ) -> io::Result<(Self, (impl AsyncRead + Unpin + Send + use<>, pipe::Sender))> {
+        let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut child =
+            shared.supervisor.spawn(launch, [stdin.into(), stdout.into(), stderr.into()]).await?;
+        let [stop, exited, stderr_closed] = std::array::from_fn(|_| CancellationToken::new());
+        let status = Arc::new(OnceLock::new());
+        let process = Self {
+            exited: exited.clone(),
+            status: Arc::clone(&status),
+            stderr_closed: stderr_closed.clone(),
+            _stop: stop.clone().drop_guard(),
+        };
+        tokio::spawn(async move {
+            match stop.run_until_cancelled(child.wait()).await {
+                Some(ended) => _ = ended.map(|ended| status.set(ended)),
+                None => child.terminate().await,
+            }
+            exited.cancel();
+        });
+
+        noise.heard().stderr.clear();
+        let mut stderr = pipe::Receiver::from_owned_fd(from_stderr.into())?;
+        let (server, shared, stderr_noise) =
+            (server.to_owned(), Arc::clone(shared), Arc::clone(noise));
+        let mut on_stderr = by_line(move |line| {
+            shared.tell(EventKind::Output {
+                stream: Stream::Stderr,
+                server: Some(server.clone()),
+                message: line.to_owned(),
+            });
+            let kept = &mut stderr_noise.heard().stderr;
+            *kept = text::tail(&format!("{kept}{line}\n"), STDERR_KEPT).to_owned();
+        });
+        tokio::spawn(async move {
+            let (mut buffer, mut last) = (vec![0; 8192], b'\n');
+            while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+                on_stderr(&buffer[..count]);
+                last = buffer[count - 1];
+            }
+            on_stderr(if last == b'\n' { b"" } else { b"\n" });
+            stderr_closed.cancel();
+        });
+
+        let noise = Arc::clone(noise);
+        let messages = InspectReader::new(
+            pipe::Receiver::from_owned_fd(from_stdout.into())?,
+            by_line(move |line| noise.judge_stdout(line)),
+        );
+        Ok((process, (messages, pipe::Sender::from_owned_fd(to_stdin.into())?)))
+    }
+
+    /// Waits a moment for the process to end and for its last words, and says how it ended.
+    pub(super) async fn ending(&self) -> Option<ExitStatus> {
+        let _ = timeout(PATIENCE, async {
+            tokio::join!(self.exited.cancelled(), self.stderr_closed.cancelled())
+        })
+        .await;
+        self.status.get().copied()
+    }
+}

@@ -1,0 +1,28 @@
+//! What every HTTP client of ours has in common. Knows nothing of the rest of the program.
+
+use std::time::Duration;
+
+use reqwest::{ClientBuilder, Url};
+
+/// Three of these, and the waits between them, stay under 30 s.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// A client for the one server at `url`.
+pub(crate) fn client_for(url: &Url) -> ClientBuilder {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("reckon/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT);
+    if url.scheme() == "http" {
+        // Loading the system's roots takes time, and fails where there are none.
+        builder = builder.tls_certs_only([]);
+    }
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        builder = builder.no_proxy();
+    }
+    builder
+}
+
+/// The innermost error, which is the one that says something.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

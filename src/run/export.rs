@@ -1,0 +1,126 @@
+//! A run's journal as a script, free of what would differ the next time.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::conversation::{CallResult, Reply, Stop};
+use crate::journal::{JournalError, Reader, Record, RunFolder};
+use crate::runners::{ScriptFile, ScriptedCall, ScriptedStep};
+use crate::text;
+
+/// An expectation is for a person to read and edit.
+const MAX_EXPECTATION: usize = 2000;
+
+static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [
+        // The notice of a cut and all after it, temp folders, and masks.
+        r"\n\[… cut: the output has (?s:.*)",
+        r"\S*/(?:reckon-[0-9a-f]{12}|runs/[0-9a-f]{12}/spill)\S*",
+        r"\[masked:[^\]]*\]",
+        r"kill -- -\d+",
+        r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
+        // Dates, times of day, Unix times and durations.
+        r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +)?(?:\d{1,2} +)?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d{1,4}(?:,? \d{4})?\b",
+        r"\b\d{4}-\d\d-\d\dT?|\b\d{1,2}/\d{1,2}/\d{4}",
+        r"\d{1,2}:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d|\s[AP]M)?(?: [A-Z]{3,4} \d{4})?|\s\d\d:\d\d\s",
+        r"\b[12]\d{9}(?:\d{3}|\d{6}|\d{9})?(?:\.\d+)?\b",
+        r"\b(?:\d+m)?\d+(?:\.\d+)? ?(?:ns|µs|ms|s|secs?|seconds?)\b",
+    ];
+    let any = patterns.join("|");
+    Regex::new(&format!("(?:{any})(?:[ ,]*(?:{any}))*")).expect("the patterns are valid")
+});
+
+pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, JournalError> {
+    let (header, records) = Reader::open(run)?;
+    let (mut steps, mut options) = (Vec::<ScriptedStep>::new(), header.options);
+    let mut last_reply: Option<Reply> = None;
+    let (workspace, spill) =
+        (header.workspace.to_string_lossy(), run.spill().to_string_lossy().into_owned());
+    for record in records {
+        match record? {
+            Record::Resumed { options: later, .. } => options = *later,
+            Record::Reply { reply, .. } => {
+                // An answer that was not the last would end a script early.
+                steps.pop_if(|step| step.calls.is_empty());
+                steps.push(ScriptedStep { text: reply.text(), calls: Vec::new() });
+                last_reply = Some(reply).filter(|reply| reply.stop == Stop::Finished);
+            }
+            // What did not run to its end, and what followed it in that reply, has no result to expect.
+            Record::CallFinished { result, .. } if result.interrupted => last_reply = None,
+            Record::Message { .. } => last_reply = None,
+            Record::CallFinished { index, result, .. } => {
+                let call = last_reply.as_ref().and_then(|reply| reply.calls().nth(index));
+                let call = call.filter(|call| {
+                    !call.malformed
+                        && !call.arguments.values().any(|value| value.to_string().contains(&spill))
+                });
+                if let Some((call, step)) = call.zip(steps.last_mut()) {
+                    let (tool, arguments) = (call.tool.clone(), call.arguments.clone());
+                    step.calls.push(ScriptedCall {
+                        tool,
+                        arguments,
+                        expect: expectation(&result, &workspace),
+                        expect_error: result.is_error.then_some(true),
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    steps.pop_if(|step| step.calls.is_empty() && step.text.is_empty());
+    if steps.last().is_none_or(|step| !step.calls.is_empty()) {
+        steps.push(ScriptedStep {
+            text: "The recorded run ended here.".to_owned(),
+            calls: Vec::new(),
+        });
+    }
+    let script = ScriptFile {
+        prompt: Some(header.prompt),
+        phase: options.phase,
+        allowed_tools: options.allowed_tools,
+        steps,
+    };
+    Ok(text::rewrite_strings(script, &|text| Some(portable(text, &workspace))))
+}
+
+fn portable(text: &str, workspace: &str) -> String {
+    if workspace == "/" { text.to_owned() } else { text.replace(workspace, ScriptFile::WORKSPACE) }
+}
+
+fn expectation(result: &CallResult, workspace: &str) -> Option<String> {
+    let portable = portable(&result.text, workspace);
+    let steady = CHANGEABLE.replace_all(&portable, ScriptFile::ANYTHING);
+    let mut start = text::head(&steady, MAX_EXPECTATION);
+    if start.len() < steady.len() {
+        // Not in the middle of a line, nor of a placeholder.
+        start = &start[..start
+            .rfind('\n')
+            .or(start.rfind("{{"))
+            .unwrap_or(start.trim_end_matches('{').len())];
+    }
+    let start = start
+        .trim_end()
+        .trim_start_matches(ScriptFile::ANYTHING)
+        .trim_end_matches(ScriptFile::ANYTHING);
+    (!start.is_empty()).then(|| start.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_and_the_workspace_are_left_open() {
+        for (text, expected) in [
+            ("Ran 3 tests in 0.002s\nOK\n", "Ran 3 tests in {{*}}\nOK"),
+            ("at 2026-12-25T14:03:18.120Z in /w/x/src", "at {{*}} in {{workspace}}/src"),
+            ("now: Fri Dec 25 14:03:18 UTC 2026.", "now: {{*}}."),
+            ("{\"ts\":1798207739355,\"n\":42}", "{\"ts\":{{*}},\"n\":42}"),
+            ("a.rs:12:34: version 1.2.3, 5 files", "a.rs:12:34: version 1.2.3, 5 files"),
+        ] {
+            let result = CallResult { text: text.to_owned(), ..CallResult::default() };
+            assert_eq!(expectation(&result, "/w/x").unwrap(), expected);
+        }
+    }
+}
