@@ -2,6 +2,7 @@
 //! client credentials.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::Url;
@@ -14,7 +15,7 @@ use super::session::Trouble;
 use super::spec::expand;
 use super::tokens::TokenFile;
 use crate::config::{Grant, OAuthSettings, SigningAlgorithm};
-use crate::environment::Environment;
+use crate::environment::{Environment, Secrets};
 use crate::files;
 
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,6 +31,8 @@ pub(super) struct OAuth {
     pub(super) callback_port: Option<u16>,
     private_key: Option<(PathBuf, SigningAlgorithm)>,
     pub(super) tokens: TokenFile,
+    /// Every access token of this process, which a run cannot know of when it starts.
+    issued: Arc<Mutex<Vec<String>>>,
 }
 
 impl OAuth {
@@ -57,6 +60,7 @@ impl OAuth {
             callback_port: settings.callback_port,
             private_key: key_file
                 .map(|file| (file, settings.signing_algorithm.unwrap_or(SigningAlgorithm::Rs256))),
+            issued: Arc::default(),
             tokens: TokenFile::new(
                 &env.reckon_home().map_err(|error| format!("cannot start, as {error}"))?,
                 url.as_str(),
@@ -73,6 +77,26 @@ impl OAuth {
 
     pub(super) fn is_unattended(&self) -> bool {
         self.grant == Grant::ClientCredentials
+    }
+
+    /// Remembers the access token in a token endpoint's answer, and returns the latest ones.
+    fn note(&self, answer: Option<serde_json::Value>) -> Vec<String> {
+        const REMEMBERED: usize = 8;
+        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(token) = answer.as_ref().and_then(|answer| answer["access_token"].as_str()) {
+            issued.retain(|known| known != token);
+            issued.insert(0, token.to_owned());
+            issued.truncate(REMEMBERED);
+        }
+        issued.clone()
+    }
+
+    /// `text` from the server, without the tokens that it was sent.
+    pub(super) fn mask(&self, text: &str) -> String {
+        let tokens = self.note(self.tokens.read().token);
+        Secrets::new(tokens.iter().map(|token| ("access_token", token.as_str())), [])
+            .mask(text)
+            .into_owned()
     }
 
     pub(super) fn secrets(&self) -> Vec<(String, String)> {
@@ -180,11 +204,13 @@ impl OAuth {
             tokio::runtime::Handle::current()
                 .block_on(exchange)
                 .unwrap_or_else(late)
-                .map(|_| manager)
+                .map(|token| (manager, token))
         };
-        tokio::task::spawn_blocking(exchange)
+        let (manager, token) = tokio::task::spawn_blocking(exchange)
             .await
-            .map_err(|error| AuthError::InternalError(error.to_string()))?
+            .map_err(|error| AuthError::InternalError(error.to_string()))??;
+        self.note(Some(serde_json::json!(token)));
+        Ok(manager)
     }
 
     /// The scopes that a refusal says are missing.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::content;
+use super::spec::Address;
 use crate::conversation::ToolSpec;
 use crate::tools::{Tool, ToolOutput, fit};
 
@@ -136,6 +137,10 @@ impl Tool for RemoteTool {
 
     async fn call(&self, mut arguments: Value) -> ToolOutput {
         fit(&mut arguments, &self.spec.parameters);
-        self.perform(arguments).await.unwrap_or_else(ToolOutput::error)
+        let mut output = self.perform(arguments).await.unwrap_or_else(ToolOutput::error);
+        if let Ok(Address::Remote(remote)) = &self.connection.spec.address {
+            output.result.text = remote.oauth.mask(&output.result.text);
+        }
+        output
     }
 }

@@ -12,6 +12,8 @@ mod editing;
 mod ending;
 mod library;
 mod mcp;
+mod mcp_http;
+mod mcp_remote;
 mod model_server;
 mod providers;
 mod reading;
@@ -28,5 +30,6 @@ mod support;
 mod terminal;
 mod trust;
 mod verification;
+mod workbench;
 
 mod e2e;

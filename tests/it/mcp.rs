@@ -12,7 +12,7 @@ pub fn server(env: Value) -> Value {
     json!({ "command": "bash", "args": [fixture("mcp_server.sh")], "env": env })
 }
 
-fn project_with(servers: Value) -> Project {
+pub fn project_with(servers: Value) -> Project {
     let project = Project::plain();
     project.user_config(json!({ "mcpServers": servers }));
     project
@@ -143,4 +143,86 @@ fn servers_end_on_every_way_out() {
         }
         assert!(all_gone(), "{signal:?}");
     }
+}
+
+#[test]
+fn a_crashed_server_is_restarted_a_few_times_and_the_lost_call_is_never_repeated() {
+    // Its child keeps stdout open, so that only the process itself shows the crash.
+    let leaky = json!({ "command": "bash", "args": ["-c", "sleep 600 & exec bash \"$0\"", fixture("mcp_server.sh")], "env": { "LOG": "log" } });
+    let project = project_with(json!({ "t": leaky }));
+    let calls = (0..4).flat_map(|round| {
+        ["crash", "echo"].map(|tool| call(&format!("mcp__t__{tool}"), json!({ "count": round })))
+    });
+    let run = project.calls(&Vec::from_iter(calls)).finish();
+    let outputs = run.outputs();
+    assert_has(&outputs[0], "has stopped (exit status: 3). The call was not repeated");
+    assert_has(&outputs[5], r#""count":2"#);
+    assert_has(&outputs[7], "stays down");
+    assert_eq!(
+        (
+            project.read("log").matches("crash").count(),
+            run.warnings().matches("restarting").count()
+        ),
+        (4, 3)
+    );
+}
+
+#[test]
+fn progress_is_told_and_a_call_that_times_out_is_cancelled() {
+    let mut entry = server(json!({ "LOG": "log" }));
+    entry["callTimeoutSeconds"] = json!(3);
+    let project = project_with(json!({ "t": entry }));
+    let run = project
+        .calls(&["hang", "slow"].map(|tool| call(&format!("mcp__t__{tool}"), json!({}))))
+        .arg("-v")
+        .finish();
+    assert_eq!(run.outputs()[1], "finished");
+    assert_eq!(run.texts("tool_progress", "message"), ["half way"]);
+    assert_eq!(run.texts("output", "message"), ["starting up"]);
+    assert_has(project.read("log"), "notifications/cancelled");
+}
+
+#[test]
+fn a_servers_questions_are_answered_without_a_person() {
+    let project = project_with(json!({ "t": server(json!({})) }));
+    let form = |properties: Value, required: &[&str]| {
+        let schema = json!({ "type": "object", "properties": properties, "required": required });
+        json!({ "method": "elicitation/create", "params": { "message": "Well?", "requestedSchema": schema } })
+    };
+    let fields =
+        json!({ "size": { "type": "integer", "default": 3 }, "name": { "type": "string" } });
+    let sampling =
+        json!({ "method": "sampling/createMessage", "params": { "messages": [], "maxTokens": 1 } });
+    let questions = [
+        json!({ "method": "roots/list" }),
+        form(fields.clone(), &["size"]),
+        form(fields, &["name"]),
+        form(json!({}), &[]),
+        sampling,
+    ];
+    let outputs =
+        project.calls(&questions.map(|question| call("mcp__t__ask", question))).finish().outputs();
+    assert_has(&outputs[0], &format!("file://{}", project.root.join("work").display()));
+    assert_has(&outputs[1], r#""action":"accept","content":{"size":3}"#);
+    outputs[2..4].iter().for_each(|output| assert_has(output, r#""action":"decline""#));
+    assert_has(&outputs[4], r#""error""#);
+}
+
+#[test]
+fn entries_work_as_editors_write_them() {
+    let project = Project::git(&[
+        ("server.sh", &std::fs::read_to_string(fixture("mcp_server.sh")).unwrap()),
+        ("vars", "# note\nexport FILED=\"yes\"\n"),
+    ]);
+    let code = json!({ "type": "stdio", "command": "bash", "args": ["${workspaceFolder}/server.sh"], "envFile": "${workspaceFolder}/vars", "env": { "OWN": "${env:GIVEN}" } });
+    let asking = json!({ "command": "bash", "env": { "KEY": "${input:key}" } });
+    project.write_json("mcp.json", json!({ "servers": { "code": code, "cursor": { "command": "bash server.sh" }, "asking": asking } }));
+    let run = project
+        .calls(&["code", "cursor"].map(|name| call(&format!("mcp__{name}__env"), json!({}))))
+        .args(["--mcp-config", "mcp.json"])
+        .env("GIVEN", "too")
+        .finish();
+    ["FILED=yes", "OWN=too"].iter().for_each(|part| assert_has(&run.outputs()[0], part));
+    assert_has(&run.outputs()[1], "PATH=");
+    assert_has(run.warnings(), "use ${VARIABLE} there");
 }

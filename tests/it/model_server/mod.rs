@@ -5,7 +5,7 @@
 
 mod chat;
 mod gemini;
-mod http;
+pub mod http;
 mod messages;
 mod ollama;
 mod openai;
