@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Installs outside programs into a cache folder outside the checkout. Sourced, not run.
-# once, npm_package and conda_packages leave the program's folder in $installed.
+# once, npm_package, python_packages and conda_packages leave the program's folder in $installed.
 
 cache=${RECKON_E2E_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/reckon-e2e}
 mkdir -p "$cache"
@@ -30,6 +30,17 @@ npm_package() {
     need npm "Node.js"
     local folder=${1##*/}-$2
     once "$folder" npm install --prefix "$cache/$folder" --ignore-scripts --no-audit --no-fund "$1@$2"
+}
+
+# python_packages FOLDER REQUIREMENT...
+python_packages() {
+    once "$1" venv_create "$cache/$1" "${@:2}"
+}
+
+venv_create() {
+    need python3 "Python with its venv module"
+    python3 -m venv "$1"
+    "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
 }
 
 # conda_packages FOLDER SPEC...

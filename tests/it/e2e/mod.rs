@@ -1,6 +1,7 @@
 //! Tests against real outside programs. Each suite of `scripts/e2e` is a module here. The script
 //! installs those programs and names them in variables.
 
+mod conformance;
 mod install;
 mod llama;
 mod mcp;
