@@ -155,6 +155,9 @@ pub(crate) struct CallResult {
     /// The run stopped while the call was going, so its effect is unknown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) interrupted: bool,
+    /// The failure is no tool's answer: there is no such tool, or its server is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unanswered: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<Image>,
 }

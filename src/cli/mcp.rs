@@ -34,7 +34,7 @@ pub(super) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ende
         McpCommand::Check { strict, which } => {
             let spec = spec_for(invocation, &which, None)?;
             with_servers(invocation, &spec, async |reports| {
-                mcp_report::check(invocation, &spec, reports, strict)
+                mcp_report::check(invocation, &spec, reports, strict).await
             })
             .await
         }
@@ -126,8 +126,11 @@ fn spec_for(
     let flags = RunFlags::with_mcp_config(which.mcp_config.clone());
     let mut request =
         request_with(invocation, &flags, which.direct.settings().map(|server| (name, server)))?;
+    request.warnings.iter().for_each(|warning| output::warning(warning));
     let servers = &mut request.options.settings.mcp_servers;
-    servers.retain(|_, server| server.disabled != Some(true));
+    for (name, _) in servers.extract_if(.., |_, server| server.disabled == Some(true)) {
+        output::warning(&format!("the MCP server `{name}` is disabled"));
+    }
     let known: Vec<_> = servers.keys().cloned().collect();
     servers.retain(|name, _| {
         which.server.as_ref().is_none_or(|only| only == name)

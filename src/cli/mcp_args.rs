@@ -111,6 +111,7 @@ impl DirectServer {
             env: self.env.iter().cloned().collect(),
             headers: self.header.iter().cloned().collect(),
             protocol_version: self.protocol_version,
+            is_direct: true,
             ..McpServer::default()
         })
     }

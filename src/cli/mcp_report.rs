@@ -19,7 +19,7 @@ struct Server {
     tools: Vec<Tool>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum State {
     Ready,
@@ -87,23 +87,29 @@ pub(super) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerRep
             .iter()
             .for_each(|why| output::error(&format!("the MCP server `{}` {why}", server.name)));
     }
+    let is_usable = |report: &ServerReport| {
+        report.failure.is_none()
+            && (report.left_out.is_empty() || report.specs().any(|(_, own)| own.is_some()))
+    };
     super::inspect::warn(
         spec,
         &Vec::from_iter(reports.iter().flat_map(ServerReport::left_out_warnings)),
     );
-    if servers.iter().all(|server| server.state == State::Ready) { 0 } else { FAILED }
+    if reports.iter().all(is_usable) { 0 } else { FAILED }
 }
 
-pub(super) fn check(
+pub(super) async fn check(
     invocation: &Invocation,
     spec: &RunSpec,
     reports: &[ServerReport],
     strict: bool,
 ) -> u8 {
-    let checked: Vec<_> = reports
-        .iter()
-        .map(|report| (Server::of(report, spec), spec.secrets().mask_all(report.findings())))
-        .collect();
+    let checked = futures::future::join_all(reports.iter().map(async |report| {
+        let last = report.probe().await;
+        let findings = Vec::from_iter(report.findings().into_iter().chain(last));
+        (Server::of(report, spec), spec.secrets().mask_all(findings))
+    }))
+    .await;
     let count = |severity| {
         checked
             .iter()
@@ -128,7 +134,7 @@ pub(super) fn check(
         server.print(|tool| format!("{:>6} bytes", tool.prompt_bytes));
         let bytes: usize = server.tools.iter().map(|tool| tool.prompt_bytes).sum();
         if bytes > 0 {
-            output::line(&format!("  {bytes} bytes in every request, about {} tokens", bytes / 4));
+            output::line(&format!("  {bytes} bytes in all, about {} tokens", bytes / 4));
         }
         for finding in findings {
             let label = if finding.severity == Severity::Error { "error" } else { "warning" };

@@ -15,6 +15,7 @@ use crate::environment::Secrets;
 use crate::event::Outcome;
 use crate::journal::{Header, Journal, Purpose, Reader, Record, RunFolder, Standing};
 use crate::run::{Changes, StartError, StartErrorKind, undo};
+use crate::runners::ScriptFile;
 use crate::text::{self, counted};
 
 pub(super) async fn runs(invocation: &Invocation, command: RunsCommand) -> Ended {
@@ -24,7 +25,14 @@ pub(super) async fn runs(invocation: &Invocation, command: RunsCommand) -> Ended
         RunsCommand::Show(which) => show(invocation, &find(&which)?),
         RunsCommand::Diff(which) => diff(invocation, &find(&which)?).await,
         RunsCommand::Export(which) => {
-            output::document(&crate::run::export(&find(&which)?)?);
+            let script = json!(crate::run::export(&find(&which)?)?);
+            output::document(&script);
+            if script.to_string().contains(ScriptFile::ANYTHING) {
+                output::note(&format!(
+                    "What looked like a time or an id is now {}. Put back any that is data.",
+                    ScriptFile::ANYTHING
+                ));
+            }
             Ok(0)
         }
         RunsCommand::Undo { which, force } => take_back(invocation, &find(&which)?, force).await,

@@ -107,5 +107,9 @@ pub(crate) fn legal_name(name: &str) -> String {
 /// How the names of a server's tools begin. A long name is cut to leave room for the tool's.
 pub(crate) fn mcp_prefix(server: &str) -> String {
     const MAX_SERVER_NAME: usize = 40;
-    format!("mcp__{}__", text::head(&legal_name(server), MAX_SERVER_NAME))
+    // With `__` in it, one server's prefix could begin with another's.
+    let legal = legal_name(server);
+    let words: Vec<_> =
+        text::head(&legal, MAX_SERVER_NAME).split('_').filter(|word| !word.is_empty()).collect();
+    format!("mcp__{}__", words.join("_"))
 }

@@ -224,7 +224,16 @@ impl Fitter<'_> {
             };
             let value = match property.value {
                 ast::Value::NullKeyword(_) => Value::Null,
-                ref value => self.fit(value, inner, &path(key), depth + 1)?,
+                ref value => match self.fit(value, inner, &path(key), depth + 1) {
+                    // One server's entry costs only that server.
+                    Err(Misfit { line, message })
+                        if self.format == Format::Foreign
+                            && inner["properties"].get("command").is_some() =>
+                    {
+                        serde_json::json!({ "fault": format!("line {line}: {message}") })
+                    }
+                    fitted => fitted?,
+                },
             };
             if fields.insert(key.to_owned(), value).is_some() {
                 let message = format!("the key `{}` is repeated; keep one", path(key));

@@ -33,6 +33,12 @@ pub(crate) struct McpServer {
     pub(crate) start_timeout_seconds: Option<u64>,
     #[schemars(range(min = 1))]
     pub(crate) call_timeout_seconds: Option<u64>,
+    /// Why this entry of another tool's file could not be read.
+    #[schemars(skip)]
+    pub(crate) fault: Option<String>,
+    /// Given on the command line.
+    #[serde(skip)]
+    pub(crate) is_direct: bool,
 }
 
 keywords! {

@@ -106,10 +106,19 @@ struct McpFile {
     mcp_servers: BTreeMap<String, McpServer>,
     /// VS Code's name for the same.
     servers: BTreeMap<String, McpServer>,
+    /// Its place in VS Code's settings.
+    mcp: EditorSettings,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct EditorSettings {
+    servers: BTreeMap<String, McpServer>,
 }
 
 impl McpFile {
     fn into_settings(mut self) -> Settings {
+        self.servers.append(&mut self.mcp.servers);
         self.servers.append(&mut self.mcp_servers);
         Settings { mcp_servers: self.servers, ..Settings::default() }
     }

@@ -129,7 +129,8 @@ impl Secrets {
         variables: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
         let looks_secret = variables.into_iter().filter_map(|(name, value)| {
-            let points = POINTER_ENDINGS.iter().any(|end| name.ends_with(end));
+            let spelled = name.to_uppercase().replace('-', "_");
+            let points = POINTER_ENDINGS.iter().any(|end| spelled.ends_with(end));
             let whole = is_secret_name(name)
                 && !is_label(name, value)
                 && (!points || name.contains("WEBHOOK"));

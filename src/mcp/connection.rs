@@ -22,6 +22,18 @@ pub(super) struct Connection {
     state: Mutex<State>,
 }
 
+pub(super) struct CallFailure {
+    pub(super) message: String,
+    /// The failure is not the server's own answer.
+    pub(super) unanswered: bool,
+}
+
+impl From<&str> for CallFailure {
+    fn from(message: &str) -> Self {
+        Self { message: message.to_owned(), unanswered: false }
+    }
+}
+
 #[derive(Default)]
 struct State {
     session: Option<Arc<Session>>,
@@ -66,7 +78,10 @@ impl Connection {
     }
 
     /// Makes one request. One that may have reached the server is never made again.
-    pub(super) async fn request<T, F>(&self, send: impl Fn(Arc<Session>) -> F) -> Result<T, String>
+    pub(super) async fn request<T, F>(
+        &self,
+        send: impl Fn(Arc<Session>) -> F,
+    ) -> Result<T, CallFailure>
     where
         F: Future<Output = Result<T, ServiceError>>,
     {
@@ -83,12 +98,9 @@ impl Connection {
                 .await
                 .unwrap_or_else(too_slow);
             answer.map_err(|trouble| match trouble {
-                Trouble::Gone(how) => {
-                    session.service.cancellation_token().cancel();
-                    Trouble::Gone(format!(
-                        "{how}. The call was not repeated, and may or may not have taken effect"
-                    ))
-                }
+                Trouble::Gone(how) => Trouble::Gone(format!(
+                    "{how}. The call was not repeated, and may or may not have taken effect"
+                )),
                 trouble => trouble,
             })
         };
@@ -101,9 +113,19 @@ impl Connection {
         {
             answer = attempt().await;
         }
-        answer.map_err(|trouble| {
-            format!("the MCP server `{}` {}", self.spec.name, self.explain(trouble))
+        answer.map_err(|trouble| CallFailure {
+            unanswered: !matches!(trouble, Trouble::Refused(_)),
+            message: format!("the MCP server `{}` {}", self.spec.name, self.explain(trouble)),
         })
+    }
+
+    /// Why the server does not answer a second listing, if it does not.
+    pub(super) async fn probe(&self) -> Option<String> {
+        let session = self.state.lock().await.session.clone()?;
+        match timeout(self.spec.start_timeout, offer_of(&session)).await {
+            Ok(listed) => listed.err().map(|trouble| self.explain(trouble)),
+            Err(_) => Some("does not answer a second time".to_owned()),
+        }
     }
 
     async fn session(&self) -> Result<Arc<Session>, Trouble> {
@@ -112,17 +134,20 @@ impl Connection {
             return Ok(Arc::clone(session));
         }
         state.session = None;
-        if state.restarts == MAX_RESTARTS {
-            return Err(Trouble::Gone(format!(
-                "has stopped again after {MAX_RESTARTS} restarts, and stays down"
-            )));
+        // Connecting again costs a remote server nothing.
+        if matches!(self.spec.address, Ok(Address::Program(_))) {
+            if state.restarts == MAX_RESTARTS {
+                return Err(Trouble::Gone(format!(
+                    "has stopped again after {MAX_RESTARTS} restarts, and stays down"
+                )));
+            }
+            state.restarts += 1;
+            let (name, count) = (&self.spec.name, state.restarts);
+            let message = format!(
+                "restarting the MCP server `{name}`, which had stopped ({count} of {MAX_RESTARTS})"
+            );
+            self.shared.tell(EventKind::Warning { message });
         }
-        state.restarts += 1;
-        let message = format!(
-            "restarting the MCP server `{}`, which had stopped ({} of {MAX_RESTARTS})",
-            self.spec.name, state.restarts
-        );
-        self.shared.tell(EventKind::Warning { message });
         Ok(Arc::clone(state.session.insert(self.open().await?.0)))
     }
 
@@ -131,9 +156,10 @@ impl Connection {
             (Trouble::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
                 "refuses the token in its Authorization header".to_owned()
             }
-            (Trouble::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
-                remote.oauth.advice(&challenge, &self.spec.name)
-            }
+            (Trouble::Unauthorised(challenge), Ok(Address::Remote(remote))) => remote.oauth.advice(
+                &challenge,
+                if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
+            ),
             (Trouble::Refused(why), _)
                 if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
             {

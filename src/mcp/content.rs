@@ -46,6 +46,9 @@ pub(super) fn of_call(result: CallToolResult) -> ToolOutput {
     };
     let structured = result.structured_content.filter(|data| !is_repeated(data));
     parts.texts.extend(structured.map(|data| data.to_string()));
+    if result.is_error == Some(true) && parts.texts.iter().all(|text| text.trim().is_empty()) {
+        parts.texts.push("the tool failed, and gave no reason".to_owned());
+    }
     let mut output = parts.finish();
     output.result.is_error = result.is_error == Some(true);
     output

@@ -1,10 +1,14 @@
 //! Asks a server what it offers. Tools are read one by one, so that a bad one costs only itself.
 
+use std::time::Duration;
+
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::session::{Session, Trouble};
 
+const UNDECLARED_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_TOOLS: usize = 10_000;
 const MAX_PAGES: usize = 2000;
 
@@ -20,6 +24,7 @@ pub(super) struct Listed {
     pub(super) title: Option<String>,
     pub(super) description: Option<String>,
     pub(super) input_schema: Value,
+    pub(super) output_schema: Value,
     pub(super) read_only: bool,
 }
 
@@ -28,9 +33,14 @@ pub(super) async fn offer_of(session: &Session) -> Result<Offer, Trouble> {
         .service
         .peer_info()
         .ok_or_else(|| Trouble::Other("told nothing about itself".to_owned()))?;
-    let tools = match tools_of(session).await {
-        Err(Trouble::Refused(_)) if about.capabilities.tools.is_none() => Vec::new(),
-        tools => tools?,
+    let tools = match about.capabilities.tools {
+        Some(_) => tools_of(session).await?,
+        // Some servers have tools and forget to say so.
+        None => timeout(UNDECLARED_PATIENCE, tools_of(session))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default(),
     };
     Ok(Offer {
         revision: about.protocol_version.to_string(),
@@ -59,6 +69,7 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, Trouble> {
             title: text(&tool["title"]),
             description: text(&tool["description"]),
             input_schema: tool["inputSchema"].clone(),
+            output_schema: tool["outputSchema"].clone(),
             read_only: tool["annotations"]["readOnlyHint"] == true,
         }));
         match text(&page["nextCursor"]).filter(|next| !next.is_empty()) {

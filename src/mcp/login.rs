@@ -66,6 +66,9 @@ pub(crate) async fn log_in(
             }
             Err(trouble) => break Err(connection.explain(trouble)),
         };
+        if challenge.is_none() && login.token.is_none() && !oauth.is_offered().await {
+            break Ok(false);
+        }
         rounds += 1;
         let attempt =
             timeout(patience, authorise(oauth, challenge.clone().or(login.challenge), &visit))
@@ -74,7 +77,6 @@ pub(crate) async fn log_in(
             .map_err(|_| format!("got no login within {}", humantime::format_duration(patience)))
         {
             Ok(Ok(())) => {}
-            Ok(Err(_)) if challenge.is_none() && login.token.is_none() => break Ok(false),
             Ok(Err(error)) => break Err(format!("could not be logged in to: {error}")),
             Err(late) => break Err(late),
         }

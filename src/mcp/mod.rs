@@ -5,6 +5,7 @@ mod content;
 mod handler;
 mod listing;
 mod login;
+mod mend;
 mod names;
 mod oauth;
 mod remote_tool;

@@ -109,6 +109,16 @@ impl OAuth {
         all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
+    /// Whether the server names an authorisation server, when it has not asked for a token.
+    pub(super) async fn is_offered(&self) -> bool {
+        let Ok(manager) =
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await
+        else {
+            return false;
+        };
+        manager.resolve_metadata().await.is_ok_and(|found| found.source.is_discovered())
+    }
+
     /// A manager that has found the authorisation server, and whether that takes a URL as a client id.
     pub(super) async fn discover(
         &self,

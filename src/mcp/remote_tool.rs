@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use rmcp::model::{CallToolRequestParams, PaginatedRequestParams, ReadResourceRequestParams};
 use serde_json::{Value, json};
 
-use super::connection::Connection;
+use super::connection::{CallFailure, Connection};
 use super::content;
 use super::spec::Address;
 use crate::conversation::ToolSpec;
@@ -64,11 +64,11 @@ impl RemoteTool {
         }
     }
 
-    async fn perform(&self, arguments: Value) -> Result<ToolOutput, String> {
+    async fn perform(&self, arguments: Value) -> Result<ToolOutput, CallFailure> {
         match &self.operation {
             Operation::Call { name, renamed } => {
                 let Value::Object(given) = arguments else {
-                    return Err("the arguments must be an object".to_owned());
+                    return Err("the arguments must be an object".into());
                 };
                 let arguments = given
                     .into_iter()
@@ -98,7 +98,7 @@ impl RemoteTool {
         }
     }
 
-    async fn list_resources(&self, cursor: Option<&str>) -> Result<ToolOutput, String> {
+    async fn list_resources(&self, cursor: Option<&str>) -> Result<ToolOutput, CallFailure> {
         let request = &PaginatedRequestParams::default().with_cursor(cursor.map(str::to_owned));
         let listed = self.connection.request(|session| async move {
             let page = session.service.list_resources(Some(request.clone())).await?;
@@ -137,7 +137,11 @@ impl Tool for RemoteTool {
 
     async fn call(&self, mut arguments: Value) -> ToolOutput {
         fit(&mut arguments, &self.spec.parameters);
-        let mut output = self.perform(arguments).await.unwrap_or_else(ToolOutput::error);
+        let mut output = self.perform(arguments).await.unwrap_or_else(|failure| {
+            let mut output = ToolOutput::error(failure.message);
+            output.result.unanswered = failure.unanswered;
+            output
+        });
         if let Ok(Address::Remote(remote)) = &self.connection.spec.address {
             output.result.text = remote.oauth.mask(&output.result.text);
         }

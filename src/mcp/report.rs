@@ -91,6 +91,9 @@ impl ServerReport {
         }
         let adapted = schema::adapt(&tool.input_schema)?;
         let mut notes = adapted.notes;
+        if !tool.output_schema.is_null() && !schema::is_valid(&tool.output_schema) {
+            notes.push((Severity::Error, "its outputSchema is not a valid JSON Schema".to_owned()));
+        }
         let description = tool.description.as_deref().filter(|text| !text.trim().is_empty());
         match description.map(str::len) {
             None => notes.push((
@@ -136,6 +139,13 @@ impl ServerReport {
         self.left_out.iter().map(|(tool, why)| {
             format!("the tool {}{tool} is left out: {why}", crate::config::mcp_prefix(&self.name))
         })
+    }
+
+    /// Finds out whether the server is still there after its first answers.
+    pub(crate) async fn probe(&self) -> Option<Finding> {
+        let message =
+            format!("after listing its tools, the server {}", self.connection.probe().await?);
+        Some(Finding { severity: Severity::Error, tool: None, message })
     }
 
     /// Everything that the server's author should know, so far.

@@ -1,7 +1,7 @@
 //! Rewrites a server's input schema into one that every provider takes. One form serves all, so a
 //! run that is resumed on another provider keeps its tools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Map, Value, json};
 
@@ -10,6 +10,7 @@ use crate::config::legal_name;
 use crate::text;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+const MAX_BRANCHES: usize = 200;
 const MAX_BYTES: usize = 200_000;
 
 #[derive(Default)]
@@ -33,11 +34,32 @@ pub(super) fn adapt(original: &Value) -> Result<Adapted, String> {
     if root.get("type").is_some_and(|kind| kind != "object") {
         return Err("every provider needs an inputSchema of type object".to_owned());
     }
-    root.insert("type".to_owned(), json!("object"));
+    let is_parameter =
+        |(key, value): (&String, &Value)| key != "properties" && value["type"].is_string();
+    if !root.contains_key("properties") && root.iter().any(is_parameter) {
+        adapted.note(
+            Severity::Error,
+            "its parameters must stand under `properties`; it is offered with none",
+        );
+    }
+    if root.insert("type".to_owned(), json!("object")).is_none() {
+        adapted.note(
+            Severity::Warning,
+            "every provider needs \"type\": \"object\" at the root; it is added",
+        );
+    }
     root.entry("properties").or_insert(json!({}));
     let mut root = Value::Object(root);
     adapted.mend(&mut root, original);
     adapted.rename_parameters(&mut root);
+    let properties = root["properties"].clone();
+    if let Some(Value::Array(required)) = root.get_mut("required") {
+        for absent in required
+            .extract_if(.., |name| name.as_str().is_some_and(|name| properties.get(name).is_none()))
+        {
+            adapted.note(Severity::Error, &format!("Gemini refuses a required parameter, {absent}, that `properties` lacks; it is removed"));
+        }
+    }
     if let Err(fault) = jsonschema::draft202012::meta::validate(&root) {
         let (place, fault) = (fault.instance_path().to_string(), fault.to_string());
         return Err(format!(
@@ -46,6 +68,11 @@ pub(super) fn adapt(original: &Value) -> Result<Adapted, String> {
         ));
     }
     Ok(Adapted { schema: root, ..adapted })
+}
+
+/// By either of the drafts that MCP servers use.
+pub(super) fn is_valid(schema: &Value) -> bool {
+    jsonschema::draft202012::meta::is_valid(schema) || jsonschema::draft7::meta::is_valid(schema)
 }
 
 fn referred<'a>(schema: &'a Value, document: &'a Value) -> Option<&'a Value> {
@@ -75,13 +102,32 @@ impl Adapted {
         if !branches.is_empty() || others.iter().any(Option::is_some) {
             self.note(Severity::Error, "Anthropic and OpenAI refuse a union, $ref, enum or not at the root of a schema; it is flattened into one object");
         }
-        for (branch, always_applies) in &branches {
-            let branch = referred(branch, document).unwrap_or(branch);
+        let mut branches = VecDeque::from(branches);
+        // References may go round in a circle.
+        for _ in 0..MAX_BRANCHES {
+            let Some((branch, always_applies)) = branches.pop_front() else { break };
+            let branch = referred(&branch, document).unwrap_or(&branch);
+            for union in UNIONS {
+                let nested = branch[union]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .take(MAX_BRANCHES.saturating_sub(branches.len()));
+                branches.extend(
+                    nested.map(|inner| (inner.clone(), always_applies && union == "allOf")),
+                );
+            }
             if let Value::Object(properties) = root.entry("properties").or_insert(json!({})) {
                 for (name, property) in branch["properties"].as_object().into_iter().flatten() {
                     let known = properties.entry(name).or_insert_with(|| property.clone());
-                    if known != property {
-                        *known = json!({ "anyOf": [known, property] });
+                    if known != property
+                        && known["anyOf"].as_array().is_none_or(|alike| !alike.contains(property))
+                    {
+                        let alike = known["anyOf"]
+                            .as_array()
+                            .cloned()
+                            .unwrap_or_else(|| vec![known.take()]);
+                        *known = json!({ "anyOf": ([alike, vec![property.clone()]].concat()) });
                     }
                 }
             }
@@ -227,6 +273,10 @@ mod tests {
 
     #[test]
     fn refusals() {
+        assert_eq!(
+            adapt(&json!({ "city": { "type": "string" } })).unwrap().notes[0].0,
+            Severity::Error
+        );
         for schema in [
             json!(null),
             json!({ "type": "string" }),

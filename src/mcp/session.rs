@@ -1,6 +1,7 @@
 //! One live connection to a server, from its handshake to its end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::ServiceError;
 use rmcp::model::ProtocolVersion;
@@ -37,6 +38,8 @@ pub(super) enum Trouble {
 pub(super) struct Session {
     pub(super) service: RunningService<RoleClient, Handler>,
     process: Option<Process>,
+    /// Set at once, while the service may take a moment to notice.
+    lost: AtomicBool,
 }
 
 impl Session {
@@ -75,10 +78,18 @@ impl Session {
         };
         let handler = Handler { server: spec.name.clone(), revision, shared: Arc::clone(shared) };
         match spec.address.as_ref().map_err(|fault| Trouble::Other(fault.clone()))? {
-            Address::Remote(remote) => {
-                Ok(Self { service: connect(remote, handler, mode).await?, process: None })
-            }
+            Address::Remote(remote) => Ok(Self {
+                service: connect(remote, handler, mode).await?,
+                process: None,
+                lost: false.into(),
+            }),
             Address::Program(launch) => {
+                if !launch.cwd.is_dir() {
+                    return Err(Trouble::Other(format!(
+                        "cannot start in {}, which is no folder",
+                        launch.cwd.display()
+                    )));
+                }
                 let started = Process::start(&spec.name, launch, shared, noise).await;
                 let (process, pipes) = started.map_err(|error| {
                     Trouble::Other(format!("could not be started: {}: {error}", launch.program))
@@ -88,7 +99,9 @@ impl Session {
                     .run_until_cancelled(handler.serve_with_lifecycle(pipes, mode))
                     .await
                 {
-                    Some(Ok(service)) => Ok(Self { service, process: Some(process) }),
+                    Some(Ok(service)) => {
+                        Ok(Self { service, process: Some(process), lost: false.into() })
+                    }
                     Some(Err(ClientInitializeError::JsonRpcError(error))) => {
                         Err(Trouble::Refused(format!("refused the handshake: {}", error.message)))
                     }
@@ -108,7 +121,8 @@ impl Session {
     }
 
     pub(super) fn is_gone(&self) -> bool {
-        self.service.is_transport_closed()
+        self.lost.load(Ordering::Relaxed)
+            || self.service.is_transport_closed()
             || self.process.as_ref().is_some_and(|process| process.exited.is_cancelled())
     }
 
@@ -135,9 +149,18 @@ impl Session {
         if let Some(challenge) = error.auth_challenge() {
             return Err(Trouble::Unauthorised(challenge.to_owned()));
         }
+        let is_lost = matches!(
+            (&error, &self.process),
+            (ServiceError::TransportClosed, _) | (ServiceError::TransportSend(_), Some(_))
+        );
+        self.lost.fetch_or(is_lost, Ordering::Relaxed);
         Err(match (error, &self.process) {
             (ServiceError::McpError(error), _) => {
-                Trouble::Refused(format!("refused the request: {}", error.message))
+                let detail = error
+                    .data
+                    .map(|data| format!(" {}", text::abridge(&data.to_string(), 2000)))
+                    .unwrap_or_default();
+                Trouble::Refused(format!("refused the request: {}{detail}", error.message))
             }
             (ServiceError::TransportClosed | ServiceError::TransportSend(_), Some(process)) => {
                 Trouble::Gone(
@@ -149,8 +172,12 @@ impl Session {
             (ServiceError::TransportClosed, None) => {
                 Trouble::Gone("has closed the connection".to_owned())
             }
-            (ServiceError::TransportSend(error), None) => {
-                Trouble::Other(format!("did not answer: {}", http_cause(&*error.error)))
+            (ServiceError::TransportSend(error), None) => match http_cause(&*error.error) {
+                cause if is_bare_401(&cause) => Trouble::Unauthorised(String::new()),
+                cause => Trouble::Other(format!("did not answer: {cause}")),
+            },
+            (ServiceError::ResponseTooLarge { .. }, _) => {
+                Trouble::Other("sent a message above the limit of 16 MiB".to_owned())
             }
             (error, _) => Trouble::Other(format!("gave no usable answer: {error}")),
         })
@@ -224,7 +251,7 @@ async fn connect(
             } else {
                 String::new()
             };
-            if cause.contains("HTTP 401") {
+            if is_bare_401(&cause) {
                 Trouble::Unauthorised(String::new())
             } else {
                 Trouble::Refused(format!("cannot be used at its URL: {cause}{advice}"))
@@ -251,4 +278,9 @@ fn http_cause(error: &(dyn std::error::Error + Send + Sync + 'static)) -> String
         _ => error.to_string(),
     };
     text::abridge(&cause, 500).into_owned()
+}
+
+/// rmcp has a type for a 401 only if it came with a challenge.
+fn is_bare_401(cause: &str) -> bool {
+    cause.contains("HTTP 401")
 }

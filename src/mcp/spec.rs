@@ -20,6 +20,7 @@ pub(crate) struct ServerSpec {
     pub(super) address: Result<Address, String>,
     pub(super) revision: Option<McpRevision>,
     pub(super) required: bool,
+    pub(super) is_direct: bool,
     pub(super) start_timeout: Duration,
     pub(super) call_timeout: Duration,
 }
@@ -44,12 +45,17 @@ impl ServerSpec {
         let mut env = env.clone();
         env.extend([("workspaceFolder", workspace), ("CLAUDE_PROJECT_DIR", workspace)]);
         env.extend(env.home().map(|home| ("userHome", home)));
+        env.set("workspaceFolderBasename", workspace.file_name().unwrap_or_default());
+        env.set("pathSeparator", "/");
         let by_keys = if server.command.is_none() && server.url.is_some() {
             McpTransport::Http
         } else {
             McpTransport::Stdio
         };
         let address = match server.transport.unwrap_or(by_keys) {
+            _ if server.fault.is_some() => {
+                Err(format!("has a faulty entry: {}", server.fault.as_deref().unwrap_or_default()))
+            }
             McpTransport::Stdio => program(server, cwd, &env).map(Address::Program),
             McpTransport::Http => {
                 remote(server, cwd, &env).map(|remote| Address::Remote(Box::new(remote)))
@@ -64,6 +70,7 @@ impl ServerSpec {
             name: name.to_owned(),
             address,
             revision: server.protocol_version,
+            is_direct: server.is_direct,
             required: server.required == Some(true),
             start_timeout: Duration::from_secs(server.start_timeout_seconds.unwrap_or(30)),
             call_timeout: Duration::from_secs(server.call_timeout_seconds.unwrap_or(600)),
@@ -78,7 +85,20 @@ impl ServerSpec {
     /// The names and values that the server is given, some of which are secret.
     pub(crate) fn values(&self) -> Vec<(String, String)> {
         match &self.address {
-            Ok(Address::Program(launch)) => launch.env.clone().into_iter().collect(),
+            Ok(Address::Program(launch)) => {
+                let after_flags = launch
+                    .args
+                    .windows(2)
+                    .filter(|pair| pair[0].starts_with('-'))
+                    .map(|pair| (pair[0].as_str(), pair[1].as_str()));
+                let flags = after_flags.chain(
+                    launch.args.iter().map(|arg| arg.split_once('=').unwrap_or(("argument", arg))),
+                );
+                let flags = flags.map(|(name, value)| {
+                    (name.trim_start_matches('-').to_owned(), value.to_owned())
+                });
+                launch.env.clone().into_iter().chain(flags).collect()
+            }
             Ok(Address::Remote(remote)) => {
                 let headers = remote.headers.iter().filter_map(|(name, value)| {
                     Some((name.to_string(), value.to_str().ok()?.to_owned()))
@@ -107,6 +127,9 @@ pub(super) fn expand(env: &Environment, text: &str) -> Result<String, String> {
 }
 
 fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, String> {
+    // The shell has already expanded what stands on the command line.
+    let expand =
+        |env, text: &str| if server.is_direct { Ok(text.to_owned()) } else { expand(env, text) };
     let command = server.command.as_deref().filter(|command| !command.trim().is_empty());
     let mut program = expand(env, command.ok_or("has neither a `command` nor a `url`")?)?;
     let mut args =

@@ -5,13 +5,13 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
-use tokio_util::io::InspectReader;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Shared;
+use super::mend::{Line, judge};
 use crate::event::{EventKind, Stream};
 use crate::process::Launch;
 use crate::text;
@@ -19,6 +19,7 @@ use crate::text;
 /// How long a server has to end by itself, or to finish its last words.
 pub(super) const PATIENCE: Duration = Duration::from_millis(300);
 const STDERR_KEPT: usize = 2000;
+const MAX_MESSAGE: u64 = 16 * crate::files::MIB;
 const LINE_KEPT: usize = 16 * 1024;
 
 /// What a server's processes have printed beside their messages.
@@ -47,17 +48,38 @@ impl Noise {
     pub(super) fn junk(&self) -> Option<String> {
         let (count, first) = self.heard().junk.clone()?;
         Some(format!(
-            "stdout is for messages only, and had {} of other text, such as {first:?}; log to stderr",
+            "stdout is for valid messages only, and had {} of other text, such as {first:?}; log to stderr",
             text::counted(count, "line")
         ))
     }
 
-    fn judge_stdout(&self, line: &str) {
-        // The member may stand at the end of a message that is too long to keep.
-        let is_message = line.trim_start().starts_with(['{', '['])
-            && (line.contains("\"jsonrpc\"") || line.len() + 4 >= LINE_KEPT);
-        if !is_message && !line.trim().is_empty() {
-            self.heard().junk.get_or_insert_with(|| (0, text::head(line, 80).to_owned())).0 += 1;
+    fn note_junk(&self, line: &[u8]) {
+        let start = || text::lenient_piece(&line[..line.len().min(80)]).trim_end().to_owned();
+        self.heard().junk.get_or_insert_with(|| (0, start())).0 += 1;
+    }
+}
+
+/// Passes a server's messages on to rmcp, mended if need be, and keeps count of all else.
+async fn relay(
+    stdout: pipe::Receiver,
+    mut onward: DuplexStream,
+    noise: Arc<Noise>,
+) -> io::Result<()> {
+    let (mut stdout, mut in_long_line) = (BufReader::new(stdout), false);
+    loop {
+        let mut line = Vec::new();
+        if (&mut stdout).take(MAX_MESSAGE).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        // rmcp refuses a longer message by itself, and fails its call.
+        let is_piece = std::mem::replace(&mut in_long_line, !line.ends_with(b"\n")) || in_long_line;
+        match if is_piece { Line::Sound } else { judge(&line) } {
+            Line::Sound => onward.write_all(&line).await?,
+            Line::Junk => noise.note_junk(&line),
+            Line::Mended(message) => {
+                noise.note_junk(&line);
+                onward.write_all(format!("{message}\n").as_bytes()).await?;
+            }
         }
     }
 }
@@ -90,7 +112,7 @@ impl Process {
         launch: &Launch,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> io::Result<(Self, (impl AsyncRead + Unpin + Send + use<>, pipe::Sender))> {
+    ) -> io::Result<(Self, (DuplexStream, pipe::Sender))> {
         let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let mut child =
@@ -134,11 +156,12 @@ impl Process {
             stderr_closed.cancel();
         });
 
-        let noise = Arc::clone(noise);
-        let messages = InspectReader::new(
+        let (messages, onward) = tokio::io::duplex(64 * 1024);
+        tokio::spawn(relay(
             pipe::Receiver::from_owned_fd(from_stdout.into())?,
-            by_line(move |line| noise.judge_stdout(line)),
-        );
+            onward,
+            Arc::clone(noise),
+        ));
         Ok((process, (messages, pipe::Sender::from_owned_fd(to_stdin.into())?)))
     }
 

@@ -12,6 +12,8 @@ use crate::text;
 /// An expectation is for a person to read and edit.
 const MAX_EXPECTATION: usize = 2000;
 
+const SHORT: usize = 8;
+
 static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         // The notice of a cut and all after it, temp folders, and masks.
@@ -60,7 +62,7 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, JournalError> {
                     step.calls.push(ScriptedCall {
                         tool,
                         arguments,
-                        expect: expectation(&result, &workspace),
+                        expect: Some(expectation(&result, &workspace)),
                         expect_error: result.is_error.then_some(true),
                     });
                 }
@@ -88,7 +90,7 @@ fn portable(text: &str, workspace: &str) -> String {
     if workspace == "/" { text.to_owned() } else { text.replace(workspace, ScriptFile::WORKSPACE) }
 }
 
-fn expectation(result: &CallResult, workspace: &str) -> Option<String> {
+fn expectation(result: &CallResult, workspace: &str) -> String {
     let portable = portable(&result.text, workspace);
     let steady = CHANGEABLE.replace_all(&portable, ScriptFile::ANYTHING);
     let mut start = text::head(&steady, MAX_EXPECTATION);
@@ -99,11 +101,10 @@ fn expectation(result: &CallResult, workspace: &str) -> Option<String> {
             .or(start.rfind("{{"))
             .unwrap_or(start.trim_end_matches('{').len())];
     }
-    let start = start
-        .trim_end()
-        .trim_start_matches(ScriptFile::ANYTHING)
-        .trim_end_matches(ScriptFile::ANYTHING);
-    (!start.is_empty()).then(|| start.to_owned())
+    let start = start.trim_end();
+    // "5" alone would also be found in "-157".
+    let is_short = start.len() <= SHORT && start == result.text.trim_end();
+    if is_short { [ScriptFile::START, start, ScriptFile::END].concat() } else { start.to_owned() }
 }
 
 #[cfg(test)]
@@ -117,10 +118,11 @@ mod tests {
             ("at 2026-12-25T14:03:18.120Z in /w/x/src", "at {{*}} in {{workspace}}/src"),
             ("now: Fri Dec 25 14:03:18 UTC 2026.", "now: {{*}}."),
             ("{\"ts\":1798207739355,\"n\":42}", "{\"ts\":{{*}},\"n\":42}"),
+            ("5\n", "{{start}}5{{end}}"),
             ("a.rs:12:34: version 1.2.3, 5 files", "a.rs:12:34: version 1.2.3, 5 files"),
         ] {
             let result = CallResult { text: text.to_owned(), ..CallResult::default() };
-            assert_eq!(expectation(&result, "/w/x").unwrap(), expected);
+            assert_eq!(expectation(&result, "/w/x"), expected);
         }
     }
 }

@@ -54,13 +54,14 @@ fn call_parameters() -> Value {
 /// The call that a call of [`CALL`] stands for.
 pub(super) fn unwrap_call(
     arguments: Map<String, Value>,
-) -> Result<(String, Map<String, Value>), ToolOutput> {
+) -> Result<(String, Map<String, Value>), &'static str> {
+    let has_others = arguments.keys().any(|key| key != "name" && key != "arguments");
     let mut arguments = Value::Object(arguments);
     fit(&mut arguments, &call_parameters());
     match (arguments["name"].take(), arguments["arguments"].take()) {
         (Value::String(name), Value::Object(inner)) => Ok((name, inner)),
-        (Value::String(name), Value::Null) => Ok((name, Map::new())),
-        _ => Err(ToolOutput::error("give the tool's `name`, and its `arguments` as an object")),
+        (Value::String(name), Value::Null) if !has_others => Ok((name, Map::new())),
+        _ => Err("give the tool's `name`, and its parameters as an object under `arguments`"),
     }
 }
 

@@ -81,7 +81,7 @@ impl Toolbox {
             directory::CALL if !is_ours && !self.directory.is_empty() => {
                 match directory::unwrap_call(arguments) {
                     Ok((name, arguments)) => self.perform(&name, arguments).await,
-                    Err(refusal) => refusal,
+                    Err(why) => ToolOutput::error(why),
                 }
             }
             name => self.perform(name, arguments).await,
@@ -99,7 +99,9 @@ impl Toolbox {
 
     async fn perform(&self, name: &str, arguments: Map<String, Value>) -> ToolOutput {
         let Some((_, tool)) = self.allowed.iter().find(|(spec, _)| spec.name == name) else {
-            return ToolOutput::error(self.refusal(name));
+            let mut output = ToolOutput::error(self.refusal(name));
+            output.result.unanswered = !self.withheld.iter().any(|withheld| withheld == name);
+            return output;
         };
         let call = AssertUnwindSafe(tool.call(Value::Object(arguments))).catch_unwind();
         call.await.unwrap_or_else(|_| ToolOutput::error("the tool crashed"))
@@ -115,7 +117,11 @@ impl Toolbox {
                 names.join(", ")
             )
         } else {
-            let near = text::near(name, self.allowed().map(|spec| spec.name.as_str()));
+            let all = || self.allowed().map(|spec| spec.name.as_str());
+            if let Some(full) = all().find(|full| full.ends_with(&format!("__{name}"))) {
+                return format!("unknown tool `{name}`; did you mean `{full}`?");
+            }
+            let near = text::near(name, all());
             format!(
                 "unknown tool `{name}`; {}",
                 text::suggest(name, if near.is_empty() { &names } else { &near })

@@ -216,7 +216,7 @@ fn entries_work_as_editors_write_them() {
     ]);
     let code = json!({ "type": "stdio", "command": "bash", "args": ["${workspaceFolder}/server.sh"], "envFile": "${workspaceFolder}/vars", "env": { "OWN": "${env:GIVEN}" } });
     let asking = json!({ "command": "bash", "env": { "KEY": "${input:key}" } });
-    project.write_json("mcp.json", json!({ "servers": { "code": code, "cursor": { "command": "bash server.sh" }, "asking": asking } }));
+    project.write_json("mcp.json", json!({ "servers": { "code": code, "cursor": { "command": "bash server.sh" }, "asking": asking, "odd": { "type": "sdk" }, "code__inner": { "command": "false" } } }));
     let run = project
         .calls(&["code", "cursor"].map(|name| call(&format!("mcp__{name}__env"), json!({}))))
         .args(["--mcp-config", "mcp.json"])
@@ -225,4 +225,11 @@ fn entries_work_as_editors_write_them() {
     ["FILED=yes", "OWN=too"].iter().for_each(|part| assert_has(&run.outputs()[0], part));
     assert_has(&run.outputs()[1], "PATH=");
     assert_has(run.warnings(), "use ${VARIABLE} there");
+    assert_has(run.warnings(), "`odd`, which has a faulty entry");
+    let narrow = project
+        .calls(&[])
+        .args(["--mcp-config", "mcp.json", "--allowed-tools", "mcp__code"])
+        .env("GIVEN", "too")
+        .finish();
+    assert_lacks(narrow.warnings(), "code__inner");
 }

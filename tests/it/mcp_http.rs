@@ -205,3 +205,23 @@ fn an_sse_entry_is_told_what_to_change() {
         );
     }
 }
+
+#[test]
+fn a_dropped_answer_costs_only_its_own_call() {
+    let remote = Remote::start(State::default());
+    let calls =
+        (0..5).flat_map(|round| [echo(json!({ "drop": true, "round": round })), echo(json!({}))]);
+    let outputs = project_with(json!({ "r": { "url": remote.url() } }))
+        .calls(&Vec::from_iter(calls))
+        .finish()
+        .outputs();
+    for pair in outputs.chunks(2) {
+        assert_has(&pair[0], "was not repeated");
+        assert_eq!(pair[1], "\"echo\" {}");
+    }
+    assert_eq!(remote.state().calls.len(), 10);
+    assert_has(
+        &Project::plain().reckon(&["mcp", "login", &remote.url()]).finish().exits(0).stdout,
+        "No login is needed",
+    );
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
-use crate::model_server::http::{Incoming, Listener, Response};
+use crate::model_server::http::{Ending, Incoming, Listener, Response};
 
 #[derive(Default)]
 pub struct State {
@@ -127,6 +127,14 @@ impl State {
             }
             "server/discover" if self.stateless => {
                 json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities, "serverInfo": about })
+            }
+            "tools/call" if params["arguments"]["drop"] == true => {
+                self.calls.push(request.headers.clone());
+                return Response::stream(
+                    "text/event-stream",
+                    vec![": nothing\n\n".to_owned()],
+                    Ending::Complete,
+                );
             }
             "tools/list" => {
                 let from: usize =

@@ -77,7 +77,7 @@ fn check_names_each_fault_and_each_tools_size() {
     let project = Project::plain();
     let report = direct(&project, &["mcp", "check"]);
     for part in [
-        "error: stdout is for messages only",
+        "error: stdout is for valid messages only",
         "such as \"ready\"",
         "error: `unusable`: it is left out",
         "error: `union`: Anthropic and OpenAI refuse a union",
@@ -154,6 +154,15 @@ fn a_replay_holds_every_call_to_account() {
         .stderr,
         "step 2",
     );
+    for (tool, code) in [("fail", 0), ("misspelt", 4), ("crash", 4)] {
+        replay(
+            json!([{ "calls": [{ "tool": format!("mcp__mine__{tool}"), "expectError": true }] }]),
+        )
+        .exits(code);
+    }
+    for (command, code) in [("echo 5", 0), ("echo -157", 4)] {
+        replay(json!([{ "calls": [{ "tool": "Bash", "arguments": { "command": command }, "expect": "{{start}}5{{end}}" }] }])).exits(code);
+    }
     assert_has(replay(json!([{ "text": "Only talk." }])).refusal(), "test nothing");
 }
 

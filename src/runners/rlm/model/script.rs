@@ -32,6 +32,9 @@ impl ScriptFile {
     pub(crate) const WORKSPACE: &str = "{{workspace}}";
     /// In an expectation, any text.
     pub(crate) const ANYTHING: &str = "{{*}}";
+    /// In an expectation, the result's two ends.
+    pub(crate) const START: &str = "{{start}}";
+    pub(crate) const END: &str = "{{end}}";
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -101,17 +104,29 @@ impl ScriptedCall {
         let got = text::abridge(&result.text, 4000);
         let wrong_ending = match self.expect_error.or(is_replay.then_some(false)) {
             Some(true) if !result.is_error => Some("was expected to fail"),
+            Some(true) if is_replay && result.unanswered && self.expect.is_none() => {
+                Some("was expected to answer with an error, and did not answer")
+            }
             Some(false) if result.is_error => Some("was expected to succeed"),
             _ => None,
         };
         let expected = self.expect.as_deref().unwrap_or_default();
+        let whole = [ScriptFile::START, result.text.trim_end(), ScriptFile::END].concat();
+        let subject = if expected.contains(ScriptFile::END) || expected.contains(ScriptFile::START)
+        {
+            &whole
+        } else {
+            &result.text
+        };
         let holds = expected
             .split(ScriptFile::ANYTHING)
-            .try_fold(&*result.text, |rest, piece| Some(rest.split_once(piece)?.1))
+            .try_fold(subject.as_str(), |rest, piece| Some(rest.split_once(piece)?.1))
             .is_some();
         if holds {
             return wrong_ending.map(|how| format!("{how}. It gave:\n{got}"));
         }
+        let expected =
+            expected.trim_start_matches(ScriptFile::START).trim_end_matches(ScriptFile::END);
         let [expected, got] = [expected, &got].map(|text| format!("{}\n", text.trim_end()));
         let diff = similar::TextDiff::from_lines(&expected, &got)
             .unified_diff()
