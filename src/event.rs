@@ -281,6 +281,8 @@ pub enum FailureKind {
     Unreachable,
     ContextOverflow,
     Provider,
+    /// A subprocess runner failed.
+    Runner,
     Refusal,
     GaveUp,
     OutputSchema,
@@ -304,6 +306,7 @@ impl FailureKind {
             | Self::Unreachable
             | Self::ContextOverflow
             | Self::Provider
+            | Self::Runner
             | Self::Refusal
             | Self::GaveUp
             | Self::OutputSchema

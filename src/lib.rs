@@ -40,7 +40,8 @@ pub use async_trait::async_trait;
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use config::{
-    AgentConfig, Effort, MockConfig, Prices, Provider, RlmConfig, SandboxMode, UnknownKeyword,
+    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
+    SandboxMode, UnknownKeyword,
 };
 pub use conversation::ToolSpec;
 pub use event::{

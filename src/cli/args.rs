@@ -29,7 +29,7 @@ pub(super) struct Cli {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct GlobalFlags {
-    /// Who does the work: rlm or mock
+    /// Who does the work: rlm, claude, codex, opencode, amp, process or mock
     #[arg(long, global = true, value_name = "KIND")]
     pub(super) agent: Option<Kind>,
     /// Short for --agent rlm

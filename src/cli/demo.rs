@@ -9,7 +9,7 @@ use super::{Ended, output, run};
 use crate::config::Provider;
 use crate::environment::Environment;
 use crate::process::git::Git;
-use crate::run::StartError;
+use crate::run::{StartError, StartErrorKind};
 
 const PROJECT: [(&str, &str); 2] =
     [("slug.sh", include_str!("demo/slug.sh")), ("test.sh", include_str!("demo/test.sh"))];
@@ -33,7 +33,12 @@ pub(super) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
 
     let asked_for_a_model = flags.provider.is_some() || flags.model.is_some();
     let mut notes = vec![format!("Demo in {}", invocation.cwd.display())];
-    if !asked_for_a_model && invocation.spec(invocation.request(&flags)?)?.missing_key().is_some() {
+    if !asked_for_a_model
+        && invocation
+            .spec(invocation.request(&flags)?)?
+            .lack()
+            .is_some_and(|lack| lack.kind == StartErrorKind::NoKey)
+    {
         (flags.provider, flags.model) =
             (Some(Provider::Script), Some(script.to_string_lossy().into_owned()));
         notes.push("No API key is set, so the model's replies are scripted.\nAll else is real: tools, sandbox and checks.".to_owned());

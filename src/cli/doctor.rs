@@ -7,11 +7,12 @@ use serde::Serialize;
 use super::args::RunFlags;
 use super::invocation::Invocation;
 use super::{FAILED, output};
-use crate::config::Provider;
+use crate::config::{CliConfig, Kind, Provider};
 use crate::files;
 use crate::process::git::Git;
+use crate::process::version_of;
 use crate::run::{Equipment, RunSpec};
-use crate::runners::chat_template_takes_tools;
+use crate::runners::{CliSetup, chat_template_takes_tools};
 use crate::text::counted;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -69,6 +70,7 @@ pub(super) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
                 spec.warnings.iter().map(|warning| Finding::new("config", Level::Warning, warning)),
             );
             findings.extend(model(&spec).await);
+            findings.extend(clis(invocation, &spec).await);
             findings.extend(processes(&spec).await);
             findings.iter_mut().for_each(|finding| {
                 finding.detail = spec.secrets().mask(&finding.detail).into_owned()
@@ -125,6 +127,36 @@ async fn model(spec: &RunSpec) -> Vec<Finding> {
         findings.push(Finding::of("server", Level::Error, tried));
     }
     findings
+}
+
+/// Each vendor's CLI and its version. Only the one that the config chooses must be there.
+async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Finding> {
+    let chosen = spec.agent.cli();
+    let others =
+        Kind::VENDORS.into_iter().filter(|kind| chosen.is_none_or(|cli| cli.kind != *kind));
+    let others = others.flat_map(|kind| {
+        CliSetup::of_vendor(kind, &CliConfig::default(), &invocation.cwd, &invocation.env)
+    });
+    let all = chosen
+        .cloned()
+        .map(|cli| (cli, Level::Error))
+        .into_iter()
+        .chain(others.map(|cli| (cli, Level::Ok)));
+    let findings = all.map(async |(cli, if_not)| {
+        let version = match &cli.program {
+            None if if_not == Level::Ok => Err("not installed".to_owned()),
+            None => Err(cli.missing().unwrap_or_default()),
+            // A program of the repository's own is not started outside the sandbox.
+            Some(program) if cli.kind == Kind::Process || program.starts_with(&spec.workspace) => {
+                Ok(program.display().to_string())
+            }
+            Some(program) => version_of(program, &invocation.env)
+                .await
+                .map(|version| format!("{version} ({})", program.display())),
+        };
+        Finding::of(cli.kind.as_str(), if_not, version)
+    });
+    futures::future::join_all(findings).await
 }
 
 /// Runs a command in the real sandbox, and starts the MCP servers.

@@ -29,8 +29,7 @@ pub(super) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -
     warnings.extend(spec.servers.iter().filter_map(|server| {
         Some(format!("the MCP server `{}` {}", server.name, server.fault()?))
     }));
-    warnings
-        .extend(spec.missing_key().map(|advice| format!("a real run would not start: {advice}")));
+    warnings.extend(spec.lack().map(|advice| format!("a real run would not start: {advice}")));
 
     if invocation.global.json {
         let mut document = json!({
@@ -69,6 +68,7 @@ pub(super) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -
             or_none(
                 endpoint
                     .map(|at| format!("{} ({}) {}", at.model, at.provider, at.base_url))
+                    .or(plan.model)
                     .unwrap_or_default(),
             ),
         ),

@@ -119,11 +119,17 @@ impl Invocation {
         for path in given.sandbox.writable.iter_mut().chain(&mut given.sandbox.readable).flatten() {
             *path = self.env.locate(&self.cwd, path);
         }
+        let kind = options.settings.kind();
+        if given.agent.kind.replace(kind).is_some_and(|other| other != kind) {
+            return Err(StartError::usage(format!(
+                "this run's conversation belongs to the agent `{kind}`; start a new run for another"
+            )));
+        }
         let config = self.load(cwd, &options, &given)?;
 
         let (old, new) = (&mut options.settings.agent.rlm, &mut given.agent.rlm);
         let named_by = |model: &Option<String>| config::provider_named_by(model.as_deref()?);
-        if old.ai_provider == named_by(&old.model) {
+        if kind == Kind::Rlm && old.ai_provider == named_by(&old.model) {
             new.ai_provider = new.ai_provider.or(named_by(&new.model));
         }
         if new.ai_provider.is_some_and(|provider| Some(provider) != old.ai_provider) {

@@ -93,7 +93,14 @@ fn requests(invocation: &Invocation) -> Result<Vec<TrustRequest>, StartError> {
     trusting.global.trust = true;
     let links =
         config::instruction_files(&invocation.cwd).into_iter().filter_map(|file| file.needs_trust);
-    let all = trusting.config(&RunFlags::default())?.trust_requests.into_iter().chain(links);
+    let for_clis =
+        Kind::VENDORS.into_iter().flat_map(|kind| config::cli_project_trust(kind, &invocation.cwd));
+    let all = trusting
+        .config(&RunFlags::default())?
+        .trust_requests
+        .into_iter()
+        .chain(links)
+        .chain(for_clis);
     Ok(all.filter(|request| !request.keys.is_empty()).collect())
 }
 

@@ -57,7 +57,13 @@ impl Renderer {
                 lines
             }
             EventKind::Output { message, server, .. } => {
-                vec![self.dim(&format!("[{}] {message}", server.as_deref().unwrap_or_default()))]
+                vec![
+                    self.dim(
+                        &server
+                            .as_ref()
+                            .map_or(message.clone(), |server| format!("[{server}] {message}")),
+                    ),
+                ]
             }
             EventKind::ToolProgress { .. } if self.verbose => {
                 progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
@@ -80,6 +86,7 @@ impl Renderer {
         let who = match (&started.provider, &started.model) {
             (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
             (Some(provider), Some(model)) => format!("{model} ({provider})"),
+            (None, Some(model)) => format!("{model} ({})", started.agent),
             _ => format!("{} agent", started.agent),
         };
         let verb = if started.resumed { "resuming" } else { "run" };

@@ -151,7 +151,7 @@ fn show(invocation: &Invocation, run: &RunFolder) -> Ended {
     let mut iteration = 0;
     for record in records {
         let record = record?;
-        iteration += u64::from(matches!(record, Record::Reply { .. }));
+        iteration += record.iterations();
         let events = record.events(iteration);
         match record {
             Record::Message { purpose, text } if invocation.global.json => {

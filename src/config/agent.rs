@@ -11,13 +11,21 @@ use super::keyword::keywords;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "there is one for each run, and a box would be in the API"
-)]
 pub enum AgentConfig {
     /// reckon's own loop, over a model provider.
     Rlm(RlmConfig),
+    /// Claude Code.
+    #[serde(alias = "claude_sdk")]
+    Claude(CliConfig),
+    /// The Codex CLI.
+    #[serde(alias = "codex_sdk")]
+    Codex(CliConfig),
+    #[serde(alias = "opencode_sdk")]
+    Opencode(CliConfig),
+    #[serde(alias = "amp_sdk")]
+    Amp(CliConfig),
+    /// Any command, with the prompt on its stdin.
+    Process(ProcessConfig),
     /// Calls no model, and writes the prompt to `.reckon-mock.md`.
     Mock(MockConfig),
 }
@@ -72,6 +80,42 @@ pub struct RlmConfig {
     #[schemars(range(min = 1))]
     pub idle_timeout_seconds: Option<u64>,
     /// Variables that beat the process's own, such as a provider's key.
+    pub env: BTreeMap<String, String>,
+}
+
+/// The settings of a vendor's CLI.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct CliConfig {
+    /// As the CLI names it; for Amp, a mode.
+    pub model: Option<String>,
+    #[serde(alias = "max_iterations")]
+    pub max_iterations: Option<u64>,
+    /// The most tokens in one reply.
+    #[serde(alias = "max_tokens")]
+    pub max_tokens: Option<u64>,
+    /// What the model costs, in place of the CLI's own figure.
+    pub prices: Option<Prices>,
+    /// The program, if it is not on PATH under its usual name.
+    pub command: Option<String>,
+    /// Added to the arguments that reckon gives.
+    pub args: Vec<String>,
+    /// Variables that the CLI gets, whether or not they look secret.
+    pub env: BTreeMap<String, String>,
+}
+
+/// The settings of a plain command.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct ProcessConfig {
+    pub command: String,
+    pub args: Vec<String>,
+    /// Text that the command must print, besides exiting 0, to have succeeded.
+    #[serde(alias = "completion_signal")]
+    pub completion_signal: Option<String>,
+    /// Variables that the command gets, whether or not they look secret.
     pub env: BTreeMap<String, String>,
 }
 
@@ -138,7 +182,7 @@ keywords! {
 }
 
 keywords! {
-    /// Every kind that a config file may name. A flag can override one that cannot run.
+    /// The variants of [`AgentConfig`].
     pub(crate) enum Kind {
         Rlm = "rlm",
         Mock = "mock",
@@ -148,4 +192,8 @@ keywords! {
         Amp = "amp" | "amp_sdk",
         Process = "process",
     }
+}
+
+impl Kind {
+    pub(crate) const VENDORS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Amp];
 }

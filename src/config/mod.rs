@@ -20,13 +20,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use agent::Kind;
-pub use agent::{AgentConfig, Effort, MockConfig, Prices, Provider, RlmConfig};
+pub use agent::{
+    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
+};
 pub(crate) use allowlist::{Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix};
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
-pub(crate) use instructions::instruction_files;
+pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub use keyword::UnknownKeyword;
 pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
-pub(crate) use loader::{Format, load as load_json, parse_json, schema_of};
+pub(crate) use loader::{Format, load as load_json, parse_json, schema_of, snake_case};
 pub(crate) use mcp::{
     DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
     SigningAlgorithm,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ConfigError;
-use super::agent::{AgentConfig, Kind, MockConfig, RlmConfig};
+use super::agent::{AgentConfig, Kind, RlmConfig};
 use super::keyword::keywords;
 use super::mcp::McpServer;
 
@@ -188,31 +188,30 @@ impl Settings {
     }
 
     pub(crate) fn agent_config(&self) -> Result<AgentConfig, ConfigError> {
-        let agent = &self.agent;
-        let for_subprocess =
-            agent.command.is_some() || agent.args.is_some() || agent.completion_signal.is_some();
-        match self.kind() {
-            Kind::Rlm if for_subprocess => Err(ConfigError::invalid(
-                "the agent kind `rlm` takes no `command`, `args` or `completionSignal`; \
-                 remove them from `agent`",
-            )),
-            Kind::Rlm => Ok(AgentConfig::Rlm(agent.rlm.clone())),
-            Kind::Mock => Ok(AgentConfig::Mock(MockConfig { env: agent.rlm.env.clone() })),
-            kind => Err(ConfigError::invalid(format!(
-                "this version of reckon cannot run the agent kind `{kind}`; pass --agent rlm"
-            ))),
+        let (kind, mut tree) = (self.kind(), self.to_tree()["agent"].clone());
+        let takes = |key: &str| match (kind, key) {
+            (Kind::Mock, _) | (_, "kind" | "env" | "maxIterations") => true,
+            (_, "command" | "args") => kind != Kind::Rlm,
+            (_, "completionSignal") => kind == Kind::Process,
+            (_, "model" | "maxTokens" | "prices") => kind != Kind::Process,
+            _ => kind == Kind::Rlm,
+        };
+        if let Some(key) =
+            tree.as_object().into_iter().flatten().map(|(key, _)| key).find(|key| !takes(key))
+        {
+            return Err(ConfigError::invalid(format!(
+                "the agent `{kind}` cannot honour agent.{key}; remove that key, flag or variable (a CLI's own \
+                 settings go into agent.args or agent.env)"
+            )));
         }
+        tree["kind"] = kind.as_str().into();
+        serde_json::from_value(tree).map_err(|error| ConfigError::invalid(error.to_string()))
     }
 }
 
 impl From<AgentConfig> for AgentSettings {
+    /// The keys of every kind are among these.
     fn from(config: AgentConfig) -> Self {
-        let (kind, rlm) = match config {
-            AgentConfig::Rlm(rlm) => (Kind::Rlm, rlm),
-            AgentConfig::Mock(MockConfig { env }) => {
-                (Kind::Mock, RlmConfig { env, ..RlmConfig::default() })
-            }
-        };
-        Self { kind: Some(kind), rlm, ..Self::default() }
+        serde_json::to_value(config).and_then(serde_json::from_value).unwrap_or_default()
     }
 }

@@ -107,6 +107,23 @@ pub(crate) enum Record {
     Wasted {
         usage: Usage,
     },
+    /// The id of a CLI's own conversation. This and the next three are a subprocess runner's.
+    Session {
+        id: String,
+    },
+    Said {
+        text: String,
+        is_thinking: bool,
+    },
+    Spent {
+        iterations: u64,
+        usage: Option<Usage>,
+        /// The CLI's own figure for the whole run, which replaces the sum so far.
+        cost_so_far: Option<f64>,
+    },
+    Answered {
+        text: String,
+    },
     Check(CheckResult),
     Warning {
         message: String,
@@ -115,6 +132,15 @@ pub(crate) enum Record {
 }
 
 impl Record {
+    /// How many iterations this record stands for.
+    pub(crate) fn iterations(&self) -> u64 {
+        match self {
+            Self::Reply { .. } => 1,
+            Self::Spent { iterations, .. } => *iterations,
+            _ => 0,
+        }
+    }
+
     /// What the world is told of this record. `iteration` counts the replies up to and with it.
     pub(crate) fn events(&self, iteration: u64) -> Vec<EventKind> {
         match self.clone() {
@@ -155,6 +181,20 @@ impl Record {
                 usage
                     .into_iter()
                     .chain([EventKind::Compacted { message, tokens_before, tokens_after }])
+                    .collect()
+            }
+            Self::Session { .. } | Self::Answered { .. } => Vec::new(),
+            Self::Said { text, .. } if text.trim().is_empty() => Vec::new(),
+            Self::Said { text, is_thinking: true } => vec![EventKind::Thinking { text }],
+            Self::Said { text, .. } => vec![EventKind::Text { text }],
+            Self::Spent { usage, iterations, .. } => {
+                let is_news = |usage: &Usage| {
+                    iterations > 0 || usage.total_tokens() > 0 || usage.cost_usd > Some(1e-9)
+                };
+                usage
+                    .filter(is_news)
+                    .map(|usage| EventKind::Usage { iteration, usage })
+                    .into_iter()
                     .collect()
             }
             Self::Check(check) => vec![EventKind::CheckFinished(check)],

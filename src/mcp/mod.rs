@@ -2,6 +2,7 @@
 
 mod connection;
 mod content;
+mod endpoint;
 mod handler;
 mod listing;
 mod login;
@@ -23,6 +24,7 @@ use std::time::Instant;
 
 use futures::future::join_all;
 
+pub(crate) use endpoint::Endpoint;
 pub(crate) use login::{log_in, log_out};
 pub(crate) use report::{Finding, ServerReport, Severity};
 pub(crate) use serve::{Gate, serve_stdio};

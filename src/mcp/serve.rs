@@ -1,5 +1,6 @@
 //! A `Toolbox` as an MCP server.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -23,16 +24,31 @@ pub(crate) trait Gate: Send + Sync {
     async fn after(&self) -> Option<String>;
 }
 
-struct Server {
-    toolbox: Toolbox,
-    gate: Arc<dyn Gate>,
+#[derive(Clone)]
+pub(super) struct Server {
+    toolbox: Arc<Toolbox>,
+    /// For each name that is offered, the toolbox's.
+    names: Arc<BTreeMap<String, String>>,
+    gate: Option<Arc<dyn Gate>>,
     /// Calls that only read run side by side, and any other alone.
-    turn: RwLock<()>,
+    turn: Arc<RwLock<()>>,
+}
+
+impl Server {
+    pub(super) fn new(
+        toolbox: Arc<Toolbox>,
+        names: BTreeMap<String, String>,
+        gate: Option<Arc<dyn Gate>>,
+    ) -> Self {
+        Self { toolbox, names: Arc::new(names), gate, turn: Arc::default() }
+    }
 }
 
 /// Serves until the client closes stdin.
 pub(crate) async fn serve_stdio(toolbox: Toolbox, gate: Arc<dyn Gate>) -> Result<(), String> {
-    match (Server { toolbox, gate, turn: RwLock::new(()) }).serve(rmcp::transport::stdio()).await {
+    let names =
+        toolbox.names().into_iter().map(|name| (name.to_owned(), name.to_owned())).collect();
+    match Server::new(Arc::new(toolbox), names, Some(gate)).serve(rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(format!("the client's handshake failed: {error}")),
@@ -51,11 +67,12 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.toolbox.specs().map(|spec| {
+        let tools = self.toolbox.specs().filter_map(|spec| {
+            let (name, _) = self.names.iter().find(|(_, own)| **own == spec.name)?;
             let schema = spec.parameters.as_object().cloned().unwrap_or_default();
             let hints =
                 ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only);
-            Tool::new(spec.name.clone(), spec.description.clone(), schema).with_annotations(hints)
+            Some(Tool::new(name.clone(), spec.description.clone(), schema).with_annotations(hints))
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
@@ -65,13 +82,26 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = context.ct.run_until_cancelled(
-            self.toolbox.call(&request.name, request.arguments.unwrap_or_default()),
-        );
-        let (output, note) = if self.toolbox.may_write(&request.name) {
+        let Some(name) = self.names.get(&*request.name) else {
+            let offered = Vec::from_iter(self.names.keys().map(String::as_str)).join(", ");
+            let refusal = format!(
+                "Error: `{}` is not allowed here. The allowed tools are: {offered}",
+                request.name
+            );
+            return Ok(CallToolResult::error(vec![ContentBlock::text(refusal)]).into());
+        };
+        let call = context
+            .ct
+            .run_until_cancelled(self.toolbox.call(name, request.arguments.unwrap_or_default()));
+        let (output, note) = if self.toolbox.may_write(name) {
             let _alone = self.turn.write().await;
-            self.gate.before().await;
-            (call.await, self.gate.after().await)
+            match &self.gate {
+                Some(gate) => {
+                    gate.before().await;
+                    (call.await, gate.after().await)
+                }
+                None => (call.await, None),
+            }
         } else {
             let _together = self.turn.read().await;
             (call.await, None)

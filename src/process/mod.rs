@@ -10,6 +10,7 @@ mod protocol;
 mod shell;
 mod spawner;
 mod supervisor;
+mod version;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -19,7 +20,8 @@ pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Shell};
-pub(crate) use supervisor::Supervisor;
+pub(crate) use supervisor::{Child, Supervisor};
+pub(crate) use version::version_of;
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);

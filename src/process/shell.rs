@@ -65,13 +65,12 @@ impl Ran {
     }
 }
 
-impl Shell {
-    /// `env` is what commands may see.
-    pub(crate) fn new(
+impl Setup {
+    /// For unattended programs in a sandbox, with a temp folder of their own.
+    pub(crate) fn confined(
         cwd: &Path,
         mut env: Environment,
-        sandbox: Sandbox,
-        limit: OutputLimit,
+        sandbox: &Sandbox,
         end_marker: PathBuf,
     ) -> Self {
         let system_temp = env.temp().canonicalize().unwrap_or_else(|_| env.temp());
@@ -87,8 +86,20 @@ impl Shell {
         env.extend(UNATTENDED);
         env.set("TMPDIR", &temp);
         env.set("PWD", cwd);
-        let supervisor =
-            Supervisor::new(Setup { env, policy, temp: Some(temp), end_marker: Some(end_marker) });
+        Self { env, policy, temp: Some(temp), end_marker: Some(end_marker) }
+    }
+}
+
+impl Shell {
+    /// `env` is what commands may see.
+    pub(crate) fn new(
+        cwd: &Path,
+        env: Environment,
+        sandbox: Sandbox,
+        limit: OutputLimit,
+        end_marker: PathBuf,
+    ) -> Self {
+        let supervisor = Supervisor::new(Setup::confined(cwd, env, &sandbox, end_marker));
         Self { supervisor, sandbox, limit, cwd: cwd.to_owned() }
     }
 

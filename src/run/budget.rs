@@ -40,7 +40,7 @@ impl Limits {
         }
     }
 
-    fn iterations_left(&self, ledger: &Ledger) -> u64 {
+    pub(super) fn iterations_left(&self, ledger: &Ledger) -> u64 {
         self.iterations.saturating_sub(ledger.iterations - ledger.forgiven)
     }
 

@@ -16,6 +16,7 @@ use super::git_guard::GitGuard;
 use super::output_schema::MAX_SCHEMA_RETRIES;
 use super::protect::Protection;
 use super::recorder::Recorder;
+use super::settings_guard::SettingsGuard;
 use super::verify::Round;
 use super::{Canceller, Changes, Equipment, RunSpec};
 use crate::config::SandboxMode;
@@ -33,6 +34,7 @@ pub(super) struct Driver {
     recorder: Arc<Recorder>,
     changes: Mutex<Changes>,
     git_guard: GitGuard,
+    settings_guard: Option<SettingsGuard>,
     guarded: OnceCell<()>,
     snapshot_taken: OnceCell<()>,
     began: Instant,
@@ -56,6 +58,8 @@ impl Driver {
         began: Instant,
     ) -> Self {
         let last_active = changes.last_active;
+        let settings_guard =
+            spec.agent.cli().map(|cli| SettingsGuard::new(cli, &spec.folder.baseline()));
         let git_guard = GitGuard::new(&spec.workspace, &spec.folder.baseline(), &spec.env);
         Self {
             spec,
@@ -63,6 +67,7 @@ impl Driver {
             recorder,
             changes: changes.into(),
             git_guard,
+            settings_guard,
             guarded: OnceCell::new(),
             snapshot_taken: OnceCell::new(),
             began,
@@ -96,10 +101,10 @@ impl Driver {
             outcome.exit_code = canceller.exit_code().unwrap_or(outcome.exit_code);
         }
 
-        self.equipment.shut_down().await;
+        tokio::join!(runner.shut_down(), self.equipment.shut_down());
         // If the journal cannot take these, a resume writes them.
         let _ = runner.interrupt(&self);
-        self.restore_git(Some(self.last_active).filter(|_| !self.guarded.initialized())).await;
+        self.restore_guarded(Some(self.last_active).filter(|_| !self.guarded.initialized())).await;
         let hurried = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
         (outcome.files_changed, outcome.files_changed_partial) = self.files_changed(hurried).await;
         outcome.verified = outcome.status == Status::Completed && !progress.checks.is_empty();
@@ -117,8 +122,8 @@ impl Driver {
         mut message: Option<Message>,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        // What a crash left in .git.
-        self.restore_git(Some(self.last_active)).await;
+        // What a crash left behind.
+        self.restore_guarded(Some(self.last_active)).await;
         let protection = self.protection().await?;
         let mut repairs = 0;
         loop {
@@ -157,6 +162,17 @@ impl Driver {
     ) -> Result<String, Failure> {
         let mut retries = 0;
         loop {
+            // The next turn must not start with settings that this one wrote.
+            if let Some(guard) = self.settings_guard.as_ref().filter(|_| self.guarded.initialized())
+            {
+                guard.restore(None).into_iter().for_each(|warning| self.recorder.warn(warning));
+                guard.arm().map_err(|error| {
+                    Failure::new(
+                        FailureKind::Io,
+                        format!("cannot note the CLI's own settings: {error}"),
+                    )
+                })?;
+            }
             let answer = runner.turn(message, self).await?;
             let Some(schema) = &self.spec.output_schema else { return Ok(answer) };
             let why = match schema.check(&answer) {
@@ -198,7 +214,7 @@ impl Driver {
         let mut changes = self.changes.lock().await;
         let mut earlier = None;
         if !checks.is_empty() {
-            self.guard_git().await;
+            self.arm_guards().await;
             earlier = changes.before_checks().await;
         }
         let round = Round::run(checks, protection, &self.equipment.shell, &self.recorder).await;
@@ -208,8 +224,12 @@ impl Driver {
         round
     }
 
-    async fn guard_git(&self) {
+    async fn arm_guards(&self) {
         let arm = async || {
+            if let Some(Err(error)) = self.settings_guard.as_ref().map(SettingsGuard::arm) {
+                self.recorder
+                    .warn(format!("changes to the CLI's own settings will not be undone: {error}"));
+            }
             if self.spec.sandbox.mode == SandboxMode::Workspace
                 && let Err(error) = self.git_guard.arm().await
             {
@@ -220,11 +240,13 @@ impl Driver {
         self.guarded.get_or_init(arm).await;
     }
 
-    async fn restore_git(&self, spare_after: Option<SystemTime>) {
+    async fn restore_guarded(&self, spare_after: Option<SystemTime>) {
+        let of_settings = self.settings_guard.as_ref().and_then(|guard| guard.restore(spare_after));
         self.git_guard
             .restore(spare_after)
             .await
             .into_iter()
+            .chain(of_settings)
             .for_each(|warning| self.recorder.warn(warning));
     }
 
@@ -273,6 +295,8 @@ impl Host for Driver {
             exhausted: limits.exhausted(ledger),
             notice: limits.notice(ledger, deadline.saturating_duration_since(Instant::now())),
             deadline,
+            iterations_left: limits.iterations_left(ledger),
+            usd_limit: limits.usd,
         })
     }
 
@@ -281,7 +305,7 @@ impl Host for Driver {
     }
 
     async fn before_write(&self) {
-        self.guard_git().await;
+        self.arm_guards().await;
         let take = async || {
             if let Err(error) = self.changes.lock().await.open().await {
                 self.recorder

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,6 +13,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Stored, changed_at};
+use super::kept_file::{Entry, entry_at, put};
 use super::snapshot::{Snapshots, key_of, path_of};
 use crate::environment::Environment;
 use crate::event::{millis, now_ms};
@@ -61,18 +61,6 @@ const RISKY_ENDINGS: &[&str] = &[
     "difffilter",
     "vcs",
 ];
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Entry {
-    File {
-        mode: u32,
-        base64: String,
-    },
-    Link(String),
-    /// Too large, or no regular file.
-    Other,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Baseline {
@@ -365,35 +353,5 @@ impl GitGuard {
             .iter()
             .filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), entry_at(path)?)))
             .collect()
-    }
-}
-
-/// `None` for a folder, and for nothing.
-fn entry_at(path: &Path) -> Option<Entry> {
-    let found = path.symlink_metadata().ok().filter(|found| !found.is_dir())?;
-    if let Ok(target) = path.read_link() {
-        return Some(Entry::Link(key_of(target.as_os_str().as_bytes())));
-    }
-    let bytes =
-        files::open_regular(path).and_then(|file| files::read_bounded(file, 4 * files::MIB));
-    Some(bytes.map_or(Entry::Other, |bytes| Entry::File {
-        mode: found.permissions().mode() & 0o7777,
-        base64: BASE64_STANDARD.encode(bytes),
-    }))
-}
-
-fn put(path: &Path, entry: Option<&Entry>) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path)?,
-        Ok(_) => std::fs::remove_file(path)?,
-        Err(_) => std::fs::create_dir_all(path.parent().unwrap_or(path))?,
-    }
-    match entry {
-        Some(Entry::File { mode, base64 }) => {
-            std::fs::write(path, BASE64_STANDARD.decode(base64).map_err(io::Error::other)?)?;
-            std::fs::set_permissions(path, PermissionsExt::from_mode(*mode))
-        }
-        Some(Entry::Link(target)) => std::os::unix::fs::symlink(path_of(target), path),
-        Some(Entry::Other) | None => Ok(()),
     }
 }

@@ -25,15 +25,19 @@ impl Ledger {
     }
 
     pub(super) fn apply(&mut self, record: &Record) {
+        self.iterations += record.iterations();
         match record {
             Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
             Record::Message { purpose: Purpose::FollowUp, .. } => self.forgiven = self.iterations,
             Record::Reply { usage, .. } => {
-                self.iterations += 1;
                 self.usage = Some(usage.added_to(self.usage));
             }
             Record::Compacted { usage: Some(usage), .. } => {
                 self.usage = Some(usage.added_to(self.usage))
+            }
+            Record::Spent { usage: Some(usage), cost_so_far, .. } => {
+                let total = usage.added_to(self.usage);
+                self.usage = Some(Usage { cost_usd: cost_so_far.or(total.cost_usd), ..total });
             }
             Record::Wasted { usage } => self.wasted = Some(usage.added_to(self.wasted)),
             Record::CallFinished { file: Some(file), .. } if file.written => {

@@ -5,16 +5,19 @@ mod briefing;
 mod budget;
 mod builder;
 mod changes;
+mod cli_rules;
 mod driver;
 mod equipment;
 mod export;
 mod git_guard;
 mod handle;
+mod kept_file;
 mod ledger;
 mod output_schema;
 mod protect;
 mod recorder;
 mod serve;
+mod settings_guard;
 mod snapshot;
 mod spec;
 mod start;
@@ -76,6 +79,7 @@ pub enum StartErrorKind {
     Usage,
     Config,
     NoKey,
+    MissingCli,
     Untrusted,
     Journal,
     Mcp,

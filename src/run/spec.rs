@@ -7,9 +7,9 @@ use super::briefing::{conditions, instructions};
 use super::budget::Limits;
 use super::output_schema::OutputSchema;
 use super::protect::Patterns;
-use super::{Request, StartError};
+use super::{Request, StartError, StartErrorKind};
 use crate::config::{
-    self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, READ_ONLY_PHASE,
+    self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, Kind, READ_ONLY_PHASE,
     SandboxMode, Settings,
 };
 use crate::environment::{Environment, Secrets, is_secret};
@@ -63,13 +63,27 @@ impl RunSpec {
 
         let mut agent_env = env.clone();
         agent_env.extend(env.expand_values(&settings.agent.rlm.env).map_err(ConfigError::from)?);
-        let agent = Agent::resolve(
+        let mut agent = Agent::resolve(
             &settings.agent_config()?,
             &cwd,
             &agent_env,
             &claude_variables,
             options.is_replay,
         )?;
+        if let Agent::Cli(cli) = &mut agent {
+            let requests = config::cli_project_trust(cli.kind, &cwd);
+            let untrusted = requests
+                .iter()
+                .find(|request| !trusted && !request.untrusted_keys(&env).is_empty());
+            cli.trusts_project = trusted || (!requests.is_empty() && untrusted.is_none());
+            match untrusted.map(|request| request.file.display()) {
+                Some(file) if cli.kind == Kind::Amp => {
+                    return Err(ConfigError::Untrusted { what: format!("`amp` cannot be told to pass over {file}, which needs your trust") }.into());
+                }
+                Some(file) => warnings.push(format!("{file} is not trusted, so `{}` starts without the project's settings; run `reckon trust` or pass --trust", cli.kind)),
+                None => {}
+            }
+        }
         let sandbox = Sandbox::plan(
             &settings.sandbox,
             options.phase.as_deref() == Some(READ_ONLY_PHASE),
@@ -143,7 +157,7 @@ impl RunSpec {
             options.settings.agent.rlm.model = Some(model.endpoint.model.clone());
         }
         let output = OutputLimit { bytes, spill_folder: folder.spill(), secrets };
-        Ok(Self {
+        let mut spec = Self {
             cwd,
             workspace,
             options,
@@ -161,15 +175,22 @@ impl RunSpec {
             protected,
             output_schema,
             briefing,
-        })
+        };
+        let of_cli = spec.agent.cli().map(|cli| spec.judge_cli(cli)).transpose()?;
+        spec.warnings.extend(of_cli.unwrap_or_default());
+        Ok(spec)
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.output.secrets
     }
 
-    pub(crate) fn missing_key(&self) -> Option<&str> {
-        self.agent.model()?.endpoint.missing_key.as_deref()
+    /// The key or the program without which the agent cannot start.
+    pub(crate) fn lack(&self) -> Option<StartError> {
+        let key = self.agent.model().and_then(|model| model.endpoint.missing_key.clone());
+        let program =
+            || Some(StartError::new(StartErrorKind::MissingCli, self.agent.cli()?.missing()?));
+        key.map(|advice| StartError::new(StartErrorKind::NoKey, advice)).or_else(program)
     }
 
     pub(super) fn allows(&self, tool: &str) -> bool {
@@ -179,17 +200,31 @@ impl RunSpec {
 
     pub(crate) fn announcement(&self, tools: &[&str], resumed: bool) -> RunStarted {
         let endpoint = self.agent.model().map(|model| &model.endpoint);
+        let own = self.agent.cli().map(|cli| cli.credentials()).unwrap_or_default();
+        let is_given = |name: &String| {
+            own.get(name).is_some()
+                || (self.agent.cli().is_some()
+                    && self.options.settings.agent.rlm.env.contains_key(name))
+        };
         RunStarted {
             agent: self.options.settings.kind().to_string(),
             provider: endpoint.map(|endpoint| endpoint.provider.to_string()),
-            model: endpoint.map(|endpoint| endpoint.model.clone()),
+            model: endpoint
+                .map(|endpoint| endpoint.model.clone())
+                .or_else(|| self.agent.cli()?.model.clone()),
             cwd: self.cwd.clone(),
             phase: self.options.phase.clone(),
             tools: tools.iter().map(|tool| (*tool).to_owned()).collect(),
             sandbox: self.sandbox.mode.to_string(),
             sandbox_enforced: self.sandbox.is_enforced(),
             sandbox_gaps: self.sandbox.gaps.clone(),
-            withheld_env: self.command_env.1.clone(),
+            withheld_env: self
+                .command_env
+                .1
+                .iter()
+                .filter(|name| !is_given(name))
+                .cloned()
+                .collect(),
             resumed,
         }
     }

@@ -68,9 +68,7 @@ pub(crate) async fn start(
     };
     let verbose = request.verbose;
     let mut spec = RunSpec::resolve(request, folder)?;
-    if let Some(advice) = spec.missing_key() {
-        return Err(StartError::new(StartErrorKind::NoKey, advice));
-    }
+    spec.lack().map_or(Ok(()), Err)?;
     if let Origin::Resumed(earlier, _) = &origin
         && spec.limits.usd.is_some()
         && earlier.ledger.usage.is_some_and(|usage| usage.cost_usd.is_none())
@@ -106,7 +104,7 @@ pub(crate) async fn start(
     let announcement = spec.announcement(&toolbox.names(), matches!(origin, Origin::Resumed(..)));
     let opened = spec
         .agent
-        .runner(&spec.briefing, toolbox, spec.secrets())
+        .runner(&spec.briefing, toolbox, &spec.output, |cli| spec.confinement_of(cli))
         .map_err(StartError::from)
         .and_then(|mut runner| {
             let opened = open_journal(origin, &spec, &equipment, &mut *runner)?;

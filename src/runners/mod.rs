@@ -1,8 +1,10 @@
 //! Who does the work. A runner performs one turn: a message goes in, and an answer comes out.
 //! Knows nothing of checks, repairs or where records are kept.
 
+mod giving_up;
 mod mock;
 mod rlm;
+mod subprocess;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,10 +16,13 @@ pub(crate) use rlm::{
     ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools,
 };
 
-use crate::config::{AgentConfig, ConfigError};
-use crate::environment::{Environment, Secrets};
+pub(crate) use subprocess::CliSetup;
+
+use crate::config::{AgentConfig, ConfigError, Kind};
+use crate::environment::Environment;
 use crate::event::{EventKind, Failure};
 use crate::journal::{Purpose, Record};
+use crate::process::{OutputLimit, Setup};
 use crate::tools::Toolbox;
 
 #[async_trait]
@@ -30,6 +35,9 @@ pub(crate) trait Runner: Send {
 
     /// Records the end of whatever a dropped turn had begun.
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure>;
+
+    /// Ends the runner's own processes.
+    async fn shut_down(&mut self) {}
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +72,9 @@ pub(crate) struct Allowance {
     /// What to tell the model when a limit is near.
     pub(crate) notice: Option<Message>,
     pub(crate) deadline: Instant,
+    /// This and the next are for a CLI that keeps limits of its own.
+    pub(crate) iterations_left: u64,
+    pub(crate) usd_limit: Option<f64>,
 }
 
 /// What the agent is told before the task.
@@ -78,9 +89,16 @@ pub(crate) struct Briefing {
     pub(crate) additions: Vec<String>,
 }
 
+impl Briefing {
+    fn quote((path, text): &(PathBuf, String)) -> String {
+        format!("Follow the project's instructions, from {}:\n\n{}", path.display(), text.trim())
+    }
+}
+
 /// An `AgentConfig`, checked and ready to run.
 pub(crate) enum Agent {
     Rlm(Box<ModelSetup>),
+    Cli(Box<CliSetup>),
     Mock,
 }
 
@@ -93,7 +111,17 @@ impl Agent {
         claude: &Environment,
         is_replay: bool,
     ) -> Result<Self, ConfigError> {
+        let vendor = |kind, config| {
+            CliSetup::of_vendor(kind, config, cwd, env).map(|setup| Self::Cli(Box::new(setup)))
+        };
         Ok(match config {
+            AgentConfig::Claude(config) => vendor(Kind::Claude, config)?,
+            AgentConfig::Codex(config) => vendor(Kind::Codex, config)?,
+            AgentConfig::Opencode(config) => vendor(Kind::Opencode, config)?,
+            AgentConfig::Amp(config) => vendor(Kind::Amp, config)?,
+            AgentConfig::Process(config) => {
+                Self::Cli(Box::new(CliSetup::of_process(config, cwd, env)?))
+            }
             AgentConfig::Rlm(config) => {
                 Self::Rlm(Box::new(ModelSetup::resolve(config, cwd, env, claude, is_replay)?))
             }
@@ -104,7 +132,14 @@ impl Agent {
     pub(crate) fn model(&self) -> Option<&ModelSetup> {
         match self {
             Self::Rlm(setup) => Some(setup),
-            Self::Mock => None,
+            Self::Cli(_) | Self::Mock => None,
+        }
+    }
+
+    pub(crate) fn cli(&self) -> Option<&CliSetup> {
+        match self {
+            Self::Cli(setup) => Some(setup),
+            Self::Rlm(_) | Self::Mock => None,
         }
     }
 
@@ -112,10 +147,18 @@ impl Agent {
         &self,
         briefing: &Briefing,
         toolbox: Arc<Toolbox>,
-        secrets: &Secrets,
+        limit: &OutputLimit,
+        confinement: impl FnOnce(&CliSetup) -> Setup,
     ) -> Result<Box<dyn Runner>, ConfigError> {
         Ok(match self {
-            Self::Rlm(setup) => Box::new(rlm::Rlm::new(setup, briefing, toolbox, secrets)?),
+            Self::Rlm(setup) => Box::new(rlm::Rlm::new(setup, briefing, toolbox, &limit.secrets)?),
+            Self::Cli(setup) => Box::new(subprocess::Subprocess::new(
+                setup,
+                confinement(setup),
+                briefing,
+                toolbox,
+                limit,
+            )),
             Self::Mock => Box::new(mock::Mock::new(&briefing.cwd)),
         })
     }

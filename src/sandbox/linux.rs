@@ -141,13 +141,17 @@ fn restrict_calls(policy: &Policy) -> Outcome {
     if denied.is_empty() {
         return Ok(());
     }
-    // io_uring makes calls that seccomp does not see.
-    denied.insert(libc::SYS_io_uring_setup, Vec::new());
+    // io_uring makes calls that seccomp does not see. Its refusal must be a real one.
+    refuse([(libc::SYS_io_uring_setup, Vec::new())].into(), libc::EPERM)?;
+    refuse(denied, if policy.feign_metadata { 0 } else { libc::EPERM })
+}
+
+fn refuse(mut denied: BTreeMap<i64, Vec<SeccompRule>>, errno: i32) -> Outcome {
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
         denied.extend(denied.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
     }
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let refuse = SeccompAction::Errno(errno.cast_unsigned());
     let filter = SeccompFilter::new(
         denied,
         SeccompAction::Allow,

@@ -36,6 +36,8 @@ pub(crate) struct Policy {
     network: bool,
     /// Landlock does not see changes of mode, owner or times.
     freeze_metadata: bool,
+    /// A CLI sets modes in its own folder, and fails if it is refused. So it is told that it did.
+    feign_metadata: bool,
 }
 
 /// The rights of one run, for its commands and its file tools alike.
@@ -52,6 +54,8 @@ pub(crate) struct Sandbox {
     own_home: PathBuf,
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    /// For a vendor's CLI, its own login and state.
+    cli_state: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -121,10 +125,25 @@ impl Sandbox {
             gaps,
             roots,
             git_dir: git_common_dir(workspace),
+            cli_state: Vec::new(),
             own_home,
             hidden,
             readable,
         })
+    }
+
+    /// The same rights for a CLI as a whole, with its own `state` open to it.
+    pub(crate) fn for_cli(&self, state: Vec<PathBuf>, may_write: bool) -> Self {
+        let mode = if may_write || self.mode == SandboxMode::Off {
+            self.mode
+        } else {
+            SandboxMode::ReadOnly
+        };
+        Self {
+            mode,
+            cli_state: state.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn missing_roots(&self) -> impl Iterator<Item = &PathBuf> {
@@ -138,7 +157,7 @@ impl Sandbox {
     /// The policy for commands whose private temp folder is `temp`. A cache that does not exist
     /// cannot be granted, so `env` moves it into that folder.
     pub(crate) fn policy(&self, temp: &Path, env: &mut Environment) -> Option<Policy> {
-        let mut writable = vec![temp.to_owned()];
+        let mut writable = [&[temp.to_owned()], &self.cli_state[..]].concat();
         // A store that appears later is hidden from the file tools alone.
         let hidden: Vec<_> = self
             .hidden
@@ -172,6 +191,7 @@ impl Sandbox {
             readable: self.readable.clone(),
             writable,
             network: self.network,
+            feign_metadata: !self.cli_state.is_empty(),
             freeze_metadata: self.mode == SandboxMode::ReadOnly,
         })
     }

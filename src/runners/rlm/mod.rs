@@ -17,7 +17,8 @@ use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
 pub(crate) use model::{
-    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools,
+    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools, cost_of,
+    list_prices,
 };
 
 use self::compaction::Cause;

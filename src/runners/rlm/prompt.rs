@@ -1,8 +1,8 @@
 //! The system prompt. It holds nothing that changes by itself, such as a date, so it caches well.
 
-use super::verdict::GIVE_UP;
 use crate::journal::Context;
 use crate::runners::Briefing;
+use crate::runners::giving_up::GIVE_UP;
 use crate::text;
 use crate::tools::Toolbox;
 
@@ -28,9 +28,7 @@ pub(super) fn context(briefing: &Briefing, toolbox: &Toolbox) -> Context {
             .collect::<Vec<_>>()
             .join("\n"),
     ];
-    parts.extend(briefing.instructions.iter().map(|(path, text)| {
-        format!("Follow the project's instructions, from {}:\n\n{}", path.display(), text.trim())
-    }));
+    parts.extend(briefing.instructions.iter().map(Briefing::quote));
     parts.extend(briefing.additions.iter().cloned());
 
     let tools: Vec<_> = toolbox.specs().cloned().collect();

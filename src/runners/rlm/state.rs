@@ -9,10 +9,11 @@ use super::history::{
     Entry, Exchange, Slot, arguments_text, reply_weight, result_weight, text_weight, tokens_in,
 };
 use super::repetition::{Finding, Repetition};
-use super::verdict::{GIVE_UP, Verdict, judge};
+use super::verdict::{Verdict, judge};
 use crate::conversation::{Call, CallResult, Stop};
 use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Purpose, Record};
+use crate::runners::giving_up::GIVE_UP;
 use crate::runners::{Allowance, Message};
 
 /// So many useless replies in a row end the run.
@@ -264,6 +265,10 @@ impl RunState {
                 _ => {}
             },
             Record::Resumed { .. } => self.notices.clear(),
+            Record::Session { .. }
+            | Record::Said { .. }
+            | Record::Spent { .. }
+            | Record::Answered { .. } => {}
             Record::Check(_) | Record::Wasted { .. } | Record::Warning { .. } => {}
         }
     }

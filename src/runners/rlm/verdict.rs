@@ -4,9 +4,7 @@ use serde_json::Value;
 
 use crate::conversation::{Reply, Stop, ToolSpec};
 use crate::event::{Failure, FailureKind};
-
-/// How the agent says that it could not do the task.
-pub(super) const GIVE_UP: &str = "CANNOT COMPLETE:";
+use crate::runners::giving_up::{failure_in, prose};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
@@ -39,38 +37,9 @@ pub(super) fn judge(reply: &Reply, tools: &[ToolSpec]) -> Verdict {
         Stop::Finished if is_call_in_prose(text, tools) => unusable(
             "You wrote a tool call as text, so nothing ran. Make a real tool call, or give your final answer.",
         ),
-        Stop::Finished => match reason_for_giving_up(text) {
-            Some(why) => Verdict::Failed(Failure::new(
-                FailureKind::GaveUp,
-                format!("the agent could not do the task: {why}"),
-            )),
-            None => Verdict::Answer(text.trim().to_owned()),
-        },
+        Stop::Finished => failure_in(text)
+            .map_or_else(|| Verdict::Answer(text.trim().to_owned()), Verdict::Failed),
     }
-}
-
-/// The lines that are not quoted in a code block.
-fn prose(text: &str) -> impl Iterator<Item = &str> {
-    let mut quoting = false;
-    text.lines().map(str::trim).filter(move |line| {
-        quoting ^= line.starts_with("```");
-        !quoting
-    })
-}
-
-/// In doubt the marker counts, since a false success costs more than a false failure.
-fn reason_for_giving_up(text: &str) -> Option<String> {
-    let text = crate::text::unfenced(text).trim_start_matches(['*', '#', '_', '`', '>', ' ']);
-    let marker = GIVE_UP.trim_end_matches(':');
-    let after = if crate::text::head(text, GIVE_UP.len()).eq_ignore_ascii_case(GIVE_UP) {
-        &text[marker.len()..]
-    } else {
-        let line = prose(text)
-            .find(|line| line.split('`').step_by(2).any(|unquoted| unquoted.contains(marker)))?;
-        text[text.find(line)?..].split_once(marker)?.1
-    };
-    let reason = after.trim_start_matches([':', '*', '_', '`']).trim();
-    Some(if reason.is_empty() { "it gave no reason".to_owned() } else { reason.to_owned() })
 }
 
 fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
@@ -109,24 +78,6 @@ fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn giving_up() {
-        for (text, reason) in [
-            ("CANNOT COMPLETE: no database", Some("no database")),
-            ("I tried.\n\n**CANNOT COMPLETE:** no database", Some("no database")),
-            ("I tried. CANNOT COMPLETE: no database", Some("no database")),
-            ("Cannot complete: no database", Some("no database")),
-            ("## CANNOT COMPLETE", Some("it gave no reason")),
-            ("Done. The log said:\n```\nCANNOT COMPLETE: x\n```", None),
-            ("Sorry — CANNOT COMPLETE: no database", Some("no database")),
-            ("```\nCANNOT COMPLETE: no database\n```", Some("no database")),
-            ("Fixed. It used to say:\n  Cannot complete: no lock file", None),
-            ("The marker is `CANNOT COMPLETE:`, as asked.", None),
-        ] {
-            assert_eq!(reason_for_giving_up(text).as_deref(), reason, "{text}");
-        }
-    }
 
     #[test]
     fn calls_written_as_text() {

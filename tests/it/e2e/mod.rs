@@ -7,6 +7,7 @@ mod llama;
 mod mcp;
 mod registry;
 mod ripgrep;
+mod runners;
 mod sandbox;
 
 use std::path::PathBuf;

@@ -18,6 +18,7 @@ mod strictness;
 mod tool_rules;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use http::{Ending, Incoming, Listener, Response};
@@ -77,6 +78,7 @@ impl ModelServer {
             protocol: wire.protocol(),
             responder: Mutex::new(responder),
             context_window: Mutex::new(None),
+            is_lenient: AtomicBool::new(false),
             log: Mutex::default(),
         });
         let serving = Arc::clone(&service);
@@ -87,6 +89,12 @@ impl ModelServer {
     /// Answers requests of more than `tokens` (four bytes each) with the wire's overflow error.
     pub fn context_window(self, tokens: usize) -> Self {
         *self.service.context_window.lock().unwrap() = Some(tokens);
+        self
+    }
+
+    /// Checks only the route and the key: vendors' CLIs use parts of the APIs that it does not know.
+    pub fn lenient(self) -> Self {
+        self.service.is_lenient.store(true, Ordering::SeqCst);
         self
     }
 
@@ -125,6 +133,7 @@ struct Service {
     protocol: &'static dyn Protocol,
     responder: Mutex<Responder>,
     context_window: Mutex<Option<usize>>,
+    is_lenient: AtomicBool,
     log: Mutex<Log>,
 }
 
@@ -138,6 +147,12 @@ struct Log {
 
 impl Service {
     fn answer(&self, incoming: Incoming) -> Response {
+        // Codex tries a WebSocket first. This answer alone makes it fall back without retries.
+        if incoming.headers.contains_key("upgrade")
+            && incoming.headers.values().any(|value| value.ends_with(KEY))
+        {
+            return Response::json(426, serde_json::json!({}));
+        }
         self.try_answer(incoming).unwrap_or_else(|failure| {
             let mut log = self.log.lock().unwrap();
             match &failure {
@@ -151,7 +166,12 @@ impl Service {
     }
 
     fn try_answer(&self, incoming: Incoming) -> Result<Response, Failure> {
-        let request = protocol::admit(self.protocol, &incoming)?;
+        let check = if self.is_lenient.load(Ordering::SeqCst) {
+            protocol::identify
+        } else {
+            protocol::admit
+        };
+        let request = check(self.protocol, &incoming)?;
         self.log.lock().unwrap().accepted.push(Arc::new(incoming));
         let tokens = request.tokens();
         if let Some(limit) = *self.context_window.lock().unwrap()

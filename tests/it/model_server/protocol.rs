@@ -75,6 +75,13 @@ pub enum Failure {
 
 /// Parses a request and puts it through every check.
 pub(super) fn admit(protocol: &dyn Protocol, incoming: &Incoming) -> Result<Request, Failure> {
+    let request = identify(protocol, incoming)?;
+    protocol.validate(&request).map_err(Failure::Invalid)?;
+    Ok(request)
+}
+
+/// Parses a request, and checks only what every wire checks.
+pub(super) fn identify(protocol: &dyn Protocol, incoming: &Incoming) -> Result<Request, Failure> {
     let method = &incoming.method;
     let path = incoming.target.split('?').next().unwrap_or_default();
     if method != "POST" || !protocol.serves(path) {
@@ -89,7 +96,7 @@ pub(super) fn admit(protocol: &dyn Protocol, incoming: &Incoming) -> Result<Requ
     if request.model.is_empty() {
         return Err(Failure::Invalid("model: field required".into()));
     }
-    protocol.validate(&request).map_err(Failure::Invalid)?;
+
     Ok(request)
 }
 

@@ -228,11 +228,15 @@ impl<'a> Stream<'a> {
         self.finish_item(json!({"status": status, "content": [part(text)]}));
     }
 
+    /// A name with a dot stands for a tool in a namespace.
     fn call(&mut self, name: &str, arguments: &str, status: &str) {
-        let item = json!({
+        let mut item = json!({
             "type": "function_call", "status": "in_progress", "name": name, "arguments": "",
             "call_id": new_id(CALL_PREFIX, self.model, Origin::Plain),
         });
+        if let Some((namespace, name)) = name.split_once('.') {
+            (item["namespace"], item["name"]) = (namespace.into(), name.into());
+        }
         self.begin_item(CALL_ITEM_PREFIX, item);
         for delta in deltas(arguments) {
             self.emit_in_item("function_call_arguments.delta", json!({"delta": delta}));

@@ -72,3 +72,21 @@ pub(super) fn cost(prices: Prices, tokens: Tokens) -> f64 {
     ];
     parts.iter().map(|(count, price)| *count as f64 * price).sum::<f64>() / 1e6
 }
+
+/// For a model that a vendor's CLI names, perhaps as `provider/model`.
+pub(crate) fn list_prices(model: &str) -> Option<Prices> {
+    let model = model.rsplit('/').next()?;
+    look_up(crate::config::provider_named_by(model)?, model).prices
+}
+
+pub(crate) fn cost_of(prices: Prices, usage: crate::event::Usage, cache_write: u64) -> f64 {
+    cost(
+        prices,
+        Tokens {
+            input: usage.input_tokens,
+            cache_read: usage.cached_tokens,
+            cache_write,
+            output: usage.output_tokens,
+        },
+    )
+}

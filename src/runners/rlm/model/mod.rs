@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub(crate) use catalog::{cost_of, list_prices};
 pub(super) use client::Client;
 pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
 pub(crate) use transport::chat_template_takes_tools;
