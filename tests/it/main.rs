@@ -20,6 +20,7 @@ mod reading;
 mod replies;
 mod resume;
 mod retries;
+mod runners;
 mod runs;
 #[cfg(target_os = "linux")]
 mod sandbox;

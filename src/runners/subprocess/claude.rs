@@ -46,6 +46,8 @@ impl Dialect for Claude {
         call.option("--append-system-prompt-file", Some(briefing.display()));
         call.add(&setup.args);
         call.set("DISABLE_AUTOUPDATER", 1);
+        // Its notes would steer later runs.
+        call.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", 1);
         setup
             .max_tokens
             .into_iter()

@@ -95,6 +95,7 @@ impl Subprocess {
         if self.endpoint.is_none() {
             self.endpoint = Endpoint::open(&self.toolbox).await?;
         }
+        crate::files::create_private_dir(&self.limit.spill_folder)?;
         let allowance = host.allowance();
         let Invocation { args, mut env, briefs_in_prompt } = dialect.invocation(&Turn {
             setup: &self.setup,

@@ -70,8 +70,9 @@ impl Scene {
         let project = Project::git(&[("notes.txt", "notes\n")]);
         let mut command = provided(&format!("E2E_{}", cli.name().to_uppercase()));
         if std::env::var_os("E2E_TRANSCRIPTS").is_some() {
+            // tee writes to its stdout first, so the file has the line at which the CLI is stopped.
             let recorder = format!(
-                "#!/bin/bash\nset -o pipefail\n{command:?} \"$@\" | tee -a ~/{}/transcript\n",
+                "#!/bin/bash\nset -o pipefail\n{command:?} \"$@\" | tee /dev/fd/3 3>&1 >>~/{}/transcript\n",
                 cli.own_folder()
             );
             project.write("../outside/recorder", recorder);

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -29,6 +30,13 @@ impl Running {
 
     pub fn signal_group(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn stdout_so_far(&self) -> String {
+        let mut bytes = vec![0; self.output[0].metadata().unwrap().len() as usize];
+        // A seek would move the place at which the process writes.
+        self.output[0].read_exact_at(&mut bytes, 0).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     pub fn finish(mut self) -> Finished {
