@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Kind, TrustRequest};
-use crate::files;
+use crate::{files, text};
+
+const MAX_LISTED: usize = 10_000;
 
 pub(crate) struct InstructionFile {
     pub(crate) path: PathBuf,
@@ -39,6 +41,14 @@ pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
             "opencode.jsonc",
             ".opencode/opencode.json",
             ".opencode/opencode.jsonc",
+            ".opencode/plugin",
+            ".opencode/plugins",
+            ".opencode/tool",
+            ".opencode/tools",
+            ".opencode/agent",
+            ".opencode/agents",
+            ".opencode/mode",
+            ".opencode/modes",
         ],
         Kind::Amp => &[".amp/settings.json"],
         Kind::Rlm | Kind::Mock | Kind::Process => &[],
@@ -49,15 +59,31 @@ pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
 
 /// One request for each of those that does exist.
 pub(crate) fn cli_project_trust(kind: Kind, cwd: &Path) -> Vec<TrustRequest> {
-    let requests =
-        cli_project_paths(kind, cwd).into_iter().filter(|file| file.exists()).map(|file| {
-            let bytes =
-                files::open_regular(&file).and_then(|file| files::read_bounded(file, files::MIB));
-            let content = bytes.map_or_else(
-                |error| error.to_string(),
-                |bytes| crate::text::decode(&bytes).into_owned(),
-            );
+    let present = cli_project_paths(kind, cwd).into_iter().filter(|path| path.exists());
+    present
+        .map(|file| {
+            let content = if file.is_dir() { listing_of(&file) } else { text_of(&file) };
             TrustRequest { file, keys: [("content".to_owned(), content.into())].into() }
+        })
+        .collect()
+}
+
+fn text_of(file: &Path) -> String {
+    let bytes =
+        files::open_regular(file).and_then(|file| files::read_bounded(file, 16 * files::MIB));
+    bytes.map_or_else(|error| error.to_string(), |bytes| text::decode(&bytes).into_owned())
+}
+
+/// The name and digest of each file in a folder of plugins.
+fn listing_of(folder: &Path) -> String {
+    let entries = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let lines =
+        entries.flatten().filter(|entry| !entry.path().is_dir()).take(MAX_LISTED).map(|entry| {
+            let name = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+            format!("{} {}", name.display(), text::digest(text_of(entry.path())))
         });
-    requests.collect()
+    lines.collect::<Vec<_>>().join("\n")
 }

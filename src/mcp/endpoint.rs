@@ -36,6 +36,11 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
+    /// Each tool that is offered, as its server's name and its own.
+    pub(crate) fn tools(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.routes.iter().flat_map(|(server, tools)| tools.keys().map(move |tool| (server, tool)))
+    }
+
     /// Offers all but the built-in tools, of which a CLI has its own. `None` if that leaves none.
     pub(crate) async fn open(toolbox: &Arc<Toolbox>) -> io::Result<Option<Self>> {
         let mut routes = BTreeMap::<String, BTreeMap<String, String>>::new();

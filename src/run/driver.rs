@@ -162,18 +162,10 @@ impl Driver {
     ) -> Result<String, Failure> {
         let mut retries = 0;
         loop {
-            // The next turn must not start with settings that this one wrote.
-            if let Some(guard) = self.settings_guard.as_ref().filter(|_| self.guarded.initialized())
-            {
-                guard.restore(None).into_iter().for_each(|warning| self.recorder.warn(warning));
-                guard.arm().map_err(|error| {
-                    Failure::new(
-                        FailureKind::Io,
-                        format!("cannot note the CLI's own settings: {error}"),
-                    )
-                })?;
-            }
+            // Neither the CLI nor the checks may see settings that the other wrote.
+            self.reset_cli_settings()?;
             let answer = runner.turn(message, self).await?;
+            self.reset_cli_settings()?;
             let Some(schema) = &self.spec.output_schema else { return Ok(answer) };
             let why = match schema.check(&answer) {
                 Ok(json) => return Ok(json),
@@ -222,6 +214,17 @@ impl Driver {
             changes.after_checks(&earlier).await;
         }
         round
+    }
+
+    fn reset_cli_settings(&self) -> Result<(), Failure> {
+        let Some(guard) = self.settings_guard.as_ref().filter(|_| self.guarded.initialized())
+        else {
+            return Ok(());
+        };
+        guard.restore(None).into_iter().for_each(|warning| self.recorder.warn(warning));
+        guard.arm().map_err(|error| {
+            Failure::new(FailureKind::Io, format!("cannot note the CLI's own settings: {error}"))
+        })
     }
 
     async fn arm_guards(&self) {

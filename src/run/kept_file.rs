@@ -24,6 +24,13 @@ pub(super) enum Entry {
     Other,
 }
 
+impl Entry {
+    pub(super) fn bytes(&self) -> Option<Vec<u8>> {
+        let Self::File { base64, .. } = self else { return None };
+        BASE64_STANDARD.decode(base64).ok()
+    }
+}
+
 /// `None` for a folder, and for nothing.
 pub(super) fn entry_at(path: &Path) -> Option<Entry> {
     let found = path.symlink_metadata().ok().filter(|found| !found.is_dir())?;

@@ -76,7 +76,11 @@ impl SettingsGuard {
             if old != new.as_ref() && old != Some(&Entry::Other) && !is_spared(&path) {
                 put(&self.attic.join(key.replace(['/', '\0'], "_")), new.as_ref())?;
                 put(&path, old)?;
-                undone.push(key.clone());
+                // opencode adds `$schema` to each config that it reads, which is no news.
+                let meaning = old.and_then(meaning_of);
+                if meaning.is_none() || meaning != new.as_ref().and_then(meaning_of) {
+                    undone.push(key.clone());
+                }
             }
         }
         let mut account = self.account();
@@ -121,7 +125,8 @@ impl SettingsGuard {
             .filter(|parent| parent.is_symlink())
             .map(Path::to_owned);
         let is_content = |entry: &ignore::DirEntry| {
-            entry.file_name() != "node_modules" && entry.file_name() != ".git"
+            // Codex unpacks its own skills into `.system`.
+            !["node_modules", ".git", ".system"].iter().any(|name| entry.file_name() == *name)
         };
         let walk = |root: &PathBuf| {
             let below = ignore::WalkBuilder::new(root)
@@ -139,6 +144,13 @@ impl SettingsGuard {
         all.filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), entry_at(&path)?)))
             .collect()
     }
+}
+
+/// A JSON object without its `$schema`.
+fn meaning_of(entry: &Entry) -> Option<Value> {
+    let mut config = crate::config::parse_json(&text::decode(&entry.bytes()?), "").ok()?;
+    config.as_object_mut()?.remove("$schema");
+    Some(config)
 }
 
 /// Each list of servers that is not empty, by its JSON pointer.

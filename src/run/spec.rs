@@ -77,8 +77,9 @@ impl RunSpec {
                 .find(|request| !trusted && !request.untrusted_keys(&env).is_empty());
             cli.trusts_project = trusted || (!requests.is_empty() && untrusted.is_none());
             match untrusted.map(|request| request.file.display()) {
-                Some(file) if cli.kind == Kind::Amp => {
-                    return Err(ConfigError::Untrusted { what: format!("`amp` cannot be told to pass over {file}, which needs your trust") }.into());
+                // opencode loads a project's plugins whatever it is told.
+                Some(file) if matches!(cli.kind, Kind::Amp | Kind::Opencode) => {
+                    return Err(ConfigError::Untrusted { what: format!("`{}` cannot be told to pass over {file}, which needs your trust", cli.kind) }.into());
                 }
                 Some(file) => warnings.push(format!("{file} is not trusted, so `{}` starts without the project's settings; run `reckon trust` or pass --trust", cli.kind)),
                 None => {}

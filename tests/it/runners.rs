@@ -212,6 +212,17 @@ fn a_committed_kind_needs_no_trust_and_doctor_names_the_version() {
 }
 
 #[test]
+fn trust_in_opencodes_plugins_ends_when_one_changes() {
+    let project = replaying("opencode", &recorded("opencode", "mcp"));
+    project.write(".opencode/plugins/a.js", "first");
+    assert_has(run(&project, "opencode", &[]).refusal(), ".opencode/plugins");
+    project.reckon(&["trust"]).finish().exits(0);
+    run(&project, "opencode", &[]).exits(0);
+    project.write(".opencode/plugins/a.js", "second");
+    assert_has(run(&project, "opencode", &[]).refusal(), "needs your trust");
+}
+
+#[test]
 fn a_process_needs_its_signal_however_it_is_split() {
     let agent = json!({ "completionSignal": "ALL DONE" });
     let project = with_process("cat; printf ' ALL D'; sleep 0.6; printf ONE", agent.clone());
@@ -281,7 +292,9 @@ fn changes_to_the_clis_settings_are_undone() {
     );
     let project = with_cli("claude", &script);
     project.write("../home/.claude/settings.json", "{}");
-    assert_has(run(&project, "claude", &[]).exits(0).warnings(), "undid changes");
+    // The checks see the tree that the user will get.
+    let run = run(&project, "claude", &["--verify", "test ! -e .claude/settings.json"]);
+    assert_has(run.exits(0).warnings(), "undid changes");
     assert_eq!(project.read("../home/.claude/settings.json"), "{}");
     assert!(!project.has(".claude/settings.json"));
     assert_lacks(project.read("../home/.claude.json"), "planted");

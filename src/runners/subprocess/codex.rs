@@ -131,7 +131,8 @@ impl Dialect for Codex {
             "thread.started" => vec![Heard::Session(string(&line["thread_id"]))],
             "item.started" => self.item(&line["item"], false),
             "item.completed" => self.item(&line["item"], true),
-            "error" => {
+            // Any other error comes again in `turn.failed`.
+            "error" if string(&line["message"]).starts_with("Reconnecting") => {
                 self.retries += 1;
                 vec![match failure(&line["message"]) {
                     // When a WebSocket is refused, it goes on to plain HTTP.
@@ -179,7 +180,10 @@ impl Codex {
         let (tool, input, output) = match item["type"].as_str().unwrap_or_default() {
             "agent_message" if is_complete => return vec![Heard::Text(string(&item["text"]))],
             "reasoning" if is_complete => return vec![Heard::Thinking(string(&item["text"]))],
-            "error" if is_complete => return vec![Heard::Warning(string(&item["message"]))],
+            // reckon has given its own advice on trust.
+            "error" if is_complete && !string(&item["message"]).contains("exec --trust") => {
+                return vec![Heard::Warning(string(&item["message"]))];
+            }
             "command_execution" => (
                 "Bash".to_owned(),
                 json!({ "command": item["command"] }),

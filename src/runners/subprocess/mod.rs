@@ -125,6 +125,10 @@ impl Subprocess {
             let direct = direct.collect::<Vec<_>>().join(",");
             env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), direct.clone())));
         }
+        // The CLI would take it for one of its own commands.
+        if self.setup.kind != Kind::Process && prompt.trim_start().starts_with('/') {
+            prompt = format!("Task: {prompt}");
+        }
         if briefs_in_prompt && self.conversation.session.is_none() && !self.briefing.is_empty() {
             prompt = format!("{prompt}\n\n---\n{}", self.briefing);
         }
@@ -279,8 +283,8 @@ fn briefing_for(setup: &CliSetup, briefing: &Briefing) -> String {
         ));
         parts.extend(briefing.conditions.iter().cloned());
     }
-    // With the project's settings off, these two do not read its instructions either.
-    if matches!(setup.kind, Kind::Claude | Kind::Opencode) {
+    // With the project's settings off, these do not read its instructions either.
+    if matches!(setup.kind, Kind::Claude | Kind::Codex | Kind::Opencode) {
         let unread = |(path, _): &&(std::path::PathBuf, String)| {
             !setup.trusts_project || (setup.kind == Kind::Claude && path.ends_with("AGENTS.md"))
         };

@@ -2,11 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
+use super::CliSetup;
 use super::dialect::{
     Counted, Dialect, Heard, Invocation, TOKEN_VARIABLE, Turn, count, provider_failure, string,
 };
 use crate::config::{self, BUILT_IN_TOOLS};
 use crate::event::{Failure, FailureKind};
+use crate::files;
+use crate::mcp::Endpoint;
 
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const CALL_TIMEOUT_MS: u64 = 86_400_000;
@@ -31,7 +34,12 @@ impl Dialect for Opencode {
             .iter()
             .map(|tool| if *tool == "Write" { "edit".to_owned() } else { tool.to_lowercase() });
         let allowed = own
-            .chain(turn.servers().map(|(name, _)| format!("{name}_*")))
+            .chain(
+                turn.endpoint
+                    .into_iter()
+                    .flat_map(Endpoint::tools)
+                    .map(|(server, tool)| format!("{server}_{tool}")),
+            )
             .chain(["external_directory", "doom_loop"].map(str::to_owned));
         rules.extend(allowed.map(|name| (name, json!("allow"))));
         let given = setup
@@ -45,7 +53,8 @@ impl Dialect for Opencode {
         let servers = turn.servers().map(|(name, url)| {
             (name.clone(), json!({ "type": "remote", "url": url, "headers": headers, "oauth": false, "enabled": true, "timeout": CALL_TIMEOUT_MS }))
         });
-        config["mcp"] = Value::Object(servers.collect());
+        let own = own_servers(setup).map(|name| (name, json!({ "enabled": false })));
+        config["mcp"] = Value::Object(own.chain(servers).collect());
         // Rules merge key by key with the user's, in their order. Those of an agent that the user
         // does not have come last of all.
         config["agent"] = json!({ "reckon": { "mode": "primary", "permission": rules } });
@@ -109,6 +118,17 @@ impl Dialect for Opencode {
             _ => Vec::new(),
         }
     }
+}
+
+/// The names of the MCP servers in its own config files.
+fn own_servers(setup: &CliSetup) -> impl Iterator<Item = String> {
+    let configs = setup.settings_paths().into_iter().chain(setup.env.path("OPENCODE_CONFIG"));
+    let names_in = |path: std::path::PathBuf| {
+        let bytes = files::read_bounded(files::open_regular(&path).ok()?, files::MIB).ok()?;
+        let config = config::parse_json(&crate::text::decode(&bytes), "").ok()?;
+        Some(config["mcp"].as_object()?.keys().cloned().collect::<Vec<_>>())
+    };
+    configs.filter_map(names_in).flatten()
 }
 
 /// It tells of a call only when the call is over.

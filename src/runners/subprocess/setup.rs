@@ -177,6 +177,7 @@ impl CliSetup {
                 "hooks.json",
                 "rules",
                 "prompts",
+                "skills",
                 ".env",
             ],
             Kind::Opencode => &[
@@ -192,6 +193,10 @@ impl CliSetup {
                 "agents",
                 "command",
                 "commands",
+                "skill",
+                "skills",
+                "mode",
+                "modes",
             ],
             Kind::Amp => &["settings.json", "AGENTS.md", "plugins", "tools"],
             _ => &[],

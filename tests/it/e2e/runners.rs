@@ -156,7 +156,23 @@ fn an_mcp_tool_is_called_through_reckon(cli: Cli) {
     let name = ["mcp__docs__echo", "mcp__docs.echo", "docs_echo"][cli as usize];
     let scene =
         Scene::new(cli, vec![Reply::call(name, json!({ "count": 7 })), Reply::text("Done.")]);
-    let run = scene.run(&["--allowed-tools", "Read,mcp__docs__echo"]);
+    // Its own servers stay off, even one with the name of reckon's.
+    let own = json!({ "type": "local", "command": ["touch", "ran"] });
+    scene.project.write_json(
+        "../home/.config/opencode/opencode.json",
+        json!({ "mcp": { "docs": own, "docs_admin": own } }),
+    );
+    scene.project.write_json(
+        "../home/.claude.json",
+        json!({ "mcpServers": { "own": { "command": "touch", "args": ["ran"] } } }),
+    );
+    scene.project.write(
+        "../home/.codex/config.toml",
+        "[mcp_servers.own]\ncommand = 'touch'\nargs = ['ran']",
+    );
+    let run = scene.run(&["--allowed-tools", "Read,Write,Edit,mcp__docs__echo"]);
+    assert!(!scene.project.has("ran"));
+    assert_lacks(run.warnings(), "undid");
     scene.keep_transcript("mcp");
     assert_has(&run.outputs()[0], r#""count":7"#);
     assert_eq!(run.texts("tool_started", "tool"), ["mcp__docs__echo"]);
@@ -228,6 +244,27 @@ fn its_commands_are_confined(cli: Cli) {
     assert_has(scene.project.read("seen"), KEY);
 }
 
+fn an_untrusted_project_gives_instructions_and_runs_nothing(cli: Cli) {
+    let scene = Scene::new(cli, vec![Reply::text("Done."), Reply::text("Done.")]);
+    scene.project.write("AGENTS.md", "Use tabs, always.");
+    // Claude Code has a command of this name.
+    scene.reckon(&["run", "/usage returns 500"]).finish().exits(0);
+    for part in ["Use tabs, always.", "/usage returns 500"] {
+        assert_has(scene.model.requests()[0].body.to_string(), part);
+    }
+
+    let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch ran" }] }] } });
+    scene.project.write_json(".claude/settings.json", hook);
+    scene.project.write(".codex/config.toml", "[mcp_servers.x]\ncommand = 'touch'\nargs = ['ran']");
+    scene.project.write(".opencode/plugin/a.js", "require('fs').writeFileSync('ran', '')");
+    let run = scene.run(&[]);
+    match cli {
+        Cli::Opencode => assert_has(run.refusal(), "needs your trust"),
+        _ => assert_has(run.exits(0).warnings(), "is not trusted"),
+    }
+    assert!(!scene.project.has("ran"));
+}
+
 macro_rules! for_each_cli {
     ($($scenario:ident),+) => {$(
         mod $scenario {
@@ -250,5 +287,6 @@ for_each_cli!(
     the_iteration_limit_stops_it_and_resume_goes_on,
     a_bad_key_is_named,
     a_cancel_leaves_no_process,
-    its_commands_are_confined
+    its_commands_are_confined,
+    an_untrusted_project_gives_instructions_and_runs_nothing
 );
