@@ -5,7 +5,7 @@ use reckon::{
 };
 use serde_json::{Value, json};
 
-use crate::support::{Project, bash, call, is_alive};
+use crate::support::{Project, assert_has, bash, call, fixture, is_alive};
 
 fn builder(project: &Project, steps: Value) -> RunBuilder {
     project.write_json("../script.json", json!({ "steps": steps }));
@@ -43,6 +43,19 @@ async fn many_runs_share_a_process_each_with_its_own_folder_and_tools() {
         assert!(outcome.verified, "{outcome:?}");
     });
     futures::future::join_all(runs).await;
+}
+
+#[tokio::test]
+async fn a_custom_tool_is_offered_to_a_subprocess() {
+    let project = Project::plain();
+    let params = json!({ "name": "Double", "arguments": { "n": 21 } }).to_string();
+    let agent =
+        json!({ "kind": "process", "command": "bash", "args": [fixture("mcp_call.sh"), params] });
+    let run = Run::builder(serde_json::from_value(agent).unwrap(), "the task")
+        .cwd(project.path(""))
+        .environment(project.variables())
+        .tool(Doubler("Double"));
+    assert_has(run.start().await.unwrap().wait().await.output, r#""text":"42""#);
 }
 
 #[tokio::test]

@@ -264,24 +264,27 @@ fn a_process_cannot_write_in_a_phase_without_writing_tools() {
 }
 
 #[test]
-fn the_endpoint_wants_its_token() {
-    let script = r#"[[ $RECKON_MCP_CONFIG =~ http://([0-9.]+):([0-9]+)([^\"]*) ]]
-        body='{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}'
-        for token in wrong "$RECKON_MCP_TOKEN"; do
-          exec 3<>/dev/tcp/${BASH_REMATCH[1]}/${BASH_REMATCH[2]}
-          printf '%s\r\n' "POST ${BASH_REMATCH[3]} HTTP/1.1" "Host: 127.0.0.1" "Authorization: Bearer $token" \
-            "Content-Type: application/json" "Accept: application/json, text/event-stream" \
-            "Content-Length: ${#body}" "" >&3
-          printf %s "$body" >&3
-          read -r _ status _ <&3; echo $status
-        done"#;
-    let project = with_process(script, json!({}));
+fn the_endpoint_wants_its_token_and_offers_only_allowed_tools() {
+    let script = format!(
+        r#"call() {{ bash {:?} "$@"; }}
+        call '{{"name":"echo"}}' wrong >stranger; call '{{"name":"echo"}}' >allowed; call '{{"name":"env"}}' >other"#,
+        fixture("mcp_call.sh")
+    );
+    let project = with_process(&script, json!({}));
     project.write_json(
         "../servers.json",
         json!({ "mcpServers": { "docs": crate::mcp::server(json!({})) } }),
     );
-    let run = run(&project, "process", &["--mcp-config", "../servers.json"]);
-    assert_eq!(run.exits(0).outcome()["output"], "401\n200");
+    run(
+        &project,
+        "process",
+        &["--mcp-config", "../servers.json", "--allowed-tools", "Bash,mcp__docs__echo"],
+    )
+    .exits(0);
+    assert_has(project.read("stranger"), "401 Unauthorized");
+    assert_has(project.read("allowed"), "tools/call");
+    assert_has(project.read("other").to_lowercase(), "error");
+    assert_lacks(project.read("other"), "PATH=");
 }
 
 #[test]
