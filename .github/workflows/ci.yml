@@ -35,4 +35,6 @@ jobs:
             ~/.cargo/registry
           key: ci-${{ hashFiles('Cargo.lock', '.ci/run', 'scripts/*') }}
           restore-keys: ci-
+      - name: Allow the user namespaces that scripts/loopback-only needs
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

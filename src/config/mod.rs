@@ -55,6 +55,11 @@ pub(crate) enum ConfigError {
          this command alone, or pass --no-project-config to ignore them."
     )]
     Untrusted { what: String },
+    #[error(
+        "`{kind}` cannot be told to pass over {file}, which needs your trust.\nRead it and run \
+         `reckon trust`, pass --trust for this command alone, or use another --agent."
+    )]
+    UntrustedForCli { kind: Kind, file: String },
     #[error(transparent)]
     Unset(#[from] Unset),
     #[error(transparent)]

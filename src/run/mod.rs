@@ -98,7 +98,9 @@ impl StartError {
 impl From<ConfigError> for StartError {
     fn from(error: ConfigError) -> Self {
         let kind = match error {
-            ConfigError::Untrusted { .. } => StartErrorKind::Untrusted,
+            ConfigError::Untrusted { .. } | ConfigError::UntrustedForCli { .. } => {
+                StartErrorKind::Untrusted
+            }
             _ => StartErrorKind::Config,
         };
         Self::new(kind, error.to_string())

@@ -79,9 +79,14 @@ impl RunSpec {
             match untrusted.map(|request| request.file.display()) {
                 // opencode loads a project's plugins whatever it is told.
                 Some(file) if matches!(cli.kind, Kind::Amp | Kind::Opencode) => {
-                    return Err(ConfigError::Untrusted { what: format!("`{}` cannot be told to pass over {file}, which needs your trust", cli.kind) }.into());
+                    let (kind, file) = (cli.kind, file.to_string());
+                    return Err(ConfigError::UntrustedForCli { kind, file }.into());
                 }
-                Some(file) => warnings.push(format!("{file} is not trusted, so `{}` starts without the project's settings; run `reckon trust` or pass --trust", cli.kind)),
+                Some(file) => warnings.push(format!(
+                    "{file} is not trusted, so `{}` starts without the project's settings; run \
+                     `reckon trust` or pass --trust",
+                    cli.kind
+                )),
                 None => {}
             }
         }

@@ -199,7 +199,7 @@ fn research_cannot_write(cli: Cli) {
 
 fn the_iteration_limit_stops_it_and_resume_goes_on(cli: Cli) {
     // The pause keeps the CLI from running ahead of reckon's count on a busy machine.
-    let steps = (0..3).map(|step| cli.shell(&format!("sleep 1; touch step{step}")));
+    let steps = (0..3).map(|step| cli.shell(&format!("sleep {}; touch step{step}", step * step)));
     let scene = Scene::new(cli, steps.chain([Reply::text("Done.")]).collect());
     let run = scene.run(&["--max-iterations", "2"]);
     run.fails(3, "max_iterations", "max_iterations");
