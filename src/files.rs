@@ -31,6 +31,11 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// All of a file that someone else chose, within `limit` bytes.
+pub(crate) fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_bounded(open_regular(path)?, limit)
+}
+
 /// The SHA-256 of all that `source` holds, in hexadecimal.
 pub(crate) fn digest(mut source: impl Read) -> io::Result<String> {
     let mut hash = Sha256::new();
@@ -89,6 +94,12 @@ pub(crate) fn git_root(folder: &Path) -> Option<&Path> {
 /// The git root of `folder`, or `folder` itself outside git.
 pub(crate) fn workspace_of(folder: &Path) -> &Path {
     git_root(folder).unwrap_or(folder)
+}
+
+/// `folder` and each one above it, up to the top of its workspace.
+pub(crate) fn up_to_workspace(folder: &Path) -> impl Iterator<Item = &Path> + Clone {
+    let workspace = workspace_of(folder);
+    folder.ancestors().take_while(move |above| above.starts_with(workspace))
 }
 
 /// Splits a glob into the folders before its first special character, and the rest.

@@ -16,8 +16,7 @@ pub(crate) struct InstructionFile {
 /// One file for each folder from the top of the workspace down to `cwd`, where there is one.
 pub(crate) fn instruction_files(cwd: &Path) -> Vec<InstructionFile> {
     let workspace = files::workspace_of(cwd);
-    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
-    let found = folders.filter_map(|folder| {
+    let found = files::up_to_workspace(cwd).filter_map(|folder| {
         let mut candidates = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
         let path = candidates.find(|path| path.is_file())?;
         let target = path.canonicalize().ok()?;
@@ -53,7 +52,7 @@ pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
         Kind::Amp => &[".amp/settings.json"],
         Kind::Rlm | Kind::Mock | Kind::Process => &[],
     };
-    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(files::workspace_of(cwd)));
+    let folders = files::up_to_workspace(cwd);
     folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
 }
 
@@ -69,8 +68,7 @@ pub(crate) fn cli_project_trust(kind: Kind, cwd: &Path) -> Vec<TrustRequest> {
 }
 
 fn text_of(file: &Path) -> String {
-    let bytes =
-        files::open_regular(file).and_then(|file| files::read_bounded(file, 16 * files::MIB));
+    let bytes = files::read_regular(file, 16 * files::MIB);
     bytes.map_or_else(|error| error.to_string(), |bytes| text::decode(&bytes).into_owned())
 }
 

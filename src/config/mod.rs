@@ -284,8 +284,7 @@ fn start_servers_in(folder: &Path, settings: &mut Settings) {
 
 /// The nearest folder, from `cwd` up to the top of the workspace, that `holds` something.
 fn nearest(cwd: &Path, holds: impl Fn(&Path) -> bool) -> Option<&Path> {
-    let workspace = files::workspace_of(cwd);
-    cwd.ancestors().take_while(|folder| folder.starts_with(workspace)).find(|folder| holds(folder))
+    files::up_to_workspace(cwd).find(|folder| holds(folder))
 }
 
 /// The JSON Schema of a config file, for editors.

@@ -177,8 +177,7 @@ impl OAuth {
                 resource,
             },
             Some((file, algorithm)) => {
-                let key = files::open_regular(file)
-                    .and_then(|file| files::read_bounded(file, files::MIB));
+                let key = files::read_regular(file, files::MIB);
                 let signing_key = key.map_err(|error| {
                     AuthError::JwtSigningError(format!("{}: {error}", file.display()))
                 })?;

@@ -155,7 +155,7 @@ fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, 
 }
 
 fn env_file(path: &Path) -> Result<BTreeMap<String, String>, String> {
-    let bytes = files::open_regular(path).and_then(|file| files::read_bounded(file, files::MIB));
+    let bytes = files::read_regular(path, files::MIB);
     let bytes = bytes
         .map_err(|error| format!("cannot start, as {} cannot be read: {error}", path.display()))?;
     let content = text::decode(&bytes);

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::Shared;
 use super::mend::{Line, judge};
 use crate::event::{EventKind, Stream};
-use crate::process::Launch;
+use crate::process::{Launch, Pipes};
 use crate::text;
 
 /// How long a server has to end by itself, or to finish its last words.
@@ -113,10 +113,9 @@ impl Process {
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
     ) -> io::Result<(Self, (DuplexStream, pipe::Sender))> {
-        let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut child =
-            shared.supervisor.spawn(launch, [stdin.into(), stdout.into(), stderr.into()]).await?;
+        let (mut child, Pipes { stdin, stdout, mut stderr }) =
+            shared.supervisor.spawn_piped(launch).await?;
+
         let [stop, exited, stderr_closed] = std::array::from_fn(|_| CancellationToken::new());
         let status = Arc::new(OnceLock::new());
         let process = Self {
@@ -134,7 +133,7 @@ impl Process {
         });
 
         noise.heard().stderr.clear();
-        let mut stderr = pipe::Receiver::from_owned_fd(from_stderr.into())?;
+
         let (server, shared, stderr_noise) =
             (server.to_owned(), Arc::clone(shared), Arc::clone(noise));
         let mut on_stderr = by_line(move |line| {
@@ -157,12 +156,8 @@ impl Process {
         });
 
         let (messages, onward) = tokio::io::duplex(64 * 1024);
-        tokio::spawn(relay(
-            pipe::Receiver::from_owned_fd(from_stdout.into())?,
-            onward,
-            Arc::clone(noise),
-        ));
-        Ok((process, (messages, pipe::Sender::from_owned_fd(to_stdin.into())?)))
+        tokio::spawn(relay(stdout, onward, Arc::clone(noise)));
+        Ok((process, (messages, stdin)))
     }
 
     /// Waits a moment for the process to end and for its last words, and says how it ended.

@@ -20,7 +20,7 @@ pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Shell};
-pub(crate) use supervisor::{Child, Supervisor};
+pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use version::version_of;
 
 /// How long a process has between SIGTERM and SIGKILL.

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
 use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -108,6 +109,19 @@ impl Supervisor {
         }
     }
 
+    /// Starts a child with a pipe each for its stdin, stdout and stderr, and returns our ends.
+    pub(crate) async fn spawn_piped(&self, launch: &Launch) -> io::Result<(Child, Pipes)> {
+        let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let child = self.spawn(launch, [stdin.into(), stdout.into(), stderr.into()]).await?;
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(to_stdin.into())?,
+            stdout: pipe::Receiver::from_owned_fd(from_stdout.into())?,
+            stderr: pipe::Receiver::from_owned_fd(from_stderr.into())?,
+        };
+        Ok((child, pipes))
+    }
+
     async fn start(&self) -> io::Result<Live> {
         // This name still works after the binary has been replaced on disk.
         let program = if cfg!(target_os = "linux") {
@@ -139,6 +153,12 @@ impl Supervisor {
             let _ = timeout(GRACE * 3, process.wait()).await;
         }
     }
+}
+
+pub(crate) struct Pipes {
+    pub(crate) stdin: pipe::Sender,
+    pub(crate) stdout: pipe::Receiver,
+    pub(crate) stderr: pipe::Receiver,
 }
 
 pub(crate) struct Child {

@@ -8,8 +8,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Stored, changed_at};
@@ -126,8 +124,7 @@ impl GitGuard {
             None => Default::default(),
         };
         let git_dirs = listed.1.into_iter().filter_map(|folder| {
-            let pointer = files::open_regular(&folder.join(".git"))
-                .and_then(|file| files::read_bounded(file, files::MIB));
+            let pointer = files::read_regular(&folder.join(".git"), files::MIB);
             let pointer = String::from_utf8(pointer.unwrap_or_default()).ok()?;
             folder
                 .join(pointer.strip_prefix("gitdir:").unwrap_or(".git").trim())
@@ -340,7 +337,10 @@ impl GitGuard {
             }
             paths.extend(CONFIG_FILES.iter().chain(&["hooks"]).map(|name| folder.join(name)));
             let common = folder.join("commondir");
-            let is_usual = folder.parent().is_some_and(|parent| parent.ends_with("worktrees")) && entry_at(&common).is_some_and(|entry| matches!(entry, Entry::File { base64, .. } if base64 == BASE64_STANDARD.encode("../..\n")));
+            let is_usual = folder.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+                && entry_at(&common)
+                    .and_then(|entry| entry.bytes())
+                    .is_some_and(|bytes| bytes == b"../..\n");
             paths.extend((!is_usual).then_some(common));
             paths.extend(
                 children(&folder.join("hooks"))

@@ -37,8 +37,7 @@ pub(super) fn entry_at(path: &Path) -> Option<Entry> {
     if let Ok(target) = path.read_link() {
         return Some(Entry::Link(key_of(target.as_os_str().as_bytes())));
     }
-    let bytes =
-        files::open_regular(path).and_then(|file| files::read_bounded(file, 4 * files::MIB));
+    let bytes = files::read_regular(path, 4 * files::MIB);
     Some(bytes.map_or(Entry::Other, |bytes| Entry::File {
         mode: found.permissions().mode() & 0o7777,
         base64: BASE64_STANDARD.encode(bytes),

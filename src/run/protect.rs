@@ -194,8 +194,7 @@ fn survey<'a>(
     while let Some((folder, mut rules)) = folders.pop() {
         let lines = match before {
             Some(before) => before.ignore_rules.get(&name(&folder)).cloned(),
-            None => files::open_regular(&folder.join(".gitignore"))
-                .and_then(|file| files::read_bounded(file, files::MIB))
+            None => files::read_regular(&folder.join(".gitignore"), files::MIB)
                 .ok()
                 .map(|bytes| text::decode(&bytes).into_owned()),
         };

@@ -108,11 +108,10 @@ impl SettingsGuard {
     }
 
     fn account(&self) -> Value {
-        let bytes = self.account_file.as_ref().and_then(|file| {
-            files::open_regular(file)
-                .and_then(|file| files::read_bounded(file, 64 * files::MIB))
-                .ok()
-        });
+        let bytes = self
+            .account_file
+            .as_ref()
+            .and_then(|file| files::read_regular(file, 64 * files::MIB).ok());
         bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 

@@ -143,7 +143,7 @@ pub(super) fn download_caches(env: &Environment) -> Vec<Cache> {
 /// that folder points back.
 pub(crate) fn git_common_dir(workspace: &Path) -> Option<PathBuf> {
     let text = |path: &Path| {
-        let bytes = files::read_bounded(files::open_regular(path).ok()?, files::MIB).ok()?;
+        let bytes = files::read_regular(path, files::MIB).ok()?;
         String::from_utf8(bytes).ok()
     };
     let entry = workspace.join(".git");

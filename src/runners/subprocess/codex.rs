@@ -31,8 +31,7 @@ struct ModelProvider {
 impl CodexConfig {
     /// Codex itself complains of a file that it cannot read.
     fn read(folder: &Path) -> Self {
-        let bytes = files::open_regular(&folder.join("config.toml"))
-            .and_then(|file| files::read_bounded(file, files::MIB));
+        let bytes = files::read_regular(&folder.join("config.toml"), files::MIB);
         bytes.ok().and_then(|bytes| toml::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
@@ -77,10 +76,7 @@ impl Dialect for Codex {
             setup.env.get("OPENAI_BASE_URL").map(|url| format!("openai_base_url={}", json!(url))),
         );
         let level = if setup.trusts_project { "trusted" } else { "untrusted" };
-        let folders = setup
-            .cwd
-            .ancestors()
-            .take_while(|folder| folder.starts_with(files::workspace_of(&setup.cwd)));
+        let folders = files::up_to_workspace(&setup.cwd);
         let projects: Vec<_> = folders
             .clone()
             .map(|folder| format!("{}={{trust_level=\"{level}\"}}", json!(folder)))

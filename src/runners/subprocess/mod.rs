@@ -18,7 +18,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::pipe;
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
 
@@ -35,7 +34,7 @@ use crate::conversation::CallResult;
 use crate::event::{Failure, FailureKind, Stream};
 use crate::journal::Record;
 use crate::mcp::Endpoint;
-use crate::process::{Child, Launch, OutputLimit, Setup, Supervisor};
+use crate::process::{Child, Launch, OutputLimit, Pipes, Setup, Supervisor};
 use crate::tools::Toolbox;
 
 /// How long to wait for more output after the CLI has ended, if something else holds its pipes.
@@ -139,19 +138,12 @@ impl Subprocess {
             .as_ref()
             .map_or(self.setup.command.clone(), |path| path.to_string_lossy().into_owned());
         let launch = Launch { program, args, cwd: self.setup.cwd.clone(), env };
-        let ((stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        let child =
-            self.supervisor.spawn(&launch, [stdin.into(), stdout.into(), stderr.into()]).await?;
-        let mut to_stdin = pipe::Sender::from_owned_fd(to_stdin.into())?;
+        let (child, Pipes { mut stdin, stdout, stderr }) =
+            self.supervisor.spawn_piped(&launch).await?;
         // A program need not read its prompt. Dropping the pipe closes it.
-        tokio::spawn(async move { to_stdin.write_all(prompt.as_bytes()).await });
+        tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
 
         let (pieces, received) = mpsc::channel(4);
-        let (stdout, stderr) = (
-            pipe::Receiver::from_owned_fd(from_stdout.into())?,
-            pipe::Receiver::from_owned_fd(from_stderr.into())?,
-        );
         let text = |source, stream| {
             lines::read_text(source, stream, self.limit.secrets.clone(), pieces.clone())
         };

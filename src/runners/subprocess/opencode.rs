@@ -124,7 +124,7 @@ impl Dialect for Opencode {
 fn own_servers(setup: &CliSetup) -> impl Iterator<Item = String> {
     let configs = setup.settings_paths().into_iter().chain(setup.env.path("OPENCODE_CONFIG"));
     let names_in = |path: std::path::PathBuf| {
-        let bytes = files::read_bounded(files::open_regular(&path).ok()?, files::MIB).ok()?;
+        let bytes = files::read_regular(&path, files::MIB).ok()?;
         let config = config::parse_json(&crate::text::decode(&bytes), "").ok()?;
         Some(config["mcp"].as_object()?.keys().cloned().collect::<Vec<_>>())
     };
