@@ -52,3 +52,28 @@ conda_create() {
     need micromamba "it to get ${*:2} from conda-forge"
     micromamba create --yes --quiet --prefix "$1" -c conda-forge "${@:2}"
 }
+
+claude_version=2.1.358 codex_version=0.177.3 opencode_version=1.19.5
+
+# Sets $claude_program, $codex_program and $opencode_program.
+# shellcheck disable=SC2034
+install_agent_clis() {
+    local platform=linux-x64
+    [[ $(uname -m) != aarch64 ]] || platform=linux-arm64
+    npm_package "@anthropic-ai/claude-code-$platform" "$claude_version"
+    claude_program=$installed/node_modules/@anthropic-ai/claude-code-$platform/claude
+    npm_package @openai/codex "$codex_version"
+    codex_program=$installed/node_modules/.bin/codex
+    npm_package "opencode-$platform" "$opencode_version"
+    opencode_program=$installed/node_modules/opencode-$platform/bin/opencode
+}
+
+# metadata FIELD [FLAG...]: every value of that field in `cargo metadata`.
+metadata() {
+    cargo metadata --locked --format-version 1 "${@:2}" | grep -o "\"$1\":\"[^\"]*" | cut -d '"' -f 4
+}
+
+# The Cargo.toml of each crate that reckon depends on, among its unpacked sources.
+dependency_manifests() {
+    metadata manifest_path --filter-platform host-tuple | grep /registry/src/
+}

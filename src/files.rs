@@ -1,7 +1,9 @@
 //! Careful file access that several modules share. Knows nothing of the rest of the program.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -34,6 +36,22 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 /// All of a file that someone else chose, within `limit` bytes.
 pub(crate) fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_bounded(open_regular(path)?, limit)
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// `path` from `folder` on, if it lies below. Both are resolved. Much quicker than `strip_prefix`.
+pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
+    let folder = folder.as_os_str().as_bytes();
+    let rest =
+        path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
+    Some(Path::new(OsStr::from_bytes(if rest.is_empty() {
+        rest
+    } else {
+        rest.strip_prefix(b"/")?
+    })))
 }
 
 /// The SHA-256 of all that `source` holds, in hexadecimal.

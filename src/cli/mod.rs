@@ -27,6 +27,7 @@ use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command, ConfigCommand};
 use self::invocation::Invocation;
+use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
 use crate::run::StartError;
 
@@ -58,6 +59,11 @@ pub fn main() -> ExitCode {
             .init();
     }
 
+    if matches!(cli.command, Command::Run { .. } | Command::Resume { .. })
+        && cli.global.agent.is_none_or(|kind| kind == Kind::Rlm)
+    {
+        crate::runners::warm_up();
+    }
     let json = cli.global.json;
     // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
     let ended =

@@ -9,6 +9,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::io::{FdFlags, retry_on_intr};
@@ -18,7 +19,7 @@ use serde::de::DeserializeOwned;
 use super::keeper;
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
 use crate::environment::Environment;
-use crate::sandbox;
+use crate::{files, sandbox};
 
 #[used]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
@@ -85,7 +86,8 @@ fn start(
 ) -> io::Result<std::process::Child> {
     let launch: Launch = receive(control)?;
     let [stdin, stdout, stderr] = stdio;
-    Command::new(&launch.program)
+    Command::new(locate(&launch, env).unwrap_or_else(|| launch.program.clone().into()))
+        .arg0(&launch.program)
         .args(&launch.args)
         .current_dir(&launch.cwd)
         .env_clear()
@@ -96,6 +98,15 @@ fn start(
         .stderr(stderr)
         .process_group(0)
         .spawn()
+}
+
+/// Given a path, the standard library starts a program without copying this process first.
+fn locate(launch: &Launch, env: &Environment) -> Option<PathBuf> {
+    let path = launch.env.get("PATH").map(String::as_str).or(env.get("PATH"));
+    let folders = path.filter(|_| !launch.program.contains('/'))?.split(':');
+    folders
+        .map(|folder| launch.cwd.join(folder).join(&launch.program))
+        .find(|path| files::is_program(path))
 }
 
 /// reckon waits for an answer to each line, so reading ahead takes nothing that comes later.

@@ -308,13 +308,12 @@ impl Host for Driver {
     }
 
     async fn before_write(&self) {
-        self.arm_guards().await;
         let take = async || {
             if let Err(error) = self.changes.lock().await.open().await {
                 self.recorder
                     .warn(format!("no snapshot was taken, so this run cannot be undone: {error}"));
             }
         };
-        self.snapshot_taken.get_or_init(take).await;
+        tokio::join!(self.arm_guards(), self.snapshot_taken.get_or_init(take));
     }
 }

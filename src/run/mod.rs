@@ -16,6 +16,7 @@ mod ledger;
 mod output_schema;
 mod protect;
 mod recorder;
+mod seed;
 mod serve;
 mod settings_guard;
 mod snapshot;

@@ -10,12 +10,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::seed::seed_index;
 use crate::environment::Environment;
 use crate::files::{self, MIB};
 use crate::process::git::{Git, fields};
 
 /// Of a larger file only the size and time are noted.
 const MAX_COPY: u64 = 64 * MIB;
+/// Fewer files are read in less time than it takes to ask git about them.
+const WORTH_SEEDING: usize = 200;
 const MAX_NESTED_REPOSITORIES: usize = 1000;
 
 /// One state of one file.
@@ -60,6 +63,16 @@ pub(super) fn nul_separated<'a>(keys: impl IntoIterator<Item = &'a String>) -> V
     keys.into_iter()
         .flat_map(|key| path_of(key).into_os_string().into_encoded_bytes().into_iter().chain([0]))
         .collect()
+}
+
+/// The path in a line of `ls-files -t --stage --others`, and whether it may be a repository.
+fn listed_path(line: &[u8]) -> Option<(&[u8], bool)> {
+    match line.strip_prefix(b"? ") {
+        Some(path) => Some((path, path.ends_with(b"/"))),
+        None => {
+            Some((&line[memchr::memchr(b'\t', line)? + 1..], line.get(2..)?.starts_with(b"160000")))
+        }
+    }
 }
 
 pub(super) struct Snapshots {
@@ -121,21 +134,24 @@ impl Snapshots {
             let output = match self
                 .project
                 .in_subfolder(&path_of(&prefix))
-                .run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+                .run(&["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"])
                 .await
             {
                 Err(_) if !prefix.is_empty() => continue,
                 output => output?,
             };
-            for key in
-                fields(&output).map(|path| prefix.clone() + key_of(path).trim_end_matches('/'))
-            {
-                let path = self.workspace.join(path_of(&key));
-                if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                    listed.insert(key);
-                } else if files::git_root(&path) == Some(&path) {
-                    repositories.push(key + "/");
-                    nested.push(path);
+            for (path, may_be_folder) in fields(&output).filter_map(listed_path) {
+                let key = prefix.clone() + key_of(path).trim_end_matches('/');
+                let folder = may_be_folder.then(|| self.workspace.join(path_of(&key)));
+                match folder
+                    .filter(|path| path.symlink_metadata().is_ok_and(|found| found.is_dir()))
+                {
+                    None => drop(listed.insert(key)),
+                    Some(path) if files::git_root(&path) == Some(&path) => {
+                        repositories.push(key + "/");
+                        nested.push(path);
+                    }
+                    Some(_) => {}
                 }
             }
         }
@@ -170,7 +186,9 @@ impl Snapshots {
     /// Copies those of `paths` that are files or links, and says what each holds.
     pub(super) async fn take(&self, paths: &BTreeSet<String>) -> io::Result<Manifest> {
         let mut manifest = Manifest::new();
-        let mut to_copy = BTreeMap::new();
+        let (mut to_copy, mut sizes) = (BTreeMap::new(), BTreeMap::new());
+        let (index, user) = (self.store.join("index"), rustix::process::geteuid().as_raw());
+        let is_first = !index.exists();
         let mut last_plain_folder = PathBuf::new();
         for key in paths {
             let path = self.workspace.join(path_of(key));
@@ -178,18 +196,21 @@ impl Snapshots {
                 continue;
             };
             // What lies beyond a link is not in the workspace.
-            if folder != last_plain_folder
+            if folder.as_os_str() != last_plain_folder.as_os_str()
                 && !folder.canonicalize().is_ok_and(|real| real == folder)
             {
                 continue;
             }
             folder.clone_into(&mut last_plain_folder);
             let can_copy = || {
+                let is_ours_to_read = found.uid() == user && found.mode() & 0o400 != 0;
                 found.len() <= MAX_COPY
-                    && rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok()
+                    && (is_ours_to_read
+                        || rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok())
             };
             if found.is_symlink() || (found.is_file() && can_copy()) {
                 to_copy.insert(key, found.mode() & 0o777);
+                sizes.extend(is_first.then_some((key, found.len())));
             } else if found.is_file() {
                 manifest.insert(
                     key.clone(),
@@ -200,6 +221,19 @@ impl Snapshots {
                     },
                 );
             }
+        }
+        if sizes.len() >= WORTH_SEEDING
+            && let Ok(original) = self.project.line(&["rev-parse", "--git-path", "index"]).await
+        {
+            // Without it, git reads every file.
+            let _ = seed_index(
+                &self.project,
+                &self.git,
+                &self.workspace.join(original),
+                &index,
+                &sizes,
+            )
+            .await;
         }
         let input = nul_separated(to_copy.keys().copied());
         self.git

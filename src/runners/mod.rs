@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 pub(crate) use rlm::{
-    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools,
+    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools, warm_up,
 };
 
 pub(crate) use subprocess::CliSetup;

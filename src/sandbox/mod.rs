@@ -199,14 +199,21 @@ impl Sandbox {
     /// Whether the file tools may read the resolved `path`. The most specific rule decides.
     pub(crate) fn may_read(&self, path: &Path) -> bool {
         // These tools run inside reckon, to which /proc shows every process's environment.
-        let process = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
+        let process = files::below(Path::new("/proc"), path).and_then(|rest| rest.iter().next());
         if process.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit)) {
             return false;
         }
-        self.hidden.iter().filter(|hidden| path.starts_with(hidden)).all(|hidden| {
+        self.hidden.iter().filter(|hidden| files::below(hidden, path).is_some()).all(|hidden| {
             let mut granted = self.readable.iter().chain(&self.roots);
             granted.any(|open| open.starts_with(hidden) && open != hidden && path.starts_with(open))
         })
+    }
+
+    /// The same rights for a walk of `folder`, without the rules that cannot apply there.
+    pub(crate) fn within(&self, folder: &Path) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.hidden.retain(|hidden| hidden.starts_with(folder) || folder.starts_with(hidden));
+        narrowed
     }
 
     /// Whether the file tools may write the resolved `path`.

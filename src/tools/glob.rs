@@ -1,6 +1,6 @@
 //! The Glob tool.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -35,7 +35,7 @@ impl FileTool for Glob {
         let base = args.path.as_deref().filter(|path| !path.is_empty()).unwrap_or(".");
         let mut root = workspace.readable(base)?;
         // A file that is named in full is found even if it is ignored, or has brackets in its name.
-        let named = root.join(&args.pattern);
+        let named: PathBuf = root.join(&args.pattern).components().collect();
         if named.is_file() && args.pattern.contains('/') {
             workspace.readable(&named.to_string_lossy())?;
             return Ok(ToolOutput::text(format!("{}\n", workspace.show(&named))));

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::types::Types;
-use ignore::{WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder, WalkState};
 use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
@@ -35,9 +35,14 @@ impl PathFilter {
         Ok(Self { glob, by_name: !pattern.contains('/'), negated })
     }
 
-    fn matches(&self, relative: &Path) -> bool {
-        let subject = relative.file_name().filter(|_| self.by_name).map_or(relative, Path::new);
-        self.glob.is_match(subject)
+    fn matches(&self, entry: &DirEntry, bases: [&Path; 2]) -> bool {
+        if self.by_name {
+            return self.glob.is_match(entry.file_name());
+        }
+        bases
+            .iter()
+            .filter_map(|base| files::below(base, entry.path()))
+            .any(|path| self.glob.is_match(path))
     }
 }
 
@@ -81,7 +86,7 @@ impl Walk<'_> {
             return Err(workspace.missing(root));
         }
         let mut builder = WalkBuilder::new(root);
-        let sandbox = workspace.sandbox.clone();
+        let sandbox = workspace.sandbox.within(root);
         builder
             .hidden(false)
             .add_custom_ignore_filename(".rgignore")
@@ -111,10 +116,7 @@ impl Walk<'_> {
                 let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
                 if let Some(filter) = filter.as_ref().filter(|_| entry.depth() > 0) {
                     // Models write a glob from the folder that they search, or from where they stand.
-                    let mut relative = [root, &workspace.cwd]
-                        .into_iter()
-                        .flat_map(|base| entry.path().strip_prefix(base));
-                    let matches = relative.any(|path| filter.matches(path));
+                    let matches = filter.matches(&entry, [root, &workspace.cwd]);
                     if matches == filter.negated && (matches || is_file) {
                         return WalkState::Skip;
                     }
@@ -136,6 +138,10 @@ impl Walk<'_> {
 impl Results {
     fn add(&mut self, path: PathBuf, findings: Findings, wanted: usize) {
         self.total += findings.count;
+        let is_past_the_end = |(last, _): (&PathBuf, _)| *last < path;
+        if self.kept >= wanted && self.by_path.last_key_value().is_some_and(is_past_the_end) {
+            return;
+        }
         self.kept += findings.lines.len();
         self.by_path.insert(path, findings.lines);
         while let Some(last) =

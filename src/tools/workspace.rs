@@ -89,10 +89,10 @@ impl Workspace {
 
     /// How a path is written in results.
     pub(super) fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
-        match path.strip_prefix(&self.cwd) {
-            Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
-            Ok(relative) => relative.to_string_lossy(),
-            Err(_) => path.to_string_lossy(),
+        match files::below(&self.cwd, path) {
+            Some(relative) if relative.as_os_str().is_empty() => ".".into(),
+            Some(relative) => relative.to_string_lossy(),
+            None => path.to_string_lossy(),
         }
     }
 

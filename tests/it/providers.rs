@@ -1,8 +1,12 @@
 //! Every wire, against the strict server.
 
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
 use serde_json::{Value, json};
 
-use crate::model_server::{Item, KEY, ModelServer, Reply, Wire};
+use crate::model_server::http::{Ending, Listener, Response};
+use crate::model_server::{Fault, Item, KEY, ModelServer, Reply, Request, Wire};
 use crate::reading::PNG;
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 
@@ -73,16 +77,101 @@ fn reads_edits_tests_and_repairs_on_every_wire() {
         assert_has(requests[1].results()[0], "1→echo $(($1 - $2))");
         assert_has(requests[3].last_user_text(), "wrong sum");
         assert_has(requests[5].results()[4], "good");
-        for pair in requests.windows(2) {
-            let [earlier, later] =
-                [0, 1].map(|index| without_cache_marks(pair[index].body.clone()));
-            for (key, value) in earlier.as_object().unwrap() {
-                let grew = value
-                    .as_array()
-                    .is_some_and(|start| later[key].as_array().unwrap().starts_with(start));
-                assert!(grew || later[key] == *value, "{wire:?} changed `{key}` between requests");
-            }
+        assert_each_repeats_the_last(wire, &requests);
+    }
+}
+
+#[track_caller]
+fn assert_each_repeats_the_last(wire: Wire, requests: &[Request]) {
+    for pair in requests.windows(2) {
+        let [earlier, later] = [0, 1].map(|index| without_cache_marks(pair[index].body.clone()));
+        for (key, value) in earlier.as_object().unwrap() {
+            let grew = value
+                .as_array()
+                .is_some_and(|start| later[key].as_array().unwrap().starts_with(start));
+            assert!(grew || later[key] == *value, "{wire:?} changed `{key}` between requests");
         }
+    }
+}
+
+/// A step reuses the bytes of earlier messages, and a resume encodes them all afresh.
+#[test]
+fn reused_messages_are_those_that_a_fresh_encoding_gives() {
+    for wire in Wire::ALL {
+        let project = Project::plain();
+        project.write("a.png", PNG);
+        project.write("a.txt", "reckon-earlier-messages");
+        let read = |name: &str| Reply::call("Read", json!({ "file_path": name }));
+        let bash = |command: &str| Reply::call("Bash", json!({ "command": command }));
+        let server = ModelServer::scripted(
+            wire,
+            vec![
+                read("a.txt").thinking("First."),
+                read("a.png").and_call("Glob", json!({ "pattern": "*" })),
+                bash("printf reckon-earlier-messages").and_text("Né."),
+                Reply::fault(Fault::RateLimited { wait_ms: 1 }),
+                read("missing"),
+                Reply::text("Done?").thinking("Perhaps."),
+                bash("touch made").thinking("Repair."),
+                bash("echo 2"),
+                bash("echo 3"),
+                Reply::text("Done."),
+                Reply::text("Done again."),
+            ],
+        );
+        let run = project.run_on(wire, &server).args(["--verify", "test -e made"]).finish();
+        run.exits(0);
+        project.reckon(&["resume", &run.run_id(), "more"]).on(wire, &server).finish().exits(0);
+        assert_eq!(server.refusals(), [""; 0], "{wire:?}");
+        let requests = server.requests();
+        assert_eq!(requests.len(), 11);
+        assert_each_repeats_the_last(wire, &requests);
+        let marks = |request: &Request| request.body.to_string().matches("cache_control").count();
+        assert!(requests.iter().all(|request| marks(request) == marks(&requests[0])), "{wire:?}");
+    }
+}
+
+#[test]
+fn a_server_that_repeats_call_ids_or_gives_none_gets_distinct_ones_back() {
+    for id in [json!("call_0"), Value::Null] {
+        let sent = Arc::new(Mutex::new(Vec::<Value>::new()));
+        let log = Arc::clone(&sent);
+        let server = Listener::start(move |incoming| {
+            let mut log = log.lock().unwrap();
+            log.push(serde_json::from_slice(&incoming.body).unwrap());
+            let function = json!({ "name": "Glob", "arguments": json!({ "pattern": log.len().to_string() }).to_string() });
+            let delta = match log.len() {
+                ..6 => json!({ "tool_calls": [{ "index": 0, "id": id, "function": function }] }),
+                _ => json!({ "content": "Done." }),
+            };
+            let chunk =
+                json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": "stop" }] });
+            Response::stream(
+                "text/event-stream",
+                vec![format!("data: {chunk}\n\n")],
+                Ending::Complete,
+            )
+        });
+        let url = format!("http://{}/v1", server.address());
+        Project::plain()
+            .reckon(&[
+                "run",
+                "it",
+                "--provider=openai-compatible",
+                "--model=local",
+                "--base-url",
+                &url,
+            ])
+            .finish()
+            .exits(0);
+        let last = sent.lock().unwrap().pop().unwrap();
+        let ids: BTreeSet<_> = last["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|message| message["tool_call_id"].as_str())
+            .collect();
+        assert_eq!(ids.len(), 5, "{last}");
     }
 }
 

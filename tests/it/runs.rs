@@ -71,6 +71,39 @@ fn diff_and_undo_cover_the_runs_work_and_none_of_the_users() {
     assert_has(&runs(&project, &["undo", "--last"]).exits(0).stderr, "nothing to undo");
 }
 
+/// In a large repository the snapshot takes git's word for what it can, and no more.
+#[test]
+fn undo_is_exact_where_the_index_does_not_hold_a_file_as_it_is() {
+    for index_form in
+        ["true", "git update-index --split-index", "git update-index --index-version 4"]
+    {
+        let project = Project::git(&[(".gitattributes", "crlf text\nrot filter=rot\n")]);
+        project.sh(&format!(
+            "git config filter.rot.clean 'tr a-z n-za-m'; mkdir many; for n in $(seq 300); do echo $n > many/$n; done
+             printf 'a\\r\\n' > crlf; echo old | tee rot assumed skipped dirty staged folder
+             touch -d '1 hour ago' * many/*; git add -A; git commit -qm more
+             git update-index --assume-unchanged assumed; git update-index --skip-worktree skipped
+             echo new | tee assumed skipped dirty staged intended; git add staged; git add -N intended
+             rm folder; mkdir folder; echo inner > folder/file; {index_form}; cp -a . ../outside/before"
+        ));
+        let names = [
+            "assumed",
+            "crlf",
+            "dirty",
+            "folder/file",
+            "intended",
+            "many/7",
+            "rot",
+            "skipped",
+            "staged",
+        ];
+        let run = project.calls(&[bash(&format!("echo own | tee {}", names.join(" ")))]).finish();
+        assert_eq!(run.exits(0).outcome()["files_changed"], json!(names), "{index_form}");
+        runs(&project, &["undo", "--last"]).exits(0);
+        project.sh("diff -r -x .git . ../outside/before");
+    }
+}
+
 #[test]
 fn undo_refuses_files_that_were_edited_since() {
     let project = Project::git(&[("a", "1\n"), ("b", "1\n")]);

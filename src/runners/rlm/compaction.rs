@@ -82,8 +82,13 @@ async fn summarise(
         transcript(state, max_input / 8 * 5, 4000),
         max_summary / 8,
     );
-    let request =
-        Request { system: SUMMARISER, tools: &[], history: &[Entry::User(request)], script: None };
+    let request = Request {
+        system: SUMMARISER,
+        tools: &[],
+        history: &[Entry::User(request)],
+        edition: None,
+        script: None,
+    };
     match client.summarise(&request, host).await {
         Ok(None) => Ok((None, None)),
         Ok(Some((reply, usage))) => {

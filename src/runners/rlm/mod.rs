@@ -18,7 +18,7 @@ use futures::stream::FuturesOrdered;
 
 pub(crate) use model::{
     ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools, cost_of,
-    list_prices,
+    list_prices, warm_up,
 };
 
 use self::compaction::Cause;
@@ -108,6 +108,7 @@ impl Rlm {
             system: &state.context.system,
             tools: &state.context.tools,
             history: &state.history,
+            edition: Some(state.edition),
             script: Some(Script { replies: state.replies, last_results: state.last_results() }),
         };
         match self.client.ask(&request, host).await {

@@ -40,6 +40,8 @@ pub(super) enum Step {
 pub(super) struct RunState {
     pub(super) context: Context,
     pub(super) history: Vec<Entry>,
+    /// How often the context or the history has been replaced.
+    pub(super) edition: u64,
     pub(super) replies: u64,
     pub(super) window: u64,
     /// A request larger than this is compacted first.
@@ -209,7 +211,7 @@ impl RunState {
         match record {
             Record::Context(context) => {
                 self.context = context;
-                self.reweigh();
+                self.begin_edition();
             }
             Record::Message { purpose, text } => {
                 match purpose {
@@ -257,7 +259,7 @@ impl RunState {
                 self.compacted_results = self.last_results().into_iter().cloned().collect();
                 self.history = vec![Entry::User(message)];
                 (self.summary, self.signatures_broken) = (summary, false);
-                self.reweigh();
+                self.begin_edition();
             }
             Record::Finished(outcome) => match outcome.error.map(|error| error.kind) {
                 Some(FailureKind::GaveUp | FailureKind::Refusal) => self.dismissed = true,
@@ -293,7 +295,8 @@ impl RunState {
         }
     }
 
-    fn reweigh(&mut self) {
+    fn begin_edition(&mut self) {
+        self.edition += 1;
         self.weight = self.context_weight() + self.history.iter().map(Entry::weight).sum::<usize>();
         self.measured = None;
     }

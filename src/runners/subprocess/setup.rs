@@ -220,9 +220,7 @@ impl CliSetup {
 }
 
 fn locate(command: &str, cwd: &Path, env: &Environment) -> Option<PathBuf> {
-    let can_run = |path: &PathBuf| {
-        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-    };
+    let can_run = |path: &PathBuf| files::is_program(path);
     if command.contains('/') {
         return Some(env.locate(cwd, Path::new(command))).filter(can_run);
     }

@@ -31,6 +31,11 @@ const NEWER: [(Provider, &str, Known); 3] = [
     (Provider::Google, "gemini-4-hydrogen", unpriced(1_048_576, 65_536)),
 ];
 
+/// Every request needs rig's catalog, whose parsing takes as long as all the rest of a start.
+pub(crate) fn warm_up() {
+    let _ = std::thread::Builder::new().spawn(Catalog::builtin);
+}
+
 pub(super) fn look_up(provider: Provider, model: &str) -> Known {
     if let Some((.., known)) = NEWER.iter().find(|(of, name, _)| (*of, *name) == (provider, model))
     {

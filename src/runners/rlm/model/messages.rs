@@ -7,14 +7,17 @@ use rig_core::message::{
 };
 use serde_json::{Map, Value};
 
+use super::prefix::STAND_IN;
 use super::{Answer, ModelError, Tokens};
 use crate::conversation::{Block, Call, CallResult, Content, ImageFormat, Origin, Reply, Stop};
 use crate::event::FailureKind;
 use crate::runners::rlm::history::Entry;
 
-pub(super) fn encode(system: &str, history: &[Entry]) -> Vec<Message> {
+/// A stand-in takes the place of the first `kept` entries.
+pub(super) fn encode(system: &str, history: &[Entry], kept: usize) -> Vec<Message> {
     let mut messages = vec![Message::system(system)];
-    for entry in history {
+    messages.extend((kept > 0).then(|| Message::user(STAND_IN)));
+    for entry in history.iter().skip(kept) {
         match entry {
             Entry::User(text) => messages.push(Message::user(text)),
             Entry::Exchange(exchange) => {

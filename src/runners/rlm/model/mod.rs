@@ -4,6 +4,7 @@ mod catalog;
 mod classify;
 mod client;
 mod messages;
+mod prefix;
 mod provider;
 mod script;
 mod sloppy;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub(crate) use catalog::{cost_of, list_prices};
+pub(crate) use catalog::{cost_of, list_prices, warm_up};
 pub(super) use client::Client;
 pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
 pub(crate) use transport::chat_template_takes_tools;
@@ -48,6 +49,8 @@ pub(super) struct Request<'a> {
     pub(super) system: &'a str,
     pub(super) tools: &'a [ToolSpec],
     pub(super) history: &'a [Entry],
+    /// Among requests of one edition, the history only grows. Absent if the request stands alone.
+    pub(super) edition: Option<u64>,
     /// Absent if the request does not drive the task.
     pub(super) script: Option<Script<'a>>,
 }

@@ -27,12 +27,14 @@ const KEEP_ALIVE_PATIENCE: u32 = 3;
 
 pub(super) struct ProviderModel {
     model: DynModel<Completion>,
+    transport: Transport,
     setup: ModelSetup,
 }
 
 impl ProviderModel {
     pub(super) fn new(setup: &ModelSetup) -> Result<Self, ConfigError> {
-        let http = Transport::new(&setup.endpoint, setup.idle_timeout)?;
+        let transport = Transport::new(&setup.endpoint, setup.idle_timeout)?;
+        let http = transport.clone();
         let url =
             setup.endpoint.base_url.split('?').next().unwrap_or_default().trim_end_matches('/');
         let url = url.trim_end_matches("/chat/completions").trim_end_matches("/responses");
@@ -68,7 +70,7 @@ impl ProviderModel {
                 chat(&Dialect::gateway("openai-compatible", "", "").with_quirks(quirks), http)
             }
         };
-        Ok(Self { model, setup: setup.clone() })
+        Ok(Self { model, transport, setup: setup.clone() })
     }
 
     fn encode(&self, request: &Request) -> CompletionRequest {
@@ -80,9 +82,11 @@ impl ProviderModel {
                 tool.parameters.clone(),
             ))
         });
-        let encoded = CompletionRequest::from(messages::encode(request.system, request.history))
-            .tools(tools.collect())
-            .max_tokens(*max_tokens);
+        let kept = self.transport.prefix().begin(request);
+        let encoded =
+            CompletionRequest::from(messages::encode(request.system, request.history, kept))
+                .tools(tools.collect())
+                .max_tokens(*max_tokens);
         let encoded = match endpoint.provider {
             Provider::OpenAi => encoded.additional_params(json!({ "store": false })),
             Provider::Ollama => encoded.additional_params(json!({ "num_ctx": window })),

@@ -1,5 +1,6 @@
 //! The HTTP client under rig. It adds the key itself, so that no URL or error text holds it.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use rig_core::http_client::{
     self, BoxedStream, HttpClientExt, LazyBody, MultipartForm, Request, Response, StreamingResponse,
 };
 
+use super::prefix::Prefix;
 use super::sloppy::ErrorWatch;
 use crate::config::{ConfigError, Endpoint, Key, Provider};
 use crate::net::{self, CONNECT_TIMEOUT};
@@ -60,6 +62,7 @@ pub(super) struct Transport {
     provider: Provider,
     /// Of the base URL, to follow the path that rig adds.
     query: Option<String>,
+    prefix: Arc<Mutex<Prefix>>,
 }
 
 impl Transport {
@@ -75,10 +78,15 @@ impl Transport {
         })?;
         Ok(Self {
             client,
+            prefix: Arc::default(),
             provider: endpoint.provider,
             query: url.query().map(str::to_owned),
             auth: endpoint.key.as_ref().and_then(|key| auth_header(endpoint.provider, key)),
         })
+    }
+
+    pub(super) fn prefix(&self) -> MutexGuard<'_, Prefix> {
+        self.prefix.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn authorised(&self, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {
@@ -128,10 +136,11 @@ impl HttpClientExt for Transport {
             url = format!("{url}{}{query}", if url.contains('?') { '&' } else { '?' });
         }
         let provider = self.provider;
-        let request = self
-            .authorised(self.client.request(parts.method, url).headers(parts.headers))
-            .body(body.into());
+        let request =
+            self.authorised(self.client.request(parts.method, url).headers(parts.headers));
+        let body = self.prefix().complete(body.into());
         async move {
+            let request = request.body(body.map_err(http_client::Error::instance)?);
             let response = request.send().await.map_err(|error| match error.into() {
                 // A port that accepts and closes, with nothing behind it, has not been reached.
                 TransportError::Broken(why) => failed(TransportError::Connect(why)),

@@ -1,0 +1,65 @@
+"""Grep and Glob beside ripgrep."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+
+from .agents import RECKON
+from .drive import Step, drive
+from .report import number, progress, table, verdict
+from .wires import Call
+
+MAX_RATIO = 1.2
+REPEATS = 7
+CASES = {
+    "Grep, a rare word": (Call("Grep", {"pattern": "spawn_blocking"}), ["-n", "spawn_blocking"]),
+    "Grep, a common word": (Call("Grep", {"pattern": "unsafe"}), ["-n", "unsafe"]),
+    "Grep, a regex": (Call("Grep", {"pattern": r"fn \w+_mut\("}), ["-n", r"fn \w+_mut\("]),
+    "Grep, any case": (Call("Grep", {"pattern": "deadlock", "-i": True}), ["-n", "-i", "deadlock"]),
+    "Grep, in *.toml": (
+        Call("Grep", {"pattern": "serde", "glob": "*.toml"}),
+        ["-n", "-g", "*.toml", "serde"],
+    ),
+    "Glob, *.rs": (Call("Glob", {"pattern": "*.rs"}), ["--files", "-g", "*.rs"]),
+    "Glob, build.rs": (Call("Glob", {"pattern": "build.rs"}), ["--files", "-g", "build.rs"]),
+}
+
+
+def ripgrep_ms(folder: Path, arguments: list[str]) -> float:
+    command = [os.environ["BENCH_RIPGREP"], "--hidden", "-g", "!.git", *arguments]
+    began = time.monotonic()
+    # To /dev/null and unsorted, which is ripgrep at its fastest.
+    subprocess.run(
+        command, cwd=folder, env={}, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True
+    )
+    return (time.monotonic() - began) * 1e3
+
+
+def search(home: Path, files: int) -> None:
+    rows = []
+    for name, (call, arguments) in CASES.items():
+        progress(name)
+        pairs = [
+            (
+                drive(RECKON, [Step(call, "copy-0/")], home).step_ms[0],
+                ripgrep_ms(home / "work", arguments),
+            )
+            for _ in range(REPEATS)
+        ]
+        ours, theirs = (median(times) for times in zip(*pairs, strict=True))
+        rows.append(
+            [
+                name.replace("*", r"\*"),
+                number(ours),
+                number(theirs),
+                f"{ours / theirs:.2f}",
+                verdict(ours <= MAX_RATIO * theirs),
+            ]
+        )
+    table(
+        f"Searching {files:,} files",
+        ["Search", "reckon, ms", "ripgrep, ms", "Ratio", f"At most {MAX_RATIO}"],
+        rows,
+    )

@@ -1,0 +1,80 @@
+//! Starts a snapshot's index from the workspace's own, so that git reads only the files that differ
+//! from what is staged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::snapshot::{key_of, nul_separated};
+use crate::files;
+use crate::process::git::{Git, fields};
+
+/// A file is as git stores it unless one of these applies, or its size differs.
+const CONVERTING: [&[u8]; 2] = [b"filter", b"working-tree-encoding"];
+
+/// Writes `index` with the entries of `original` whose object is its file, byte for byte.
+/// `sizes` has the files as they are now.
+pub(super) async fn seed_index(
+    project: &Git,
+    store: &Git,
+    original: &Path,
+    index: &Path,
+    sizes: &BTreeMap<&String, u64>,
+) -> io::Result<()> {
+    let draft = index.with_extension("draft");
+    let (mut original, mut copy) = (files::open_regular(original)?, File::create(&draft)?);
+    io::copy(&mut original, &mut copy)?;
+    // By this time git knows which files may have changed within the instant of their staging.
+    copy.set_modified(original.metadata()?.modified()?)?;
+    let store = store.with_index(&draft);
+
+    let listing = store.run(&["ls-files", "--stage", "-v", "-z"]).await?;
+    let entries: Vec<_> = fields(&listing).filter_map(Staged::parse).collect();
+    let objects: String = entries.iter().flat_map(|entry| [entry.object, "\n"]).collect();
+    let paths = nul_separated(entries.iter().map(|entry| &entry.key));
+    let (stored_sizes, attributes) = tokio::try_join!(
+        store.feed(&["cat-file", "--buffer", "--batch-check=%(objectsize)"], objects.as_bytes()),
+        project.feed(&["check-attr", "--all", "-z", "--stdin"], &paths),
+    )?;
+    let attributes: Vec<_> = attributes.split(|byte| *byte == 0).collect();
+    let converted: BTreeSet<_> = attributes
+        .chunks_exact(3)
+        .filter(|about| CONVERTING.contains(&about[1]))
+        .map(|about| key_of(about[0]))
+        .collect();
+
+    let stored_sizes = String::from_utf8_lossy(&stored_sizes);
+    let mut stored_sizes = stored_sizes.lines().map(|line| line.parse::<u64>().ok());
+    let is_doubtful = |entry: &&Staged| {
+        let size = stored_sizes.next().flatten();
+        !entry.is_watched
+            || size.is_none()
+            || size != sizes.get(&entry.key).copied()
+            || converted.contains(&entry.key)
+    };
+    let doubtful = nul_separated(entries.iter().filter(is_doubtful).map(|entry| &entry.key));
+    if !doubtful.is_empty() {
+        store.feed(&["update-index", "--force-remove", "-z", "--stdin"], &doubtful).await?;
+    }
+    std::fs::rename(draft, index)
+}
+
+struct Staged<'a> {
+    key: String,
+    object: &'a str,
+    /// Not in conflict, and git has not been told to pass over its changes.
+    is_watched: bool,
+}
+
+impl<'a> Staged<'a> {
+    fn parse(entry: &'a [u8]) -> Option<Self> {
+        let (about, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
+        let mut about = str::from_utf8(about).ok()?.split(' ');
+        Some(Self {
+            is_watched: about.next()? == "H",
+            object: about.nth(1)?,
+            key: key_of(&path[1..]),
+        })
+    }
+}
