@@ -1,6 +1,7 @@
 """What reckon's start does and does not depend on."""
 
 import json
+import os
 import shutil
 import ssl
 import subprocess
@@ -74,6 +75,7 @@ def start(large_home: Path, files: int) -> None:
         earlier = next((home / ".local/state/reckon/runs").iterdir())
         for index in range(PAST_RUNS):
             shutil.copytree(earlier, earlier.with_name(f"{earlier.name}{index}"))
+        os.sync()
         rows.append(row(f"{PAST_RUNS:,} past runs", RECKON, home))
     table(
         "Starting and ending",

@@ -80,6 +80,8 @@ pub enum EventKind {
         command: String,
     },
     CheckFinished(CheckResult),
+    /// Detection found no such check in the project.
+    CheckSkipped(SkippedCheck),
     /// A model call failed and will be made again. Its deltas are void.
     #[non_exhaustive]
     Retry {
@@ -131,7 +133,7 @@ pub struct RunStarted {
 }
 
 /// Tokens and their price.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Usage {
     /// Cached ones included.
@@ -169,6 +171,14 @@ pub struct CheckResult {
     pub passed: bool,
     pub output: String,
     pub duration_ms: u64,
+}
+
+/// A kind of check that a project does not have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SkippedCheck {
+    pub name: String,
+    pub reason: String,
 }
 
 /// How a run ended.
@@ -220,6 +230,8 @@ impl Outcome {
 #[non_exhaustive]
 pub enum Status {
     Completed,
+    /// An item or a job had nothing to deliver.
+    NoChanges,
     Failed,
     MaxIterations,
     BudgetExhausted,
@@ -234,6 +246,7 @@ impl Status {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Completed => "completed",
+            Self::NoChanges => "no_changes",
             Self::Failed => "failed",
             Self::MaxIterations => "max_iterations",
             Self::BudgetExhausted => "budget_exhausted",
@@ -246,7 +259,7 @@ impl Status {
 
     pub(crate) fn exit_code(self) -> u8 {
         match self {
-            Self::Completed => 0,
+            Self::Completed | Self::NoChanges => 0,
             Self::Failed => 1,
             Self::MaxIterations | Self::BudgetExhausted | Self::Stuck => 3,
             Self::VerificationFailed => 4,
@@ -268,6 +281,19 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(FailureKind::Cancelled, "stopped by a signal or on request")
+    }
+
+    pub(crate) fn timed_out(limit: std::time::Duration) -> Self {
+        let limit = humantime::format_duration(limit);
+        Self::new(FailureKind::Timeout, format!("the time limit of {limit} has passed (--timeout)"))
+    }
+
+    pub(crate) fn crashed() -> Self {
+        Self::new(FailureKind::Internal, "reckon crashed; this is a bug")
     }
 }
 
@@ -295,6 +321,20 @@ pub enum FailureKind {
     ScriptMismatch,
     Timeout,
     Cancelled,
+    /// A phase did not deliver what it must. This and the rest are of items and jobs.
+    Artifact,
+    Review,
+    /// A run could not start.
+    Config,
+    Setup,
+    Git,
+    Forge,
+    /// A secret was about to be pushed.
+    Secret,
+    /// The job had been given to another executor.
+    Fenced,
+    /// The process was killed.
+    Interrupted,
 }
 
 impl FailureKind {
@@ -311,11 +351,19 @@ impl FailureKind {
             | Self::GaveUp
             | Self::OutputSchema
             | Self::Io
-            | Self::Internal => Status::Failed,
+            | Self::Internal
+            | Self::Artifact
+            | Self::Config
+            | Self::Setup
+            | Self::Git
+            | Self::Forge
+            | Self::Secret
+            | Self::Fenced
+            | Self::Interrupted => Status::Failed,
             Self::MaxIterations => Status::MaxIterations,
             Self::Budget => Status::BudgetExhausted,
             Self::Stuck => Status::Stuck,
-            Self::Verification | Self::ScriptMismatch => Status::VerificationFailed,
+            Self::Verification | Self::ScriptMismatch | Self::Review => Status::VerificationFailed,
             Self::Timeout => Status::TimedOut,
             Self::Cancelled => Status::Cancelled,
         }

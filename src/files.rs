@@ -6,8 +6,11 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub(crate) const MIB: u64 = 1024 * 1024;
@@ -79,6 +82,72 @@ pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())
+}
+
+/// A versioned JSON file of reckon's own.
+pub(crate) struct Stored(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    content: T,
+}
+
+impl Stored {
+    const VERSION: u32 = 1;
+
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
+        let bytes = match std::fs::read(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            bytes => bytes?,
+        };
+        if serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(&bytes)?.version
+            > Self::VERSION
+        {
+            return Err(io::Error::other(format!(
+                "{} was written by a later reckon; upgrade",
+                self.0.display()
+            )));
+        }
+        Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes)?.content))
+    }
+
+    pub(crate) fn save(&self, content: &impl Serialize) -> io::Result<()> {
+        write_private(&self.0, &serde_json::to_vec(&Versioned { version: Self::VERSION, content })?)
+    }
+
+    pub(crate) fn remove(&self) -> io::Result<()> {
+        std::fs::remove_file(&self.0)
+    }
+}
+
+/// By the time of its index, git knows which files may have changed as they were staged.
+pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    let (mut original, mut copy) = (open_regular(from)?, File::create(to)?);
+    io::copy(&mut original, &mut copy)?;
+    copy.set_modified(original.metadata()?.modified()?)
+}
+
+/// Creates a private folder, and holds it for as long as the result lives. `WouldBlock` if another does.
+pub(crate) fn lock_folder(folder: &Path) -> io::Result<File> {
+    create_private_dir(folder)?;
+    wait_for_lock(folder, Duration::ZERO)
+}
+
+pub(crate) fn wait_for_lock(folder: &Path, patience: Duration) -> io::Result<File> {
+    let (handle, began) = (File::open(folder)?, Instant::now());
+    loop {
+        match handle.try_lock() {
+            Err(std::fs::TryLockError::WouldBlock) if began.elapsed() < patience => {
+                std::thread::sleep(Duration::from_millis(5))
+            }
+            locked => return locked.map(|()| handle).map_err(Into::into),
+        }
+    }
 }
 
 /// The absolute `path` with every link resolved, even if its end does not exist yet.

@@ -22,9 +22,12 @@
 mod cli;
 mod config;
 mod conversation;
+mod detect;
 mod environment;
 mod event;
 mod files;
+mod items;
+mod jobs;
 mod journal;
 mod mcp;
 mod net;
@@ -32,6 +35,7 @@ mod process;
 mod run;
 mod runners;
 mod sandbox;
+mod series;
 mod text;
 mod tools;
 
@@ -45,7 +49,8 @@ pub use config::{
 };
 pub use conversation::ToolSpec;
 pub use event::{
-    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, Stream, Usage,
+    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, SkippedCheck, Status,
+    Stream, Usage,
 };
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
 pub use tools::{Tool, ToolOutput};

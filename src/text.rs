@@ -60,6 +60,15 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     }
 }
 
+/// A prompt or notes, with Unix line ends.
+pub(crate) fn from_person(bytes: &[u8]) -> Result<String, &'static str> {
+    let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    if text.contains('\0') {
+        return Err("it is binary, or UTF-16 with no BOM; save it as UTF-8");
+    }
+    Ok(text.trim_end().to_owned())
+}
+
 /// The candidates that `name` may be a misspelling of, best first.
 pub(crate) fn near<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let name = head(name, 200).to_lowercase();

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use super::mcp_args::{DirectServer, McpCommand};
+use super::task_args::{ItemCommand, JobCommand};
 use crate::config::{
     AgentSettings, BudgetSettings, Check, Effort, Kind, Provider, RlmConfig, SandboxMode,
     SandboxSettings, Settings, VerifySettings, parse_seconds,
 };
 
-const EXIT_CODES: &str = "\
+pub(super) const EXIT_CODES: &str = "\
 Exit codes:
   0 finished, and every check passed     3 a limit was reached
   1 failed                               4 verification failed
@@ -63,7 +64,7 @@ pub(super) enum Command {
     /// Have the agent do a task in the current folder
     #[command(after_help = EXIT_CODES)]
     Run {
-        /// The task, or - to read it from stdin
+        /// The task, - to read it from stdin, or an item's id
         prompt: String,
         #[command(flatten)]
         flags: RunFlags,
@@ -90,6 +91,15 @@ pub(super) enum Command {
         #[command(flatten)]
         direct: DirectServer,
     },
+    /// Run the project's checks, configured or detected, with no agent
+    #[command(after_help = EXIT_CODES)]
+    Verify(RunFlags),
+    /// Keep a backlog, and take its items through phases to a branch
+    #[command(subcommand)]
+    Item(ItemCommand),
+    /// Take a task from a fresh clone to a pull request
+    #[command(subcommand)]
+    Job(JobCommand),
     /// Try, check and log in to MCP servers, or be one
     #[command(subcommand)]
     Mcp(McpCommand),
@@ -100,7 +110,7 @@ pub(super) enum Command {
     Tools(RunFlags),
     /// Watch the agent fix a tiny project; needs no key
     Demo(RunFlags),
-    /// Write .reckon/config.json for this project, from the flags given
+    /// Write .reckon/config.json for this project, from the flags given and the checks detected
     Init(RunFlags),
     /// Show what the project's config asks for, and accept it
     Trust,
@@ -197,7 +207,7 @@ pub(super) struct RunFlags {
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     pub(super) output_schema: Option<PathBuf>,
 
-    /// A command that must succeed when the agent is done (repeatable)
+    /// A command that must succeed when the agent is done, or auto to detect them (repeatable)
     #[arg(long, value_name = "CMD", help_heading = "Verification")]
     pub(super) verify: Vec<String>,
     /// How often a failed check goes back to the agent [default: 2]

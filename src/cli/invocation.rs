@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::args::{GlobalFlags, RunFlags};
-use crate::config::{self, Config, Format, Kind, Query, Settings, Sources};
+use super::task_args::DeliveryFlags;
+use crate::config::{self, Config, Format, Kind, Query, Setting, Settings, Sources};
 use crate::environment::{Environment, Secrets};
 use crate::files;
 use crate::journal::{Options, RunFolder, Store};
 use crate::run::{Request, RunSpec, StartError};
+use crate::sandbox::{Isolation, git_config_with_login};
+use crate::series::Recipe;
 
 #[derive(Clone)]
 pub(super) struct Invocation {
@@ -87,6 +90,7 @@ impl Invocation {
             trust: self.global.trust,
             phase,
             flags,
+            setting: Setting::Alone,
         })?)
     }
 
@@ -163,9 +167,30 @@ impl Invocation {
             options,
             trusted: self.global.trust,
             verbose: self.global.verbose,
-            extra_tools: Vec::new(),
             warnings: config.warnings,
+            ..Request::default()
         }
+    }
+
+    /// For the runs of an item or a job.
+    pub(super) fn recipe(
+        &self,
+        flags: &RunFlags,
+        delivery: &DeliveryFlags,
+        setting: Setting,
+    ) -> Result<Recipe, StartError> {
+        let hidden = Vec::from_iter(git_config_with_login(self.workspace()));
+        Ok(Recipe {
+            env: self.env.clone(),
+            started_in: self.cwd.clone(),
+            flags: delivery.settings(flags, &self.global),
+            options: self.options(flags, Options::default())?,
+            setting,
+            trust: self.global.trust,
+            verbose: self.global.verbose,
+            environment: delivery.environment.clone(),
+            isolation: Isolation { private_temp: true, hidden, ..Isolation::default() },
+        })
     }
 
     /// For commands that look at a run without starting it.

@@ -158,7 +158,7 @@ async fn with_servers(
     spec: &RunSpec,
     work: impl AsyncFnOnce(&[ServerReport]) -> u8,
 ) -> Ended {
-    let canceller = signals::cancel_on_signals();
+    let canceller = signals::cancel_on_signals(signals::TO_STOP);
     let mut servers = Servers::new(&spec.workspace, &invocation.env);
     let (secrets, verbose) = (spec.secrets().clone(), invocation.global.verbose);
     servers.listen(move |event| {
@@ -271,8 +271,10 @@ async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
     }
     let spec = invocation.spec(request)?;
     inspect::warn(&spec, &spec.warnings);
-    Ok(serve_tools(&spec, &signals::cancel_on_signals()).await.unwrap_or_else(|why| {
-        output::error(&why);
-        FAILED
-    }))
+    Ok(serve_tools(&spec, &signals::cancel_on_signals(signals::TO_STOP)).await.unwrap_or_else(
+        |why| {
+            output::error(&why);
+            FAILED
+        },
+    ))
 }

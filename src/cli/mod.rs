@@ -1,11 +1,14 @@
 //! The `reckon` command: arguments, terminal output and exit codes. Wires the rest together.
 
 mod args;
+mod backlog;
 mod config_show;
 mod demo;
 mod doctor;
 mod inspect;
 mod invocation;
+mod item;
+mod job;
 mod mcp;
 mod mcp_args;
 mod mcp_report;
@@ -16,6 +19,8 @@ mod render;
 mod run;
 mod runs;
 mod signals;
+mod task_args;
+mod task_progress;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,8 +32,10 @@ use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command, ConfigCommand};
 use self::invocation::Invocation;
+use self::task_args::ItemRun;
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
+use crate::items::Backlog;
 use crate::run::StartError;
 
 /// An exit code, or why nothing was started.
@@ -88,6 +95,9 @@ pub fn main() -> ExitCode {
 async fn dispatch(cli: Cli) -> Ended {
     let invocation = Invocation::new(cli.global)?;
     match cli.command {
+        Command::Run { prompt, flags } if Backlog::of(invocation.workspace()).has(&prompt) => {
+            item::run(&invocation, ItemRun { id: Some(prompt), flags, ..ItemRun::default() }).await
+        }
         Command::Run { prompt, flags } => run::run(&invocation, prompt, &flags).await,
         Command::Resume { run, message, last, flags } => {
             run::resume(&invocation, run, message, last, &flags).await
@@ -95,6 +105,9 @@ async fn dispatch(cli: Cli) -> Ended {
         Command::Replay { script, flags, direct } => {
             run::replay(invocation, &script, flags, &direct).await
         }
+        Command::Verify(flags) => run::verify(&invocation, &flags).await,
+        Command::Item(command) => item::item(&invocation, command).await,
+        Command::Job(command) => job::job(&invocation, command).await,
         Command::Mcp(command) => mcp::mcp(invocation, command).await,
         Command::Runs(command) => runs::runs(&invocation, command).await,
         Command::Tools(flags) => inspect::tools(&invocation, &flags).await,

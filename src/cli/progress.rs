@@ -8,12 +8,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::GlobalFlags;
 use super::output::{self, harmless};
 use super::render::{self, Renderer, one_line, spending};
-use crate::event::{Event, EventKind, Outcome, Usage};
+use crate::event::{EventKind, Outcome, Usage};
 use crate::text;
 
 pub(super) struct Progress {
     renderer: Renderer,
     quiet: bool,
+    /// The item or job around the run has the last word.
+    is_one_among_several: bool,
     /// Its first line is the text that has no line end yet.
     spinner: Option<ProgressBar>,
     unfinished_line: String,
@@ -40,6 +42,7 @@ impl Progress {
         Self {
             renderer,
             quiet: global.quiet,
+            is_one_among_several: false,
             spinner,
             unfinished_line: String::new(),
             shown_text: String::new(),
@@ -49,8 +52,12 @@ impl Progress {
         }
     }
 
-    pub(super) fn show(&mut self, event: &Event) {
-        match &event.kind {
+    pub(super) fn of_one_among_several(global: &GlobalFlags) -> Self {
+        Self { is_one_among_several: true, ..Self::new(global) }
+    }
+
+    pub(super) fn show(&mut self, kind: &EventKind, run_id: &str) {
+        match kind {
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
             EventKind::Text { .. } if self.streaming => return,
             EventKind::Text { text } => self.shown_text.clone_from(text),
@@ -63,10 +70,9 @@ impl Progress {
             EventKind::ToolStarted { .. } => {
                 self.set_activity(&format!("iteration {}", self.iteration))
             }
-            EventKind::ToolProgress { .. } => self.set_activity(&text::abridge(
-                &render::progress(&event.kind).unwrap_or_default(),
-                40,
-            )),
+            EventKind::ToolProgress { .. } => {
+                self.set_activity(&text::abridge(&render::progress(kind).unwrap_or_default(), 40))
+            }
             EventKind::Retry { .. } => self.streaming = false,
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;
@@ -77,12 +83,15 @@ impl Progress {
         if !self.unfinished_line.is_empty() {
             self.end_line(self.unfinished_line.len());
         }
-        if let EventKind::RunFinished(outcome) = &event.kind {
+        if let EventKind::RunFinished(outcome) = kind {
             self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
+            if self.is_one_among_several {
+                return;
+            }
             self.conclude(outcome);
         }
-        if !self.quiet || matches!(event.kind, EventKind::Warning { .. }) {
-            let lines = self.renderer.lines(&event.kind, &event.run_id);
+        if !self.quiet || matches!(kind, EventKind::Warning { .. }) {
+            let lines = self.renderer.lines(kind, run_id);
             self.print(&lines);
         }
     }
@@ -136,7 +145,7 @@ impl Progress {
         self.spinner.iter().for_each(|spinner| spinner.set_prefix(harmless(&self.unfinished_line)));
     }
 
-    fn print(&self, lines: &[String]) {
+    pub(super) fn print(&self, lines: &[String]) {
         let print = || output::painted_note(&lines.join("\n"));
         match &self.spinner {
             _ if lines.is_empty() => {}

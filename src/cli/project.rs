@@ -9,6 +9,7 @@ use super::args::RunFlags;
 use super::invocation::Invocation;
 use super::{Ended, output};
 use crate::config::{self, Kind, PROJECT_FILES, PROJECT_FOLDER, TrustRequest};
+use crate::detect::{Use, detect};
 use crate::run::StartError;
 
 pub(super) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
@@ -29,7 +30,10 @@ pub(super) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let mut settings = flags.settings(&invocation.global);
     settings.schema_version = Some(1);
     settings.agent.kind.get_or_insert(Kind::Rlm);
-    settings.verify.checks.get_or_insert_default();
+    settings
+        .verify
+        .checks
+        .get_or_insert_with(|| detect(invocation.workspace(), Use::Anywhere).checks);
     let content = format!("{:#}\n", settings.to_tree());
     if flags.dry_run {
         output::raw(content.as_bytes());
@@ -54,6 +58,10 @@ pub(super) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
         output::document(&json!({ "file": file }));
     } else {
         output::line(&format!("Wrote {}.", file.display()));
+        settings
+            .checks()
+            .iter()
+            .for_each(|check| output::line(&format!("  check: {}", check.command())));
         if settings.checks().is_empty() {
             output::line(
                 "Put your test command into verify.checks, so that every run is verified.",

@@ -21,11 +21,13 @@ pub(super) struct Renderer {
     /// The lines of calls that run side by side. Each is shown when those before it have ended,
     /// so that every result stands under its own call.
     running: VecDeque<String>,
+    /// `reckon verify` has no agent to speak of.
+    has_agent: bool,
 }
 
 impl Renderer {
     pub(super) fn new(fancy: bool, verbose: bool) -> Self {
-        Self { fancy, verbose, running: VecDeque::new() }
+        Self { fancy, verbose, running: VecDeque::new(), has_agent: true }
     }
 
     fn dim(&self, text: &str) -> String {
@@ -35,6 +37,10 @@ impl Renderer {
     /// Every line is harmless.
     pub(super) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
         match event {
+            EventKind::RunStarted(started) if started.agent == "none" => {
+                self.has_agent = false;
+                Vec::new()
+            }
             EventKind::RunStarted(started) => self.started(started, run_id),
             EventKind::Text { text } => vec![harmless(text.trim())],
             EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
@@ -69,6 +75,9 @@ impl Renderer {
                 progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
             }
             EventKind::CheckFinished(check) => self.check(check),
+            EventKind::CheckSkipped(check) => {
+                vec![self.dim(&format!("- check skipped: {}", check.reason))]
+            }
             EventKind::Retry { message, wait_ms, .. } => {
                 let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
                 vec![labelled("retry:", Style::new().yellow(), &text, self.fancy)]
@@ -173,7 +182,7 @@ impl Renderer {
             None => labelled(
                 "✓ completed, not verified:",
                 Style::new().yellow(),
-                "no check was given (--verify)",
+                "there is no check (--verify)",
                 self.fancy,
             ),
             Some(failure) => labelled(
@@ -183,23 +192,11 @@ impl Renderer {
                 self.fancy,
             ),
         };
-        let spent = format!(
-            "  {} · {} · {} · exit {}",
-            counted(outcome.iterations, "iteration"),
-            spending(outcome.usage),
-            duration(outcome.duration_ms),
-            outcome.exit_code
-        );
-        let files = &outcome.files_changed;
-        let more = if files.len() > FILES_NAMED { ", …" } else { "" };
-        let changed = match files.len() {
-            0 => "  no files changed".to_owned(),
-            count => format!(
-                "  {} changed: {}{more}",
-                counted(count, "file"),
-                files[..count.min(FILES_NAMED)].join(", ")
-            ),
-        };
+        if !self.has_agent {
+            return vec![String::new(), headline];
+        }
+        let spent = format!("  {}", expenses(outcome));
+        let changed = format!("  {}", changed_files(&outcome.files_changed));
         let changed = if outcome.files_changed_partial {
             changed + " by Write and Edit; what commands changed is not known"
         } else {
@@ -211,6 +208,28 @@ impl Renderer {
             .into_iter()
             .chain(resume)
             .collect()
+    }
+}
+
+pub(super) fn expenses(outcome: &Outcome) -> String {
+    format!(
+        "{} · {} · {} · exit {}",
+        counted(outcome.iterations, "iteration"),
+        spending(outcome.usage),
+        duration(outcome.duration_ms),
+        outcome.exit_code
+    )
+}
+
+pub(super) fn changed_files(files: &[String]) -> String {
+    let more = if files.len() > FILES_NAMED { ", …" } else { "" };
+    match files.len() {
+        0 => "no files changed".to_owned(),
+        count => format!(
+            "{} changed: {}{more}",
+            counted(count, "file"),
+            files[..count.min(FILES_NAMED)].join(", ")
+        ),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `run`, `resume` and `replay`.
+//! `run`, `resume`, `replay` and `verify`.
 
 use std::path::Path;
 
@@ -7,19 +7,34 @@ use super::invocation::Invocation;
 use super::mcp_args::DirectServer;
 use super::progress::Progress;
 use super::{Ended, inspect, mcp, output, signals};
-use crate::config::{self, Format, Provider};
+use crate::config::{self, Check, Format, Provider};
 use crate::event::Status;
 use crate::run::{self, Limits, MAX_PROMPT, Origin, Request, Resumable, StartError};
 use crate::runners::ScriptFile;
 use crate::{files, text};
 
 pub(super) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
-    let request = invocation.request(flags)?;
+    let request = invocation.request(flags)?.with_fallback();
     let prompt = message_from(prompt)?;
     if flags.dry_run {
         return inspect::dry_run(invocation, request, &prompt);
     }
     watch(invocation, request, Origin::New(prompt)).await
+}
+
+pub(super) async fn verify(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    const PROMPT: &str = "run the checks";
+    let mut request = invocation.request(flags)?.without_agent();
+    let verify = &mut request.options.settings.verify;
+    // With no agent, there is nobody to protect files from.
+    verify.protect = None;
+    if verify.checks.as_ref().is_none_or(Vec::is_empty) {
+        verify.checks = Some(vec![Check::Command(run::AUTO.to_owned())]);
+    }
+    if flags.dry_run {
+        return inspect::dry_run(invocation, request, PROMPT);
+    }
+    watch(invocation, request, Origin::New(PROMPT.to_owned())).await
 }
 
 pub(super) async fn resume(
@@ -40,6 +55,11 @@ pub(super) async fn resume(
     };
     let message = message.map(message_from).transpose()?;
     let earlier = Resumable::open(invocation.find_run(prefix.as_deref())?)?;
+    if let Some(whole) = &earlier.header.options.part_of {
+        return Err(StartError::usage(format!(
+            "this run is part of {whole}; `reckon item run` goes on with an item, and a job is run again"
+        )));
+    }
     let request =
         invocation.resumed_request(&earlier.header.cwd, earlier.header.options.clone(), flags)?;
     if flags.dry_run {
@@ -106,23 +126,19 @@ pub(super) fn message_from(argument: String) -> Result<String, StartError> {
     };
     let bytes =
         files::read_bounded(std::io::stdin(), MAX_PROMPT).map_err(|error| cannot(&error))?;
-    let message = text::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-    if message.contains('\0') {
-        return Err(cannot(&"it is binary, or UTF-16 with no BOM; save it as UTF-8"));
-    }
-    Ok(message.trim_end().to_owned())
+    text::from_person(&bytes).map_err(|why| cannot(&why))
 }
 
 async fn watch(invocation: &Invocation, request: Request, origin: Origin) -> Ended {
     signals::exit_after(
-        Limits::of(&request.options.settings).timeout,
+        Limits::of(&request.options.settings).timeout + signals::TO_STOP,
         Status::TimedOut.exit_code(),
     );
-    let mut run = run::start(request, origin, signals::cancel_on_signals()).await?;
+    let mut run = run::start(request, origin, signals::cancel_on_signals(signals::TO_STOP)).await?;
     let mut progress = (!invocation.global.json).then(|| Progress::new(&invocation.global));
     while let Some(event) = run.next_event().await {
         match &mut progress {
-            Some(progress) => progress.show(&event),
+            Some(progress) => progress.show(&event.kind, &event.run_id),
             None => output::json_line(&event),
         }
     }

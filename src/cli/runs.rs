@@ -90,7 +90,11 @@ fn list(invocation: &Invocation, all: bool) -> Ended {
     let mut listed = Vec::new();
     for run in invocation.store()?.all() {
         match run.header() {
-            Ok(mut header) if all || header.workspace == invocation.workspace() => {
+            Ok(mut header)
+                if all
+                    || (header.workspace == invocation.workspace()
+                        && !header.options.checks_only) =>
+            {
                 header.prompt = text::abridge(&header.prompt, 1000).into_owned();
                 listed.push(Listed::of(&run, header));
             }

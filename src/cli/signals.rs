@@ -7,9 +7,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::run::Canceller;
 
 /// A run stops within 2 s. If the process is still here after this, its output is blocked.
-const LAST_RESORT: Duration = Duration::from_secs(5);
+pub(super) const TO_STOP: Duration = Duration::from_secs(5);
+/// A job also keeps its patch and removes its workspace.
+pub(super) const TO_CLEAN_UP: Duration = Duration::from_secs(30);
 
-pub(super) fn cancel_on_signals() -> Canceller {
+/// The process ends in any case when `patience` has passed since a signal.
+pub(super) fn cancel_on_signals(patience: Duration) -> Canceller {
     let canceller = Canceller::new();
     let codes =
         [(libc::SIGINT, 130), (libc::SIGTERM, 143), (libc::SIGHUP, 143), (libc::SIGQUIT, 143)];
@@ -25,7 +28,7 @@ pub(super) fn cancel_on_signals() -> Canceller {
         tokio::spawn(async move {
             signals.recv().await;
             canceller.cancel_with(exit_code);
-            exit_after(Duration::ZERO, exit_code);
+            exit_after(patience, exit_code);
         });
     }
     // Once it is handled, a file size limit is a write error like a full disk, and no sudden end.
@@ -33,10 +36,10 @@ pub(super) fn cancel_on_signals() -> Canceller {
     canceller
 }
 
-/// Ends the process if it outstays a run that must stop after `wait`.
+/// Ends the process if it is still there after `wait`.
 pub(super) fn exit_after(wait: Duration, exit_code: u8) {
     tokio::spawn(async move {
-        tokio::time::sleep(wait.saturating_add(LAST_RESORT)).await;
+        tokio::time::sleep(wait).await;
         std::process::exit(exit_code.into());
     });
 }

@@ -71,6 +71,10 @@ impl Allowlist {
         }
     }
 
+    pub(crate) fn into_patterns(self) -> Vec<String> {
+        self.0
+    }
+
     pub(crate) fn allows(&self, tool: &str) -> bool {
         self.0.iter().any(|pattern| text::wildcard(pattern, tool))
     }

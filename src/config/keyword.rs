@@ -9,13 +9,13 @@ pub struct UnknownKeyword {
 }
 
 impl UnknownKeyword {
-    pub(super) fn new(word: &str, known: &[&str]) -> Self {
+    pub(crate) fn new(word: &str, known: &[&str]) -> Self {
         Self { word: word.to_owned(), advice: crate::text::suggest(word, known) }
     }
 }
 
 /// Whether two words differ only in case, separators and surrounding space.
-pub(super) fn same_word(a: &str, b: &str) -> bool {
+pub(crate) fn same_word(a: &str, b: &str) -> bool {
     let plain = |word: &str| word.trim().replace(['-', '_'], "").to_lowercase();
     plain(a) == plain(b)
 }
@@ -23,11 +23,11 @@ pub(super) fn same_word(a: &str, b: &str) -> bool {
 /// Defines an enum whose variants are read from a name or its aliases, and written as the name.
 macro_rules! keywords {
     ($(#[$meta:meta])* $vis:vis enum $name:ident {
-        $($variant:ident = $word:literal $(| $alias:literal)*),+ $(,)?
+        $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(| $alias:literal)*),+ $(,)?
     }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        $vis enum $name { $($variant),+ }
+        $vis enum $name { $($(#[$variant_meta])* $variant),+ }
 
         impl $name {
             /// The name that config files and flags use.
@@ -43,10 +43,10 @@ macro_rules! keywords {
         }
 
         impl std::str::FromStr for $name {
-            type Err = $crate::config::keyword::UnknownKeyword;
+            type Err = $crate::config::UnknownKeyword;
 
             fn from_str(word: &str) -> Result<Self, Self::Err> {
-                let is = |known: &&str| $crate::config::keyword::same_word(word, known);
+                let is = |known: &&str| $crate::config::same_word(word, known);
                 $(if [$word $(, $alias)*].iter().any(is) { return Ok(Self::$variant); })+
                 Err(Self::Err::new(word, &[$($word),+]))
             }
@@ -78,4 +78,4 @@ macro_rules! keywords {
     };
 }
 
-pub(super) use keywords;
+pub(crate) use keywords;

@@ -130,9 +130,38 @@ const VARIABLES: &[(&str, &str)] = &[
     ("RECKON_SANDBOX", "sandbox.mode"),
 ];
 
-/// A layer for each `RECKON_*` variable that is set.
-pub(super) fn from_variables(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
-    let set = VARIABLES.iter().filter_map(|(name, key)| Some((*name, *key, env.get(name)?)));
+/// What the deployments of other runners set. Jobs honour them, below the `RECKON_*` variables.
+const RUNNER_VARIABLES: &[(&str, &str)] = &[
+    ("AI_PROVIDER", "agent.kind"),
+    ("AI_TIMEOUT", "timeoutSeconds"),
+    ("AI_MAX_OUTPUT_LINES", "maxLogLines"),
+];
+
+/// A layer for each variable that is set.
+pub(super) fn from_variables(env: &Environment, is_job: bool) -> Result<Vec<Layer>, ConfigError> {
+    let mut layers = if is_job { layers_of(RUNNER_VARIABLES, env)? } else { Vec::new() };
+    layers.extend(layers_of(VARIABLES, env)?);
+    match env
+        .get("AI_ENABLED")
+        .filter(|_| is_job)
+        .map(|value| value.trim().to_lowercase())
+        .as_deref()
+    {
+        None | Some("true" | "1" | "yes" | "on") => {}
+        Some("false" | "0" | "no" | "off") => layers.push(Layer {
+            source: Source::Variable("AI_ENABLED"),
+            tree: json!({ "agent": { "kind": "mock" } }),
+        }),
+        Some(_) => return Err(ConfigError::invalid("AI_ENABLED must be true or false")),
+    }
+    Ok(layers)
+}
+
+fn layers_of(
+    variables: &[(&'static str, &str)],
+    env: &Environment,
+) -> Result<Vec<Layer>, ConfigError> {
+    let set = variables.iter().filter_map(|(name, key)| Some((*name, *key, env.get(name)?)));
     set.map(|(name, key, value)| {
         let invalid = |message| ConfigError::invalid(format!("{name}: {message}"));
         let value = match key {

@@ -65,6 +65,11 @@ pub(crate) fn parse_json(source: &str, what: &str) -> Result<Value, ConfigError>
         .map_err(|misfit| ConfigError::invalid(format!("{what}: {}", misfit.message)))
 }
 
+/// Reads JSON that a model wrote, passing over keys that mean nothing to us.
+pub(crate) fn parse_typed<T: DeserializeOwned + JsonSchema>(source: &str) -> Result<T, String> {
+    parse(source, Format::Foreign).map_err(|misfit| misfit.message)
+}
+
 #[derive(Debug)]
 pub(super) struct Misfit {
     pub(super) line: usize,

@@ -27,16 +27,20 @@ pub(crate) use allowlist::{Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_nam
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub use keyword::UnknownKeyword;
+pub(crate) use keyword::{keywords, same_word};
 pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
-pub(crate) use loader::{Format, load as load_json, parse_json, schema_of, snake_case};
+pub(crate) use loader::{
+    Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,
+};
 pub(crate) use mcp::{
     DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
     SigningAlgorithm,
 };
 pub use settings::SandboxMode;
 pub(crate) use settings::{
-    AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_REPAIRS,
-    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, SandboxSettings, Settings, VerifySettings,
+    AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES,
+    DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS, DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES,
+    Fallback, ForgeKind, ForgeSettings, SandboxSettings, Settings, VerifySettings,
 };
 pub(crate) use trust::TrustRequest;
 
@@ -88,6 +92,16 @@ pub(crate) struct Query<'a> {
     pub(crate) trust: bool,
     pub(crate) phase: Option<&'a str>,
     pub(crate) flags: &'a Settings,
+    pub(crate) setting: Setting,
+}
+
+/// What a run belongs to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Setting {
+    Alone,
+    Item,
+    /// Nobody is there to trust its clone, so what needs trust is passed over.
+    Job,
 }
 
 /// All layers, merged.
@@ -153,16 +167,33 @@ impl Config {
             }
             config.replace_servers(path, &settings)?;
         }
-        if let Some((name, phase)) =
-            query.phase.and_then(|p| config.settings.phases.get_key_value(p))
-        {
+        let phase = query.phase.and_then(|name| config.settings.phases.get_key_value(name));
+        let mut phase = phase.map(|(name, phase)| {
             let agent = Settings { agent: phase.agent.clone(), ..Settings::default() };
-            config.add(Source::Phase(name.clone()), agent.to_tree())?;
-        }
-        for layer in layers::from_variables(query.env)? {
+            Layer { source: Source::Phase(name.clone()), tree: agent.to_tree() }
+        });
+        // The flags of an item are for all its phases, so one phase's own agent beats them.
+        let below = phase.take_if(|_| query.setting == Setting::Alone);
+        let is_job = query.setting == Setting::Job;
+        let first_given = config.layers.len();
+        for layer in below.into_iter().chain(layers::from_variables(query.env, is_job)?) {
             config.add(layer.source, layer.tree)?;
         }
         config.add(Source::Flag, flags_tree(query.flags, &config.settings))?;
+        if let Some(path) =
+            query.env.get("AI_CLI_PATH").filter(|_| is_job && config.settings.kind() != Kind::Rlm)
+        {
+            config.add(Source::Variable("AI_CLI_PATH"), json!({ "agent": { "command": path } }))?;
+        }
+        // Whoever asks for the mock wants no model called in any phase.
+        let asks_for_mock = config.settings.kind() == Kind::Mock
+            && config.layers[first_given..]
+                .iter()
+                .any(|layer| layer.tree["agent"]["kind"] == "mock");
+        if let Some(layer) = phase.filter(|_| !asks_for_mock) {
+            config.add(layer.source, layer.tree)?;
+            config.add(Source::Flag, json!({ "agent": { "maxIterations": query.flags.agent.rlm.max_iterations.or(config.settings.agent.rlm.max_iterations) } }))?;
+        }
         if query.flags.verify.checks.is_some() {
             config.needs_sandbox.take_if(|key| key == "verify.checks");
         }
@@ -207,7 +238,10 @@ impl Config {
                     .untrusted_keys(query.env)
                     .into_iter()
                     .partition(|key| confined.contains_key(*key));
-                if !refused.is_empty() {
+                if !refused.is_empty() && query.setting == Setting::Job {
+                    self.warnings.push(format!("{PROJECT_FOLDER}/{name} sets {}, which is skipped, as a clone is not trusted; pass --trust, or name a file of your own with --config", refused.join(", ")));
+                    settings = trust::without(&settings, &refused)?;
+                } else if !refused.is_empty() {
                     let what = format!(
                         "{} sets {}, which needs your trust",
                         file.display(),

@@ -15,6 +15,8 @@ use super::mcp::McpServer;
 pub(crate) const DEFAULT_MAX_ITERATIONS: u64 = 100;
 pub(crate) const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 pub(crate) const DEFAULT_MAX_REPAIRS: u32 = 2;
+pub(crate) const DEFAULT_MAX_REVIEWS: u32 = 3;
+pub(crate) const DEFAULT_MAX_LOG_LINES: usize = 10_000;
 pub(crate) const DEFAULT_TOOL_RESULT_BYTES: usize = 30_000;
 
 /// reckon's configuration.
@@ -50,6 +52,46 @@ pub(crate) struct Settings {
     pub(crate) phases: BTreeMap<String, PhaseSettings>,
     pub(crate) verify: VerifySettings,
     pub(crate) sandbox: SandboxSettings,
+    /// Who works when there is no key.
+    pub(crate) fallback: Option<Fallback>,
+    /// How often an item is reviewed before a rejection is final.
+    #[schemars(range(min = 1, max = 100))]
+    pub(crate) max_reviews: Option<u32>,
+    /// How much of a job's log is kept.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub(crate) max_log_lines: Option<usize>,
+    pub(crate) forge: ForgeSettings,
+    /// By name, for --environment.
+    pub(crate) environments: BTreeMap<String, EnvironmentSettings>,
+}
+
+/// Where pull requests are opened.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ForgeSettings {
+    pub(crate) kind: Option<ForgeKind>,
+    /// The base of its API.
+    pub(crate) url: Option<String>,
+}
+
+/// What a fresh clone needs before an agent can work in it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct EnvironmentSettings {
+    /// Commands that run in order, in the sandbox.
+    pub(crate) setup: Vec<String>,
+    /// Variables that commands get, whether or not they look secret.
+    pub(crate) env: BTreeMap<String, String>,
+    /// The image of a job's Pod, on Kubernetes.
+    pub(crate) image: Option<String>,
+}
+
+keywords! {
+    pub(crate) enum ForgeKind { GitHub = "github", Gitea = "gitea" | "forgejo", None = "none" }
+}
+
+keywords! {
+    pub(crate) enum Fallback { Mock = "mock", None = "none" }
 }
 
 /// Who does the work.

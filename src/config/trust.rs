@@ -77,6 +77,21 @@ pub(super) struct Scrutiny {
     pub(super) confined: BTreeMap<String, Value>,
 }
 
+/// `settings` without these dotted keys.
+pub(super) fn without(settings: &Settings, keys: &[&str]) -> Result<Settings, ConfigError> {
+    fn prune(tree: &mut Value, prefix: &str, keys: &[&str]) {
+        if let Value::Object(fields) = tree {
+            fields.retain(|key, _| !keys.contains(&format!("{prefix}{key}").as_str()));
+            fields
+                .iter_mut()
+                .for_each(|(key, field)| prune(field, &format!("{prefix}{key}."), keys));
+        }
+    }
+    let mut tree = settings.to_tree();
+    prune(&mut tree, "", keys);
+    overlay(&Settings::default(), &tree)
+}
+
 /// Judges `project` against the `user`'s own settings. A key that is not named here needs trust.
 pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, ConfigError> {
     let merged = overlay(user, project)?;
@@ -105,7 +120,7 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
         let is_free = match path[..] {
             ["schemaVersion" | "baseBranch" | "maxMcpTools"] | ["verify", _] => true,
             ["maxIterations"] => within(value, iterations),
-            ["timeoutSeconds" | "toolResultBytes"] | ["budget", _] => {
+            ["timeoutSeconds" | "toolResultBytes" | "maxReviews"] | ["budget", _] => {
                 within(value, at(&own, &path).as_f64())
             }
             ["agent", key] => agent_is_free(key, value, &merged),

@@ -154,6 +154,24 @@ impl Secrets {
             masks.push(if taken { format!("[masked:{name}.{}]", masks.len()) } else { mask });
             values.push(value.to_owned());
         }
+        Self::of_known(values, masks)
+    }
+
+    /// Those of both.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        let (mut values, mut masks) = (Vec::new(), Vec::new());
+        for known in self.0.iter().chain(&other.0) {
+            for (value, mask) in known.values.iter().zip(&known.masks) {
+                if !values.contains(value) {
+                    values.push(value.clone());
+                    masks.push(mask.clone());
+                }
+            }
+        }
+        Self::of_known(values, masks)
+    }
+
+    fn of_known(values: Vec<String>, masks: Vec<String>) -> Self {
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
         let finder = finder.ok().filter(|_| !values.is_empty());
         Self(finder.map(|finder| Arc::new(Known { values, masks, finder })))

@@ -43,11 +43,16 @@ pub(crate) struct Options {
     pub(crate) output_schema: Option<Value>,
     /// The script is a test: every call is held to its expectation, and every server is required.
     pub(crate) is_replay: bool,
+    /// There is no agent, and only the checks run.
+    pub(crate) checks_only: bool,
+    /// Such as "item 001". Only that can go on with the run.
+    pub(crate) part_of: Option<String>,
 }
 
 fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
     let mut settings = settings.clone();
     settings.mcp_servers.clear();
+    settings.environments.clear();
     settings.agent.rlm.env.clear();
     for phase in settings.phases.values_mut() {
         phase.agent.rlm.env.clear();

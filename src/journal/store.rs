@@ -34,8 +34,11 @@ impl Store {
 
     /// The place for a new run. Nothing is created yet.
     pub(crate) fn allot(&self) -> RunFolder {
-        let id = format!("{:012x}", fastrand::u64(..1 << 48));
-        RunFolder { path: self.0.join(&id), id }
+        self.at(&format!("{:012x}", fastrand::u64(..1 << 48)))
+    }
+
+    pub(crate) fn at(&self, id: &str) -> RunFolder {
+        RunFolder { path: self.0.join(id), id: id.to_owned() }
     }
 
     /// Most recently written first.
@@ -60,7 +63,13 @@ impl Store {
     }
 
     pub(crate) fn last_in(&self, workspace: &Path) -> Result<RunFolder, JournalError> {
-        let here = |run: &RunFolder| run.header().is_ok_and(|header| header.workspace == workspace);
+        let here = |run: &RunFolder| {
+            run.header().is_ok_and(|header| {
+                header.workspace == workspace
+                    && !header.options.checks_only
+                    && header.options.part_of.is_none()
+            })
+        };
         self.all()
             .into_iter()
             .find(here)

@@ -1,8 +1,9 @@
 //! reckon's own git commands. They run outside the sandbox, so they start no program that a
 //! repository's config or hooks name.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -16,14 +17,26 @@ use crate::files::MIB;
 const DEADLINE: Duration = Duration::from_secs(600);
 const MAX_OUTPUT: u64 = 256 * MIB;
 
-const SAFE_CONFIG: [&str; 6] = [
+const SAFE_CONFIG: [&str; 7] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.quotePath=false",
     "protocol.allow=never",
     "gc.auto=0",
+    "maintenance.auto=false",
     // Ownership guards against config that runs programs, which is dealt with above.
     "safe.directory=*",
+];
+
+/// Set when reckon is started by a hook, and wrong for any other repository.
+const LOCATING: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
 ];
 
 #[derive(Clone)]
@@ -58,10 +71,44 @@ impl Git {
         git
     }
 
-    pub(crate) fn with_index(&self, index: &Path) -> Self {
+    /// Git that may reach other repositories, with all the user's variables and credentials, and
+    /// `settings` on top. These go by variables, since every user can read a command line.
+    pub(crate) fn for_remotes(
+        folder: &Path,
+        env: &Environment,
+        settings: Vec<(String, String)>,
+    ) -> Self {
+        let mut git =
+            Self { folder: folder.to_owned(), env: env.filtered(|name| !LOCATING.contains(&name)) };
+        git.env.extend(Vec::from(Self::at(folder, env).env));
+        let given: usize =
+            env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        git.env.set("GIT_CONFIG_COUNT", given.saturating_add(settings.len()).to_string());
+        for (number, (key, value)) in (given..usize::MAX).zip(settings) {
+            git.env.extend([
+                (format!("GIT_CONFIG_KEY_{number}"), key),
+                (format!("GIT_CONFIG_VALUE_{number}"), value),
+            ]);
+        }
+        git.with([
+            ("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("SSH_ASKPASS", "false"),
+            ("SSH_ASKPASS_REQUIRE", "force"),
+        ])
+    }
+
+    pub(crate) fn with<N: Into<OsString>, V: Into<OsString>>(
+        &self,
+        variables: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
         let mut git = self.clone();
-        git.env.set("GIT_INDEX_FILE", index);
+        git.env.extend(variables);
         git
+    }
+
+    pub(crate) fn with_index(&self, index: &Path) -> Self {
+        self.with([("GIT_INDEX_FILE", index)])
     }
 
     pub(crate) fn in_subfolder(&self, folder: &Path) -> Self {
@@ -131,4 +178,35 @@ impl Git {
 /// The fields of git's `-z` output.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// A path as JSON can hold it: each byte that is not UTF-8 becomes a NUL and a character.
+pub(crate) fn key_of(path: &[u8]) -> String {
+    let chunks = path.utf8_chunks();
+    chunks
+        .flat_map(|chunk| {
+            chunk
+                .valid()
+                .chars()
+                .chain(chunk.invalid().iter().flat_map(|byte| ['\0', char::from(*byte)]))
+        })
+        .collect()
+}
+
+pub(crate) fn path_of(key: &str) -> PathBuf {
+    let mut bytes = Vec::new();
+    let mut letters = key.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\0' => bytes.extend(letters.next().map(|byte| byte as u8)),
+            letter => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    OsStr::from_bytes(&bytes).into()
+}
+
+pub(crate) fn nul_separated<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<u8> {
+    keys.into_iter()
+        .flat_map(|key| path_of(key).into_os_string().into_encoded_bytes().into_iter().chain([0]))
+        .collect()
 }

@@ -37,8 +37,8 @@ fn tidy_up(setup: &Setup) {
 }
 
 /// Removes a folder even if parts of it are read-only, as Go's module cache is.
-fn remove_tree(root: &Path) {
-    if std::fs::remove_dir_all(root).is_ok() {
+pub(crate) fn remove_tree(root: &Path) {
+    if std::fs::remove_dir_all(root).is_ok() || std::fs::remove_file(root).is_ok() {
         return;
     }
     let mut folders = vec![root.to_owned()];

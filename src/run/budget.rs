@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use crate::config::{
     DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_REPAIRS, DEFAULT_TIMEOUT_SECONDS, Settings,
 };
-use crate::event::{Failure, FailureKind};
+use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::Purpose;
 use crate::runners::Message;
 use crate::text::counted;
@@ -24,6 +24,8 @@ pub(crate) struct Limits {
     pub(crate) usd: Option<f64>,
     pub(crate) timeout: Duration,
     pub(crate) repairs: u32,
+    /// By earlier runs under the same budget.
+    pub(crate) spent_before: Usage,
 }
 
 impl Limits {
@@ -36,8 +38,15 @@ impl Limits {
                 settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
             )
             .min(LONGEST_TIMEOUT),
+            spent_before: Usage::default(),
             repairs: settings.verify.max_repairs.unwrap_or(DEFAULT_MAX_REPAIRS),
         }
+    }
+
+    fn spent(&self, ledger: &Ledger) -> Usage {
+        let (own, before) = (ledger.spent(), self.spent_before);
+        let cost_usd = own.cost_usd.into_iter().chain(before.cost_usd).reduce(|a, b| a + b);
+        Usage { cost_usd, ..own.added_to(Some(before)) }
     }
 
     pub(super) fn iterations_left(&self, ledger: &Ledger) -> u64 {
@@ -46,7 +55,7 @@ impl Limits {
 
     /// Why no further model call may be made.
     pub(super) fn exhausted(&self, ledger: &Ledger) -> Option<Failure> {
-        let usage = ledger.spent();
+        let usage = self.spent(ledger);
         let (tokens, usd) = (usage.total_tokens(), usage.cost_usd.unwrap_or(0.0));
         let (kind, what, flag) = if let Some(limit) = self.tokens.filter(|limit| tokens >= *limit) {
             (
@@ -79,7 +88,7 @@ impl Limits {
             let text = "The run allows you only one more reply. Make it your final answer, and say what is left undone.".to_owned();
             return Some(Message { purpose: Purpose::LastIteration, text });
         }
-        let usage = ledger.spent();
+        let usage = self.spent(ledger);
         let near = |left: f64, limit: f64| (left <= limit * NEAR).then_some(left);
         let left = [
             near(replies as f64, self.iterations as f64)

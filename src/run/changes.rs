@@ -7,57 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::snapshot::{Manifest, Snapshots, Version, path_of};
+use super::snapshot::{Manifest, Snapshots, Version};
 use crate::environment::Environment;
-use crate::files;
+use crate::files::{self, Stored};
 use crate::journal::RunFolder;
-
-/// A versioned JSON file in a run's folder.
-pub(super) struct Stored(PathBuf);
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    content: T,
-}
-
-impl Stored {
-    const VERSION: u32 = 1;
-
-    pub(super) fn at(path: PathBuf) -> Self {
-        Self(path)
-    }
-
-    pub(super) fn load<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
-        let bytes = match std::fs::read(&self.0) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes?,
-        };
-        if serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(&bytes)?.version
-            > Self::VERSION
-        {
-            return Err(io::Error::other(format!(
-                "{} was written by a later reckon; upgrade",
-                self.0.display()
-            )));
-        }
-        Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes)?.content))
-    }
-
-    pub(super) fn save(&self, content: &impl Serialize) -> io::Result<()> {
-        files::write_private(
-            &self.0,
-            &serde_json::to_vec(&Versioned { version: Self::VERSION, content })?,
-        )
-    }
-
-    pub(super) fn remove(&self) -> io::Result<()> {
-        std::fs::remove_file(&self.0)
-    }
-}
+use crate::process::git::path_of;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
@@ -74,6 +30,9 @@ struct State {
     open: Option<OpenPart>,
     /// Some part of the run wrote with no snapshot to compare with.
     unknown: bool,
+    /// New files that checks made, and that the agent has not touched since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    left_by_checks: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,8 +41,11 @@ struct OpenPart {
     /// Ignored when the part began. If that changes, these are still not the run's work.
     ignored: BTreeSet<String>,
     /// With the time of each one's last change by a check.
-    #[serde(skip)]
+    #[serde(default)]
     made_by_checks: BTreeMap<String, Option<SystemTime>>,
+    /// While checks run, the new files that were there before them.
+    #[serde(default)]
+    before_checks: Option<BTreeSet<String>>,
     /// When the run was last at work, if it stopped with this part still open.
     abandoned: Option<SystemTime>,
 }
@@ -139,6 +101,20 @@ impl Changes {
         &self.state.changes
     }
 
+    /// Takes these for files that the run's own checks made.
+    pub(super) fn pass_over(&mut self, leftovers: BTreeSet<String>) {
+        let untouched = leftovers.into_iter().filter(|key| !self.state.changes.contains_key(key));
+        self.state.left_by_checks.extend(untouched);
+    }
+
+    pub(crate) fn includes(&self, key: &str) -> bool {
+        self.all().contains_key(key)
+    }
+
+    pub(crate) fn left_by_checks(&self) -> &BTreeSet<String> {
+        &self.state.left_by_checks
+    }
+
     pub(crate) fn paths(&self) -> Vec<String> {
         self.all().keys().map(|key| path_of(key).to_string_lossy().into_owned()).collect()
     }
@@ -159,32 +135,55 @@ impl Changes {
     async fn take_snapshot(&mut self) -> io::Result<()> {
         self.settle().await?;
         self.snapshots.prepare().await?;
-        let (listed, ignored) = tokio::try_join!(self.snapshots.list(), self.snapshots.ignored())?;
+        let (mut listed, ignored) =
+            tokio::try_join!(self.snapshots.list(), self.snapshots.ignored())?;
+        let left = self.state.left_by_checks.iter().filter(|key| listed.remove(*key));
+        let made_by_checks = left
+            .map(|key| (key.clone(), changed_at(&self.snapshots.workspace.join(path_of(key)))))
+            .collect();
         let before = self.snapshots.take(&listed).await?;
-        self.state.open =
-            Some(OpenPart { before, ignored, made_by_checks: BTreeMap::new(), abandoned: None });
+        self.state.open = Some(OpenPart {
+            before,
+            ignored,
+            made_by_checks,
+            before_checks: None,
+            abandoned: None,
+        });
         Ok(())
     }
 
-    /// The files that exist now, to be handed to [`Self::after_checks`].
-    pub(super) async fn before_checks(&mut self) -> Option<BTreeSet<String>> {
-        self.state.open.as_mut()?.claim_touched(&self.snapshots.workspace);
-        self.snapshots.list().await.ok()
+    /// Notes which files are new so far. The note is stored, as a run may end during its checks.
+    pub(super) async fn before_checks(&mut self) {
+        self.after_checks().await;
+        let Some(open) = &mut self.state.open else { return };
+        open.claim_touched(&self.snapshots.workspace);
+        if let Ok(mut listed) = self.snapshots.list().await {
+            listed.retain(|key| !open.before.contains_key(key));
+            open.before_checks = Some(listed);
+            let _ = self.stored.save(&self.state);
+        }
     }
 
     /// What a check leaves behind, such as a cache, is not the agent's work.
-    pub(super) async fn after_checks(&mut self, earlier: &BTreeSet<String>) {
-        if let (Some(open), Ok(now)) = (&mut self.state.open, self.snapshots.list().await) {
-            open.made_by_checks.extend(now.difference(earlier).map(|key| (key.clone(), None)));
-            for (key, time) in &mut open.made_by_checks {
-                *time = changed_at(&self.snapshots.workspace.join(path_of(key)));
-            }
+    pub(super) async fn after_checks(&mut self) {
+        let Some(open) = self.state.open.as_mut().filter(|open| open.before_checks.is_some())
+        else {
+            return;
+        };
+        let now = self.snapshots.list().await.unwrap_or_default();
+        let earlier = open.before_checks.take().unwrap_or_default();
+        let made = now.difference(&earlier).filter(|key| !open.before.contains_key(*key));
+        open.made_by_checks.extend(made.map(|key| (key.clone(), None)));
+        for (key, time) in &mut open.made_by_checks {
+            *time = changed_at(&self.snapshots.workspace.join(path_of(key)));
         }
+        let _ = self.stored.save(&self.state);
     }
 
     /// `written` holds the paths that the file tools wrote. Returns the ignored paths that are
     /// known to have been written or removed.
     pub(super) async fn close(&mut self, written: &BTreeSet<String>) -> io::Result<Vec<String>> {
+        self.after_checks().await;
         let Some(open) = &mut self.state.open else { return Ok(Vec::new()) };
         open.claim_touched(&self.snapshots.workspace);
         self.snapshots.prepare().await?;
@@ -219,6 +218,8 @@ impl Changes {
             |key: &&String| self.snapshots.workspace.join(path_of(key)).symlink_metadata().is_ok();
         let removed = open.ignored.iter().filter(|key| !exists(key));
         let unseen = written.difference(&paths).filter(exists).chain(removed).cloned().collect();
+        self.state.left_by_checks.extend(open.made_by_checks.keys().cloned());
+        self.state.left_by_checks.retain(|key| !self.state.changes.contains_key(key));
         self.state.open = None;
         self.stored.save(&self.state).map(|()| unseen)
     }

@@ -76,7 +76,7 @@ impl Driver {
     }
 
     fn deadline(&self) -> Instant {
-        self.began + self.spec.limits.timeout
+        self.spec.deadline(self.began)
     }
 
     pub(super) async fn drive(
@@ -89,12 +89,9 @@ impl Driver {
         let work = AssertUnwindSafe(self.work(&mut *runner, message, &mut progress)).catch_unwind();
         let ending = tokio::select! {
             biased;
-            () = canceller.cancelled() => Err(Failure::new(FailureKind::Cancelled, "stopped by a signal or on request")),
-            () = sleep_until(self.deadline()) => {
-                let limit = humantime::format_duration(self.spec.limits.timeout);
-                Err(Failure::new(FailureKind::Timeout, format!("the time limit of {limit} has passed (--timeout)")))
-            }
-            ending = work => ending.unwrap_or_else(|_| Err(Failure::new(FailureKind::Internal, "reckon crashed; this is a bug"))),
+            () = canceller.cancelled() => Err(Failure::cancelled()),
+            () = sleep_until(self.deadline()) => Err(Failure::timed_out(self.spec.limits.timeout)),
+            ending = work => ending.unwrap_or_else(|_| Err(Failure::crashed())),
         };
         let mut outcome = Outcome::of(ending.map(|()| String::new()));
         if outcome.status == Status::Cancelled {
@@ -137,6 +134,7 @@ impl Driver {
                 .join(", ");
             let why = match () {
                 () if failed.is_empty() => return Ok(()),
+                () if self.spec.options.checks_only => format!("{failed} failed"),
                 () if round.cannot_start => format!(
                     "a check could not start, so no repair was tried; resume with a corrected --verify ({failed})"
                 ),
@@ -166,6 +164,20 @@ impl Driver {
             self.reset_cli_settings()?;
             let answer = runner.turn(message, self).await?;
             self.reset_cli_settings()?;
+            if let Some(Err(why)) = self.spec.gate.as_ref().map(|gate| gate(&answer)) {
+                if retries == MAX_SCHEMA_RETRIES {
+                    return Err(Failure::new(
+                        FailureKind::Artifact,
+                        format!("the phase did not deliver its result: {why}"),
+                    ));
+                }
+                retries += 1;
+                let text = format!(
+                    "You are not done: {why}. Mend that, and then give your final answer again."
+                );
+                message = Some(Message { purpose: Purpose::Repair, text });
+                continue;
+            }
             let Some(schema) = &self.spec.output_schema else { return Ok(answer) };
             let why = match schema.check(&answer) {
                 Ok(json) => return Ok(json),
@@ -204,15 +216,13 @@ impl Driver {
     async fn check(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
         let checks = self.spec.options.settings.checks();
         let mut changes = self.changes.lock().await;
-        let mut earlier = None;
+
         if !checks.is_empty() {
             self.arm_guards().await;
-            earlier = changes.before_checks().await;
+            changes.before_checks().await;
         }
         let round = Round::run(checks, protection, &self.equipment.shell, &self.recorder).await;
-        if let Some(earlier) = earlier {
-            changes.after_checks(&earlier).await;
-        }
+        changes.after_checks().await;
         round
     }
 
@@ -299,7 +309,7 @@ impl Host for Driver {
             notice: limits.notice(ledger, deadline.saturating_duration_since(Instant::now())),
             deadline,
             iterations_left: limits.iterations_left(ledger),
-            usd_limit: limits.usd,
+            usd_limit: limits.usd.map(|usd| usd - limits.spent_before.cost_usd.unwrap_or(0.0)),
         })
     }
 

@@ -10,12 +10,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::changes::{Stored, changed_at};
+use super::changes::changed_at;
 use super::kept_file::{Entry, entry_at, put};
-use super::snapshot::{Snapshots, key_of, path_of};
+use super::snapshot::Snapshots;
 use crate::environment::Environment;
 use crate::event::{millis, now_ms};
-use crate::process::git::{Git, fields};
+use crate::files::Stored;
+use crate::process::git::{Git, fields, key_of, path_of};
 use crate::sandbox::git_common_dir;
 use crate::{files, text};
 

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::RunBuilder;
 use crate::config::AgentConfig;
+use crate::environment::Secrets;
 use crate::event::{Event, EventKind, Failure, FailureKind, Outcome, Status};
 
 /// A run that has started. It pauses if its events go unread, and is cancelled if it is dropped.
@@ -15,6 +16,7 @@ pub struct Run {
     events: Receiver<Event>,
     canceller: Canceller,
     outcome: Option<Outcome>,
+    pub(crate) secrets: Secrets,
 }
 
 impl Run {
@@ -23,8 +25,13 @@ impl Run {
         RunBuilder::new(agent, prompt.into())
     }
 
-    pub(super) fn new(id: String, events: Receiver<Event>, canceller: Canceller) -> Self {
-        Self { id, events, canceller, outcome: None }
+    pub(super) fn new(
+        id: String,
+        events: Receiver<Event>,
+        canceller: Canceller,
+        secrets: Secrets,
+    ) -> Self {
+        Self { id, events, canceller, outcome: None, secrets }
     }
 
     /// The id that events carry, and that `reckon runs show` takes.
@@ -64,7 +71,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.canceller.cancel();
+        self.canceller.token.cancel();
     }
 }
 
@@ -78,6 +85,11 @@ pub struct Canceller {
 impl Canceller {
     pub(crate) fn new() -> Self {
         Self { token: CancellationToken::new(), exit_code: Arc::default() }
+    }
+
+    /// Cancelled with this one, and not the other way round.
+    pub(crate) fn child(&self) -> Self {
+        Self { token: self.token.child_token(), exit_code: Arc::clone(&self.exit_code) }
     }
 
     pub fn cancel(&self) {

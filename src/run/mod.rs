@@ -25,10 +25,13 @@ mod start;
 mod undo;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
+use tokio::time::Instant;
 
 pub(crate) use budget::Limits;
 pub use builder::RunBuilder;
@@ -40,10 +43,13 @@ pub(crate) use serve::serve_tools;
 pub(crate) use spec::{RunSpec, checked_folder};
 pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
 pub(crate) use undo::undo;
+pub(crate) use verify::{AUTO, expand_auto, is_auto};
 
-use crate::config::ConfigError;
+use crate::config::{ConfigError, Fallback, Kind};
 use crate::environment::{Environment, NoHome};
-use crate::journal::{JournalError, Options};
+use crate::event::Usage;
+use crate::journal::{JournalError, Options, Store};
+use crate::sandbox::Isolation;
 use crate::tools::Tool;
 
 /// A run as it was asked for. Nothing has been checked yet.
@@ -61,6 +67,43 @@ pub(crate) struct Request {
     pub(crate) extra_tools: Vec<Arc<dyn Tool>>,
     /// From reading the config, to be told once the run has started.
     pub(crate) warnings: Vec<String>,
+    /// This and the rest are for a run that is one of several.
+    pub(crate) isolation: Isolation,
+    pub(crate) gate: Option<Gate>,
+    /// With the limit that it stands for.
+    pub(crate) deadline: Option<(Instant, Duration)>,
+    /// Counts against the budget.
+    pub(crate) spent_before: Usage,
+    /// Files that earlier checks made.
+    pub(crate) leftovers: BTreeSet<String>,
+}
+
+/// Given a final answer, says why the run's work is not complete, if it is not.
+pub(crate) type Gate = Arc<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
+
+impl Request {
+    /// With the mock in place of an agent that has no key, if the settings ask for that.
+    pub(crate) fn with_fallback(mut self) -> Self {
+        let lack =
+            || RunSpec::resolve(self.clone(), Store::of(&self.env).ok()?.allot()).ok()?.lack();
+        if self.options.settings.fallback == Some(Fallback::Mock)
+            && lack().is_some_and(|lack| lack.kind == StartErrorKind::NoKey)
+        {
+            self.warnings.push("there is no API key, so the mock agent stands in (fallback), and the task will not be done".to_owned());
+            self.options.settings.agent.kind = Some(Kind::Mock);
+        }
+        self
+    }
+
+    /// Only the checks, once.
+    pub(crate) fn without_agent(mut self) -> Self {
+        let options = &mut self.options;
+        options.settings.agent.kind = Some(Kind::Mock);
+        options.settings.mcp_servers.clear();
+        (options.checks_only, options.settings.verify.max_repairs) = (true, Some(0));
+        (options.output_schema, options.allowed_tools, self.gate) = (None, Some(Vec::new()), None);
+        self
+    }
 }
 
 /// Why a run did not start. Nothing has been done.

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::changes::Stored;
 use crate::config::ConfigError;
+use crate::files::Stored;
 use crate::{files, text};
 
 /// Running the tests writes these beside them, whether or not the project ignores them.

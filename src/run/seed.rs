@@ -2,13 +2,11 @@
 //! from what is staged.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::snapshot::{key_of, nul_separated};
 use crate::files;
-use crate::process::git::{Git, fields};
+use crate::process::git::{Git, fields, key_of, nul_separated};
 
 /// A file is as git stores it unless one of these applies, or its size differs.
 const CONVERTING: [&[u8]; 2] = [b"filter", b"working-tree-encoding"];
@@ -23,10 +21,7 @@ pub(super) async fn seed_index(
     sizes: &BTreeMap<&String, u64>,
 ) -> io::Result<()> {
     let draft = index.with_extension("draft");
-    let (mut original, mut copy) = (files::open_regular(original)?, File::create(&draft)?);
-    io::copy(&mut original, &mut copy)?;
-    // By this time git knows which files may have changed within the instant of their staging.
-    copy.set_modified(original.metadata()?.modified()?)?;
+    files::copy_with_time(original, &draft)?;
     let store = store.with_index(&draft);
 
     let listing = store.run(&["ls-files", "--stage", "-v", "-z"]).await?;

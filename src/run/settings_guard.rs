@@ -10,9 +10,10 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::changes::{Stored, changed_at};
+use super::changes::changed_at;
 use super::kept_file::{Entry, entry_at, put};
-use super::snapshot::{key_of, path_of};
+use crate::files::Stored;
+use crate::process::git::{key_of, path_of};
 use crate::runners::CliSetup;
 use crate::{files, text};
 

@@ -2,7 +2,6 @@
 //! It borrows the objects that the workspace's repository already has, and never writes there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::seed::seed_index;
 use crate::environment::Environment;
 use crate::files::{self, MIB};
-use crate::process::git::{Git, fields};
+use crate::process::git::{Git, fields, key_of, nul_separated, path_of};
 
 /// Of a larger file only the size and time are noted.
 const MAX_COPY: u64 = 64 * MIB;
@@ -33,37 +32,6 @@ pub(super) enum Version {
 
 /// Files by their path from the top of the workspace. See [`key_of`] for the spelling.
 pub(super) type Manifest = BTreeMap<String, Version>;
-
-/// A path as JSON can hold it: each byte that is not UTF-8 becomes a NUL and a character.
-pub(super) fn key_of(path: &[u8]) -> String {
-    let chunks = path.utf8_chunks();
-    chunks
-        .flat_map(|chunk| {
-            chunk
-                .valid()
-                .chars()
-                .chain(chunk.invalid().iter().flat_map(|byte| ['\0', char::from(*byte)]))
-        })
-        .collect()
-}
-
-pub(super) fn path_of(key: &str) -> PathBuf {
-    let mut bytes = Vec::new();
-    let mut letters = key.chars();
-    while let Some(letter) = letters.next() {
-        match letter {
-            '\0' => bytes.extend(letters.next().map(|byte| byte as u8)),
-            letter => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
-        }
-    }
-    OsStr::from_bytes(&bytes).into()
-}
-
-pub(super) fn nul_separated<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<u8> {
-    keys.into_iter()
-        .flat_map(|key| path_of(key).into_os_string().into_encoded_bytes().into_iter().chain([0]))
-        .collect()
-}
 
 /// The path in a line of `ls-files -t --stage --others`, and whether it may be a repository.
 fn listed_path(line: &[u8]) -> Option<(&[u8], bool)> {

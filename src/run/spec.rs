@@ -3,22 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::briefing::{conditions, instructions};
 use super::budget::Limits;
 use super::output_schema::OutputSchema;
 use super::protect::Patterns;
-use super::{Request, StartError, StartErrorKind};
+use super::verify::{expand_auto, is_auto};
+use super::{Gate, Request, StartError, StartErrorKind};
 use crate::config::{
     self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, Kind, READ_ONLY_PHASE,
     SandboxMode, Settings,
 };
 use crate::environment::{Environment, Secrets, is_secret};
-use crate::event::RunStarted;
+use crate::event::{RunStarted, SkippedCheck};
 use crate::journal::{Options, RunFolder};
 use crate::mcp::ServerSpec;
 use crate::process::OutputLimit;
 use crate::runners::{Agent, Briefing};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Writes};
 use crate::tools::Tool;
 use crate::{files, text};
 
@@ -41,6 +44,10 @@ pub(crate) struct RunSpec {
     pub(super) protected: Patterns,
     pub(super) output_schema: Option<OutputSchema>,
     pub(super) briefing: Briefing,
+    pub(super) gate: Option<Gate>,
+    pub(super) skipped: Vec<SkippedCheck>,
+    /// In place of the one that follows from the timeout.
+    deadline: Option<Instant>,
 }
 
 impl RunSpec {
@@ -54,12 +61,24 @@ impl RunSpec {
             trusted,
             extra_tools,
             mut warnings,
+            mut isolation,
+            gate,
+            deadline,
+            spent_before,
             ..
         } = request;
         let cwd = checked_folder(&cwd)?;
         let workspace = files::workspace_of(&cwd).to_owned();
+        check_commands(&options.settings)?;
+        let mut skipped = Vec::new();
+        if options.settings.checks().iter().any(is_auto) {
+            let detected = expand_auto(options.settings.checks(), &cwd);
+            if detected.checks.is_empty() {
+                warnings.push("no check was detected in this project; name one with --verify, or in verify.checks".to_owned());
+            }
+            (options.settings.verify.checks, skipped) = (Some(detected.checks), detected.skipped);
+        }
         let settings = &options.settings;
-        check_commands(settings)?;
 
         let mut agent_env = env.clone();
         agent_env.extend(env.expand_values(&settings.agent.rlm.env).map_err(ConfigError::from)?);
@@ -70,6 +89,9 @@ impl RunSpec {
             &claude_variables,
             options.is_replay,
         )?;
+        if options.checks_only {
+            agent = Agent::Absent;
+        }
         if let Agent::Cli(cli) = &mut agent {
             let requests = config::cli_project_trust(cli.kind, &cwd);
             let untrusted = requests
@@ -90,13 +112,10 @@ impl RunSpec {
                 None => {}
             }
         }
-        let sandbox = Sandbox::plan(
-            &settings.sandbox,
-            options.phase.as_deref() == Some(READ_ONLY_PHASE),
-            &cwd,
-            &env,
-            &folder.spill(),
-        )?;
+        if options.phase.as_deref() == Some(READ_ONLY_PHASE) {
+            isolation.writes = Writes::Nothing;
+        }
+        let sandbox = Sandbox::plan(&settings.sandbox, &isolation, &cwd, &env, &folder.spill())?;
         if let Some(key) = options.needs_sandbox.as_ref().filter(|_| !sandbox.is_enforced()) {
             let what = format!(
                 "the project sets {key}, which without your trust runs only in an enforced sandbox"
@@ -141,7 +160,7 @@ impl RunSpec {
             // A folder's name is no secret, and paths must stay usable.
             .filter(|(_, value)| !cwd.iter().any(|folder| folder == *value)),
         );
-        let command_env = command_env(&agent_env, settings, &secrets);
+        let command_env = command_env(&agent_env, settings, &secrets, &isolation.withheld);
         let bytes = settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES);
         let output_schema = options.output_schema.as_ref().map(OutputSchema::new).transpose()?;
         let briefing = Briefing {
@@ -155,8 +174,14 @@ impl RunSpec {
                 .collect(),
             cwd: cwd.clone(),
         };
-        let (limits, protected) =
-            (Limits::of(settings), Patterns::new(settings.protected(), &workspace, &cwd)?);
+        let (limits, protected) = (
+            Limits {
+                spent_before,
+                timeout: deadline.map_or(Limits::of(settings).timeout, |(_, limit)| limit),
+                ..Limits::of(settings)
+            },
+            Patterns::new(settings.protected(), &workspace, &cwd)?,
+        );
         // A resume must not pick another provider because other keys are set by then.
         if let Some(model) = model {
             options.settings.agent.rlm.ai_provider = Some(model.endpoint.provider);
@@ -181,10 +206,17 @@ impl RunSpec {
             protected,
             output_schema,
             briefing,
+            gate,
+            skipped,
+            deadline: deadline.map(|(at, _)| at),
         };
         let of_cli = spec.agent.cli().map(|cli| spec.judge_cli(cli)).transpose()?;
         spec.warnings.extend(of_cli.unwrap_or_default());
         Ok(spec)
+    }
+
+    pub(super) fn deadline(&self, began: Instant) -> Instant {
+        self.deadline.unwrap_or(began + self.limits.timeout)
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {
@@ -213,7 +245,11 @@ impl RunSpec {
                     && self.options.settings.agent.rlm.env.contains_key(name))
         };
         RunStarted {
-            agent: self.options.settings.kind().to_string(),
+            agent: if self.options.checks_only {
+                "none".to_owned()
+            } else {
+                self.options.settings.kind().to_string()
+            },
             provider: endpoint.map(|endpoint| endpoint.provider.to_string()),
             model: endpoint
                 .map(|endpoint| endpoint.model.clone())
@@ -249,20 +285,10 @@ pub(crate) fn checked_folder(cwd: &Path) -> Result<PathBuf, StartError> {
 
 /// An empty command succeeds, and would call any run verified.
 fn check_commands(settings: &Settings) -> Result<(), ConfigError> {
-    for check in settings.checks() {
-        match check.command().trim() {
-            "" => {
-                return Err(ConfigError::invalid(
-                    "a check has an empty command; give --verify a command, as in --verify 'cargo test'",
-                ));
-            }
-            "auto" => {
-                return Err(ConfigError::invalid(
-                    "this version of reckon cannot detect checks; name the command, as in --verify 'cargo test'",
-                ));
-            }
-            _ => {}
-        }
+    if settings.checks().iter().any(|check| check.command().trim().is_empty()) {
+        return Err(ConfigError::invalid(
+            "a check has an empty command; give --verify a command, as in --verify 'cargo test'",
+        ));
     }
     Ok(())
 }
@@ -300,6 +326,7 @@ fn command_env(
     env: &Environment,
     settings: &Settings,
     secrets: &Secrets,
+    never_passed: &[String],
 ) -> (Environment, Vec<String>) {
     let passed = settings.sandbox.pass_env.as_deref().unwrap_or_default();
     let key_variable = settings.agent.rlm.api_key_env.as_deref();
@@ -308,8 +335,15 @@ fn command_env(
         let needed = name.to_uppercase().ends_with("_PROXY")
             || matches!(*name, "PATH" | "HOME")
             || passed.iter().any(|pattern| text::wildcard(pattern, name));
-        !needed
-            && (is_secret(name, value) || secrets.found_in(value) || Some(*name) == key_variable)
+        let is_forbidden = |never: &String| {
+            never == name
+                || env.get(never).is_some_and(|secret| secret.len() >= 8 && value.contains(secret))
+        };
+        never_passed.iter().any(is_forbidden)
+            || (!needed
+                && (is_secret(name, value)
+                    || secrets.found_in(value)
+                    || Some(*name) == key_variable))
     };
     let mut withheld: Vec<_> =
         env.texts().filter(is_withheld).map(|(name, _)| name.to_owned()).collect();

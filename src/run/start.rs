@@ -8,7 +8,7 @@ use super::driver::Driver;
 use super::ledger::Ledger;
 use super::recorder::Recorder;
 use super::{Canceller, Changes, Equipment, Request, Run, RunSpec, StartError, StartErrorKind};
-use crate::event::{EventKind, now_ms};
+use crate::event::{EventKind, Usage, now_ms};
 use crate::files::MIB;
 use crate::journal::{
     Header, Journal, JournalError, Purpose, Reader, Record, RunFolder, Store, VERSION,
@@ -48,10 +48,15 @@ impl Resumable {
         journal.continue_after(&reader);
         Ok(Self { header, folder, journal, ledger })
     }
+
+    /// Its usage and its iterations so far.
+    pub(crate) fn spent(&self) -> (Usage, u64) {
+        (self.ledger.usage.unwrap_or_default(), self.ledger.iterations)
+    }
 }
 
 pub(crate) async fn start(
-    request: Request,
+    mut request: Request,
     origin: Origin,
     canceller: Canceller,
 ) -> Result<Run, StartError> {
@@ -66,7 +71,7 @@ pub(crate) async fn start(
             earlier.folder.clone()
         }
     };
-    let verbose = request.verbose;
+    let (verbose, leftovers) = (request.verbose, std::mem::take(&mut request.leftovers));
     let mut spec = RunSpec::resolve(request, folder)?;
     spec.lack().map_or(Ok(()), Err)?;
     if let Origin::Resumed(earlier, _) = &origin
@@ -77,12 +82,14 @@ pub(crate) async fn start(
             "--max-cost cannot be kept, as part of this run had no known price; use --max-total-tokens",
         ));
     }
-    let changes = Changes::load(&spec.folder, &spec.workspace, &spec.env).map_err(|error| {
+    let mut changes = Changes::load(&spec.folder, &spec.workspace, &spec.env).map_err(|error| {
         StartError::new(StartErrorKind::Journal, format!("cannot read the run's snapshot: {error}"))
     })?;
 
+    changes.pass_over(leftovers);
+
     // A run that is stopped this early still starts, so that it has events and can be resumed.
-    let deadline = began + spec.limits.timeout;
+    let deadline = spec.deadline(began);
     let mut equipment = Equipment::new(&spec);
     // What the servers say while they start is told once the run has.
     let (server_events, mut early) = tokio::sync::mpsc::channel(EARLY_EVENTS);
@@ -125,7 +132,8 @@ pub(crate) async fn start(
         recorder.hear(event);
     }
     spec.warnings.drain(..).for_each(|warning| recorder.warn(warning));
-    let run = Run::new(spec.folder.id.clone(), events, canceller.clone());
+    spec.skipped.drain(..).for_each(|check| recorder.show(EventKind::CheckSkipped(check)));
+    let run = Run::new(spec.folder.id.clone(), events, canceller.clone(), spec.secrets().clone());
     tokio::spawn(
         Driver::new(spec, equipment, recorder, changes, began).drive(runner, message, canceller),
     );

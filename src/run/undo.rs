@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::changes::Changes;
-use super::snapshot::{Version, nul_separated, path_of};
+use super::snapshot::Version;
+use crate::process::git::{nul_separated, path_of};
 
 #[derive(Default, Serialize)]
 pub(crate) struct Undone {

@@ -1,10 +1,12 @@
-//! One round of checks.
+//! Which checks a run has, and one round of them.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::protect::Protection;
 use super::recorder::Recorder;
 use crate::config::Check;
+use crate::detect::{Detected, Use, detect};
 use crate::event::{CheckResult, EventKind, Failure, millis};
 use crate::journal::Record;
 use crate::process::{Ending, Shell};
@@ -13,6 +15,22 @@ use crate::process::{Ending, Shell};
 const PROTECT: &str = "protect";
 /// Or `cargo test | tail` would always pass.
 const PIPEFAIL: &str = "set -o pipefail; ";
+
+/// In place of a command, this stands for the project's detected checks.
+pub(crate) const AUTO: &str = "auto";
+
+pub(crate) fn is_auto(check: &Check) -> bool {
+    check.command().trim().eq_ignore_ascii_case(AUTO)
+}
+
+pub(crate) fn expand_auto(checks: &[Check], cwd: &Path) -> Detected {
+    let place = checks.iter().position(is_auto);
+    let mut detected = place.map(|_| detect(cwd, Use::Now)).unwrap_or_default();
+    let (before, after) = checks.split_at(place.unwrap_or(0));
+    detected.checks.splice(..0, before.iter().cloned());
+    detected.checks.extend(after.iter().filter(|check| !is_auto(check)).cloned());
+    detected
+}
 
 #[derive(Default)]
 pub(super) struct Round {

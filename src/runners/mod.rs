@@ -100,6 +100,8 @@ pub(crate) enum Agent {
     Rlm(Box<ModelSetup>),
     Cli(Box<CliSetup>),
     Mock,
+    /// Only the checks run.
+    Absent,
 }
 
 impl Agent {
@@ -132,14 +134,14 @@ impl Agent {
     pub(crate) fn model(&self) -> Option<&ModelSetup> {
         match self {
             Self::Rlm(setup) => Some(setup),
-            Self::Cli(_) | Self::Mock => None,
+            Self::Cli(_) | Self::Mock | Self::Absent => None,
         }
     }
 
     pub(crate) fn cli(&self) -> Option<&CliSetup> {
         match self {
             Self::Cli(setup) => Some(setup),
-            Self::Rlm(_) | Self::Mock => None,
+            Self::Rlm(_) | Self::Mock | Self::Absent => None,
         }
     }
 
@@ -159,7 +161,23 @@ impl Agent {
                 toolbox,
                 limit,
             )),
+            Self::Absent => Box::new(Absent),
             Self::Mock => Box::new(mock::Mock::new(&briefing.cwd)),
         })
+    }
+}
+
+struct Absent;
+
+#[async_trait]
+impl Runner for Absent {
+    fn restore(&mut self, _: Record) {}
+
+    async fn turn(&mut self, _: Option<Message>, _: &dyn Host) -> Result<String, Failure> {
+        Ok(String::new())
+    }
+
+    fn interrupt(&mut self, _: &dyn Host) -> Result<(), Failure> {
+        Ok(())
     }
 }

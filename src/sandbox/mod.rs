@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{confine, kernel_gap};
-pub(crate) use places::git_common_dir;
+pub(crate) use places::{git_common_dir, git_config_with_login};
 
 use crate::config::{ConfigError, SandboxMode, SandboxSettings};
 use crate::environment::Environment;
@@ -40,6 +40,27 @@ pub(crate) struct Policy {
     feign_metadata: bool,
 }
 
+/// What an item or a job takes from its runs' rights, whatever the settings say.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Isolation {
+    pub(crate) writes: Writes,
+    /// The system's temp folder may hold the user's checkout, or another job's files.
+    pub(crate) private_temp: bool,
+    pub(crate) hidden: Vec<PathBuf>,
+    /// Exceptions inside hidden folders.
+    pub(crate) readable: Vec<PathBuf>,
+    /// Variables that not even --pass-env gives to commands.
+    pub(crate) withheld: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Writes {
+    #[default]
+    Workspace,
+    Only(PathBuf),
+    Nothing,
+}
+
 /// The rights of one run, for its commands and its file tools alike.
 #[derive(Clone, Debug)]
 pub(crate) struct Sandbox {
@@ -56,13 +77,14 @@ pub(crate) struct Sandbox {
     readable: Vec<PathBuf>,
     /// For a vendor's CLI, its own login and state.
     cli_state: Vec<PathBuf>,
+    isolation: Isolation,
 }
 
 impl Sandbox {
     /// `run_files` is the run's own folder under reckon's home, which stays readable.
     pub(crate) fn plan(
         settings: &SandboxSettings,
-        read_only_phase: bool,
+        isolation: &Isolation,
         cwd: &Path,
         env: &Environment,
         run_files: &Path,
@@ -72,7 +94,7 @@ impl Sandbox {
             paths.iter().flatten().map(|path| real(&env.locate(cwd, path))).collect()
         };
         let mode = match settings.mode.unwrap_or(SandboxMode::Workspace) {
-            SandboxMode::Workspace if read_only_phase => SandboxMode::ReadOnly,
+            SandboxMode::Workspace if isolation.writes == Writes::Nothing => SandboxMode::ReadOnly,
             mode => mode,
         };
         let network = settings.network.unwrap_or(true);
@@ -86,13 +108,24 @@ impl Sandbox {
         if mode != SandboxMode::Off {
             hidden = places::credential_stores(env);
             hidden.push(own_home.clone());
+            hidden.extend(isolation.hidden.iter().map(|path| real(path)));
             hidden.retain(|path| {
                 !added.contains(path) && !readable.iter().any(|r| path.starts_with(r))
             });
             gaps.extend(kernel_gap());
         }
         readable.push(real(run_files));
-        let roots = [vec![workspace.to_owned()], added].concat();
+        readable.extend(isolation.readable.iter().map(|path| real(path)));
+        readable.extend(
+            (workspace.starts_with(&own_home) && workspace != own_home)
+                .then(|| workspace.to_owned()),
+        );
+        let (roots, git_dir) = match &isolation.writes {
+            Writes::Only(folder) => (vec![folder.clone()], None),
+            Writes::Workspace | Writes::Nothing => {
+                ([vec![workspace.to_owned()], added].concat(), git_common_dir(workspace))
+            }
+        };
         if mode == SandboxMode::Workspace {
             gaps.extend(roots.iter().filter_map(|root| {
                 let held = hidden
@@ -124,7 +157,8 @@ impl Sandbox {
             network,
             gaps,
             roots,
-            git_dir: git_common_dir(workspace),
+            git_dir,
+            isolation: isolation.clone(),
             cli_state: Vec::new(),
             own_home,
             hidden,
@@ -173,7 +207,10 @@ impl Sandbox {
             _ => {
                 writable.extend(self.roots.iter().chain(&self.git_dir).cloned());
                 prepare_cargo_home(temp, env);
-                let shared = [env.temp(), "/tmp".into(), "/dev/shm".into()];
+                let mut shared = vec![PathBuf::from("/dev/shm")];
+                if !self.isolation.private_temp {
+                    shared.extend([env.temp(), "/tmp".into()]);
+                }
                 let paths = shared.iter().chain(caches.iter().map(|cache| &cache.path));
                 let existing = paths.filter_map(|path| path.canonicalize().ok());
                 writable.extend(existing.filter(|path| !holds_hidden(path)));
@@ -219,7 +256,10 @@ impl Sandbox {
     /// Whether the file tools may write the resolved `path`.
     pub(crate) fn may_write(&self, path: &Path) -> Result<(), WriteDenial> {
         let below_a_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
-        let below_a_root = below_a_root.ok_or(WriteDenial::Outside)?;
+        let below_a_root = below_a_root.ok_or_else(|| match &self.isolation.writes {
+            Writes::Only(folder) => WriteDenial::OutsideOf(folder.clone()),
+            Writes::Workspace | Writes::Nothing => WriteDenial::Outside,
+        })?;
         let in_git_dir = self
             .git_dir
             .as_ref()
@@ -278,6 +318,8 @@ impl Sandbox {
 
 pub(crate) enum WriteDenial {
     Outside,
+    /// The only folder that the run may write.
+    OutsideOf(PathBuf),
     Git,
     Hidden,
 }

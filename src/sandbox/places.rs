@@ -164,3 +164,13 @@ pub(crate) fn git_common_dir(workspace: &Path) -> Option<PathBuf> {
     let back = config.lines().find_map(|line| line.trim().strip_prefix("worktree ="))?;
     leads_to(back, workspace).then(|| own.clone())
 }
+
+/// The checkout's git config, if it holds a login. CI systems leave their token there.
+pub(crate) fn git_config_with_login(workspace: &Path) -> Option<PathBuf> {
+    let path = git_common_dir(workspace)?.join("config");
+    let text =
+        String::from_utf8_lossy(&files::read_regular(&path, files::MIB).ok()?).to_lowercase();
+    text.lines()
+        .any(|line| line.contains("extraheader") || (line.contains("http") && line.contains('@')))
+        .then_some(path)
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::walk::{Findings, PathFilter, Walk};
+use super::walk::{Amount, Findings, PathFilter, Walk};
 use super::{FileTool, ToolOutput, Workspace};
 use crate::files::split_glob;
 
@@ -66,7 +66,7 @@ impl FileTool for Glob {
         };
         let list =
             |path: &Path| Ok(Findings { lines: vec![workspace.show(path).into_owned()], count: 1 });
-        let results = walk.run(workspace.room / 2, || list)?;
+        let results = walk.run(Amount { lines: usize::MAX, bytes: workspace.room }, || list)?;
 
         let (mut text, shown) = results.page(0, usize::MAX, workspace.room);
         if results.total == 0 {

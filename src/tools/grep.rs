@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::walk::{Findings, PathFilter, Walk};
+use super::walk::{Amount, Findings, PathFilter, Walk};
 use super::workspace::open_unlinked;
 use super::{FileTool, ToolOutput, Workspace};
 use crate::text;
@@ -132,8 +132,8 @@ impl FileTool for Grep {
                 })
             }
         };
-        let results =
-            Walk { workspace, root: &root, filter, types, stop }.run(wanted, new_visitor)?;
+        let results = Walk { workspace, root: &root, filter, types, stop }
+            .run(Amount { lines: wanted, bytes: usize::MAX }, new_visitor)?;
 
         let (mut text, shown) = results.page(args.offset, wanted - args.offset, workspace.room);
         let (next, total) = (args.offset + shown, results.total);

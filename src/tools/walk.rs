@@ -61,21 +61,38 @@ pub(super) struct Findings {
     pub(super) count: usize,
 }
 
+/// Of result lines. Enough is kept once either figure is reached.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub(super) lines: usize,
+    pub(super) bytes: usize,
+}
+
+impl Amount {
+    fn of(lines: &[String]) -> Self {
+        Self { lines: lines.len(), bytes: lines.iter().map(String::len).sum() }
+    }
+
+    fn reaches(self, wanted: Self) -> bool {
+        self.lines >= wanted.lines || self.bytes >= wanted.bytes
+    }
+}
+
 /// The first lines of all findings, in the order of their paths.
 #[derive(Default)]
 pub(super) struct Results {
     by_path: BTreeMap<PathBuf, Vec<String>>,
-    kept: usize,
+    kept: Amount,
     pub(super) total: usize,
     /// How many files and folders could not be read, and why the first of them could not.
     pub(super) skipped: Option<(usize, String)>,
 }
 
 impl Walk<'_> {
-    /// Visits each file, on several threads, each with a visitor of its own. Keeps `wanted` lines.
+    /// Visits each file, on several threads, each with a visitor of its own.
     pub(super) fn run<V>(
         self,
-        wanted: usize,
+        wanted: Amount,
         new_visitor: impl Fn() -> V,
     ) -> Result<Results, String>
     where
@@ -136,18 +153,25 @@ impl Walk<'_> {
 }
 
 impl Results {
-    fn add(&mut self, path: PathBuf, findings: Findings, wanted: usize) {
+    fn add(&mut self, path: PathBuf, findings: Findings, wanted: Amount) {
         self.total += findings.count;
         let is_past_the_end = |(last, _): (&PathBuf, _)| *last < path;
-        if self.kept >= wanted && self.by_path.last_key_value().is_some_and(is_past_the_end) {
+        if self.kept.reaches(wanted) && self.by_path.last_key_value().is_some_and(is_past_the_end) {
             return;
         }
-        self.kept += findings.lines.len();
+        let added = Amount::of(&findings.lines);
+        self.kept =
+            Amount { lines: self.kept.lines + added.lines, bytes: self.kept.bytes + added.bytes };
         self.by_path.insert(path, findings.lines);
-        while let Some(last) =
-            self.by_path.last_entry().filter(|last| self.kept - last.get().len() >= wanted)
-        {
-            self.kept -= last.remove().len();
+        while let Some(last) = self.by_path.last_entry() {
+            let own = Amount::of(last.get());
+            let rest =
+                Amount { lines: self.kept.lines - own.lines, bytes: self.kept.bytes - own.bytes };
+            if !rest.reaches(wanted) {
+                break;
+            }
+            last.remove();
+            self.kept = rest;
         }
     }
 

@@ -79,6 +79,9 @@ impl Workspace {
             Err(WriteDenial::Git) => {
                 Err(format!("{path} is inside .git, which only git commands may change"))
             }
+            Err(WriteDenial::OutsideOf(folder)) => {
+                Err(format!("denied: this phase writes only in {}/", self.show(&folder)))
+            }
             Err(WriteDenial::Outside) => Err(format!(
                 "denied: {} is outside the workspace {}. The user can allow a folder with --add-dir",
                 real.display(),

@@ -5,12 +5,15 @@ use std::path::Path;
 /// A module may import only from rows below its own.
 const ROWS: &[&[&str]] = &[
     &["cli"],
+    &["jobs"],
+    &["items"],
+    &["series"],
     &["run"],
     &["runners"],
     &["mcp"],
     &["tools"],
     &["process", "journal"],
-    &["sandbox"],
+    &["sandbox", "detect"],
     &["config", "event", "conversation"],
     &["environment", "files"],
     &["text", "net"],
@@ -21,6 +24,7 @@ const HOMES: &[(&str, &str)] = &[
     ("rig_core", "runners/rlm/model/"),
     ("rmcp::", "mcp/"),
     ("landlock::", "sandbox/"),
+    ("redis::Client", "jobs/"),
     ("clap::", "cli/"),
     ("Command::new", "process/"),
 ];

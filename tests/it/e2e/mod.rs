@@ -2,7 +2,10 @@
 //! installs those programs and names them in variables.
 
 mod conformance;
+mod detection;
+mod gitea;
 mod install;
+mod jobs;
 mod llama;
 mod mcp;
 mod registry;
@@ -20,4 +23,8 @@ fn provided(variable: &str) -> PathBuf {
     };
     assert!(path.exists(), "{variable} names {}, which does not exist", path.display());
     path
+}
+
+fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -12,7 +12,7 @@ use crate::support::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Cli {
+pub(super) enum Cli {
     Claude,
     Codex,
     Opencode,
@@ -32,7 +32,7 @@ impl Cli {
         format!("{}/{name}", self.own_folder())
     }
 
-    fn shell(self, command: &str) -> Reply {
+    pub(super) fn shell(self, command: &str) -> Reply {
         match self {
             Self::Claude => Reply::call("Bash", json!({ "command": command })),
             Self::Codex => Reply::call("exec_command", json!({ "cmd": command })),
@@ -42,7 +42,7 @@ impl Cli {
         }
     }
 
-    fn create(self, name: &str, text: &str) -> Reply {
+    pub(super) fn create(self, name: &str, text: &str) -> Reply {
         match self {
             Self::Claude => Reply::call("Write", json!({ "file_path": name, "content": text })),
             Self::Codex => self.shell(&format!(
@@ -53,14 +53,14 @@ impl Cli {
     }
 }
 
-struct Scene {
+pub(super) struct Scene {
     cli: Cli,
-    project: Project,
+    pub(super) project: Project,
     model: ModelServer,
 }
 
 impl Scene {
-    fn new(cli: Cli, replies: Vec<Reply>) -> Self {
+    pub(super) fn new(cli: Cli, replies: Vec<Reply>) -> Self {
         let routes = std::fs::read_to_string("/proc/net/route").unwrap();
         assert!(routes.lines().count() <= 1, "run this through scripts/e2e, with no network");
 
@@ -87,7 +87,7 @@ impl Scene {
         Self { cli, project, model }
     }
 
-    fn reckon(&self, args: &[&str]) -> std::process::Command {
+    pub(super) fn reckon(&self, args: &[&str]) -> std::process::Command {
         let (mut command, url) = (self.project.reckon(args), self.model.base_url());
         match self.cli {
             Cli::Claude => command

@@ -1,7 +1,9 @@
 //! Runs the real binary in a fresh project, with a cleared environment and a temporary HOME.
 
 mod finished;
+pub mod forge;
 mod running;
+pub mod tasks;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -1,0 +1,184 @@
+//! Finds a project's checks from its files. Runs nothing.
+
+mod cargo;
+mod go;
+mod make;
+mod node;
+mod python;
+
+use std::path::Path;
+
+use crate::config::{Check, keywords};
+use crate::event::SkippedCheck;
+use crate::{files, text};
+
+/// Besides a file that a check's command names, these decide what the checks do.
+const DEFINING: &[&str] = &[
+    "Cargo.toml",
+    "clippy.toml",
+    "rustfmt.toml",
+    "package.json",
+    "tsconfig*.json",
+    "*eslint*",
+    "prettier*",
+    "jest.config.*",
+    "vitest.config.*",
+    "biome.json*",
+    "npmrc",
+    "go.mod",
+    "golangci.*",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "tox.ini",
+    "pytest.ini",
+    "conftest.py",
+    "mypy.ini",
+    "ruff.toml",
+    "flake8",
+    "pyrightconfig.json",
+    "Makefile",
+    "makefile",
+    "GNUmakefile",
+    "*.mk",
+];
+const DEFINING_PATHS: &[&str] = &["*.reckon/config*", "*.cargo/config*", "*.github/workflows/*"];
+const MAX_WORKFLOWS: usize = 100;
+
+keywords! {
+    /// In the order in which checks run.
+    enum Role {
+        Install = "install",
+        Build = "build",
+        Lint = "lint",
+        Format = "format",
+        TypeCheck = "type-check",
+        Test = "test",
+    }
+}
+
+impl Role {
+    const CHECKING: [Self; 5] =
+        [Self::Build, Self::Lint, Self::Format, Self::TypeCheck, Self::Test];
+
+    fn timeout_seconds(self) -> u64 {
+        match self {
+            Self::Build | Self::Test => 1800,
+            Self::Install | Self::Lint | Self::Format | Self::TypeCheck => 600,
+        }
+    }
+}
+
+type Commands = Vec<(Role, String)>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Detected {
+    pub(crate) checks: Vec<Check>,
+    pub(crate) skipped: Vec<SkippedCheck>,
+}
+
+/// When the checks will run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    Now,
+    /// They are written down, for this checkout and for fresh clones alike.
+    Anywhere,
+}
+
+/// The checks of the nearest project from `cwd` upwards, as commands that start in `cwd`.
+pub(crate) fn detect(cwd: &Path, when: Use) -> Detected {
+    let nearest = files::up_to_workspace(cwd).enumerate().find_map(|(levels, path)| {
+        let found = commands_of(&Folder { path, when });
+        found.iter().any(|(role, ..)| *role != Role::Install).then_some((levels, found))
+    });
+    let (levels, found) = nearest.unwrap_or_default();
+    let count = |role: Role| found.iter().filter(|(other, ..)| *other == role).count();
+    let checks = found.iter().map(|(role, tool, command)| Check::Named {
+        name: Some(if count(*role) > 1 { format!("{role} ({tool})") } else { role.to_string() }),
+        command: match levels {
+            0 => command.clone(),
+            _ => format!("cd {} && ({command})", "../".repeat(levels)),
+        },
+        timeout_seconds: Some(role.timeout_seconds()),
+    });
+    let skipped =
+        Role::CHECKING.into_iter().filter(|role| count(*role) == 0).map(|role| SkippedCheck {
+            name: role.to_string(),
+            reason: format!("the project defines no {role} command"),
+        });
+    Detected { checks: checks.collect(), skipped: skipped.collect() }
+}
+
+fn commands_of(folder: &Folder) -> Vec<(Role, &'static str, String)> {
+    let make = make::commands(folder);
+    let others = [
+        ("cargo", cargo::commands(folder)),
+        ("node", node::commands(folder)),
+        ("go", go::commands(folder)),
+        ("python", python::commands(folder)),
+    ];
+    let mut found = Vec::new();
+    for (tool, mut commands) in others {
+        if commands.iter().all(|(role, _)| *role == Role::Install) {
+            continue;
+        }
+        // A target of the Makefile is the project's own word on how to do that.
+        commands.retain(|(role, _)| make.iter().all(|(made, _)| made != role));
+        found.extend(commands.into_iter().map(|(role, command)| (role, tool, command)));
+    }
+    found.extend(make.into_iter().map(|(role, command)| (role, "make", command)));
+    found.sort_by_key(|(role, ..)| *role);
+    found
+}
+
+/// Whether a change to `path`, from the top of the workspace, may change what `commands` check.
+pub(crate) fn defines_checks<'a>(path: &str, mut commands: impl Iterator<Item = &'a str>) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).trim_start_matches('.');
+    let names_it = |command: &str| {
+        let mut words = command.split(|c: char| c.is_whitespace() || "'\";&|()=<".contains(c));
+        words.any(|word| word.trim_start_matches("./") == path)
+    };
+    DEFINING.iter().any(|pattern| text::wildcard(pattern, name))
+        || DEFINING_PATHS.iter().any(|pattern| text::wildcard(pattern, path))
+        || commands.any(names_it)
+}
+
+struct Folder<'a> {
+    path: &'a Path,
+    when: Use,
+}
+
+impl Folder<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.path.join(name).exists()
+    }
+
+    fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.has(name))
+    }
+
+    /// Empty if there is no such file.
+    fn text(&self, name: impl AsRef<Path>) -> String {
+        let bytes = files::read_regular(&self.path.join(name), 16 * files::MIB);
+        text::decode(&bytes.unwrap_or_default()).into_owned()
+    }
+
+    /// Whether the project's CI or hooks hold one of these words. A formatter that the project
+    /// does not use would have the agent rewrite every file.
+    fn automates(&self, words: &[&str]) -> bool {
+        let folders = [".github/workflows", ".gitea/workflows", ".forgejo/workflows"];
+        let listed = folders.iter().flat_map(|folder| self.path.join(folder).read_dir()).flatten();
+        let workflows = listed.flatten().take(MAX_WORKFLOWS).map(|entry| entry.path());
+        let named = [
+            ".gitlab-ci.yml",
+            ".circleci/config.yml",
+            ".pre-commit-config.yaml",
+            "justfile",
+            "Makefile",
+        ];
+        workflows.chain(named.map(Into::into)).any(|file| {
+            let text = self.text(file);
+            words.iter().any(|word| text.contains(word))
+        })
+    }
+}

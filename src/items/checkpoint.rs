@@ -1,0 +1,59 @@
+//! What an item needs to go on where it stopped, and that is of use on this machine alone.
+
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Phase;
+use crate::config::Check;
+use crate::event::{CheckResult, Usage};
+use crate::files::Stored;
+use crate::series::Leftovers;
+
+/// Every later release must read it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Checkpoint {
+    /// The commit that the site was last made or found to hold.
+    pub(super) site_at: Option<String>,
+    pub(super) leftovers: Leftovers,
+    pub(super) active: Option<ActiveRun>,
+    /// The detected checks so far. A story can add one, and cannot take one away.
+    pub(super) checks: Vec<Check>,
+    pub(super) verified: Option<Verified>,
+    pub(super) agents: Vec<String>,
+}
+
+/// A run whose phase or story has not ended.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ActiveRun {
+    pub(super) id: String,
+    pub(super) phase: Phase,
+    /// Of its prompt and its kind of agent. If those change, it cannot be resumed.
+    pub(super) digest: String,
+    /// False until reckon has seen it end.
+    pub(super) has_ended: bool,
+    pub(super) usage_before: Usage,
+    pub(super) iterations_before: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Verified {
+    pub(super) commit: String,
+    pub(super) checks: Vec<CheckResult>,
+}
+
+impl Checkpoint {
+    fn stored(folder: &Path) -> Stored {
+        Stored::at(folder.join("checkpoint.json"))
+    }
+
+    pub(super) fn load(folder: &Path) -> io::Result<Self> {
+        Ok(Self::stored(folder).load()?.unwrap_or_default())
+    }
+
+    pub(super) fn save(&self, folder: &Path) -> io::Result<()> {
+        Self::stored(folder).save(self)
+    }
+}

@@ -1,0 +1,210 @@
+//! The built-in `mcp__reckon__*` tools, through which an agent hands in a phase's result.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::prd::{Prd, Story, StoryStatus};
+use super::{Item, Review};
+use crate::config::parse_typed;
+use crate::conversation::ToolSpec;
+use crate::text;
+use crate::tools::{Tool, ToolOutput, fit};
+
+const MAX_IDEAS: usize = 100;
+const MAX_REASONS: usize = 50;
+
+type Accept<T> = dyn Fn(&mut T) -> Result<String, String> + Send + Sync;
+
+/// A tool that keeps the last valid thing that it was given.
+pub(super) struct Inbox<T> {
+    spec: ToolSpec,
+    accept: Box<Accept<T>>,
+    received: Mutex<Option<T>>,
+}
+
+impl<T: DeserializeOwned + JsonSchema + Clone> Inbox<T> {
+    fn new(
+        name: &str,
+        description: &str,
+        parameters: Value,
+        accept: impl Fn(&mut T) -> Result<String, String> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let spec = ToolSpec::new(format!("mcp__reckon__{name}"), description, parameters);
+        Arc::new(Self { spec, accept: Box::new(accept), received: Mutex::new(None) })
+    }
+
+    fn take_in(&self, mut arguments: Value) -> Result<String, String> {
+        fit(&mut arguments, &self.spec.parameters);
+        let mut given: T = parse_typed(&arguments.to_string())?;
+        let reply = (self.accept)(&mut given)?;
+        *self.received.lock().unwrap_or_else(PoisonError::into_inner) = Some(given);
+        Ok(reply)
+    }
+
+    pub(super) fn received(&self) -> Option<T> {
+        self.received.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// A plain command has no tools, so its answer may be the arguments.
+    pub(super) fn demand(&self, answer: &str) -> Result<(), String> {
+        if self.received().is_some() {
+            return Ok(());
+        }
+        let starts = answer
+            .match_indices('{')
+            .map(|(at, _)| at)
+            .filter(|at| *at == 0 || answer[..*at].ends_with('\n'));
+        let objects = starts.filter_map(|at| {
+            serde_json::Deserializer::from_str(&answer[at..]).into_iter::<Value>().next()?.ok()
+        });
+        match objects.take(100).last() {
+            Some(arguments) => self
+                .take_in(arguments)
+                .map(drop)
+                .map_err(|why| format!("{} got nothing valid: {why}", self.spec.name)),
+            None => Err(format!("{} has not been called", self.spec.name)),
+        }
+    }
+}
+
+#[async_trait]
+impl<T: DeserializeOwned + JsonSchema + Clone + Send> Tool for Inbox<T> {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    async fn call(&self, arguments: Value) -> ToolOutput {
+        self.take_in(arguments).map_or_else(
+            |why| ToolOutput::error(format!("nothing was saved: {why}")),
+            ToolOutput::text,
+        )
+    }
+}
+
+fn object(properties: Value, required: &[&str]) -> Value {
+    json!({ "type": "object", "properties": properties, "required": required })
+}
+
+fn words(description: &str) -> Value {
+    json!({ "type": "string", "description": description })
+}
+
+fn list(items: Value) -> Value {
+    json!({ "type": "array", "items": items })
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+pub(super) struct Ideas {
+    pub(super) ideas: Vec<Idea>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+pub(super) struct Idea {
+    pub(super) title: String,
+    #[serde(default)]
+    pub(super) description: String,
+}
+
+pub(super) fn save_ideas() -> Arc<Inbox<Ideas>> {
+    let idea = json!({ "title": words("One imperative line"), "description": words("All that the notes say about it") });
+    let parameters =
+        object(json!({ "ideas": list(object(idea, &["title", "description"])) }), &["ideas"]);
+    Inbox::new(
+        "save_ideas",
+        "Save the tasks that the notes hold. A later call replaces an earlier one.",
+        parameters,
+        |Ideas { ideas }| {
+            if !(1..=MAX_IDEAS).contains(&ideas.len()) {
+                return Err(format!("`ideas` must hold 1 to {MAX_IDEAS} tasks"));
+            }
+            match ideas.iter().position(|idea| idea.title.trim().is_empty()) {
+                Some(index) => Err(format!("`ideas[{index}].title` is empty")),
+                None => Ok(format!("Saved {}.", text::counted(ideas.len(), "task"))),
+            }
+        },
+    )
+}
+
+pub(super) fn save_prd(item: &Item) -> Arc<Inbox<Prd>> {
+    let story = json!({
+        "id": words("Such as S1"),
+        "title": words("One imperative line, fit for a commit"),
+        "description": words("What to change, and where"),
+        "acceptanceCriteria": list(words("A fact that can be checked when the story is done")),
+    });
+    let parameters = object(
+        json!({ "stories": list(object(story, &["id", "title", "acceptanceCriteria"])) }),
+        &["stories"],
+    );
+    let item = item.clone();
+    Inbox::new(
+        "save_prd",
+        "Save all the stories, in the order of work, as prd.json. A later call replaces an earlier one.",
+        parameters,
+        move |given: &mut Prd| {
+            Prd::fresh(given.stories.clone())?.save(&item).map_err(|error| error.to_string())?;
+            Ok(format!("Saved the plan's stories: {}.", given.stories.len()))
+        },
+    )
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StoryReport {
+    story_id: String,
+    pub(super) status: StoryStatus,
+    #[serde(default)]
+    pub(super) notes: String,
+}
+
+pub(super) fn update_story_status(story: &Story) -> Arc<Inbox<StoryReport>> {
+    let properties = json!({
+        "story_id": words("The story that you work on"),
+        "status": { "type": "string", "enum": ["in_progress", "done", "blocked"] },
+        "notes": words("What later stories should know; if blocked, why"),
+    });
+    let id = story.id.clone();
+    Inbox::new(
+        "update_story_status",
+        "Say where your story stands.",
+        object(properties, &["story_id", "status"]),
+        move |report: &mut StoryReport| {
+            report.notes = text::abridge(report.notes.trim(), 2000).into_owned();
+            match report.status {
+                _ if report.story_id != id => Err(format!("this run is for story {id} alone")),
+                StoryStatus::Blocked if report.notes.is_empty() => {
+                    Err("say in `notes` what blocks the story".to_owned())
+                }
+                StoryStatus::Done => {
+                    Ok("Noted. The story is done once the checks pass, after your final answer."
+                        .to_owned())
+                }
+                _ => Ok("Noted.".to_owned()),
+            }
+        },
+    )
+}
+
+pub(super) fn submit_review() -> Arc<Inbox<Review>> {
+    let properties = json!({ "approved": { "type": "boolean" }, "reasons": list(words("For a rejection: one fault, where it is, and what would mend it")) });
+    Inbox::new(
+        "submit_review",
+        "Approve the change, or reject it with reasons.",
+        object(properties, &["approved"]),
+        |review: &mut Review| {
+            review.reasons.retain(|reason| !reason.trim().is_empty());
+            match review.reasons.len() {
+                0 if !review.approved => Err("a rejection needs `reasons`".to_owned()),
+                ..=MAX_REASONS => {
+                    Ok("The review is recorded. Now give your final answer.".to_owned())
+                }
+                _ => Err(format!("give at most {MAX_REASONS} reasons")),
+            }
+        },
+    )
+}

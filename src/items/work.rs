@@ -1,0 +1,315 @@
+//! An item at work: its branch, its site, and runs that can be taken up again after any stop.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::checkpoint::{ActiveRun, Checkpoint};
+use super::prompt::{Brief, Material};
+use super::{Assignment, Base, Item, Phase, SITE};
+use crate::config::{Allowlist, ConfigError};
+use crate::event::{Failure, FailureKind, Outcome, Status};
+use crate::journal::Store;
+use crate::run::{Origin, Request, Resumable, StartError};
+use crate::series::{Series, Site, TaskEventKind};
+use crate::text;
+use crate::tools::Tool;
+
+pub(super) const RUN_TRAILER: &str = "Reckon-Run: ";
+
+pub(super) struct Work<'a> {
+    pub(super) series: &'a mut Series,
+    pub(super) item: &'a mut Item,
+    pub(super) assignment: &'a Assignment<'a>,
+    pub(super) site: Site<'a>,
+    pub(super) checkpoint: Checkpoint,
+    pub(super) branch: String,
+}
+
+/// A run of `brief`'s phase in `cwd`. Only a story has checks, and takes --allowed-tools.
+pub(super) fn request_for(
+    series: &Series,
+    brief: Brief,
+    checkout: &Path,
+    cwd: &Path,
+) -> Result<Request, Failure> {
+    let phase = Some(brief.phase());
+    let mut request =
+        series.recipe.request(series.recipe.config(Some(checkout), phase)?, cwd, phase)?;
+    request.env.set("RECKON_PHASE", brief.phase());
+    if !matches!(brief, Brief::Implement) {
+        (request.options.settings.verify, request.options.allowed_tools) = Default::default();
+    }
+    Ok(request)
+}
+
+/// Adds built-in tools, and one of the item's own, to those of the phase.
+pub(super) fn offer(
+    request: &mut Request,
+    built_in: &[&str],
+    own: Option<Arc<dyn Tool>>,
+) -> Result<(), ConfigError> {
+    let options = &mut request.options;
+    let mut allowed = match options.allowed_tools.take() {
+        Some(allowed) => allowed,
+        None => {
+            Allowlist::of_phase(options.phase.as_deref().unwrap_or_default(), &options.settings)?
+                .into_patterns()
+        }
+    };
+    allowed.extend(
+        built_in
+            .iter()
+            .map(|name| (*name).to_owned())
+            .chain(own.iter().map(|tool| tool.spec().name)),
+    );
+    options.allowed_tools = Some(allowed);
+    request.extra_tools.extend(own);
+    Ok(())
+}
+
+impl<'a> Work<'a> {
+    pub(super) async fn begin(
+        series: &'a mut Series,
+        item: &'a mut Item,
+        assignment: &'a Assignment<'a>,
+    ) -> Result<Self, Failure> {
+        let branch = series.delivery.branch.clone();
+        series
+            .reporter
+            .tell(TaskEventKind::ItemStarted {
+                title: item.record.title.clone(),
+                branch: branch.clone(),
+            })
+            .await;
+        let checkpoint = Checkpoint::load(&assignment.private).map_err(not_stored)?;
+        let site = Site::at(assignment.private.join(SITE), assignment.repository);
+        let work = Self { series, item, assignment, site, checkpoint, branch };
+
+        let (mut usage, mut iterations) = (work.item.record.usage, work.item.record.iterations);
+        if let Some(killed) = work.checkpoint.active.clone().filter(|active| !active.has_ended) {
+            // Its agent could write the item's record, and what it spent is only in its journal.
+            (work.item.record.phase, usage, iterations) =
+                (killed.phase, killed.usage_before, killed.iterations_before);
+            let (spent, made) = work.resumable(&killed).map(|run| run.spent()).unwrap_or_default();
+            work.series.spend(spent, made);
+        }
+        work.series.spend(usage, iterations);
+        work.series.delivery.mock |= work.item.record.mock;
+        work.series.delivery.agents.clone_from(&work.checkpoint.agents);
+        Ok(work)
+    }
+
+    pub(super) async fn end(mut self, ending: Result<Status, Failure>) -> Result<Status, Failure> {
+        let repository = self.assignment.repository;
+        if let (Some(base), Some(tip)) =
+            (&self.item.record.base, repository.tip_of(&self.branch).await)
+        {
+            let delivery = &mut self.series.delivery;
+            delivery.base.clone_from(&base.branch);
+            if let Some(base) =
+                repository.commit_named(&base.commit).await.filter(|base| *base != tip)
+            {
+                delivery.outcome.files_changed =
+                    repository.changed_paths(&base, &tip).await.unwrap_or_default();
+                if let Some(verified) = self
+                    .checkpoint
+                    .verified
+                    .as_ref()
+                    .filter(|verified| ending.is_ok() && verified.commit == tip)
+                {
+                    delivery.note_checks(verified.checks.clone());
+                }
+                delivery.commit = Some(tip);
+            }
+        }
+        let phase = self.item.record.phase;
+        self.series.delivery.next_phase = (phase != Phase::Done).then(|| phase.to_string());
+        self.series.delivery.pr_url.clone_from(&self.item.record.pr_url);
+        if phase >= Phase::Pr && ending.is_ok() {
+            self.site.remove();
+            (self.checkpoint.site_at, self.checkpoint.active) = (None, None);
+        }
+        let saved = self.save();
+        ending.and_then(|status| saved.map(|()| status))
+    }
+
+    /// The checkpoint goes first: a stop in between repeats a phase, and never skips one.
+    pub(super) fn save(&mut self) -> Result<(), Failure> {
+        let (delivery, record) = (&self.series.delivery, &mut self.item.record);
+        (record.usage, record.iterations, record.mock) =
+            (delivery.outcome.usage, delivery.outcome.iterations, delivery.mock);
+        self.checkpoint.agents.clone_from(&delivery.agents);
+        self.checkpoint.save(&self.assignment.private).map_err(not_stored)?;
+        self.item.save().map_err(not_stored)
+    }
+
+    pub(super) fn enter(&mut self, phase: Phase) -> Result<(), Failure> {
+        (self.item.record.phase, self.checkpoint.active) = (phase, None);
+        self.save()
+    }
+
+    pub(super) async fn announce(&self, story: Option<&str>, message: String) {
+        let (phase, story) = (self.item.record.phase.to_string(), story.map(str::to_owned));
+        self.series.reporter.tell(TaskEventKind::PhaseStarted { phase, story, message }).await;
+    }
+
+    /// The base's commit and the branch's. The branch is made if there is none.
+    pub(super) async fn base_and_tip(
+        &mut self,
+        configured_base: Option<&str>,
+    ) -> Result<(String, String), Failure> {
+        let (repository, branch) = (self.assignment.repository, self.branch.clone());
+        let failed = |message| Failure::new(FailureKind::Git, message);
+        if self.item.record.base.is_none() {
+            if repository.tip_of(&branch).await.is_some() {
+                return Err(failed(format!(
+                    "the branch {branch} exists, and this item did not make it; rename or delete it"
+                )));
+            }
+            let name = configured_base.unwrap_or("HEAD");
+            let commit = match repository.commit_named(name).await {
+                None => repository.commit_named(&format!("refs/remotes/origin/{name}")).await,
+                commit => commit,
+            };
+            let commit = commit.ok_or_else(|| {
+                failed(format!(
+                    "there is no commit at {name} to start from; commit something, or pass --base"
+                ))
+            })?;
+            let branch = configured_base.map(str::to_owned).or(repository.current_branch().await);
+            self.item.record.base = Some(Base { branch, commit });
+            self.save()?;
+        }
+        let named =
+            self.item.record.base.as_ref().map(|base| base.commit.clone()).unwrap_or_default();
+        let base = repository.commit_named(&named).await;
+        let base = base.ok_or_else(|| failed(format!("the item's base {named} is not in this repository; fetch it, or remove `base` from item.json")))?;
+        match repository.tip_of(&branch).await {
+            Some(tip) => Ok((base, tip)),
+            None => {
+                repository.move_branch(&branch, None, &base).await?;
+                Ok((base.clone(), base))
+            }
+        }
+    }
+
+    pub(super) fn request(&self, brief: Brief) -> Result<Request, Failure> {
+        let checkout = self.assignment.checkout;
+        let is_early = matches!(brief, Brief::Research | Brief::Plan);
+        let mut request = request_for(
+            self.series,
+            brief,
+            checkout,
+            if is_early { checkout } else { self.site.path() },
+        )?;
+        request.env.set("RECKON_ITEM_DIR", &self.item.folder);
+        request.isolation.readable.push(self.item.folder.clone());
+        self.site.admit(&mut request);
+        Ok(request)
+    }
+
+    pub(super) fn prompt(
+        &self,
+        brief: Brief,
+        request: &mut Request,
+        material: &[Material],
+    ) -> Result<String, Failure> {
+        let (instructions, warning) =
+            brief.instructions(self.assignment.checkout, self.series.recipe.trust)?;
+        request.warnings.extend(warning);
+        Ok(brief.prompt(&instructions, Some(self.item), request.options.settings.kind(), material))
+    }
+
+    fn resumable(&self, active: &ActiveRun) -> Option<Resumable> {
+        Resumable::open(Store::of(&self.series.recipe.env).ok()?.at(&active.id)).ok()
+    }
+
+    /// The stopped run that `request` and `prompt` would be.
+    fn stopped_run(&self, request: &Request, prompt: &str) -> Option<(ActiveRun, Resumable)> {
+        let active = self
+            .checkpoint
+            .active
+            .clone()
+            .filter(|active| active.digest == digest_of(request, prompt))?;
+        self.resumable(&active).map(|run| (active, run))
+    }
+
+    /// Gives the site the files of `tip`, unless it holds the work of a run that will go on.
+    pub(super) async fn prepare_site(
+        &mut self,
+        request: &Request,
+        prompt: &str,
+        tip: &str,
+    ) -> Result<(), Failure> {
+        let is_at_tip = self.site.exists() && self.checkpoint.site_at.as_deref() == Some(tip);
+        let is_dirty =
+            self.checkpoint.active.as_ref().is_some_and(|active| active.phase == Phase::Implement);
+        if is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some()) {
+            return self.series.bounded(self.site.advance(tip, &self.branch)).await;
+        }
+        (self.checkpoint.site_at, self.checkpoint.active) = (None, None);
+        self.save()?;
+        self.series.bounded(self.site.create(tip, &self.branch)).await?;
+        let writing = self.request(Brief::Implement)?;
+        self.checkpoint.leftovers = self.series.set_up(&writing, &self.site, true).await?;
+        self.checkpoint.site_at = Some(tip.to_owned());
+        self.save()
+    }
+
+    /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
+    pub(super) async fn run(
+        &mut self,
+        request: Request,
+        prompt: String,
+    ) -> Result<Outcome, Failure> {
+        let digest = digest_of(&request, &prompt);
+        let total = &self.series.delivery.outcome;
+        let now = (total.usage, total.iterations);
+        let (before, origin) = match self.stopped_run(&request, &prompt) {
+            Some((active, run)) => (
+                (active.usage_before, active.iterations_before),
+                Origin::Resumed(Box::new(run), None),
+            ),
+            None => (now, Origin::New(prompt)),
+        };
+        // A resumed run's outcome has all that it ever spent.
+        (self.series.delivery.outcome.usage, self.series.delivery.outcome.iterations) = before;
+        let step = self.series.start(request, origin).await;
+        let step = step.inspect_err(|_| {
+            (self.series.delivery.outcome.usage, self.series.delivery.outcome.iterations) = now
+        })?;
+        let (id, phase) = (step.id().to_owned(), self.item.record.phase);
+        self.checkpoint.active = Some(ActiveRun {
+            id,
+            phase,
+            digest,
+            has_ended: false,
+            usage_before: before.0,
+            iterations_before: before.1,
+        });
+        self.save()?;
+
+        let outcome = self.series.finish(step, &mut self.checkpoint.leftovers).await;
+        self.series.delivery.outcome.output.clone_from(&outcome.output);
+        self.series.delivery.outcome.checks.clone_from(&outcome.checks);
+        // The record is ours again before the checkpoint says so.
+        self.save()?;
+        self.checkpoint.active.iter_mut().for_each(|active| active.has_ended = true);
+        self.save()?;
+        outcome.error.clone().map_or(Ok(outcome), Err)
+    }
+}
+
+fn digest_of(request: &Request, prompt: &str) -> String {
+    text::digest(format!("{} {prompt}", request.options.settings.kind()))
+}
+
+fn not_stored(error: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::Io, format!("cannot keep the item's state: {error}"))
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        StartError::from(error).into()
+    }
+}

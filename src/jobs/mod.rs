@@ -1,0 +1,191 @@
+//! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
+
+mod description;
+mod forge;
+mod forge_api;
+mod log;
+mod publish;
+#[cfg_attr(not(feature = "redis"), path = "no_redis.rs")]
+mod redis;
+mod remote;
+mod stages;
+mod store;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc::{self, Receiver, Sender};
+
+pub(crate) use description::Provenance;
+pub(crate) use publish::{Destination, Publication};
+pub(crate) use remote::Remote;
+pub(crate) use store::sweep;
+
+use self::log::Log;
+use self::redis::RedisLog;
+use self::stages::Job;
+use self::store::{JobFolder, JobRecord};
+use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
+use crate::event::{EventKind, now_ms};
+use crate::run::{Canceller, StartError, StartErrorKind, check_message};
+use crate::series::wording::{slug, slug_of_title, title};
+use crate::series::{Recipe, Reporter, Series, Stage, TaskEvent, TaskEventKind};
+use crate::{files, text};
+
+/// Whoever has a job run.
+#[async_trait]
+pub(crate) trait Executor: Send + Sync {
+    /// Asked before the push, and again before the pull request. An error says why the job is no
+    /// longer this executor's to publish.
+    async fn may_publish(&self) -> Result<(), String>;
+}
+
+/// For a job that nobody else could have been given.
+pub(crate) struct Standalone;
+
+#[async_trait]
+impl Executor for Standalone {
+    async fn may_publish(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+pub(crate) struct JobSpec {
+    pub(crate) id: String,
+    pub(crate) prompt: String,
+    pub(crate) remote: Remote,
+    /// Fixes the branch.
+    pub(crate) name: Option<String>,
+    pub(crate) phased: bool,
+    pub(crate) draft: bool,
+    /// Without it, the patch is all that the job leaves.
+    pub(crate) push: bool,
+    pub(crate) redis: Option<String>,
+    pub(crate) provenance: Provenance,
+}
+
+impl JobSpec {
+    pub(crate) fn new_id() -> String {
+        format!("{:010x}", fastrand::u64(..1 << 40))
+    }
+
+    pub(crate) fn branch(&self, title: &str) -> Result<String, StartError> {
+        let Some(name) = &self.name else {
+            return Ok(format!("reckon/{}-{}", slug_of_title(title), self.id));
+        };
+        // Two names must never share a branch.
+        let is_plain = name.len() <= 100
+            && name.split(['-', '_', '.']).all(|word| {
+                !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            })
+            && !name.ends_with(".lock");
+        match slug(name) {
+            _ if is_plain => Ok(format!("reckon/{name}")),
+            _ if name.trim().is_empty() => {
+                Err(StartError::usage("--name is empty; give a name such as nightly-deps"))
+            }
+            slug => Ok(format!(
+                "reckon/{}",
+                format!("{slug}-{}", &text::digest(name)[..8]).trim_start_matches('-')
+            )),
+        }
+    }
+}
+
+/// Starts the job, and returns its events. It goes on to its end even if they are dropped.
+pub(crate) async fn start(
+    spec: JobSpec,
+    mut recipe: Recipe,
+    executor: Arc<dyn Executor>,
+    canceller: Canceller,
+) -> Result<Receiver<TaskEvent>, StartError> {
+    check_message(&spec.prompt)?;
+    let mut settings = recipe.config(None, None)?.settings;
+    let destination = match Destination::new(spec.remote.clone(), &settings, &mut recipe) {
+        // A token may be needed to clone, but its lack is no error then.
+        Err(_) if !spec.push => {
+            settings.forge = ForgeSettings { kind: Some(ForgeKind::None), url: None };
+            Destination::new(spec.remote.clone(), &settings, &mut recipe)?
+        }
+        destination => destination?,
+    };
+    let secrets = recipe.secrets(&settings);
+    let prompt = secrets.mask(&spec.prompt).into_owned();
+    let branch = spec.branch(&title(&prompt))?;
+    if settings.base_branch.as_ref() == Some(&branch) {
+        return Err(StartError::usage(format!(
+            "{branch} is the base branch, to which reckon never pushes; choose another --name"
+        )));
+    }
+    let redis = spec
+        .redis
+        .as_deref()
+        .map(|url| RedisLog::start(url, &spec.id))
+        .transpose()
+        .map_err(StartError::usage)?;
+
+    let home = recipe.env.reckon_home()?;
+    let cannot = |error| {
+        StartError::new(
+            StartErrorKind::Journal,
+            format!("cannot write to {}: {error}; check RECKON_HOME", home.display()),
+        )
+    };
+    let folder = JobFolder::hold(&home, &spec.id).map_err(cannot)?;
+    let (id, repo) = (spec.id.clone(), spec.remote.url.clone());
+    let record = JobRecord {
+        id,
+        created_ms: now_ms(),
+        repo,
+        prompt,
+        branch: branch.clone(),
+        base_commit: None,
+        outcome: None,
+    };
+    folder
+        .record()
+        .save(&record)
+        .and_then(|()| files::create_private_dir(&folder.workspace))
+        .map_err(cannot)?;
+    let log = Log::open(&folder.log(), settings.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES))
+        .map_err(cannot)?;
+
+    let (mut reporter, told) = Reporter::new(secrets);
+    reporter.job_id = Some(spec.id.clone());
+    let series = Series::new(recipe, &settings, reporter, canceller, &branch);
+    let mut job = Job::new(spec, series, destination, executor, folder, record);
+    job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
+    let cloned = job.preflight(&settings).await?;
+
+    let (listener, events) = mpsc::channel(1);
+    tokio::spawn(relay(told, log, redis, listener));
+    tokio::spawn(job.run(settings, cloned));
+    Ok(events)
+}
+
+/// Each event is logged before anyone hears it.
+async fn relay(
+    mut told: Receiver<TaskEvent>,
+    mut log: Log,
+    mut redis: Option<RedisLog>,
+    listener: Sender<TaskEvent>,
+) {
+    while let Some(event) = told.recv().await {
+        let warning = redis.as_mut().and_then(RedisLog::warning).map(|message| TaskEvent {
+            kind: TaskEventKind::OfRun(EventKind::Warning { message }),
+            ..event.clone()
+        });
+        for event in warning.into_iter().chain([event]) {
+            let entries = log.take(&event);
+            if let Some(redis) = &redis {
+                entries.into_iter().for_each(|entry| redis.push(entry));
+            }
+            if let Some(redis) =
+                redis.take_if(|_| matches!(event.kind, TaskEventKind::JobFinished(_)))
+            {
+                redis.finish().await;
+            }
+            let _ = listener.send(event).await;
+        }
+    }
+}

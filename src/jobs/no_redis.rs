@@ -1,0 +1,19 @@
+//! Takes the place of `redis.rs` in a build without that feature.
+
+use super::log::Entry;
+
+pub(super) enum RedisLog {}
+
+impl RedisLog {
+    pub(super) fn start(_url: &str, _job_id: &str) -> Result<Self, String> {
+        Err("this reckon was built without Redis; install it with `--features redis`".to_owned())
+    }
+
+    pub(super) fn push(&self, _: Entry) {}
+
+    pub(super) fn warning(&mut self) -> Option<String> {
+        None
+    }
+
+    pub(super) async fn finish(self) {}
+}

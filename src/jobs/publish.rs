@@ -1,0 +1,157 @@
+//! Takes verified commits to the remote, and to a pull request.
+
+use std::time::Duration;
+
+use super::Executor;
+use super::description::{Provenance, describe};
+use super::forge::{Forge, TOKEN_VARIABLES};
+use super::forge_api::{ForgeApi, NewPullRequest};
+use super::remote::{PASSWORD_VARIABLE, Remote};
+use crate::config::Settings;
+use crate::event::{Failure, FailureKind};
+use crate::run::StartError;
+use crate::series::wording::headline;
+use crate::series::{Recipe, Repository, Series};
+
+const PUSH_ATTEMPTS: u32 = 3;
+
+#[derive(Clone)]
+pub(crate) struct Destination {
+    pub(crate) remote: Remote,
+    forge: Option<Forge>,
+}
+
+pub(crate) struct Publication<'a> {
+    pub(crate) repository: &'a Repository,
+    pub(crate) base_branch: &'a str,
+    pub(crate) base_commit: &'a str,
+    pub(crate) commit: &'a str,
+    pub(crate) title: &'a str,
+    pub(crate) task: &'a str,
+    pub(crate) draft: bool,
+    pub(crate) provenance: &'a Provenance,
+}
+
+impl Destination {
+    /// Also puts every credential for it out of the reach of `recipe`'s runs.
+    pub(crate) fn new(
+        mut remote: Remote,
+        settings: &Settings,
+        recipe: &mut Recipe,
+    ) -> Result<Self, StartError> {
+        let by_flag = recipe.flags.forge.kind.is_some() || recipe.flags.forge.url.is_some();
+        let forge =
+            Forge::of(&remote, &settings.forge, by_flag, &recipe.env).map_err(StartError::usage)?;
+        recipe.env.extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
+        let tokens =
+            TOKEN_VARIABLES.iter().chain([&PASSWORD_VARIABLE]).map(|name| (*name).to_owned());
+        recipe.isolation.withheld.extend(tokens);
+        if let Some(forge) = forge.as_ref().filter(|forge| forge.hosts(&remote)) {
+            remote.login.get_or_insert_with(|| ("x-access-token".to_owned(), forge.token.clone()));
+        }
+        Ok(Self { remote, forge })
+    }
+
+    pub(crate) fn forge_api(&self) -> Option<String> {
+        self.forge.as_ref().map(|forge| forge.api.to_string())
+    }
+
+    fn api<'a>(&'a self, series: &'a Series) -> Option<ForgeApi<'a>> {
+        Some(ForgeApi {
+            forge: self.forge.as_ref()?,
+            reporter: &series.reporter,
+            deadline: series.deadline(),
+        })
+    }
+
+    pub(super) async fn open_pull_request(
+        &self,
+        series: &Series,
+    ) -> Result<Option<String>, Failure> {
+        match self.api(series) {
+            Some(api) => series.bounded(api.find_open(&series.delivery.branch)).await,
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn publish(
+        &self,
+        series: &mut Series,
+        executor: &dyn Executor,
+        work: &Publication<'_>,
+    ) -> Result<(), Failure> {
+        let Publication { repository, base_branch, base_commit, commit, .. } = *work;
+        let branch = series.delivery.branch.clone();
+        if branch == base_branch {
+            return Err(Failure::new(
+                FailureKind::Git,
+                format!("{branch} is the base branch, to which reckon never pushes"),
+            ));
+        }
+        if let Some(found) = series
+            .bounded(repository.find_secret(base_commit, commit, &series.reporter.secrets))
+            .await?
+        {
+            return Err(Failure::new(
+                FailureKind::Secret,
+                format!("nothing was pushed, as {found}, which is a secret"),
+            ));
+        }
+        let ask = async |series: &Series| {
+            let refused = |why| {
+                Failure::new(FailureKind::Fenced, format!("the job may no longer publish: {why}"))
+            };
+            series.bounded(async { executor.may_publish().await.map_err(refused) }).await
+        };
+        ask(series).await?;
+        series.bounded(self.push(series, repository, commit)).await?;
+        (series.delivery.commit, series.delivery.pushed) = (Some(commit.to_owned()), true);
+
+        let Some(api) = self.api(series) else { return Ok(()) };
+        ask(series).await?;
+        let secrets = &series.reporter.secrets;
+        let pull = NewPullRequest {
+            title: headline(&secrets.mask(work.title), series.delivery.mock),
+            body: describe(
+                &secrets.mask(work.task),
+                &secrets.mask_all(series.delivery.clone()),
+                work.provenance,
+            ),
+            head: branch,
+            base: base_branch.to_owned(),
+            draft: work.draft,
+        };
+        series.delivery.pr_url = Some(series.bounded(api.open(pull)).await?);
+        Ok(())
+    }
+
+    /// Only the remote's own word counts: a push may fail after it took effect, or be undone.
+    async fn push(
+        &self,
+        series: &Series,
+        repository: &Repository,
+        commit: &str,
+    ) -> Result<(), Failure> {
+        let (remote, branch, env) = (&self.remote, &series.delivery.branch, &series.recipe.env);
+        let mut attempt = 1;
+        loop {
+            let pushed = remote.push(repository, commit, branch, env).await;
+            let error = match (remote.tip_of(repository, branch, env).await, pushed) {
+                (Ok(Some(tip)), _) if tip == commit => return Ok(()),
+                (_, Err(error)) | (Err(error), _) => error,
+                (Ok(tip), Ok(())) => {
+                    let found =
+                        tip.map_or("does not exist".to_owned(), |tip| format!("is at {tip}"));
+                    let message =
+                        format!("{commit} was pushed, but {branch} {found} on {}", remote.url);
+                    return Err(Failure::new(FailureKind::Git, message));
+                }
+            };
+            if attempt == PUSH_ATTEMPTS || error.to_string().contains("rejected]") {
+                return Err(error.into());
+            }
+            tokio::time::sleep(Duration::from_secs(attempt.into())).await;
+            attempt += 1;
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! An item goes on where it stopped, and one budget covers it all.
+
+use std::sync::mpsc;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{
+    BRANCH, FOLDER, done, model, plan, project, research, review, run, shell, shown, subjects,
+    whole, write,
+};
+use crate::model_server::{ModelServer, Reply, Wire};
+use crate::support::forge::{Forge, Mishap, TOKEN};
+use crate::support::{CommandExt, assert_has, wait_until};
+
+/// The request at which reckon is killed is answered only when it is made again.
+#[test]
+fn a_kill_at_any_model_call_repeats_no_work_that_had_ended() {
+    for kill_at in [0, 1, 3, 4, 5, 7, 8, 9, 10] {
+        let (project, forge) = (project(), Forge::start(vec![]));
+        let mut runs = whole();
+        runs.push(vec![Reply::text("Summary.")]);
+        if kill_at == 9 {
+            // The verdict was only in memory, so the reviewer is asked for it again.
+            runs.insert(5, review(&[]));
+        }
+        let total = runs.concat().len();
+        let mut replies = runs.concat().into_iter().enumerate().peekable();
+        let ((reached, is_reached), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+        let mut gate = Some((reached, released));
+        let model = ModelServer::with(Wire::Messages, move |_| {
+            if let Some((reached, released)) =
+                gate.take_if(|_| replies.peek().unwrap().0 == kill_at)
+            {
+                reached.send(()).unwrap();
+                let _ = released.recv();
+                return done();
+            }
+            replies.next().unwrap().1.usage(90, 0, 10)
+        });
+        let start = || {
+            run(&project, &model).arg("--pr").args(forge.flags()).env("GITHUB_TOKEN", TOKEN).start()
+        };
+        let running = start();
+        is_reached.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
+        assert_has(start().finish().refusal(), "in use by another reckon");
+        running.signal(Signal::KILL);
+        running.finish();
+        drop(release);
+
+        let resumed = start().finish();
+        let item = resumed.delivers(0, "completed");
+        assert_eq!(resumed.told("run_started")[0]["resumed"], true, "{kill_at}");
+        assert_eq!(
+            json!([item["iterations"], item["usage"]["output_tokens"]]),
+            json!([total, total * 10]),
+            "{kill_at}"
+        );
+        assert_eq!(
+            (subjects(&project).as_str(), forge.pulls().len()),
+            ("Add a,Add b", 1),
+            "{kill_at}"
+        );
+    }
+}
+
+#[test]
+fn a_kill_during_a_check_or_the_pull_request_loses_and_doubles_nothing() {
+    let (project, (release, held)) = (project(), mpsc::channel());
+    let forge = Forge::start(vec![Mishap::Held(held)]);
+    let model = model([whole(), vec![vec![done()], vec![done()]]].concat());
+    let check = format!(
+        "echo $RANDOM$RANDOM > left-by-check; until [ -e {} ]; do sleep .05; done",
+        project.path("../outside/go").display()
+    );
+    let start = || {
+        run(&project, &model)
+            .args(["--pr", "--verify", &check])
+            .args(forge.flags())
+            .env("GITHUB_TOKEN", TOKEN)
+            .start()
+    };
+    let running = start();
+    wait_until("the check runs", || !project.sh("find ../home -name left-by-check").is_empty());
+    running.signal(Signal::KILL);
+    running.finish();
+    project.write("../outside/go", "");
+
+    let running = start();
+    wait_until("the pull request is opened", || !forge.pulls().is_empty());
+    running.signal(Signal::KILL);
+    running.finish();
+    drop(release);
+    assert_eq!(start().finish().delivers(0, "completed")["files_changed"], json!(["a", "b"]));
+    assert_eq!((subjects(&project).as_str(), forge.pulls().len()), ("Add a,Add b", 1));
+}
+
+#[test]
+fn a_kill_just_after_a_commit_does_not_repeat_its_story() {
+    let (project, model) = (project(), model(whole()));
+    let wrapper = format!(
+        "#!/bin/bash\n{} \"$@\" || exit\n[[ \"$*\" == *'update-ref -m'*[0-9a-f] ]] && kill -9 $PPID\nexit 0\n",
+        project.sh("command -v git").trim()
+    );
+    project.write("../outside/bin/git", wrapper);
+    project.sh("chmod +x ../outside/bin/git");
+    let path =
+        format!("{}:{}", project.path("../outside/bin").display(), std::env::var("PATH").unwrap());
+    run(&project, &model).env("PATH", path).finish().exits(-9);
+    assert_eq!(
+        (subjects(&project), shown(&project)["stories"][0]["status"].clone()),
+        ("Add a".to_owned(), json!("in_progress"))
+    );
+    run(&project, &model).finish().delivers(0, "completed");
+    assert_eq!(subjects(&project), "Add a,Add b");
+}
+
+#[test]
+fn a_cancelled_story_keeps_its_work_so_far() {
+    let project = project();
+    let model = model(vec![
+        research(),
+        plan(),
+        shell("echo 1 > a; sleep 600"),
+        shell("echo 2 > b"),
+        review(&[]),
+    ]);
+    let running = run(&project, &model).start();
+    wait_until("the story has begun", || !project.sh("find ../home -path '*/site/a'").is_empty());
+    running.signal(Signal::INT);
+    assert_eq!(running.finish().delivers(130, "cancelled")["next_phase"], "implement");
+    run(&project, &model).finish().delivers(0, "completed");
+    assert_eq!(project.sh(&format!("git show {BRANCH}:a")), "1\n");
+}
+
+#[test]
+fn one_budget_covers_every_phase_and_every_start() {
+    let (project, model) = (project(), model(whole()));
+    for (budget, requests) in [(300, 3), (300, 3), (700, 7)] {
+        let item = run(&project, &model)
+            .arg(format!("--max-total-tokens={budget}"))
+            .finish()
+            .delivers(3, "budget_exhausted");
+        assert_eq!(
+            json!([model.request_count(), item["usage"]["output_tokens"]]),
+            json!([requests, requests * 10])
+        );
+    }
+    assert_eq!(run(&project, &model).finish().delivers(0, "completed")["iterations"], 10);
+}
+
+#[test]
+fn an_agent_cannot_rewrite_the_items_record() {
+    let project = project();
+    let record = format!("{FOLDER}/item.json");
+    let forged = vec![
+        Reply::call("Read", json!({ "file_path": record })),
+        write(&record, r#"{ "title": "forged", "phase": "done" }"#),
+    ];
+    run(&project, &model(vec![forged, research()]))
+        .args(["--until", "research"])
+        .finish()
+        .delivers(0, "completed");
+    assert_eq!(
+        json!([shown(&project)["title"], shown(&project)["phase"]]),
+        json!(["Add two files", "plan"])
+    );
+}
