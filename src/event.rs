@@ -150,6 +150,12 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
+    /// The sum, in which nothing spent does not make the price unknown.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let spent = [self, other].into_iter().filter(|usage| *usage != Self::default());
+        spent.reduce(|total, usage| usage.added_to(Some(total))).unwrap_or_default()
+    }
+
     /// Adds this to a running total. One unknown price makes the sum unknown.
     pub(crate) fn added_to(self, total: Option<Self>) -> Self {
         let Some(total) = total else { return self };
@@ -163,7 +169,7 @@ impl Usage {
 }
 
 /// One check, as reckon ran it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct CheckResult {
     pub name: String,
@@ -174,7 +180,7 @@ pub struct CheckResult {
 }
 
 /// A kind of check that a project does not have.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct SkippedCheck {
     pub name: String,
@@ -270,7 +276,9 @@ impl Status {
 }
 
 /// Why a run did not complete.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, thiserror::Error,
+)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Failure {
@@ -297,7 +305,7 @@ impl Failure {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureKind {

@@ -19,6 +19,9 @@
 //! # }
 //! ```
 
+// What only a server uses is still there without one.
+#![cfg_attr(not(feature = "grpc"), allow(dead_code))]
+
 mod cli;
 mod config;
 mod conversation;
@@ -36,8 +39,12 @@ mod run;
 mod runners;
 mod sandbox;
 mod series;
+#[cfg(feature = "server")]
+mod server;
 mod text;
 mod tools;
+#[cfg(feature = "grpc")]
+mod worker;
 
 /// For implementing [`Tool`].
 pub use async_trait::async_trait;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use super::mcp_args::{DirectServer, McpCommand};
+use super::server_args::{ServeArgs, TokenCommand, WorkerArgs};
 use super::task_args::{ItemCommand, JobCommand};
 use crate::config::{
     AgentSettings, BudgetSettings, Check, Effort, Kind, Provider, RlmConfig, SandboxMode,
@@ -97,9 +98,16 @@ pub(super) enum Command {
     /// Keep a backlog, and take its items through phases to a branch
     #[command(subcommand)]
     Item(ItemCommand),
-    /// Take a task from a fresh clone to a pull request
+    /// Take a task from a fresh clone to a pull request, here or on a server
     #[command(subcommand)]
     Job(JobCommand),
+    /// Run the service to which a team hands tasks
+    Serve(Box<ServeArgs>),
+    /// Make, list and revoke this server's tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Run a server's jobs on this machine
+    Worker(Box<WorkerArgs>),
     /// Try, check and log in to MCP servers, or be one
     #[command(subcommand)]
     Mcp(McpCommand),
@@ -261,7 +269,7 @@ pub(super) struct RunFlags {
     pub(super) dry_run: bool,
 }
 
-fn parse_dollars(text: &str) -> Result<f64, String> {
+pub(super) fn parse_dollars(text: &str) -> Result<f64, String> {
     let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
     amount
         .filter(|usd| usd.is_finite() && *usd >= 0.0)

@@ -180,10 +180,12 @@ impl Invocation {
         setting: Setting,
     ) -> Result<Recipe, StartError> {
         let hidden = Vec::from_iter(git_config_with_login(self.workspace()));
+        let settings = delivery.settings(flags, &self.global);
         Ok(Recipe {
+            forge_is_named: settings.forge.kind.is_some() || settings.forge.url.is_some(),
             env: self.env.clone(),
             started_in: self.cwd.clone(),
-            flags: delivery.settings(flags, &self.global),
+            flags: settings,
             options: self.options(flags, Options::default())?,
             setting,
             trust: self.global.trust,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::invocation::Invocation;
 use super::run::message_from;
-use super::task_args::{JobCommand, JobRun};
+use super::task_args::JobRun;
 use super::{Ended, FAILED, item, output, signals, task_progress};
 use crate::config::Setting;
 use crate::jobs::{self, Destination, JobSpec, Provenance, Remote, Standalone};
@@ -14,9 +14,8 @@ use crate::run::StartError;
 use crate::series::Recipe;
 use crate::series::wording::title;
 
-pub(super) async fn job(invocation: &Invocation, command: JobCommand) -> Ended {
-    let JobCommand::Run(args) = command;
-    let JobRun { prompt, repo, name, phased, no_push, redis, delivery, flags } = *args;
+pub(super) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
+    let JobRun { prompt, repo, name, phased, no_push, redis, delivery, flags } = args;
     if phased {
         item::refuse_flags_of_one_run(&flags)?;
     }
@@ -30,6 +29,8 @@ pub(super) async fn job(invocation: &Invocation, command: JobCommand) -> Ended {
     let recipe = invocation.recipe(&flags, &delivery, Setting::Job)?;
     let spec = JobSpec {
         id: JobSpec::new_id(),
+        attempt: 1,
+        private_caches: false,
         remote: remote.map_err(StartError::usage)?,
         prompt: message_from(prompt)?,
         name,

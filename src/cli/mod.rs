@@ -2,6 +2,8 @@
 
 mod args;
 mod backlog;
+#[cfg(feature = "server")]
+mod client;
 mod config_show;
 mod demo;
 mod doctor;
@@ -18,6 +20,9 @@ mod project;
 mod render;
 mod run;
 mod runs;
+#[cfg(feature = "server")]
+mod serve;
+mod server_args;
 mod signals;
 mod task_args;
 mod task_progress;
@@ -32,7 +37,7 @@ use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command, ConfigCommand};
 use self::invocation::Invocation;
-use self::task_args::ItemRun;
+use self::task_args::{ItemRun, JobCommand};
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
 use crate::items::Backlog;
@@ -107,7 +112,19 @@ async fn dispatch(cli: Cli) -> Ended {
         }
         Command::Verify(flags) => run::verify(&invocation, &flags).await,
         Command::Item(command) => item::item(&invocation, command).await,
-        Command::Job(command) => job::job(&invocation, command).await,
+        Command::Job(JobCommand::Run(args)) => job::run(&invocation, *args).await,
+        #[cfg(feature = "server")]
+        Command::Job(JobCommand::Client(command)) => client::client(&invocation, command).await,
+        #[cfg(feature = "server")]
+        Command::Serve(args) => serve::serve(&invocation, *args).await,
+        #[cfg(feature = "server")]
+        Command::Token(command) => serve::token(&invocation, command).await,
+        #[cfg(feature = "server")]
+        Command::Worker(args) => serve::worker(&invocation, *args).await,
+        #[cfg(not(feature = "server"))]
+        Command::Job(_) | Command::Serve(_) | Command::Token(_) => Err(lacks_feature("server")),
+        #[cfg(not(feature = "server"))]
+        Command::Worker(_) => Err(lacks_feature("grpc")),
         Command::Mcp(command) => mcp::mcp(invocation, command).await,
         Command::Runs(command) => runs::runs(&invocation, command).await,
         Command::Tools(flags) => inspect::tools(&invocation, &flags).await,
@@ -127,6 +144,13 @@ async fn dispatch(cli: Cli) -> Ended {
             Ok(0)
         }
     }
+}
+
+#[cfg(not(feature = "grpc"))]
+fn lacks_feature(name: &str) -> StartError {
+    StartError::usage(format!(
+        "this reckon was built without that; install it with `--features {name}`"
+    ))
 }
 
 fn report(error: &StartError, json: bool) -> u8 {

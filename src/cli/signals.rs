@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use tokio_util::sync::CancellationToken;
+
 use crate::run::Canceller;
 
 /// A run stops within 2 s. If the process is still here after this, its output is blocked.
@@ -34,6 +36,33 @@ pub(super) fn cancel_on_signals(patience: Duration) -> Canceller {
     // Once it is handled, a file size limit is a write error like a full disk, and no sudden end.
     let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
     canceller
+}
+
+/// For a service. The first token is cancelled by any signal, and the second by SIGINT or by a
+/// second signal.
+pub(super) fn drain_then_stop() -> [CancellationToken; 2] {
+    let tokens = [CancellationToken::new(), CancellationToken::new()];
+    for number in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP]
+        .into_iter()
+        .filter(|number| *number != libc::SIGHUP || !is_ignored(*number))
+    {
+        let (Ok(mut signals), [drain, stop]) =
+            (signal(SignalKind::from_raw(number)), tokens.clone())
+        else {
+            continue;
+        };
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                if number == libc::SIGINT || drain.is_cancelled() {
+                    stop.cancel();
+                    exit_after(TO_CLEAN_UP, super::FAILED);
+                }
+                drain.cancel();
+            }
+        });
+    }
+    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
+    tokens
 }
 
 /// Ends the process if it is still there after `wait`.

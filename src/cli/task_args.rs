@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, value_parser};
 
 use super::args::{EXIT_CODES, GlobalFlags, RunFlags};
+use super::server_args::ClientCommand;
 use crate::config::{ForgeKind, ForgeSettings, Settings};
 use crate::items::Phase;
 
@@ -54,6 +55,8 @@ pub(super) enum JobCommand {
     /// Clone, have the agent do a task, verify, push, and open a pull request
     #[command(after_help = EXIT_CODES)]
     Run(Box<JobRun>),
+    #[command(flatten)]
+    Client(ClientCommand),
 }
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ mod keyword;
 mod layers;
 mod loader;
 mod mcp;
+mod server;
 mod settings;
 mod trust;
 
@@ -36,6 +37,8 @@ pub(crate) use mcp::{
     DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
     SigningAlgorithm,
 };
+#[cfg(feature = "server")]
+pub(crate) use server::ProjectSettings;
 pub use settings::SandboxMode;
 pub(crate) use settings::{
     AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES,

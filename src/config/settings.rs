@@ -11,6 +11,7 @@ use super::ConfigError;
 use super::agent::{AgentConfig, Kind, RlmConfig};
 use super::keyword::keywords;
 use super::mcp::McpServer;
+use super::server::ServerSettings;
 
 pub(crate) const DEFAULT_MAX_ITERATIONS: u64 = 100;
 pub(crate) const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
@@ -63,6 +64,7 @@ pub(crate) struct Settings {
     pub(crate) forge: ForgeSettings,
     /// By name, for --environment.
     pub(crate) environments: BTreeMap<String, EnvironmentSettings>,
+    pub(crate) server: ServerSettings,
 }
 
 /// Where pull requests are opened.

@@ -31,8 +31,10 @@ pub(super) struct NewPullRequest {
 }
 
 #[derive(Deserialize)]
-struct PullRequest {
-    html_url: String,
+pub(super) struct PullRequest {
+    pub(super) html_url: String,
+    #[serde(default)]
+    pub(super) title: String,
     head: Option<Head>,
 }
 
@@ -68,8 +70,8 @@ pub(super) struct ForgeApi<'a> {
 }
 
 impl ForgeApi<'_> {
-    /// The link to the open pull request from `branch`.
-    pub(super) async fn find_open(&self, branch: &str) -> Result<Option<String>, Failure> {
+    /// The open pull request from `branch`.
+    pub(super) async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, Failure> {
         let mut attempt = 0;
         loop {
             match self.look_for(branch).await {
@@ -82,10 +84,10 @@ impl ForgeApi<'_> {
         }
     }
 
-    async fn look_for(&self, branch: &str) -> Result<Option<String>, Trouble> {
+    async fn look_for(&self, branch: &str) -> Result<Option<PullRequest>, Trouble> {
         let Forge { flavour, owner, name, .. } = self.forge;
         // Gitea ignores the filter, and a fork may have a branch of the same name.
-        let is_ours = |pull: &&PullRequest| {
+        let is_ours = |pull: &PullRequest| {
             let source = |head: &Head| head.repo.as_ref().and_then(|repo| repo.full_name.clone());
             pull.head.as_ref().is_some_and(|head| {
                 head.r#ref == branch
@@ -108,7 +110,7 @@ impl ForgeApi<'_> {
             };
             let pulls: Vec<PullRequest> = self.call(Method::GET, url, None).await?;
             let first = pulls.first().map(|pull| pull.html_url.clone());
-            let found = pulls.iter().find(is_ours).map(|pull| pull.html_url.clone());
+            let found = pulls.into_iter().find(is_ours);
             if found.is_some()
                 || *flavour == Flavour::GitHub
                 || first.is_none()
@@ -142,8 +144,8 @@ impl ForgeApi<'_> {
                     trouble,
                     Trouble::Refused(StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY, _)
                 );
-            if may_exist && let Ok(Some(url)) = self.look_for(&pull.head).await {
-                return Ok(url);
+            if may_exist && let Ok(Some(open)) = self.look_for(&pull.head).await {
+                return Ok(open.html_url);
             }
             if !is_passing || attempt == ATTEMPTS {
                 return Err(self.failure("open a pull request on", trouble));

@@ -22,22 +22,28 @@ pub(super) struct Entry {
 }
 
 /// Counts lines up to a limit.
-struct Cap {
+pub(super) struct Cap {
     limit: usize,
     seen: usize,
 }
 
-enum Admission {
+pub(super) enum Admission {
     Keep,
     Notice(String),
     Drop,
 }
 
 impl Cap {
-    fn admit(&mut self, is_outcome: bool) -> Admission {
+    pub(super) fn of(limit: usize) -> Self {
+        Self { limit, seen: 0 }
+    }
+
+    pub(super) fn admit(&mut self, is_outcome: bool) -> Admission {
+        if is_outcome && self.seen >= self.limit {
+            return Admission::Keep;
+        }
         self.seen = self.seen.saturating_add(1);
         match self.seen.saturating_sub(self.limit) {
-            _ if is_outcome => Admission::Keep,
             0 => Admission::Keep,
             1 => Admission::Notice(format!(
                 "the log is cut at its limit of {} lines (maxLogLines); only the outcome follows",
@@ -57,7 +63,7 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn open(path: &Path, limit: usize) -> io::Result<Self> {
         let file = File::options().append(true).create(true).mode(0o600).open(path)?;
-        Ok(Self { file, events: Cap { limit, seen: 0 }, lines: Cap { limit, seen: 0 } })
+        Ok(Self { file, events: Cap::of(limit), lines: Cap::of(limit) })
     }
 
     /// Writes the event down, and returns its lines. A full disk must not end the job.

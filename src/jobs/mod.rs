@@ -1,8 +1,12 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
 mod description;
+#[cfg(feature = "server")]
+mod executor;
 mod forge;
 mod forge_api;
+#[cfg(feature = "server")]
+mod local;
 mod log;
 mod publish;
 #[cfg_attr(not(feature = "redis"), path = "no_redis.rs")]
@@ -16,7 +20,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+pub(crate) use self::redis::check_url as check_redis;
 pub(crate) use description::Provenance;
+#[cfg(feature = "server")]
+pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report};
+#[cfg(feature = "server")]
+pub(crate) use local::Local;
 pub(crate) use publish::{Destination, Publication};
 pub(crate) use remote::Remote;
 pub(crate) use store::sweep;
@@ -24,7 +33,7 @@ pub(crate) use store::sweep;
 use self::log::Log;
 use self::redis::RedisLog;
 use self::stages::Job;
-use self::store::{JobFolder, JobRecord};
+use self::store::{JobFolder, JobRecord, folder_name};
 use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
 use crate::event::{EventKind, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
@@ -32,9 +41,9 @@ use crate::series::wording::{slug, slug_of_title, title};
 use crate::series::{Recipe, Reporter, Series, Stage, TaskEvent, TaskEventKind};
 use crate::{files, text};
 
-/// Whoever has a job run.
+/// What an executor gives a job: the right to publish, for as long as the job is its own.
 #[async_trait]
-pub(crate) trait Executor: Send + Sync {
+pub(crate) trait Lease: Send + Sync {
     /// Asked before the push, and again before the pull request. An error says why the job is no
     /// longer this executor's to publish.
     async fn may_publish(&self) -> Result<(), String>;
@@ -44,7 +53,7 @@ pub(crate) trait Executor: Send + Sync {
 pub(crate) struct Standalone;
 
 #[async_trait]
-impl Executor for Standalone {
+impl Lease for Standalone {
     async fn may_publish(&self) -> Result<(), String> {
         Ok(())
     }
@@ -52,6 +61,8 @@ impl Executor for Standalone {
 
 pub(crate) struct JobSpec {
     pub(crate) id: String,
+    /// Counts from 1. A later one goes on from whatever an earlier one published.
+    pub(crate) attempt: u32,
     pub(crate) prompt: String,
     pub(crate) remote: Remote,
     /// Fixes the branch.
@@ -60,13 +71,15 @@ pub(crate) struct JobSpec {
     pub(crate) draft: bool,
     /// Without it, the patch is all that the job leaves.
     pub(crate) push: bool,
+    /// On a server, one user's job must not poison the downloads of another's.
+    pub(crate) private_caches: bool,
     pub(crate) redis: Option<String>,
     pub(crate) provenance: Provenance,
 }
 
 impl JobSpec {
     pub(crate) fn new_id() -> String {
-        format!("{:010x}", fastrand::u64(..1 << 40))
+        format!("{:012x}", fastrand::u64(..1 << 48))
     }
 
     pub(crate) fn branch(&self, title: &str) -> Result<String, StartError> {
@@ -96,7 +109,7 @@ impl JobSpec {
 pub(crate) async fn start(
     spec: JobSpec,
     mut recipe: Recipe,
-    executor: Arc<dyn Executor>,
+    lease: Arc<dyn Lease>,
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
     check_message(&spec.prompt)?;
@@ -131,7 +144,11 @@ pub(crate) async fn start(
             format!("cannot write to {}: {error}; check RECKON_HOME", home.display()),
         )
     };
-    let folder = JobFolder::hold(&home, &spec.id).map_err(cannot)?;
+    let folder = JobFolder::hold(&home, &folder_name(&spec.id, spec.attempt)).map_err(cannot)?;
+    if spec.private_caches {
+        let caches = recipe.isolation.caches.insert(folder.workspace.join("caches"));
+        files::create_private_dir(caches).map_err(cannot)?;
+    }
     let (id, repo) = (spec.id.clone(), spec.remote.url.clone());
     let record = JobRecord {
         id,
@@ -153,7 +170,7 @@ pub(crate) async fn start(
     let (mut reporter, told) = Reporter::new(secrets);
     reporter.job_id = Some(spec.id.clone());
     let series = Series::new(recipe, &settings, reporter, canceller, &branch);
-    let mut job = Job::new(spec, series, destination, executor, folder, record);
+    let mut job = Job::new(spec, series, destination, lease, folder, record);
     job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
     let cloned = job.preflight(&settings).await?;
 

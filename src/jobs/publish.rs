@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Executor;
+use super::Lease;
 use super::description::{Provenance, describe};
 use super::forge::{Forge, TOKEN_VARIABLES};
-use super::forge_api::{ForgeApi, NewPullRequest};
+use super::forge_api::{ForgeApi, NewPullRequest, PullRequest};
 use super::remote::{PASSWORD_VARIABLE, Remote};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind};
@@ -39,9 +39,8 @@ impl Destination {
         settings: &Settings,
         recipe: &mut Recipe,
     ) -> Result<Self, StartError> {
-        let by_flag = recipe.flags.forge.kind.is_some() || recipe.flags.forge.url.is_some();
-        let forge =
-            Forge::of(&remote, &settings.forge, by_flag, &recipe.env).map_err(StartError::usage)?;
+        let forge = Forge::of(&remote, &settings.forge, recipe.forge_is_named, &recipe.env)
+            .map_err(StartError::usage)?;
         recipe.env.extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
         let tokens =
             TOKEN_VARIABLES.iter().chain([&PASSWORD_VARIABLE]).map(|name| (*name).to_owned());
@@ -67,7 +66,7 @@ impl Destination {
     pub(super) async fn open_pull_request(
         &self,
         series: &Series,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<PullRequest>, Failure> {
         match self.api(series) {
             Some(api) => series.bounded(api.find_open(&series.delivery.branch)).await,
             None => Ok(None),
@@ -77,7 +76,7 @@ impl Destination {
     pub(crate) async fn publish(
         &self,
         series: &mut Series,
-        executor: &dyn Executor,
+        lease: &dyn Lease,
         work: &Publication<'_>,
     ) -> Result<(), Failure> {
         let Publication { repository, base_branch, base_commit, commit, .. } = *work;
@@ -101,7 +100,7 @@ impl Destination {
             let refused = |why| {
                 Failure::new(FailureKind::Fenced, format!("the job may no longer publish: {why}"))
             };
-            series.bounded(async { executor.may_publish().await.map_err(refused) }).await
+            series.bounded(async { lease.may_publish().await.map_err(refused) }).await
         };
         ask(series).await?;
         series.bounded(self.push(series, repository, commit)).await?;

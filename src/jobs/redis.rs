@@ -25,10 +25,13 @@ pub(super) struct RedisLog {
     sender: JoinHandle<()>,
 }
 
+pub(crate) fn check_url(url: &str) -> Result<redis::Client, String> {
+    redis::Client::open(url).map_err(|_| "--redis takes a URL such as redis://host:6379".to_owned())
+}
+
 impl RedisLog {
     pub(super) fn start(url: &str, job_id: &str) -> Result<Self, String> {
-        let client = redis::Client::open(url)
-            .map_err(|_| "--redis takes a URL such as redis://host:6379".to_owned())?;
+        let client = check_url(url)?;
         let ((entries, queue), (complain, trouble)) =
             (mpsc::unbounded_channel(), watch::channel(None));
         let sender =

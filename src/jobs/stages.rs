@@ -8,14 +8,14 @@ use futures::FutureExt;
 
 use super::publish::{Destination, Publication};
 use super::store::{JobFolder, JobRecord};
-use super::{Executor, JobSpec};
+use super::{JobSpec, Lease};
 use crate::config::{Check, Settings};
 use crate::event::{EventKind, Failure, FailureKind, Status};
 use crate::files;
 use crate::items::{self, Assignment, Backlog, Base};
 use crate::process::remove_tree;
 use crate::run::{Origin, Request, StartError};
-use crate::series::wording::{commit_message, headline, title};
+use crate::series::wording::{MOCK_MARK, commit_message, headline, title};
 use crate::series::{Leftovers, Repository, Series, Site, Stage, TaskEventKind};
 
 const TRAILER: &str = "Reckon-Job: ";
@@ -26,12 +26,14 @@ pub(super) struct Job {
     pub(super) spec: JobSpec,
     series: Series,
     destination: Destination,
-    executor: Arc<dyn Executor>,
+    lease: Arc<dyn Lease>,
     folder: JobFolder,
     record: JobRecord,
     repository: Repository,
     leftovers: Leftovers,
     stage: Option<Stage>,
+    /// What an earlier job left on the branch.
+    earlier: Option<String>,
 }
 
 pub(super) struct Cloned {
@@ -44,7 +46,7 @@ impl Job {
         spec: JobSpec,
         series: Series,
         destination: Destination,
-        executor: Arc<dyn Executor>,
+        lease: Arc<dyn Lease>,
         folder: JobFolder,
         record: JobRecord,
     ) -> Self {
@@ -53,12 +55,13 @@ impl Job {
             spec,
             series,
             destination,
-            executor,
+            lease,
             folder,
             record,
             repository,
             leftovers: Leftovers::new(),
             stage: None,
+            earlier: None,
         }
     }
 
@@ -138,18 +141,8 @@ impl Job {
         };
         self.reach(Stage::Cloned, format!("cloned {} at {}", base.branch, &base.commit[..10]))
             .await;
-        let mut earlier = None;
-        if self.spec.push && self.spec.name.is_some() {
-            if let Some(url) = self.destination.open_pull_request(&self.series).await? {
-                let delivery = &mut self.series.delivery;
-                delivery.outcome.output = format!(
-                    "{} has an open pull request already, so nothing was run.",
-                    delivery.branch
-                );
-                delivery.pr_url = Some(url);
-                return Ok(Status::NoChanges);
-            }
-            earlier = self.series.bounded(self.earlier_attempt(&base)).await?;
+        if let Some(status) = self.look_ahead(&base).await? {
+            return Ok(status);
         }
 
         let worked = if self.spec.phased {
@@ -175,7 +168,11 @@ impl Job {
         )
         .await;
         if self.spec.push {
-            let commit = &self.on_top_of(earlier, commit, &base).await?;
+            if self.spec.attempt > 1 {
+                // The attempt before may have been in the middle of its push.
+                self.earlier = self.series.bounded(self.earlier_attempt(&base)).await?;
+            }
+            let commit = &self.on_top_of(self.earlier.clone(), commit, &base).await?;
             let work = Publication {
                 repository: &self.repository,
                 base_branch: &base.branch,
@@ -186,9 +183,49 @@ impl Job {
                 draft: self.spec.draft,
                 provenance: &self.spec.provenance,
             };
-            self.destination.publish(&mut self.series, &*self.executor, &work).await?;
+            self.destination.publish(&mut self.series, &*self.lease, &work).await?;
         }
         Ok(Status::Completed)
+    }
+
+    /// Asks the remote and the forge before anything is spent. A status means that the job is over.
+    async fn look_ahead(&mut self, base: &Cloned) -> Result<Option<Status>, Failure> {
+        if !self.spec.push {
+            return Ok(None);
+        }
+        let (remote, env) = (&self.destination.remote, &self.series.recipe.env);
+        if self.series.bounded(remote.tip_of(&self.repository, "reckon", env)).await?.is_some() {
+            let message = "the remote has a branch named reckon, so git can make none below reckon/; rename it";
+            return Err(Failure::new(FailureKind::Git, message));
+        }
+        let is_first_of_its_branch = self.spec.name.is_none() && self.spec.attempt == 1;
+        let open = self.destination.open_pull_request(&self.series).await;
+        let open = match open {
+            // The work is worth having even so, and the forge may be back by then.
+            Err(failure) if is_first_of_its_branch && failure.kind == FailureKind::Forge => {
+                self.series.reporter.warn(failure.message).await;
+                None
+            }
+            open => open?,
+        };
+        if let Some(open) = open {
+            let delivery = &mut self.series.delivery;
+            delivery.outcome.output = format!(
+                "{} has an open pull request already, so nothing was run.",
+                delivery.branch
+            );
+            (delivery.mock, delivery.pr_url) =
+                (open.title.contains(MOCK_MARK), Some(open.html_url));
+            return Ok(Some(if self.spec.name.is_some() {
+                Status::NoChanges
+            } else {
+                Status::Completed
+            }));
+        }
+        if !is_first_of_its_branch {
+            self.earlier = self.series.bounded(self.earlier_attempt(base)).await?;
+        }
+        Ok(None)
     }
 
     /// Clones the base: the one that the user names, else the one that the repository's config

@@ -25,6 +25,12 @@ pub(super) struct JobRecord {
     pub(super) outcome: Option<Delivery>,
 }
 
+/// An attempt that was given up may still be winding down, so the next has folders of its own.
+pub(super) fn folder_name(id: &str, attempt: u32) -> String {
+    let id = crate::config::legal_name(id);
+    if attempt > 1 { format!("{id}-{attempt}") } else { id }
+}
+
 /// A job's folders, which this process alone holds.
 pub(super) struct JobFolder {
     kept: PathBuf,

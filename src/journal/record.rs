@@ -53,6 +53,7 @@ fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<
     let mut settings = settings.clone();
     settings.mcp_servers.clear();
     settings.environments.clear();
+    settings.server.projects.clear();
     settings.agent.rlm.env.clear();
     for phase in settings.phases.values_mut() {
         phase.agent.rlm.env.clear();

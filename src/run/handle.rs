@@ -105,6 +105,10 @@ impl Canceller {
         self.exit_code.get().copied()
     }
 
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.token.is_cancelled()
+    }
+
     pub(crate) async fn cancelled(&self) {
         self.token.cancelled().await;
     }

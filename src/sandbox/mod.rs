@@ -46,6 +46,8 @@ pub(crate) struct Isolation {
     pub(crate) writes: Writes,
     /// The system's temp folder may hold the user's checkout, or another job's files.
     pub(crate) private_temp: bool,
+    /// Takes the place of the user's download caches.
+    pub(crate) caches: Option<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
     /// Exceptions inside hidden folders.
     pub(crate) readable: Vec<PathBuf>,
@@ -201,6 +203,12 @@ impl Sandbox {
             .collect();
         let holds_hidden = |folder: &Path| hidden.iter().any(|path| path.starts_with(folder));
         let mut caches = places::download_caches(env);
+        if let Some(private) =
+            self.isolation.caches.as_ref().filter(|_| self.mode == SandboxMode::Workspace)
+        {
+            places::move_caches(&std::mem::take(&mut caches), private, env);
+            writable.push(private.clone());
+        }
         match self.mode {
             SandboxMode::Off => return None,
             SandboxMode::ReadOnly => caches.retain(|cache| cache.variable != Some("GOMODCACHE")),

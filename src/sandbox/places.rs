@@ -137,6 +137,35 @@ pub(super) fn download_caches(env: &Environment) -> Vec<Cache> {
     located.collect()
 }
 
+/// Points every package manager at a folder below `private`.
+pub(super) fn move_caches(caches: &[Cache], private: &Path, env: &mut Environment) {
+    let cargo = private.join("cargo_home");
+    let _ = std::fs::create_dir(&cargo);
+    // Its mirrors and its subcommands stay.
+    for name in ["config.toml", "bin"] {
+        let own = env.folder("CARGO_HOME", ".cargo").map(|home| home.join(name));
+        let _ = own
+            .filter(|own| own.exists())
+            .map(|own| std::os::unix::fs::symlink(own, cargo.join(name)));
+    }
+    let others = [
+        "CARGO_HOME",
+        "XDG_CACHE_HOME",
+        "GOPATH",
+        "GRADLE_USER_HOME",
+        "NUGET_PACKAGES",
+        "npm_config_store_dir",
+    ];
+    let names = caches.iter().filter_map(|cache| cache.variable).chain(others);
+    env.extend(names.map(|name| (name, private.join(name.to_lowercase()))));
+    let maven = format!(
+        "{} -Dmaven.repo.local={}/maven",
+        env.get("MAVEN_OPTS").unwrap_or_default(),
+        private.display()
+    );
+    env.set("MAVEN_OPTS", maven.trim_start());
+}
+
 /// The folder that holds a work tree's objects, config and hooks.
 ///
 /// Whoever can write the workspace can write its `.git` file, so a folder outside counts only if

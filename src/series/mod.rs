@@ -170,11 +170,7 @@ impl Series {
     pub(crate) fn spend(&mut self, usage: Usage, iterations: u64) {
         let total = &mut self.delivery.outcome;
         total.iterations = total.iterations.saturating_add(iterations);
-        // Nothing spent has no price, and must not make the sum unknown.
-        if usage != Usage::default() {
-            total.usage =
-                usage.added_to(Some(total.usage).filter(|total| *total != Usage::default()));
-        }
+        total.usage = total.usage.plus(usage);
     }
 
     /// Runs commands as `like` would run its checks, with no agent. Only if they are `shown` do

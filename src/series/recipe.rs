@@ -24,6 +24,8 @@ pub(crate) struct Recipe {
     pub(crate) verbose: bool,
     /// The name of one of the configured `environments`.
     pub(crate) environment: Option<String>,
+    /// The forge was given by flags, and so holds for a repository on any host.
+    pub(crate) forge_is_named: bool,
     pub(crate) isolation: Isolation,
 }
 

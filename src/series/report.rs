@@ -25,6 +25,12 @@ pub(crate) struct TaskEvent {
     pub(crate) ts: u64,
 }
 
+impl TaskEvent {
+    pub(crate) fn of_job(id: &str, kind: TaskEventKind) -> Self {
+        Self { kind, run_id: None, item_id: None, job_id: Some(id.to_owned()), ts: now_ms() }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum TaskEventKind {
@@ -79,7 +85,9 @@ impl TaskEventKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     Initializing,
@@ -137,6 +145,13 @@ impl Delivery {
             patch: None,
             log: None,
         }
+    }
+
+    /// Of a job that did not get as far as its own account.
+    pub(crate) fn failed(failure: Failure) -> Self {
+        let mut delivery = Self::on("");
+        delivery.end(Err(failure));
+        delivery
     }
 
     pub(crate) fn end(&mut self, ending: Result<Status, Failure>) {

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use crate::text;
 
+pub(crate) const MOCK_MARK: &str = "[mock] ";
 const MAX_SLUG: usize = 40;
 const MAX_TITLE: usize = 72;
 const MAX_BODY: usize = 4000;
@@ -89,7 +90,7 @@ pub(crate) fn inert(text: &str) -> String {
 
 /// The title, marked if the mock agent stood in for a real one.
 pub(crate) fn headline(title: &str, is_mock: bool) -> String {
-    format!("{}{}", if is_mock { "[mock] " } else { "" }, inert(title))
+    format!("{}{}", if is_mock { MOCK_MARK } else { "" }, inert(title))
 }
 
 pub(crate) fn commit_message(headline: &str, summary: &str, trailers: &[String]) -> String {

@@ -5,6 +5,7 @@ use std::path::Path;
 /// A module may import only from rows below its own.
 const ROWS: &[&[&str]] = &[
     &["cli"],
+    &["server", "worker"],
     &["jobs"],
     &["items"],
     &["series"],
@@ -25,6 +26,8 @@ const HOMES: &[(&str, &str)] = &[
     ("rmcp::", "mcp/"),
     ("landlock::", "sandbox/"),
     ("redis::Client", "jobs/"),
+    ("tonic::", "worker/"),
+    ("rusqlite::", "server/"),
     ("clap::", "cli/"),
     ("Command::new", "process/"),
 ];

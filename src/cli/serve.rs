@@ -1,0 +1,256 @@
+//! `serve`, `token` and `worker`.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use super::invocation::Invocation;
+use super::server_args::{ExecutorKind, JobFlags, ServeArgs, TokenCommand, WorkerArgs};
+use super::{Ended, FAILED, item, output, signals};
+use crate::config::{Setting, Settings};
+use crate::files;
+use crate::jobs::{self, Executor, Local};
+use crate::run::{StartError, StartErrorKind};
+use crate::series::Recipe;
+use crate::server::{Database, Limits, Listener, Policy, Role, Server};
+
+/// Longer than this, the clock cannot count.
+const LONGEST: u64 = 1 << 32;
+
+fn tell(line: &str) {
+    output::note(&format!("{} {line}", humantime::format_rfc3339_seconds(SystemTime::now())));
+}
+
+fn database(invocation: &Invocation) -> Result<Database, StartError> {
+    Database::open(&invocation.env.reckon_home()?)
+        .map_err(|why| StartError::new(StartErrorKind::Journal, why))
+}
+
+fn recipe(
+    invocation: &Invocation,
+    JobFlags { delivery, flags, .. }: &JobFlags,
+) -> Result<Recipe, StartError> {
+    item::refuse_flags_of_one_run(flags)?;
+    if flags.dry_run || delivery.draft {
+        return Err(StartError::usage(
+            "--dry-run and --draft are for one job; give --draft to `job submit`",
+        ));
+    }
+    if invocation.global.trust {
+        return Err(StartError::usage(
+            "--trust would let any task's repository run programs here; put the settings into a file named by --config",
+        ));
+    }
+    invocation.recipe(flags, delivery, Setting::Job)
+}
+
+/// For jobs on this machine. It also ends those that were here when reckon was last killed.
+async fn local(recipe: Recipe, flags: &JobFlags) -> Result<Local, StartError> {
+    let redis = flags.redis.clone().or(recipe.env.get("RECKON_REDIS_URL").map(str::to_owned));
+    redis.as_deref().map(jobs::check_redis).transpose().map_err(StartError::usage)?;
+    jobs::sweep(&recipe.env).await.iter().for_each(|note| output::warning(note));
+    let empty = tempfile::tempdir()
+        .map_err(|error| StartError::usage(format!("cannot make a temp folder: {error}")))?;
+    if let Err(error) = recipe.preflight(None, empty.path(), &[None]) {
+        output::warning(&format!(
+            "a task will fail unless its project chooses another agent: {error}"
+        ));
+    }
+    Local::new(recipe, redis)
+        .map_err(|error| StartError::usage(format!("cannot start a thread: {error}")))
+}
+
+pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
+    let mut recipe = recipe(invocation, &args.jobs)?;
+    let settings = recipe.config(None, None)?.settings;
+    let (database, home) = (database(invocation)?, invocation.env.reckon_home()?);
+    let _only_one = files::lock_folder(&home.join("server")).map_err(|_| {
+        StartError::usage(format!(
+            "another `reckon serve` uses {}; stop it, or set RECKON_HOME to another folder",
+            home.display()
+        ))
+    })?;
+    let locate = |path: &Option<std::path::PathBuf>| {
+        path.as_ref().map(|path| invocation.env.locate(&invocation.cwd, path))
+    };
+    let (chain, key) = (locate(&args.tls_cert), locate(&args.tls_key));
+    let listener = Listener::bind(&args.listen, chain.as_deref().zip(key.as_deref()))
+        .await
+        .map_err(StartError::usage)?;
+    let url = listener.url();
+    let policy = Policy {
+        url: settings.server.public_url.as_deref().unwrap_or(&url).trim_end_matches('/').to_owned(),
+        settings,
+        forge_is_named: recipe.forge_is_named,
+        allows_local_repos: args.allow_local_repos,
+        environment: recipe.environment.take(),
+    };
+    let seconds = |count: u64| Duration::from_secs(count.min(LONGEST));
+    let (workers, for_workers) = workers::routes(
+        &database,
+        (args.executor == ExecutorKind::Workers).then(|| seconds(args.worker_grace)),
+    )?;
+    let executor: Arc<dyn Executor> = match workers {
+        Some(workers) => workers,
+        None => {
+            let local = local(recipe, &args.jobs).await?;
+            // The flags are in every order, below the project's own settings.
+            Arc::new(local.with_flags(Settings {
+                sandbox: policy.settings.sandbox.clone(),
+                ..Settings::default()
+            }))
+        }
+    };
+    let limits = Limits {
+        per_user: args.max_per_user,
+        per_project: args.max_per_project,
+        jobs: args.max_jobs,
+        drain: seconds(args.drain_timeout),
+        keep_logs: seconds(args.keep_logs),
+    };
+    let server = Server::new(database.clone(), policy, limits, executor, tell)
+        .map_err(|why| StartError::new(StartErrorKind::Config, why))?;
+
+    let mut admin_token = None;
+    if database
+        .tokens()
+        .await
+        .map_err(not_stored)?
+        .iter()
+        .all(|token| token.holder.role != Role::Admin)
+    {
+        admin_token = Some(
+            database
+                .create_token("admin".to_owned(), Role::Admin, Vec::new())
+                .await
+                .map_err(not_stored)?
+                .1,
+        );
+    }
+    if listener.is_exposed_in_plaintext() {
+        output::warning(
+            "tokens cross the network in the clear; pass --tls-cert and --tls-key, or put a proxy with TLS in front",
+        );
+    }
+    let signals = signals::drain_then_stop();
+    if invocation.global.json {
+        output::json_line(&json!({ "type": "listening", "url": url, "admin_token": admin_token }));
+    } else {
+        admin_token
+            .iter()
+            .for_each(|token| output::line(&format!("Admin token, shown only now: {token}")));
+        output::line(&format!("Listening on {url}"));
+    }
+    Ok(server
+        .serve(listener, for_workers, &signals)
+        .await
+        .inspect_err(|why| output::error(why))
+        .map_or(FAILED, |()| 0))
+}
+
+fn not_stored(problem: impl std::fmt::Display) -> StartError {
+    StartError::usage(problem.to_string())
+}
+
+pub(super) async fn token(invocation: &Invocation, command: TokenCommand) -> Ended {
+    let (database, is_json) = (database(invocation)?, invocation.global.json);
+    match command {
+        TokenCommand::Create { user, project, service, worker, admin } => {
+            let roles = [(admin, Role::Admin), (worker, Role::Worker), (service, Role::Service)];
+            let role = roles
+                .into_iter()
+                .find(|(is_given, _)| *is_given)
+                .map_or(Role::User, |(_, role)| role);
+            let user = user.unwrap_or_else(|| role.to_string());
+            let (id, token) = database
+                .create_token(user.clone(), role, project.clone())
+                .await
+                .map_err(not_stored)?;
+            if is_json {
+                output::document(
+                    &json!({ "id": id, "token": token, "user": user, "role": role, "projects": project }),
+                )
+            } else {
+                output::line(&token)
+            }
+        }
+        TokenCommand::List if is_json => {
+            output::document(&database.tokens().await.map_err(not_stored)?)
+        }
+        TokenCommand::List => {
+            let rows = database.tokens().await.map_err(not_stored)?.into_iter().map(|token| {
+                [
+                    token.id,
+                    token.holder.user,
+                    token.holder.role.to_string(),
+                    token.holder.projects.join(","),
+                    if token.revoked { "revoked" } else { "" }.to_owned(),
+                ]
+            });
+            output::table(&rows.collect::<Vec<_>>());
+        }
+        TokenCommand::Revoke { id } => {
+            let id = database.revoke_token(id).await.map_err(not_stored)?;
+            if is_json {
+                output::document(&json!({ "id": id, "revoked": true }))
+            } else {
+                output::line(&format!("Revoked {id}."))
+            }
+        }
+    }
+    Ok(0)
+}
+
+pub(super) use workers::worker;
+
+#[cfg(feature = "grpc")]
+mod workers {
+    use super::*;
+    use crate::cli::client::Address;
+    use crate::worker::{self, Capacity, Pool};
+
+    /// The executor, if there is a `grace` for workers, and the route that they dial.
+    pub(super) fn routes(
+        database: &Database,
+        grace: Option<Duration>,
+    ) -> Result<(Option<Arc<dyn Executor>>, axum::Router), StartError> {
+        let pool = grace.map(Pool::new);
+        Ok((
+            pool.clone().map(|pool| Arc::new(pool) as _),
+            worker::routes(pool, Arc::new(database.clone())),
+        ))
+    }
+
+    pub(in crate::cli) async fn worker(invocation: &Invocation, args: WorkerArgs) -> Ended {
+        let Address { url, token, authority } = Address::of(invocation, &args.connection)?;
+        let server = worker::Server::at(&url, &token, authority).map_err(StartError::usage)?;
+        let mut recipe = recipe(invocation, &args.jobs)?;
+        recipe.isolation.withheld.push("RECKON_TOKEN".to_owned());
+        let name = args
+            .name
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+        let (capacity, local) =
+            (Capacity { slots: args.slots, queue: args.queue }, local(recipe, &args.jobs).await?);
+        let ended =
+            worker::work(&server, name, capacity, local, &signals::drain_then_stop(), tell).await;
+        Ok(ended.inspect_err(|why| output::error(why)).map_or(FAILED, |()| 0))
+    }
+}
+
+#[cfg(not(feature = "grpc"))]
+mod workers {
+    use super::*;
+    use crate::cli::lacks_feature;
+
+    pub(super) fn routes(
+        _: &Database,
+        grace: Option<Duration>,
+    ) -> Result<(Option<Arc<dyn Executor>>, axum::Router), StartError> {
+        grace.map_or(Ok((None, axum::Router::new())), |_| Err(lacks_feature("grpc")))
+    }
+
+    pub(in crate::cli) async fn worker(_: &Invocation, _: WorkerArgs) -> Ended {
+        Err(lacks_feature("grpc"))
+    }
+}

@@ -1,0 +1,236 @@
+//! The command line of `serve`, `token`, `worker`, and of the commands that are a server's client.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum, value_parser};
+
+use super::args::{EXIT_CODES, RunFlags, parse_dollars};
+use super::task_args::DeliveryFlags;
+use crate::config::parse_seconds;
+
+pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7325";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum ExecutorKind {
+    /// In the server's own process
+    Local,
+    /// On machines that run `reckon worker`
+    #[value(alias = "worker", alias = "grpc")]
+    Workers,
+}
+
+#[derive(Args)]
+pub(super) struct ServeArgs {
+    /// Where to listen; port 0 takes any
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
+    pub(super) listen: String,
+    /// Where jobs run
+    #[arg(long, value_enum, default_value = "local")]
+    pub(super) executor: ExecutorKind,
+    /// The most active tasks of one user
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub(super) max_per_user: u32,
+    /// The most running tasks of one project
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub(super) max_per_project: u32,
+    /// The most running tasks in all
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
+    pub(super) max_jobs: u32,
+    /// Let a task name a repository by its path
+    #[arg(long)]
+    pub(super) allow_local_repos: bool,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub(super) tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub(super) tls_key: Option<PathBuf>,
+    /// How long running tasks have after SIGTERM, before they go back into the queue
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_seconds)]
+    pub(super) drain_timeout: u64,
+    /// How long a worker may be away before its jobs are given out again
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_seconds)]
+    pub(super) worker_grace: u64,
+    /// How long the events and the patch of a task are kept
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_seconds)]
+    pub(super) keep_logs: u64,
+    #[command(flatten)]
+    pub(super) jobs: JobFlags,
+}
+
+/// For every job that a server or a worker has.
+#[derive(Args)]
+pub(super) struct JobFlags {
+    /// Also stream the logs of this machine's jobs to Redis [variable: RECKON_REDIS_URL]
+    #[arg(long, value_name = "URL")]
+    pub(super) redis: Option<String>,
+    #[command(flatten)]
+    pub(super) delivery: DeliveryFlags,
+    #[command(flatten)]
+    pub(super) flags: RunFlags,
+}
+
+#[derive(Subcommand)]
+pub(super) enum TokenCommand {
+    /// Print a new token; it cannot be shown again
+    Create {
+        /// Whose it is
+        #[arg(long, value_name = "NAME", required_unless_present_any = ["worker", "admin"])]
+        user: Option<String>,
+        /// A project that it is for (repeatable)
+        #[arg(long, value_name = "NAME", value_delimiter = ',', required_unless_present_any = ["worker", "admin"], conflicts_with_all = ["worker", "admin"])]
+        project: Vec<String>,
+        /// For a program: past --max-per-user, its tasks wait and are not refused
+        #[arg(long, group = "role")]
+        service: bool,
+        /// For `reckon worker`
+        #[arg(long, group = "role")]
+        worker: bool,
+        /// For every project
+        #[arg(long, group = "role")]
+        admin: bool,
+    },
+    /// List the tokens' ids and rights
+    List,
+    /// End a token, at once
+    Revoke {
+        /// Its id, or the token itself
+        id: String,
+    },
+}
+
+/// The token is taken from RECKON_TOKEN, since other users can read a command line.
+#[derive(Args)]
+pub(super) struct Connection {
+    /// The server; the token is in RECKON_TOKEN [variable: RECKON_SERVER] [default: http://127.0.0.1:7325]
+    #[arg(long, value_name = "URL", help_heading = "Server")]
+    pub(super) server: Option<String>,
+    /// Trust this certificate, in place of the system's
+    #[arg(long, value_name = "FILE", help_heading = "Server")]
+    pub(super) ca_cert: Option<PathBuf>,
+    /// Send the token over http to another machine
+    #[arg(long, alias = "insecure", help_heading = "Server")]
+    pub(super) allow_plaintext: bool,
+}
+
+#[derive(Args)]
+pub(super) struct WorkerArgs {
+    /// How tasks name this worker [default: the host's name]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// How many jobs run at once
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(1..=1000))]
+    pub(super) slots: u32,
+    /// How many more wait here
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(..=1000))]
+    pub(super) queue: u32,
+    #[command(flatten)]
+    pub(super) connection: Connection,
+    #[command(flatten)]
+    pub(super) jobs: JobFlags,
+}
+
+#[derive(Args)]
+pub(super) struct InProject {
+    /// [variable: RECKON_PROJECT] [default: the token's only one]
+    #[arg(long, value_name = "NAME", help_heading = "Server")]
+    pub(super) project: Option<String>,
+    #[command(flatten)]
+    pub(super) connection: Connection,
+}
+
+#[derive(Args)]
+pub(super) struct OneTask {
+    /// The task's id
+    pub(super) id: String,
+    #[command(flatten)]
+    pub(super) place: InProject,
+}
+
+#[derive(Subcommand)]
+pub(super) enum ClientCommand {
+    /// Hand a task to a server, and print its id
+    Submit(Box<Submission>),
+    /// List a project's tasks on a server, newest first
+    List {
+        /// Only those that are queued, running, completed, failed and so on
+        #[arg(long)]
+        status: Option<String>,
+        /// Only this user's
+        #[arg(long, value_name = "NAME")]
+        creator: Option<String>,
+        /// The most to list
+        #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
+        limit: u32,
+        #[command(flatten)]
+        place: InProject,
+    },
+    /// Show a server's task
+    Show {
+        #[command(flatten)]
+        task: OneTask,
+        /// Print its patch, for `git apply`
+        #[arg(long)]
+        patch: bool,
+    },
+    /// Print what a server's task has done
+    #[command(after_help = EXIT_CODES)]
+    Logs {
+        #[command(flatten)]
+        task: OneTask,
+        /// Go on until it ends, and exit as its job did
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Stop a server's task
+    Cancel(OneTask),
+    /// Queue a server's task again
+    Retry(OneTask),
+}
+
+#[derive(Args)]
+pub(super) struct Submission {
+    /// The task, or - to read it from stdin
+    pub(super) prompt: String,
+    /// The repository [default: this checkout's origin]
+    #[arg(long, value_name = "URL")]
+    pub(super) repo: Option<String>,
+    /// The branch to start from, and to open the pull request against
+    #[arg(long, value_name = "BRANCH")]
+    pub(super) base: Option<String>,
+    /// Work on the branch reckon/NAME; while that has an open pull request, only report it
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// One of the project's named agents
+    #[arg(long, value_name = "NAME")]
+    pub(super) agent_name: Option<String>,
+    /// One of the server's environments
+    #[arg(long, value_name = "NAME")]
+    pub(super) environment: Option<String>,
+    /// Go through research, plan, implement and review
+    #[arg(long)]
+    pub(super) phased: bool,
+    /// Open the pull request as a draft
+    #[arg(long)]
+    pub(super) draft: bool,
+    /// Only verify the work, and keep it as a patch
+    #[arg(long, conflicts_with = "draft")]
+    pub(super) no_push: bool,
+    /// A deadline within the project's, as in 90 or 30m
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    pub(super) timeout: Option<u64>,
+    /// A budget within the project's
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
+    pub(super) max_cost: Option<f64>,
+    /// The same, in tokens
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub(super) max_total_tokens: Option<u64>,
+    /// With the same key again, get the first task and make no second
+    #[arg(long, value_name = "KEY")]
+    pub(super) idempotency_key: Option<String>,
+    /// Then show its log until it ends, and exit as its job did
+    #[arg(short, long, alias = "wait")]
+    pub(super) follow: bool,
+    #[command(flatten)]
+    pub(super) place: InProject,
+}

@@ -1,0 +1,54 @@
+//! The `server` key: what `reckon serve` allows each project.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::settings::{AgentSettings, BudgetSettings, ForgeSettings, Settings, VerifySettings};
+
+/// For `reckon serve`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ServerSettings {
+    /// Where people reach the server, for the link in a pull request.
+    pub(crate) public_url: Option<String>,
+    /// The addresses or networks whose X-Forwarded-User counts.
+    pub(crate) trusted_proxies: Option<Vec<String>>,
+    pub(crate) projects: BTreeMap<String, ProjectSettings>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ProjectSettings {
+    /// The URLs that a task may name; * is a wildcard.
+    pub(crate) repos: Vec<String>,
+    /// Further agents that a task may choose by name, each laid over `agent`.
+    pub(crate) agents: BTreeMap<String, AgentSettings>,
+    /// The one for tasks that name none.
+    pub(crate) environment: Option<String>,
+    /// Those that a task may name. By default, all.
+    pub(crate) environments: Option<Vec<String>>,
+    agent: AgentSettings,
+    verify: VerifySettings,
+    budget: BudgetSettings,
+    #[schemars(range(min = 1))]
+    timeout_seconds: Option<u64>,
+    base_branch: Option<String>,
+    forge: ForgeSettings,
+}
+
+impl ProjectSettings {
+    pub(crate) fn as_settings(&self) -> Settings {
+        let Self { agent, verify, budget, timeout_seconds, base_branch, forge, .. } = self.clone();
+        Settings {
+            agent,
+            verify,
+            budget,
+            timeout_seconds,
+            base_branch,
+            forge,
+            ..Settings::default()
+        }
+    }
+}

@@ -1,0 +1,115 @@
+// A task's events, as they come.
+
+/** @import { Check, TaskEvent } from "./api.js" */
+import { block, diff, duration, el, fold } from "./parts.js";
+
+const OPEN_DIFF_LINES = 60;
+
+/** @param {Record<string, unknown>} input */
+function subject(input) {
+  const main = [input.command, input.file_path, input.pattern].find((value) => typeof value === "string");
+  return String(main ?? JSON.stringify(input)).slice(0, 300);
+}
+
+/** @param {boolean | null} isGood Null while it runs. */
+function mark(isGood) {
+  const [tone, sign, name] = isGood === null ? ["busy", "", "running"] : isGood ? ["good", "✓", "passed"] : ["bad", "✕", "failed"];
+  return el("span", { className: `mark ${tone}`, role: "img", ariaLabel: name }, sign);
+}
+
+/** @param {TaskEvent} started @param {TaskEvent} [ended] */
+function toolCall({ tool = "", input = {} }, ended) {
+  const change = ended?.diff ? diff(ended.diff) : null;
+  const summary = [
+    mark(ended ? !ended.is_error : null),
+    el("b", "", tool),
+    el("code", "", subject(input ?? {})),
+    change?.size ?? (ended && el("span", "size quiet", duration(ended.duration_ms ?? 0))),
+  ];
+  const given = typeof input?.command === "string" ? `$ ${input.command}` : JSON.stringify(input, null, 2);
+  const draw = () => (change ? [change.draw()] : [block("quiet", given), ended && block("", ended.output)]);
+  return fold(summary, draw, change !== null && change.lines <= OPEN_DIFF_LINES);
+}
+
+/** @param {Partial<Check>} check */
+function check({ name = "", command = "", passed, output, duration_ms }) {
+  const time = duration_ms !== undefined && el("span", "size quiet", duration(duration_ms));
+  const summary = [mark(passed ?? null), el("b", "", "Check"), el("code", "", name), time];
+  return fold(summary, () => [block("quiet", `$ ${command}`), output && block("", output)], passed === false);
+}
+
+export class Transcript {
+  element = el("div", { className: "transcript", role: "log", ariaLabel: "Transcript", ariaLive: "off" });
+  /** Calls and checks that have begun. @type {Map<string, { started: TaskEvent, element: HTMLDetailsElement }>} */
+  #open = new Map();
+
+  /** @param {string} key @param {TaskEvent} started @param {HTMLDetailsElement} element */
+  #begin(key, started, element) {
+    this.#open.set(key, { started, element });
+    return element;
+  }
+
+  /** Takes the place of its beginning. @param {string} key @param {(started?: TaskEvent) => HTMLDetailsElement} draw */
+  #end(key, draw) {
+    const begun = this.#open.get(key);
+    const element = draw(begun?.started);
+    if (!begun) return element;
+    const hadFocus = begun.element.contains(document.activeElement);
+    element.open ||= begun.element.open;
+    begun.element.replaceWith(element);
+    if (hadFocus) element.querySelector("summary")?.focus();
+    this.#open.delete(key);
+    return null;
+  }
+
+  /** For whatever was going when its run or its job ended. */
+  #abandon() {
+    for (const { element } of this.#open.values()) element.querySelector(".mark")?.replaceWith(mark(false));
+    this.#open.clear();
+    return null;
+  }
+
+  /** @param {TaskEvent} event @returns {Element | null} */
+  #draw(event) {
+    const [call, named] = [`call ${event.run_id} ${event.call_id}`, `check ${event.name}`];
+    const last = this.element.lastElementChild;
+    switch (event.type) {
+      case "text":
+        return el("p", "said", event.text?.trim());
+      case "thinking":
+        return fold([el("span", "quiet", "Thinking")], () => [block("quiet", event.text)], false);
+      case "tool_started":
+        return this.#begin(call, event, toolCall(event));
+      case "tool_finished":
+        return this.#end(call, (started) => toolCall(started ?? event, event));
+      case "check_started":
+        return this.#begin(named, event, check(event));
+      case "check_finished":
+        return this.#end(named, () => check(event));
+      case "output":
+        if (!last?.matches("pre.output")) return block("output", `${event.message}\n`);
+        last.append(`${event.message}\n`);
+        return null;
+      case "job_progress":
+      case "phase_started":
+      case "compacted":
+        return el("p", "milestone", event.message);
+      case "review_finished":
+        return el("p", `notice ${event.approved ? "good" : "warn"}`, event.approved ? "The review approves." : `The review rejects:\n${event.reasons?.join("\n")}`);
+      case "warning":
+      case "retry":
+        return el("p", "notice warn", event.message);
+      case "run_finished":
+      case "job_finished":
+        return this.#abandon();
+      default:
+        return null;
+    }
+  }
+
+  /** @param {TaskEvent} event */
+  add(event) {
+    const element = this.#draw(event);
+    if (element) this.element.append(element);
+  }
+}

@@ -1,0 +1,246 @@
+//! A task, as the API shows it and as it is asked for. These JSON forms are public, and are stored.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::keywords;
+use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
+use crate::series::{Delivery, Stage, TaskEventKind};
+use crate::text;
+
+const MAX_CHECK_OUTPUT: usize = 1000;
+const MAX_CHECKS: usize = 50;
+const MAX_FILES: usize = 100;
+const MAX_OUTPUT: usize = 4000;
+
+keywords! {
+    /// `queued`, `running`, and then the job's.
+    #[derive(Default)]
+    pub(crate) enum TaskStatus {
+        #[default]
+        Queued = "queued",
+        Running = "running",
+        Completed = "completed",
+        NoChanges = "no_changes",
+        Failed = "failed",
+        MaxIterations = "max_iterations",
+        BudgetExhausted = "budget_exhausted",
+        Stuck = "stuck",
+        VerificationFailed = "verification_failed",
+        TimedOut = "timed_out",
+        Cancelled = "cancelled",
+    }
+}
+
+impl TaskStatus {
+    pub(crate) fn is_active(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// It chooses among what the server's config allows, and can name no command or variable.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewTask {
+    /// A URL that the project allows.
+    #[schemars(length(min = 1, max = 2000), example = &"https://github.com/team/app")]
+    pub(crate) repo: String,
+    #[schemars(length(min = 1), example = &"Fix the flaky date test.")]
+    pub(crate) prompt: String,
+    /// The branch to start from.
+    pub(crate) base: Option<String>,
+    /// Fixes the branch. While that has an open pull request, the task only reports it.
+    pub(crate) name: Option<String>,
+    /// One of the project's `agents`.
+    pub(crate) agent: Option<String>,
+    /// One of the server's `environments`.
+    pub(crate) environment: Option<String>,
+    /// Go through research, plan, implement and review.
+    #[serde(default)]
+    pub(crate) phased: bool,
+    #[serde(default)]
+    pub(crate) draft: bool,
+    /// Only verify the work, and keep it as a patch.
+    #[serde(default)]
+    pub(crate) no_push: bool,
+    /// This and the next two can only lower the project's limits.
+    #[schemars(range(min = 1))]
+    pub(crate) timeout_seconds: Option<u64>,
+    #[schemars(range(min = 0))]
+    pub(crate) max_cost_usd: Option<f64>,
+    #[schemars(range(min = 1))]
+    pub(crate) max_total_tokens: Option<u64>,
+}
+
+/// Times are in Unix milliseconds.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Task {
+    pub(crate) id: String,
+    pub(crate) project: String,
+    pub(crate) creator: String,
+    pub(crate) title: String,
+    /// In a list, only its start.
+    pub(crate) prompt: String,
+    pub(crate) repo: String,
+    pub(crate) status: TaskStatus,
+    /// From 0 to 100.
+    pub(crate) progress: u8,
+    pub(crate) stage: Option<Stage>,
+    /// What is going on, in words.
+    pub(crate) message: String,
+    /// Counts from 1. It rises with a retry, and when a worker is lost.
+    pub(crate) attempt: u32,
+    pub(crate) worker: Option<String>,
+    pub(crate) cancel_requested: bool,
+    /// Some check ran, and all passed.
+    pub(crate) verified: bool,
+    /// The last round. The events have the whole output.
+    pub(crate) checks: Vec<CheckResult>,
+    pub(crate) skipped_checks: Vec<SkippedCheck>,
+    /// Over all attempts.
+    pub(crate) usage: Usage,
+    /// As in `usage`. Null if it is not known.
+    pub(crate) cost_usd: Option<f64>,
+    pub(crate) agents: Vec<String>,
+    /// No model was called, and the task was not done.
+    pub(crate) mock: bool,
+    pub(crate) error: Option<Failure>,
+    /// What `reckon job run` would have exited with.
+    pub(crate) exit_code: Option<u8>,
+    /// The agent's final answer.
+    pub(crate) output: String,
+    /// The first hundred.
+    pub(crate) files_changed: Vec<String>,
+    pub(crate) base: Option<String>,
+    pub(crate) branch: Option<String>,
+    /// The one that was pushed.
+    pub(crate) commit: Option<String>,
+    pub(crate) pr_url: Option<String>,
+    pub(crate) has_patch: bool,
+    /// Its events and its patch have been removed.
+    pub(crate) log_expired: bool,
+    pub(crate) created_at: u64,
+    pub(crate) started_at: Option<u64>,
+    pub(crate) finished_at: Option<u64>,
+}
+
+impl Task {
+    /// Folds in an event. `earlier` is what the attempts before this one spent.
+    pub(super) fn apply(&mut self, event: &TaskEventKind, earlier: Usage) {
+        match event {
+            TaskEventKind::JobProgress { progress, stage, message } => {
+                (self.progress, self.stage, self.message) =
+                    (*progress, Some(*stage), message.clone());
+            }
+            TaskEventKind::PhaseStarted { message, .. } => {
+                self.message = text::abridge(message, 200).into_owned()
+            }
+            TaskEventKind::OfRun(EventKind::Usage { usage, .. }) => {
+                self.spend(self.usage.plus(*usage))
+            }
+            TaskEventKind::OfRun(EventKind::RunStarted(started)) => {
+                self.mock |= started.agent == "mock"
+            }
+            TaskEventKind::OfRun(EventKind::CheckFinished(check)) => self.note_check(check),
+            TaskEventKind::JobFinished(delivery) => self.conclude(delivery, earlier),
+            _ => {}
+        }
+    }
+
+    fn spend(&mut self, total: Usage) {
+        (self.usage, self.cost_usd) = (total, total.cost_usd);
+    }
+
+    fn note_check(&mut self, check: &CheckResult) {
+        let short = |text: &str| text::abridge(text, MAX_CHECK_OUTPUT).into_owned();
+        let check = CheckResult {
+            name: short(&check.name),
+            command: short(&check.command),
+            output: short(&check.output),
+            ..*check
+        };
+        match self.checks.iter().position(|earlier| earlier.name == check.name) {
+            Some(place) => self.checks[place] = check,
+            None if self.checks.len() < MAX_CHECKS => self.checks.push(check),
+            None => {}
+        }
+    }
+
+    fn conclude(&mut self, delivery: &Delivery, earlier: Usage) {
+        let outcome = &delivery.outcome;
+        self.status = outcome.status.as_str().parse().unwrap_or(TaskStatus::Failed);
+        (self.error, self.exit_code, self.verified) =
+            (outcome.error.clone(), Some(outcome.exit_code), outcome.verified);
+        (self.message, self.finished_at) = (delivery.verdict(), Some(now_ms()));
+        // An attempt that was killed has only its events to say what it did.
+        if outcome.usage != Usage::default() {
+            self.spend(earlier.plus(outcome.usage));
+        }
+        if !outcome.checks.is_empty() {
+            self.checks.clear();
+            outcome.checks.iter().for_each(|check| self.note_check(check));
+        }
+        self.output = text::abridge(&outcome.output, MAX_OUTPUT).into_owned();
+        self.files_changed = outcome.files_changed.iter().take(MAX_FILES).cloned().collect();
+        (self.skipped_checks, self.agents) =
+            (delivery.skipped_checks.clone(), delivery.agents.clone());
+        self.mock |= delivery.mock;
+        self.base = delivery.base.clone().or(self.base.take());
+        self.branch = Some(delivery.branch.clone())
+            .filter(|branch| !branch.is_empty())
+            .or(self.branch.take());
+        self.commit = delivery.commit.clone().or(self.commit.take());
+        self.pr_url.clone_from(&delivery.pr_url);
+    }
+
+    /// Back to the queue, for another attempt.
+    pub(super) fn requeue(&mut self) {
+        (self.status, self.attempt, self.worker) =
+            (TaskStatus::Queued, self.attempt.saturating_add(1), None);
+        (self.progress, self.stage, self.message) = (0, None, "waiting".to_owned());
+        (self.error, self.exit_code, self.finished_at) = (None, None, None);
+        (self.cancel_requested, self.verified, self.has_patch, self.log_expired) =
+            (false, false, false, false);
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TaskPage {
+    /// Newest first.
+    pub(crate) tasks: Vec<Task>,
+    /// For the next page, if there is one.
+    pub(crate) next_cursor: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    pub(crate) status: Option<TaskStatus>,
+    pub(crate) creator: Option<String>,
+    pub(crate) repo: Option<String>,
+    /// 50 by default.
+    #[schemars(range(min = 1, max = 200))]
+    pub(crate) limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    #[schemars(pattern(r"^[0-9]{1,18}$"))]
+    pub(crate) cursor: Option<String>,
+}
+
+/// Whose token it is.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Me {
+    pub(crate) user: String,
+    /// May use any project, also one that is not listed.
+    pub(crate) admin: bool,
+    pub(crate) projects: Vec<ProjectChoices>,
+}
+
+/// What a request for this project can choose among.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ProjectChoices {
+    pub(crate) name: String,
+    pub(crate) repos: Vec<String>,
+    pub(crate) agents: Vec<String>,
+    pub(crate) environments: Vec<String>,
+}

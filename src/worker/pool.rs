@@ -1,0 +1,266 @@
+//! The server's view of its workers: who is there, and who holds which attempt.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::Instant;
+
+use super::wire::{self, Health, Hello, ToWorker, to_worker::Kind};
+use crate::jobs::{Attempt, Executor, Gauge, Lost, Order};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+pub(super) type Outbox = mpsc::Sender<Result<ToWorker, tonic::Status>>;
+
+#[derive(Clone)]
+pub(crate) struct Pool(Arc<Shared>);
+
+struct Shared {
+    /// How long a worker may be away before its jobs are given out again.
+    grace: Duration,
+    state: Mutex<State>,
+    room_made: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// By instance.
+    workers: HashMap<String, Link>,
+    jobs: HashMap<wire::Attempt, Entry>,
+}
+
+struct Link {
+    name: String,
+    health: Health,
+    answered_in: Duration,
+    outbox: Outbox,
+}
+
+struct Entry {
+    order: Order,
+    attempt: Arc<dyn Attempt>,
+    holder: Holder,
+    /// When a connected worker last held it.
+    held_at: Instant,
+    ending: oneshot::Sender<Result<(), Lost>>,
+}
+
+#[derive(PartialEq)]
+enum Holder {
+    Nobody,
+    /// It was given out before the server last started.
+    Unknown,
+    Instance(String),
+}
+
+impl Link {
+    /// A worker that reads nothing is soon found silent, and is told all again if it comes back.
+    fn send(&self, kind: Kind) {
+        let _ = self.outbox.try_send(Ok(kind.into()));
+    }
+
+    fn hand(&self, entry: &Entry) {
+        self.send(Kind::OrderJson(serde_json::to_string(&entry.order).unwrap_or_default()));
+        let (attempt, name) = (Arc::clone(&entry.attempt), self.name.clone());
+        tokio::spawn(async move { attempt.place(&name).await });
+    }
+}
+
+impl State {
+    /// The one with the most free slots, of those that have a slot or a place in their queue.
+    fn freest(&self) -> Option<String> {
+        let free = self.workers.iter().map(|(instance, link)| {
+            let held = self.jobs.values().filter(
+                |entry| matches!(&entry.holder, Holder::Instance(holder) if holder == instance),
+            );
+            (
+                i64::from(link.health.slots) - held.count() as i64,
+                i64::from(link.health.queue),
+                instance,
+            )
+        });
+        free.filter(|(slots, queue, _)| slots + queue > 0)
+            .max()
+            .map(|(.., instance)| instance.clone())
+    }
+
+    fn hand_out(&mut self, key: &wire::Attempt) {
+        if let Some(instance) = self.freest()
+            && let Some(entry) = self.jobs.get_mut(key)
+        {
+            self.workers[&instance].hand(entry);
+            entry.holder = Holder::Instance(instance);
+        }
+    }
+
+    fn end(&mut self, key: &wire::Attempt, ending: Result<(), Lost>) {
+        let _ = self.jobs.remove(key).map(|entry| entry.ending.send(ending));
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(grace: Duration) -> Self {
+        Self(Arc::new(Shared { grace, state: Mutex::default(), room_made: Notify::new() }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Brings the worker's view and ours into line.
+    pub(super) fn join(&self, hello: Hello, outbox: Outbox) {
+        let Hello { name, instance, health, held } = hello;
+        let link =
+            Link { name, health: health.unwrap_or_default(), answered_in: Duration::ZERO, outbox };
+        let (mut state, own) = (self.state(), || Holder::Instance(instance.clone()));
+        for key in &held {
+            match state
+                .jobs
+                .get_mut(key)
+                .filter(|entry| entry.holder == own() || entry.holder == Holder::Unknown)
+            {
+                Some(entry) => entry.holder = own(),
+                None => link.send(Kind::Forget(key.clone())),
+            }
+        }
+        // These orders were lost on their way.
+        state
+            .jobs
+            .iter()
+            .filter(|(key, entry)| entry.holder == own() && !held.contains(key))
+            .for_each(|(_, entry)| link.hand(entry));
+        state.workers.insert(instance, link);
+        self.0.room_made.notify_one();
+    }
+
+    /// Does nothing if the worker has connected anew since.
+    pub(super) fn part(&self, instance: &str, outbox: &Outbox) {
+        self.state()
+            .workers
+            .retain(|other, link| other != instance || !link.outbox.same_channel(outbox));
+    }
+
+    pub(super) fn leave(&self, instance: &str) {
+        let mut state = self.state();
+        let name = state.workers.remove(instance).map(|link| link.name).unwrap_or_default();
+        let held = state
+            .jobs
+            .iter()
+            .filter(|(_, entry)| entry.holder == Holder::Instance(instance.to_owned()));
+        for key in held.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            state.end(&key, Err(Lost(format!("the worker {name} was stopped"))));
+        }
+    }
+
+    pub(super) fn note_health(
+        &self,
+        instance: &str,
+        health: Health,
+        answered_in: Option<Duration>,
+    ) {
+        if let Some(link) = self.state().workers.get_mut(instance) {
+            (link.health, link.answered_in) = (health, answered_in.unwrap_or(link.answered_in));
+        }
+    }
+
+    /// `None` unless this worker holds it.
+    pub(super) fn attempt_of(
+        &self,
+        instance: &str,
+        key: &wire::Attempt,
+    ) -> Option<Arc<dyn Attempt>> {
+        let state = self.state();
+        let entry = state
+            .jobs
+            .get(key)
+            .filter(|entry| entry.holder == Holder::Instance(instance.to_owned()))?;
+        Some(Arc::clone(&entry.attempt))
+    }
+
+    pub(super) fn end(&self, key: &wire::Attempt) {
+        self.state().end(key, Ok(()));
+    }
+
+    /// Finds a job its worker, repeats a cancellation, and gives up on a worker that stays away.
+    fn tend(&self, key: &wire::Attempt) {
+        let mut guard = self.state();
+        let state = &mut *guard;
+        let Some(entry) = state.jobs.get_mut(key) else { return };
+        let link = match &entry.holder {
+            Holder::Instance(instance) => state.workers.get(instance),
+            Holder::Nobody | Holder::Unknown => None,
+        };
+        if let Some(link) = link {
+            entry.held_at = Instant::now();
+            if entry.attempt.canceller().is_cancelled() {
+                link.send(Kind::Cancel(key.clone()));
+            }
+        } else if entry.held_at.elapsed() > self.0.grace || entry.attempt.canceller().is_cancelled()
+        {
+            state.end(key, Err(Lost("its worker is gone".to_owned())));
+        } else if entry.holder == Holder::Nobody {
+            state.hand_out(key);
+        }
+    }
+}
+
+#[async_trait]
+impl Executor for Pool {
+    fn has_room(&self) -> bool {
+        self.state().freest().is_some()
+    }
+
+    async fn room_made(&self) {
+        self.0.room_made.notified().await;
+    }
+
+    fn execute(
+        &self,
+        order: Order,
+        attempt: Arc<dyn Attempt>,
+    ) -> BoxFuture<'static, Result<(), Lost>> {
+        let (key, (ending, mut ended)) = (wire::Attempt::of(&order), oneshot::channel());
+        let holder =
+            if attempt.reported_before().is_some() { Holder::Unknown } else { Holder::Nobody };
+        self.state()
+            .jobs
+            .insert(key.clone(), Entry { order, attempt, holder, held_at: Instant::now(), ending });
+        self.tend(&key);
+        let pool = self.clone();
+        async move {
+            loop {
+                match tokio::time::timeout(LOOK_EVERY, &mut ended).await {
+                    Ok(ending) => return ending.unwrap_or(Ok(())),
+                    Err(_) => pool.tend(&key),
+                }
+            }
+        }
+        .boxed()
+    }
+
+    fn outlives_server(&self) -> bool {
+        true
+    }
+
+    fn gauges(&self) -> Vec<Gauge> {
+        let state = self.state();
+        let slowest = state.workers.values().map(|link| link.answered_in).max().unwrap_or_default();
+        vec![
+            Gauge {
+                name: "reckon_workers",
+                help: "Workers that are connected.",
+                value: state.workers.len() as f64,
+            },
+            Gauge {
+                name: "reckon_worker_health_check_seconds",
+                help: "The slowest of the workers' latest answers.",
+                value: slowest.as_secs_f64(),
+            },
+        ]
+    }
+}
