@@ -46,8 +46,8 @@ def main() -> None:
         parser.error(f"there is no part named {unknown.pop()}; choose among {', '.join(PARTS)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if args.chart and not ("race" in parts and args.chart.parent.is_dir()):
-        parser.error("--chart needs the part `race`, and a folder that exists")
+    if args.chart and not ("race" in parts and args.chart.parent.is_dir() and not args.chart.is_dir()):
+        parser.error("--chart needs the part `race`, and a file in a folder that exists")
     if args.needs:
         print("needs", *parts)
         return

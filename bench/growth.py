@@ -9,7 +9,6 @@ from .wires import Call
 
 MAX_ADDED_MIB = 10
 LINE = b"one of very many lines, each of which is sixty-four bytes long.\n"
-WINDOW = 9
 
 
 def stages(name: str, run: Measured, steps: list[int]) -> list[list[str]]:
@@ -18,7 +17,7 @@ def stages(name: str, run: Measured, steps: list[int]) -> list[list[str]]:
     def figures(step: int) -> tuple[float, float, float]:
         return (
             run.request_bytes[step] / 1000,
-            median(run.step_ms[step - WINDOW : step]),
+            median(run.step_ms[step - steps[0] // 2 : step]),
             run.high_water_mib[step],
         )
 
@@ -29,7 +28,11 @@ def stages(name: str, run: Measured, steps: list[int]) -> list[list[str]]:
             for now, first in pairs
         ]
 
-    return [[f"{name}, step {step:,}", *cells(step)] for step in steps]
+    def judged(step: int) -> str:
+        size, *costs = (now / first for now, first in zip(figures(step), figures(steps[0]), strict=True))
+        return "" if step == steps[0] else verdict(max(costs) <= size)
+
+    return [[f"{name}, step {step:,}", *cells(step), judged(step)] for step in steps]
 
 
 def growth() -> None:
@@ -41,7 +44,7 @@ def growth() -> None:
     rows = stages("Short outputs", many, [200, 1000, 2000]) + stages(
         "10 KB outputs", heavy, [10, 50, 100]
     )
-    table("Long runs", ["Run", "Request, KB", "One step, ms", "Peak memory of reckon, MiB"], rows)
+    table("Long runs", ["Run", "Request, KB", "One step, ms", "Peak memory of reckon, MiB", "No faster than the request"], rows)
 
     progress("huge outputs and files")
     with temp_home() as home:

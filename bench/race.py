@@ -12,7 +12,7 @@ from typing import Any
 
 from .agents import CLAUDE_WITH_SIX_TOOLS, PEERS, RECKON, Agent
 from .drive import cat_steps, drive, temp_home
-from .report import number, progress, table, verdict
+from .report import number, progress, share, table, verdict
 from .wires import Json
 
 STEPS = 200
@@ -152,7 +152,7 @@ def show_targets(results: dict[str, Figures]) -> None:
     rows.append(
         [
             "Request repeated by the next",
-            f"{ours.repeated:.1%}",
+            share(ours.repeated),
             "",
             "",
             "all",
@@ -174,7 +174,7 @@ def show_agents(results: dict[str, Figures]) -> None:
             name,
             *(number(target.of(own)) for target in TARGETS),
             f"{own.first_bytes:,.0f} ({own.tools:.0f})",
-            f"{own.repeated:.1%}",
+            share(own.repeated),
         ]
         for name, own in results.items()
     ]

@@ -20,3 +20,8 @@ def number(value: float) -> str:
 
 def verdict(is_met: bool) -> str:
     return "met" if is_met else "**missed**"
+
+
+def share(part: float) -> str:
+    """Rounded down, so that 100% is all."""
+    return f"{int(part * 1000) / 10}%"

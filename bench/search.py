@@ -27,8 +27,20 @@ CASES = {
 }
 
 
+def ripgrep(arguments: list[str]) -> list[str]:
+    return [os.environ["BENCH_RIPGREP"], "--hidden", "-g", "!.git", *arguments]
+
+
+def total_of(folder: Path, arguments: list[str]) -> str:
+    """What reckon's result must say, if it found as much as ripgrep."""
+    found = subprocess.run(ripgrep(arguments), cwd=folder, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    lines = found.stdout.splitlines()
+    is_cut = len(found.stdout) > 30_000 or (len(lines) > 250 and "--files" not in arguments)
+    return f"of {len(lines)}" if is_cut else max(lines).decode().partition(":")[0]
+
+
 def ripgrep_ms(folder: Path, arguments: list[str]) -> float:
-    command = [os.environ["BENCH_RIPGREP"], "--hidden", "-g", "!.git", *arguments]
+    command = ripgrep(arguments)
     began = time.monotonic()
     # To /dev/null and unsorted, which is ripgrep at its fastest.
     subprocess.run(
@@ -41,9 +53,10 @@ def search(home: Path, files: int) -> None:
     rows = []
     for name, (call, arguments) in CASES.items():
         progress(name)
+        step = Step(call, total_of(home / "work", arguments))
         pairs = [
             (
-                drive(RECKON, [Step(call, "copy-0/")], home).step_ms[0],
+                drive(RECKON, [step], home).step_ms[0],
                 ripgrep_ms(home / "work", arguments),
             )
             for _ in range(REPEATS)

@@ -6,25 +6,42 @@ import shutil
 import ssl
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
 from .agents import RECKON, Agent
 from .drive import cat_steps, drive, temp_home
-from .report import number, progress, table
+from .report import number, progress, table, verdict
 
 REPEATS = 7
 PAST_RUNS = 10_000
+ABOUT = 1.25
 
 
-def row(name: str, agent: Agent, home: Path, tls: ssl.SSLContext | None = None) -> list[str]:
-    progress(f"the start: {name}")
-    runs = [drive(agent, cat_steps(agent, 1), home, tls=tls) for _ in range(REPEATS)]
-    figures = zip(
-        *((run.first_request_ms, run.step_ms[0], run.exit_ms) for run in runs), strict=True
-    )
-    return [name, *(number(median(times)) for times in figures)]
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    agent: Agent
+    home: Path
+    tls: ssl.SSLContext | None = None
+    # The setting whose start this one's must match.
+    like: str | None = None
+
+
+def compare(settings: list[Setting]) -> None:
+    progress("starts")
+    # In turns, so that a slow moment of the machine falls on all alike.
+    rounds = [[drive(one.agent, cat_steps(one.agent, 1), one.home, tls=one.tls) for one in settings] for _ in range(REPEATS)]
+    starts, rows = {}, []
+    for setting, runs in zip(settings, zip(*rounds, strict=True), strict=True):
+        each = [(run.first_request_ms, run.step_ms[0], run.exit_ms, run.tree_peak_mib) for run in runs]
+        figures = [median(column) for column in zip(*each, strict=True)]
+        starts[setting.name] = figures[0]
+        judged = verdict(figures[0] <= ABOUT * starts[setting.like]) if setting.like else ""
+        rows.append([setting.name, *map(number, figures), judged])
+    head = ["Setting", "To first request, ms", "First command, ms", "Last reply to exit, ms", "Peak memory, MiB"]
+    table("Starting and ending", [*head, f"Start within {ABOUT}x"], rows)
 
 
 def with_servers(home: Path, delays_s: list[float]) -> Agent:
@@ -37,8 +54,8 @@ def with_servers(home: Path, delays_s: list[float]) -> Agent:
         }
         for index, delay in enumerate(delays_s)
     }
-    (home / "servers.json").write_text(json.dumps({"mcpServers": servers}))
-    return RECKON.with_flags("--mcp-config", "$HOME/servers.json")
+    (home / f"{len(servers)}-servers.json").write_text(json.dumps({"mcpServers": servers}))
+    return RECKON.with_flags("--mcp-config", f"$HOME/{len(servers)}-servers.json")
 
 
 def over_https(home: Path) -> tuple[Agent, ssl.SSLContext]:
@@ -57,28 +74,19 @@ def over_https(home: Path) -> tuple[Agent, ssl.SSLContext]:
 
 
 def start(large_home: Path, files: int) -> None:
-    with temp_home() as home:
-        rows = [
-            row("An empty folder", RECKON, home),
-            row(f"A repository of {files:,} files", RECKON, large_home),
-        ]
-        secure, tls = over_https(home)
-        rows.append(row("Over HTTPS", secure, home, tls))
-        rows.append(row("One MCP server that takes 1 s", with_servers(home, [1]), home))
-        rows.append(
-            row(
-                "Ten that take 0.1 to 1 s",
-                with_servers(home, [tenths / 10 for tenths in range(1, 11)]),
-                home,
-            )
-        )
-        earlier = next((home / ".local/state/reckon/runs").iterdir())
+    with temp_home() as home, temp_home() as used_home:
+        drive(RECKON, [], used_home)
+        earlier = next((used_home / ".local/state/reckon/runs").iterdir())
         for index in range(PAST_RUNS):
             shutil.copytree(earlier, earlier.with_name(f"{earlier.name}{index}"))
         os.sync()
-        rows.append(row(f"{PAST_RUNS:,} past runs", RECKON, home))
-    table(
-        "Starting and ending",
-        ["Setting", "To first request, ms", "First command, ms", "Last reply to exit, ms"],
-        rows,
-    )
+        secure, tls = over_https(home)
+        empty, one = "An empty folder", "One MCP server that takes 1 s"
+        compare([
+            Setting(empty, RECKON, home),
+            Setting(f"{PAST_RUNS:,} past runs", RECKON, used_home, like=empty),
+            Setting(f"A repository of {files:,} files", RECKON, large_home, like=empty),
+            Setting(one, with_servers(home, [1]), home),
+            Setting("Ten that take 0.1 to 1 s", with_servers(home, [tenths / 10 for tenths in range(1, 11)]), home, like=one),
+            Setting("Over HTTPS", secure, home, tls),
+        ])

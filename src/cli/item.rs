@@ -59,17 +59,27 @@ pub(super) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
     }
     let (checkout, env) = (invocation.workspace(), &invocation.env);
     let backlog = Backlog::of(checkout);
+    let mut code = 0;
     let mut chosen = match &args.id {
         Some(id) => vec![backlog.find(id)?],
-        None => {
-            backlog.folders().iter().map(|folder| Item::open(folder)).collect::<Result<_, _>>()?
-        }
+        None => backlog
+            .folders()
+            .iter()
+            .filter_map(|folder| {
+                Item::open(folder)
+                    .inspect_err(|error| {
+                        output::error(&error.to_string());
+                        code = FAILED;
+                    })
+                    .ok()
+            })
+            .collect(),
     };
     let last = args.until.unwrap_or(Phase::Pr).min(if args.pr { Phase::Pr } else { Phase::Review });
     chosen.retain(|item| args.id.is_some() || item.record.phase <= last);
     if chosen.is_empty() {
         output::note("No item has work left; `reckon item list` shows the backlog.");
-        return Ok(0);
+        return Ok(code);
     }
 
     let mut recipe = invocation.recipe(&args.flags, &args.delivery, Setting::Item)?;
@@ -105,7 +115,7 @@ pub(super) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
         until: args.until,
         draft: args.delivery.draft,
     };
-    let (canceller, mut code) = (signals::cancel_on_signals(signals::TO_CLEAN_UP), 0);
+    let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     for item in chosen {
         let ended = match run_one(invocation, plan.clone(), &item, canceller.clone()).await {
             Err(error) if args.id.is_none() => {

@@ -43,7 +43,10 @@ pub(super) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
     if flags.dry_run {
         return dry_run(invocation, &spec, recipe);
     }
-    jobs::sweep(env).await.iter().for_each(|note| output::warning(note));
+    jobs::sweep(env, &recipe.secrets(&recipe.config(None, None)?.settings))
+        .await
+        .iter()
+        .for_each(|note| output::warning(note));
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     let events = jobs::start(spec, recipe, Arc::new(Standalone), canceller).await?;
     Ok(task_progress::follow(&invocation.global, events)

@@ -49,7 +49,10 @@ fn recipe(
 async fn local(recipe: Recipe, flags: &JobFlags) -> Result<Local, StartError> {
     let redis = flags.redis.clone().or(recipe.env.get("RECKON_REDIS_URL").map(str::to_owned));
     redis.as_deref().map(jobs::check_redis).transpose().map_err(StartError::usage)?;
-    jobs::sweep(&recipe.env).await.iter().for_each(|note| output::warning(note));
+    jobs::sweep(&recipe.env, &recipe.secrets(&recipe.config(None, None)?.settings))
+        .await
+        .iter()
+        .for_each(|note| output::warning(note));
     let empty = tempfile::tempdir()
         .map_err(|error| StartError::usage(format!("cannot make a temp folder: {error}")))?;
     if let Err(error) = recipe.preflight(None, empty.path(), &[None]) {

@@ -7,6 +7,7 @@ use super::args::GlobalFlags;
 use super::output::{self, labelled};
 use super::progress::Progress;
 use super::render::{Renderer, changed_files, expenses, one_line};
+use crate::detect::defines_checks;
 use crate::event::{EventKind, Status};
 use crate::series::{Delivery, TaskEvent, TaskEventKind};
 
@@ -105,14 +106,25 @@ impl View<'_> {
         let detail = match (&outcome.error, &delivery.next_phase) {
             (Some(failure), _) => failure.message.clone(),
             (None, Some(phase)) => format!("stopped before the phase {phase}"),
-            _ if outcome.status == Status::NoChanges => "nothing was pushed".to_owned(),
+            _ if outcome.status == Status::NoChanges => "there is nothing to deliver".to_owned(),
             _ if outcome.verified => {
                 format!("{} passed", crate::text::counted(outcome.checks.len(), "check"))
             }
             _ => "no check was configured or detected".to_owned(),
         };
         let go_on = event.item_id.as_ref().filter(|_| delivery.next_phase.is_some());
+        let commands = || outcome.checks.iter().map(|check| check.command.as_str());
+        let defining: Vec<_> = outcome
+            .files_changed
+            .iter()
+            .filter(|path| defines_checks(path, commands()))
+            .take(10)
+            .map(String::as_str)
+            .collect();
         let notes = [
+            (!defining.is_empty()).then(|| {
+                format!("look closely at {}: that defines the checks", defining.join(", "))
+            }),
             delivery.whereabouts(),
             (!outcome.files_changed.is_empty()).then(|| changed_files(&outcome.files_changed)),
             Some(expenses(outcome)),

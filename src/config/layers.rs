@@ -139,21 +139,23 @@ const RUNNER_VARIABLES: &[(&str, &str)] = &[
 
 /// A layer for each variable that is set.
 pub(super) fn from_variables(env: &Environment, is_job: bool) -> Result<Vec<Layer>, ConfigError> {
-    let mut layers = if is_job { layers_of(RUNNER_VARIABLES, env)? } else { Vec::new() };
-    layers.extend(layers_of(VARIABLES, env)?);
-    match env
+    let is_enabled = match env
         .get("AI_ENABLED")
         .filter(|_| is_job)
         .map(|value| value.trim().to_lowercase())
         .as_deref()
     {
-        None | Some("true" | "1" | "yes" | "on") => {}
-        Some("false" | "0" | "no" | "off") => layers.push(Layer {
-            source: Source::Variable("AI_ENABLED"),
-            tree: json!({ "agent": { "kind": "mock" } }),
-        }),
+        None | Some("true" | "1" | "yes" | "on") => true,
+        Some("false" | "0" | "no" | "off") => false,
         Some(_) => return Err(ConfigError::invalid("AI_ENABLED must be true or false")),
-    }
+    };
+    let heeded =
+        RUNNER_VARIABLES.iter().filter(|(_, key)| is_job && (is_enabled || *key != "agent.kind"));
+    let mut layers = layers_of(&heeded.chain(VARIABLES).copied().collect::<Vec<_>>(), env)?;
+    layers.extend((!is_enabled).then(|| Layer {
+        source: Source::Variable("AI_ENABLED"),
+        tree: json!({ "agent": { "kind": "mock" } }),
+    }));
     Ok(layers)
 }
 

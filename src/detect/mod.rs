@@ -43,6 +43,9 @@ const DEFINING: &[&str] = &[
     "*.mk",
 ];
 const DEFINING_PATHS: &[&str] = &["*.reckon/config*", "*.cargo/config*", "*.github/workflows/*"];
+const NO_PARTS: &[&str] =
+    &["doc", "docs", "example", "examples", "node_modules", "third_party", "vendor"];
+const MAX_PARTS: usize = 50;
 const MAX_WORKFLOWS: usize = 100;
 
 keywords! {
@@ -85,20 +88,30 @@ pub(crate) enum Use {
     Anywhere,
 }
 
-/// The checks of the nearest project from `cwd` upwards, as commands that start in `cwd`.
+/// The checks of the nearest project from `cwd` upwards, or else of those just below, as commands
+/// that start in `cwd`.
 pub(crate) fn detect(cwd: &Path, when: Use) -> Detected {
-    let nearest = files::up_to_workspace(cwd).enumerate().find_map(|(levels, path)| {
-        let found = commands_of(&Folder { path, when });
-        found.iter().any(|(role, ..)| *role != Role::Install).then_some((levels, found))
+    let found_in = |path: &Path, way: String| {
+        let found = commands_of(&Folder { path, when }).into_iter();
+        found
+            .map(|(role, tool, command)| (role, tool.to_owned(), in_folder(&way, &command)))
+            .collect::<Vec<_>>()
+    };
+    let upwards = files::up_to_workspace(cwd)
+        .enumerate()
+        .map(|(levels, path)| found_in(path, "../".repeat(levels)));
+    let found = { upwards }.find(|found| !found.is_empty()).unwrap_or_else(|| {
+        let of_part = |name: String| {
+            found_in(&cwd.join(&name), name.clone())
+                .into_iter()
+                .map(move |(role, _, command)| (role, name.clone(), command))
+        };
+        parts_of(cwd).into_iter().flat_map(of_part).collect()
     });
-    let (levels, found) = nearest.unwrap_or_default();
     let count = |role: Role| found.iter().filter(|(other, ..)| *other == role).count();
     let checks = found.iter().map(|(role, tool, command)| Check::Named {
         name: Some(if count(*role) > 1 { format!("{role} ({tool})") } else { role.to_string() }),
-        command: match levels {
-            0 => command.clone(),
-            _ => format!("cd {} && ({command})", "../".repeat(levels)),
-        },
+        command: command.clone(),
         timeout_seconds: Some(role.timeout_seconds()),
     });
     let skipped =
@@ -107,6 +120,31 @@ pub(crate) fn detect(cwd: &Path, when: Use) -> Detected {
             reason: format!("the project defines no {role} command"),
         });
     Detected { checks: checks.collect(), skipped: skipped.collect() }
+}
+
+/// Such as `backend` and `frontend`.
+fn parts_of(folder: &Path) -> Vec<String> {
+    let entries = ignore::WalkBuilder::new(folder)
+        .max_depth(Some(1))
+        .sort_by_file_name(Ord::cmp)
+        .build()
+        .flatten();
+    let folders = entries
+        .filter(|entry| entry.depth() == 1 && entry.file_type().is_some_and(|kind| kind.is_dir()));
+    let names = folders.filter_map(|entry| entry.file_name().to_str().map(str::to_owned));
+    let is_part = |name: &String| {
+        !NO_PARTS.contains(&name.as_str())
+            && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    };
+    names.filter(is_part).take(MAX_PARTS).collect()
+}
+
+fn in_folder(way: &str, command: &str) -> String {
+    if way.is_empty() { command.to_owned() } else { format!("cd ./{way} && ({command})") }
+}
+
+pub(crate) fn is_install(check: &Check) -> bool {
+    check.name().split(' ').next() == Some(Role::Install.as_str())
 }
 
 fn commands_of(folder: &Folder) -> Vec<(Role, &'static str, String)> {
@@ -123,7 +161,12 @@ fn commands_of(folder: &Folder) -> Vec<(Role, &'static str, String)> {
             continue;
         }
         // A target of the Makefile is the project's own word on how to do that.
-        commands.retain(|(role, _)| make.iter().all(|(made, _)| made != role));
+        // But `check` is as often a linter as the tests.
+        commands.retain(|(role, _)| {
+            make.iter().all(|(made, command)| {
+                made != role || (*role == Role::Test && command.ends_with(" check"))
+            })
+        });
         found.extend(commands.into_iter().map(|(role, command)| (role, tool, command)));
     }
     found.extend(make.into_iter().map(|(role, command)| (role, "make", command)));

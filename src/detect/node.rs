@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
-use super::{Commands, Folder, Role, Use};
+use super::{Commands, Folder, Role, Use, in_folder};
+use crate::files;
 
 const SCRIPTS: [(Role, &[&str]); 5] = [
     (Role::Build, &["build"]),
@@ -38,9 +40,9 @@ const LOCKFILES: [(&str, &str); 6] = [
 #[serde(default, rename_all = "camelCase")]
 struct Package {
     /// Some hold a list, as a comment.
-    scripts: BTreeMap<String, serde_json::Value>,
-    dependencies: BTreeMap<String, IgnoredAny>,
-    dev_dependencies: BTreeMap<String, IgnoredAny>,
+    scripts: BTreeMap<String, Value>,
+    dependencies: Value,
+    dev_dependencies: Value,
     workspaces: Option<IgnoredAny>,
     package_manager: String,
 }
@@ -53,11 +55,17 @@ pub(super) fn commands(folder: &Folder) -> Commands {
         // npm says what is wrong with the file, and the check fails.
         return vec![(Role::Test, "npm test".to_owned())];
     };
+    // A member of a workspace has its lockfile further up, and is installed from there.
+    let upwards = files::up_to_workspace(folder.path)
+        .map(|path| Folder { path, when: folder.when })
+        .enumerate();
+    let locked = { upwards }.find(|(_, above)| LOCKFILES.iter().any(|(_, file)| above.has(file)));
+    let (levels, top) = locked.as_ref().map_or((0, folder), |(levels, top)| (*levels, top));
     let known = |test: &dyn Fn(&str, &str) -> bool| {
         LOCKFILES.into_iter().find(|(tool, file)| test(tool, file))
     };
     let named = known(&|tool, _| package.package_manager.split('@').next() == Some(tool));
-    let tool = named.or(known(&|_, file| folder.has(file))).map_or("npm", |(tool, _)| tool);
+    let tool = named.or(known(&|_, file| top.has(file))).map_or("npm", |(tool, _)| tool);
 
     let mut commands = Commands::new();
     for (role, names) in SCRIPTS {
@@ -76,9 +84,8 @@ pub(super) fn commands(folder: &Folder) -> Commands {
             names.iter().find(is_a_check).map(|name| (role, format!("{mode}{tool} run {name}"))),
         );
     }
-    let needs = |name| {
-        package.dependencies.contains_key(name) || package.dev_dependencies.contains_key(name)
-    };
+    let needs =
+        |name| package.dependencies.get(name).or(package.dev_dependencies.get(name)).is_some();
     if commands.iter().all(|(role, _)| *role != Role::TypeCheck)
         && folder.has("tsconfig.json")
         && needs("typescript")
@@ -92,9 +99,16 @@ pub(super) fn commands(folder: &Folder) -> Commands {
         commands.push((Role::TypeCheck, format!("{run} tsc --noEmit")));
     }
     let is_monorepo = package.workspaces.is_some() || folder.has("pnpm-workspace.yaml");
-    if is_monorepo || !package.dependencies.is_empty() || !package.dev_dependencies.is_empty() {
-        let is_locked = known(&|of, file| of == tool && folder.has(file)).is_some();
-        commands.push((Role::Install, install(folder, tool, is_locked)));
+    if is_monorepo
+        || [&package.dependencies, &package.dev_dependencies]
+            .iter()
+            .any(|all| all.as_object().is_some_and(|all| !all.is_empty()))
+    {
+        let is_locked = known(&|of, file| of == tool && top.has(file)).is_some();
+        commands.push((
+            Role::Install,
+            in_folder(&"../".repeat(levels), &install(top, tool, is_locked)),
+        ));
     }
     commands
 }

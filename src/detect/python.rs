@@ -45,7 +45,7 @@ fn linters(folder: &Folder, settings: &str) -> Vec<Tool> {
         (
             Role::TypeCheck,
             "mypy",
-            " .",
+            if set(&["\nfiles =", "\npackages ="]) { "" } else { " ." },
             set(&["[tool.mypy]", "[mypy]"]) || folder.has_any(&["mypy.ini", ".mypy.ini"]),
         ),
         (
@@ -109,9 +109,14 @@ fn tests(folder: &Folder, settings: &str) -> Option<Tool> {
         file.parent() == Some(place.as_ref())
             && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test"))
             && text.contains("TestCase")
-            && !text.contains("\ndef test")
+            && !text.lines().any(|line| {
+                line.starts_with("def test")
+                    || line.starts_with("async def test")
+                    || (line.starts_with("class Test") && !line.contains("TestCase"))
+            })
     };
     Some(match place {
+        _ if folder.has("manage.py") && !wants_pytest => (Role::Test, "manage", " test".to_owned()),
         _ if wants_pytest || !files.iter().all(is_found) => (Role::Test, "pytest", String::new()),
         "" => (Role::Test, "unittest", String::new()),
         "test" | "tests" if folder.has(&format!("{place}/__init__.py")) => {
@@ -137,11 +142,17 @@ fn environment(folder: &Folder, tools: &[Tool]) -> (Option<String>, &'static str
     }
     let files =
         REQUIREMENTS.iter().filter(|name| folder.has(name)).map(|name| format!("-r {name}"));
-    let mut modules: Vec<_> =
-        tools.iter().map(|(_, module, _)| *module).filter(|module| *module != "unittest").collect();
+    let mut modules: Vec<_> = tools
+        .iter()
+        .map(|(_, module, _)| *module)
+        .filter(|module| !["unittest", "manage"].contains(module))
+        .collect();
     modules.dedup();
-    let wanted: Vec<_> =
-        files.chain(itself(folder)).chain(modules.into_iter().map(str::to_owned)).collect();
+    let wanted: Vec<_> = files
+        .chain(itself(folder))
+        .chain(groups(folder))
+        .chain(modules.into_iter().map(str::to_owned))
+        .collect();
     if wanted.is_empty() {
         return (None, "python3");
     }
@@ -173,4 +184,15 @@ fn itself(folder: &Folder) -> Option<String> {
         || folder.has("src")
         || folder.text("setup.py").contains("install_requires");
     (is_a_package && needs_more).then(|| "-e .".to_owned())
+}
+
+/// The requirements in the project's dependency groups for developers, quoted.
+fn groups(folder: &Folder) -> Vec<String> {
+    let manifest = folder.text("pyproject.toml").parse::<toml::Table>().unwrap_or_default();
+    let groups = FOR_DEVELOPERS
+        .iter()
+        .filter_map(|name| manifest.get("dependency-groups")?.get(name)?.as_array());
+    let named =
+        groups.flatten().filter_map(toml::Value::as_str).filter(|wanted| !wanted.starts_with('-'));
+    named.map(|wanted| format!("'{}'", wanted.replace('\'', "\""))).collect()
 }

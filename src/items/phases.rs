@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::backlog::save_text;
 use super::checkpoint::Verified;
-use super::prd::{Prd, Story, StoryStatus};
+use super::prd::{PRD, Prd, Story, StoryStatus};
 use super::prompt::{Brief, Material};
 use super::work::{RUN_TRAILER, Work, offer};
 use super::{Phase, Review, tools};
 use crate::config::{Check, DEFAULT_MAX_REVIEWS, Kind};
+use crate::detect::is_install;
 use crate::event::{Failure, FailureKind, Status};
 use crate::run::Request;
 use crate::sandbox::Writes;
@@ -23,8 +24,18 @@ impl Work<'_> {
         let wants_pull_request = self.assignment.wants_pull_request;
         let has_open_story = self.item.record.phase >= Phase::Review
             && Prd::if_any(self.item)?.is_some_and(|prd| prd.next_story().is_some());
+        self.look_at_git().await?;
+        let tip = self.assignment.repository.tip_of(&self.branch).await;
+        let has_moved = self
+            .checkpoint
+            .verified
+            .as_ref()
+            .zip(tip)
+            .is_some_and(|(verified, tip)| verified.commit != tip);
         if has_open_story {
             self.item.record.phase = Phase::Implement;
+        } else if has_moved && self.item.record.phase > Phase::Review {
+            self.item.record.phase = Phase::Review;
         } else if self.item.record.phase == Phase::Done
             && wants_pull_request
             && self.item.record.pr_url.is_none()
@@ -87,6 +98,11 @@ impl Work<'_> {
     async fn plan(&mut self) -> Result<(), Failure> {
         self.announce(None, "plan".to_owned()).await;
         let mut request = self.request(Brief::Plan)?;
+        if self.checkpoint.active.as_ref().is_none_or(|active| active.phase != Phase::Plan) {
+            // The stories of an earlier plan must not pass for this one's.
+            let _ =
+                std::fs::rename(self.item.folder.join(PRD), self.item.folder.join("prd.old.json"));
+        }
         let stories = if self.stands_in(&request) {
             save_text(&self.item.folder.join("plan.md"), &format!("{MOCK_NOTE}\n"))?;
             let acceptance_criteria = vec![MOCK_NOTE.to_owned()];
@@ -139,8 +155,14 @@ impl Work<'_> {
         // An agent's half-done work has no say.
         checks.retain(|check| !is_dirty || !is_detected(check));
         for (place, earlier) in self.checkpoint.checks.iter().enumerate() {
-            match checks.iter_mut().find(|check| check.name() == earlier.name()) {
+            // An install step follows the project. Any other check runs in its old form too.
+            let is_same = |check: &&mut Check| {
+                check.name() == earlier.name() && check.command().ends_with(earlier.command())
+            };
+            let is_replaced = is_install(earlier) && checks.iter().any(is_install);
+            match checks.iter_mut().find(is_same) {
                 Some(check) => check.clone_from(earlier),
+                None if is_replaced => {}
                 None => checks.insert(place.min(checks.len()), earlier.clone()),
             }
         }
@@ -163,11 +185,11 @@ impl Work<'_> {
                 .await
         {
             // The last attempt stopped just after its commit.
-            return self.finish_story(id, Some(tip), String::new()).await;
+            return self.finish_story(id, Some(tip)).await;
         }
         self.ensure_branch_is_free().await?;
         self.announce(Some(id), format!("implement {id}: {}", story.title)).await;
-        let inbox = tools::update_story_status(story);
+        let inbox = tools::update_story_status(self.item, story);
         offer(&mut request, &[], Some(inbox.clone()))?;
         let material = [
             Material::document("plan", self.item),
@@ -175,6 +197,10 @@ impl Work<'_> {
             Material::stories("story", [story]),
         ];
         let prompt = self.prompt(Brief::Implement, &mut request, &material)?;
+        if story.status == StoryStatus::Blocked {
+            // Resumed, the run would end at once, and the story count as done.
+            self.checkpoint.active.iter_mut().for_each(|active| active.digest.clear());
+        }
         self.prepare_site(&request, &prompt, &tip).await?;
         request.options.settings.verify.checks = Some(self.checks(&request).await);
         request.leftovers.clone_from(&self.checkpoint.leftovers);
@@ -184,15 +210,16 @@ impl Work<'_> {
         let report = inbox.received();
         if let Some(report) = report.as_ref().filter(|report| report.status == StoryStatus::Blocked)
         {
-            Prd::update(self.item, id, |story| {
-                (story.status, story.notes) = (StoryStatus::Blocked, report.notes.clone())
-            })?;
-            // Resumed, the run would end at once, and the story count as done.
-            self.checkpoint.active.iter_mut().for_each(|active| active.digest.clear());
             return Err(Failure::new(
                 FailureKind::GaveUp,
                 format!("story {id} is blocked: {}", report.notes),
             ));
+        }
+        if ran.is_err() && self.series.reporter.job_id.is_none() {
+            self.series
+                .reporter
+                .warn(format!("the story's files so far are in {}", self.site.path().display()))
+                .await;
         }
         let outcome = ran?;
 
@@ -220,7 +247,7 @@ impl Work<'_> {
         let tip = commit.clone().unwrap_or(tip);
         self.checkpoint.verified = Some(Verified { commit: tip.clone(), checks: outcome.checks });
         self.checkpoint.site_at = Some(tip);
-        self.finish_story(id, commit, report.map(|report| report.notes).unwrap_or_default()).await
+        self.finish_story(id, commit).await
     }
 
     /// Moving a branch under a checkout would show up there as uncommitted work.
@@ -235,15 +262,9 @@ impl Work<'_> {
         Ok(())
     }
 
-    async fn finish_story(
-        &mut self,
-        id: &str,
-        commit: Option<String>,
-        notes: String,
-    ) -> Result<(), Failure> {
-        let notes = self.series.reporter.secrets.mask(&notes).into_owned();
+    async fn finish_story(&mut self, id: &str, commit: Option<String>) -> Result<(), Failure> {
         Prd::update(self.item, id, |story| {
-            (story.status, story.commit, story.notes) = (StoryStatus::Done, commit.clone(), notes)
+            (story.status, story.commit) = (StoryStatus::Done, commit.clone())
         })?;
         self.enter(Phase::Implement)?;
         self.series
@@ -277,12 +298,9 @@ impl Work<'_> {
         let checks = self.checks(&writing).await;
         let has_passed = |verified: &Verified| {
             verified.commit == tip
-                && checks.iter().all(|check| {
-                    verified
-                        .checks
-                        .iter()
-                        .any(|ran| ran.command == check.command() || ran.name == check.name())
-                })
+                && checks
+                    .iter()
+                    .all(|check| verified.checks.iter().any(|ran| ran.command == check.command()))
         };
         if !self.checkpoint.verified.as_ref().is_some_and(has_passed) {
             // The checks may change files, which no later story may take for its own.

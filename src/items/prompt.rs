@@ -121,6 +121,14 @@ impl Brief {
     }
 }
 
+/// A person may edit those while a story is stopped, and its run can go on all the same.
+pub(super) fn without_other_stories(prompt: &str) -> String {
+    let around = prompt
+        .rsplit_once("<other_stories>\n")
+        .and_then(|(before, rest)| Some((before, rest.split_once("\n</other_stories>\n\n")?.1)));
+    around.map_or_else(|| prompt.to_owned(), |(before, after)| [before, after].concat())
+}
+
 /// With its title, unless that is only the task's own start.
 pub(crate) fn task_of(item: &Item) -> String {
     let (title, task) = (&item.record.title, &item.record.task);

@@ -162,30 +162,37 @@ pub(super) struct StoryReport {
     pub(super) notes: String,
 }
 
-pub(super) fn update_story_status(story: &Story) -> Arc<Inbox<StoryReport>> {
+pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<StoryReport>> {
     let properties = json!({
         "story_id": words("The story that you work on"),
         "status": { "type": "string", "enum": ["in_progress", "done", "blocked"] },
         "notes": words("What later stories should know; if blocked, why"),
     });
-    let id = story.id.clone();
+    let (item, id) = (item.clone(), story.id.clone());
     Inbox::new(
         "update_story_status",
         "Say where your story stands.",
         object(properties, &["story_id", "status"]),
         move |report: &mut StoryReport| {
             report.notes = text::abridge(report.notes.trim(), 2000).into_owned();
-            match report.status {
-                _ if report.story_id != id => Err(format!("this run is for story {id} alone")),
-                StoryStatus::Blocked if report.notes.is_empty() => {
-                    Err("say in `notes` what blocks the story".to_owned())
-                }
-                StoryStatus::Done => {
-                    Ok("Noted. The story is done once the checks pass, after your final answer."
-                        .to_owned())
-                }
-                _ => Ok("Noted.".to_owned()),
+            let is_blocked = report.status == StoryStatus::Blocked;
+            if report.story_id != id {
+                return Err(format!("this run is for story {id} alone"));
+            } else if is_blocked && report.notes.is_empty() {
+                return Err("say in `notes` what blocks the story".to_owned());
             }
+            // At once, so that it outlasts a kill. Only the checks make a story done.
+            let status = if is_blocked { StoryStatus::Blocked } else { StoryStatus::InProgress };
+            Prd::update(&item, &id, |story| {
+                (story.status, story.notes) = (status, report.notes.clone())
+            })
+            .map_err(|error| error.to_string())?;
+            Ok(if report.status == StoryStatus::Done {
+                "Noted. The story is done once the checks pass, after your final answer."
+            } else {
+                "Noted."
+            }
+            .to_owned())
         },
     )
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoint::{ActiveRun, Checkpoint};
-use super::prompt::{Brief, Material};
-use super::{Assignment, Base, Item, Phase, SITE};
+use super::prompt::{Brief, Material, without_other_stories};
+use super::{Assignment, Base, Item, Phase, Prd, SITE, StoryStatus};
 use crate::config::{Allowlist, ConfigError};
 use crate::event::{Failure, FailureKind, Outcome, Status};
 use crate::journal::Store;
@@ -153,6 +153,44 @@ impl<'a> Work<'a> {
         self.series.reporter.tell(TaskEventKind::PhaseStarted { phase, story, message }).await;
     }
 
+    /// Where the item would start, were it to start now.
+    async fn new_base(&self, configured: Option<&str>) -> Result<Base, Failure> {
+        let (repository, branch) = (self.assignment.repository, &self.branch);
+        let failed = |message| Failure::new(FailureKind::Git, message);
+        if repository.tip_of(branch).await.is_some() {
+            return Err(failed(format!(
+                "the branch {branch} exists, and this item did not make it; rename or delete it"
+            )));
+        }
+        let name = configured.unwrap_or("HEAD");
+        let commit = match repository.commit_named(name).await {
+            None => repository.commit_named(&format!("refs/remotes/origin/{name}")).await,
+            commit => commit,
+        };
+        let commit = commit.ok_or_else(|| {
+            failed(format!(
+                "there is no commit at {name} to start from; commit something, or pass --base"
+            ))
+        })?;
+        Ok(Base {
+            branch: configured.map(str::to_owned).or(repository.current_branch().await),
+            commit,
+        })
+    }
+
+    /// Finds what would stop the first story, before research and planning are paid for.
+    pub(super) async fn look_at_git(&self) -> Result<(), Failure> {
+        if self.item.record.base.is_none()
+            && self.item.record.phase < Phase::Done
+            && self.assignment.until.is_none_or(|until| until >= Phase::Implement)
+        {
+            let settings =
+                self.series.recipe.config(Some(self.assignment.checkout), None)?.settings;
+            self.new_base(settings.base_branch.as_deref()).await?;
+        }
+        Ok(())
+    }
+
     /// The base's commit and the branch's. The branch is made if there is none.
     pub(super) async fn base_and_tip(
         &mut self,
@@ -161,23 +199,7 @@ impl<'a> Work<'a> {
         let (repository, branch) = (self.assignment.repository, self.branch.clone());
         let failed = |message| Failure::new(FailureKind::Git, message);
         if self.item.record.base.is_none() {
-            if repository.tip_of(&branch).await.is_some() {
-                return Err(failed(format!(
-                    "the branch {branch} exists, and this item did not make it; rename or delete it"
-                )));
-            }
-            let name = configured_base.unwrap_or("HEAD");
-            let commit = match repository.commit_named(name).await {
-                None => repository.commit_named(&format!("refs/remotes/origin/{name}")).await,
-                commit => commit,
-            };
-            let commit = commit.ok_or_else(|| {
-                failed(format!(
-                    "there is no commit at {name} to start from; commit something, or pass --base"
-                ))
-            })?;
-            let branch = configured_base.map(str::to_owned).or(repository.current_branch().await);
-            self.item.record.base = Some(Base { branch, commit });
+            self.item.record.base = Some(self.new_base(configured_base).await?);
             self.save()?;
         }
         let named =
@@ -187,8 +209,20 @@ impl<'a> Work<'a> {
         match repository.tip_of(&branch).await {
             Some(tip) => Ok((base, tip)),
             None => {
-                repository.move_branch(&branch, None, &base).await?;
-                Ok((base.clone(), base))
+                // It was deleted, or this is another clone. The stories that are done must be on it.
+                let stories = Prd::if_any(self.item)?.map(|prd| prd.stories).unwrap_or_default();
+                let last = stories
+                    .into_iter()
+                    .filter(|story| story.status == StoryStatus::Done)
+                    .filter_map(|story| story.commit)
+                    .next_back();
+                let tip = match &last {
+                    Some(commit) => repository.commit_named(commit).await,
+                    None => Some(base.clone()),
+                };
+                let tip = tip.ok_or_else(|| failed(format!("the branch {branch} is gone, and so are its stories' commits; fetch it, or set them back to pending in prd.json")))?;
+                repository.move_branch(&branch, None, &tip).await?;
+                Ok((base, tip))
             }
         }
     }
@@ -247,6 +281,9 @@ impl<'a> Work<'a> {
         if is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some()) {
             return self.series.bounded(self.site.advance(tip, &self.branch)).await;
         }
+        if is_dirty && self.site.exists() {
+            self.keep_dropped_work().await;
+        }
         (self.checkpoint.site_at, self.checkpoint.active) = (None, None);
         self.save()?;
         self.series.bounded(self.site.create(tip, &self.branch)).await?;
@@ -254,6 +291,24 @@ impl<'a> Work<'a> {
         self.checkpoint.leftovers = self.series.set_up(&writing, &self.site, true).await?;
         self.checkpoint.site_at = Some(tip.to_owned());
         self.save()
+    }
+
+    async fn keep_dropped_work(&self) {
+        let (repository, path) =
+            (self.assignment.repository, self.assignment.private.join("dropped.patch"));
+        let (Some(from), Ok(tree)) =
+            (&self.checkpoint.site_at, self.site.tree(&self.checkpoint.leftovers).await)
+        else {
+            return;
+        };
+        let patch =
+            repository.diff(from, &tree, &["--patch", "--binary"]).await.unwrap_or_default();
+        if !patch.is_empty() && crate::files::write_private(&path, &patch).is_ok() {
+            self.series
+                .reporter
+                .warn(format!("the story begins afresh; its earlier work is in {}", path.display()))
+                .await;
+        }
     }
 
     /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
@@ -301,7 +356,7 @@ impl<'a> Work<'a> {
 }
 
 fn digest_of(request: &Request, prompt: &str) -> String {
-    text::digest(format!("{} {prompt}", request.options.settings.kind()))
+    text::digest(format!("{} {}", request.options.settings.kind(), without_other_stories(prompt)))
 }
 
 fn not_stored(error: impl std::fmt::Display) -> Failure {

@@ -157,6 +157,7 @@ pub(crate) async fn start(
         prompt,
         branch: branch.clone(),
         base_commit: None,
+        leftovers: Default::default(),
         outcome: None,
     };
     folder

@@ -79,9 +79,13 @@ impl Remote {
     }
 
     pub(crate) async fn origin_of(checkout: &Path, env: &Environment) -> Result<Self, String> {
-        let url = Git::at(checkout, env)
-            .line(&["config", "--local", "--includes", "remote.origin.url"])
-            .await;
+        let git = Git::at(checkout, env);
+        // In the checkout of a fork, that is where branches go.
+        let url =
+            match git.line(&["config", "--local", "--includes", "remote.origin.pushurl"]).await {
+                Err(_) => git.line(&["config", "--local", "--includes", "remote.origin.url"]).await,
+                url => url,
+            };
         Self::parse(
             &url.map_err(|_| {
                 format!("{} is no git checkout with a remote named origin", checkout.display())
@@ -127,7 +131,12 @@ impl Remote {
             () if said.contains("could not read Username")
                 || said.contains("Authentication failed") =>
             {
-                "; check the forge's token, which goes only to the host of --forge-url, or git's own credentials"
+                match self.login {
+                    Some(_) => "; the token was refused",
+                    None => {
+                        "; no token was sent: pass --forge for this host, or give git credentials of its own"
+                    }
+                }
             }
             () if said.contains("returned error: 30") => "; it has moved, so give its new URL",
             () => "",

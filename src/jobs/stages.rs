@@ -350,6 +350,22 @@ impl Job {
             Some(self.series.checks_for(&request, &site).await);
         self.leftovers = self.series.set_up(&request, &site, true).await?;
         request.leftovers.clone_from(&self.leftovers);
+        self.record.leftovers.clone_from(&self.leftovers);
+        self.folder.record().save(&self.record)?;
+        let mut as_set_up = repository.tree_of(&base.commit).await?;
+        if self.series.recipe.environment.is_some() {
+            as_set_up = self.series.bounded(site.tree(&self.leftovers)).await?;
+            let changed = repository.changed_paths(&base.commit, &as_set_up).await?.join(", ");
+            if !changed.is_empty() {
+                self.series
+                    .reporter
+                    .warn(format!(
+                        "the set-up changed tracked files, which are pushed with the work: {}",
+                        crate::text::abridge(&changed, 500)
+                    ))
+                    .await;
+            }
+        }
 
         let mut step = self.series.start(request, Origin::New(self.spec.prompt.clone())).await?;
         self.reach(Stage::AgentStarted, "agent started").await;
@@ -367,7 +383,8 @@ impl Job {
         outcome.error.map_or(Ok(()), Err)?;
 
         let tree = self.series.bounded(site.tree(&self.leftovers)).await?;
-        if tree == repository.tree_of(&base.commit).await? {
+        if tree == as_set_up || tree == repository.tree_of(&base.commit).await? {
+            site.remove();
             return Ok(base.commit.clone());
         }
         Ok(repository.commit(&tree, &[&base.commit], &self.message(&outcome.output)).await?)
@@ -476,10 +493,7 @@ impl Job {
                 true
             }
             Err(error) => {
-                series
-                    .reporter
-                    .warn(format!("the work could not be kept as a patch: {error}"))
-                    .await;
+                series.reporter.warn(self.folder.rescue(&error)).await;
                 false
             }
         }

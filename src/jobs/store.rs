@@ -22,6 +22,9 @@ pub(super) struct JobRecord {
     pub(super) branch: String,
     /// What the patch applies to.
     pub(super) base_commit: Option<String>,
+    /// What the set-up made, which is no part of the patch.
+    #[serde(default)]
+    pub(super) leftovers: Leftovers,
     pub(super) outcome: Option<Delivery>,
 }
 
@@ -114,6 +117,18 @@ impl JobFolder {
         Ok(Some((patch, changed)))
     }
 
+    /// For work that git cannot make a patch of. Returns a sentence on where it is.
+    pub(super) fn rescue(&self, why: &io::Error) -> String {
+        let files = self.kept.join("files");
+        match std::fs::rename(self.site(), &files) {
+            Ok(()) => format!(
+                "no patch can be made ({why}), so the files are kept in {}",
+                files.display()
+            ),
+            Err(_) => format!("the work could not be kept: {why}"),
+        }
+    }
+
     pub(super) fn remove_workspace(&self) {
         remove_tree(&self.workspace);
     }
@@ -152,7 +167,7 @@ fn mask_additions(
 
 /// Ends each job whose process died: keeps its patch, and removes its workspace. Returns a
 /// sentence for each.
-pub(crate) async fn sweep(env: &Environment) -> Vec<String> {
+pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
     let Ok(home) = env.reckon_home() else { return Vec::new() };
     let mut notes = Vec::new();
     for entry in home.join("workspaces").read_dir().into_iter().flatten().flatten() {
@@ -161,16 +176,14 @@ pub(crate) async fn sweep(env: &Environment) -> Vec<String> {
         if let Ok(Some(mut record)) = folder.record().load::<JobRecord>()
             && record.outcome.is_none()
         {
-            let kept = folder
-                .keep_patch(&record, &Leftovers::new(), env, &Secrets::new([], env.texts()))
-                .await;
+            let kept = folder.keep_patch(&record, &record.leftovers, env, secrets).await;
             notes.push(match &kept {
                 Ok(Some((patch, _))) => {
                     format!("job {id} was killed; its work is in {}", patch.display())
                 }
                 Ok(None) => format!("job {id} was killed before it changed anything"),
                 Err(error) => {
-                    format!("job {id} was killed, and its work could not be kept: {error}")
+                    format!("job {id} was killed; {}", folder.rescue(error))
                 }
             });
             let mut delivery = Delivery::on(&record.branch);

@@ -93,6 +93,7 @@ impl Git {
         git.with([
             ("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh"),
             ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_ASKPASS", env.get("GIT_ASKPASS").unwrap_or_default()),
             ("SSH_ASKPASS", "false"),
             ("SSH_ASKPASS_REQUIRE", "force"),
         ])
@@ -182,6 +183,9 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// A path as JSON can hold it: each byte that is not UTF-8 becomes a NUL and a character.
 pub(crate) fn key_of(path: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(path) {
+        return text.to_owned();
+    }
     let chunks = path.utf8_chunks();
     chunks
         .flat_map(|chunk| {
@@ -194,6 +198,9 @@ pub(crate) fn key_of(path: &[u8]) -> String {
 }
 
 pub(crate) fn path_of(key: &str) -> PathBuf {
+    if !key.contains('\0') {
+        return key.into();
+    }
     let mut bytes = Vec::new();
     let mut letters = key.chars();
     while let Some(letter) = letters.next() {

@@ -3,7 +3,7 @@
 //! A supervisor is this same program, started again and diverted before `main`. So a program that
 //! uses reckon as a library needs neither a second binary nor a hook of its own.
 
-use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
+use std::io::{self, BufRead, BufReader, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
@@ -107,6 +107,12 @@ fn locate(launch: &Launch, env: &Environment) -> Option<PathBuf> {
     folders
         .map(|folder| launch.cwd.join(folder).join(&launch.program))
         .find(|path| files::is_program(path))
+        .filter(|path| {
+            // Only the slower way hands a script with no `#!` to the shell.
+            let mut start = [0; 4];
+            files::open_regular(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && matches!(&start, b"\x7fELF" | [b'#', b'!', ..])
+        })
 }
 
 /// reckon waits for an answer to each line, so reading ahead takes nothing that comes later.

@@ -164,6 +164,19 @@ impl Changes {
         }
     }
 
+    /// While checks run, when each of the files that were there before them last changed.
+    pub(super) fn times(&self) -> Vec<Option<SystemTime>> {
+        let keys = self.state.open.iter().flat_map(|open| {
+            let new = open
+                .before_checks
+                .iter()
+                .flatten()
+                .filter(|key| !open.made_by_checks.contains_key(*key));
+            open.before.keys().chain(new)
+        });
+        keys.map(|key| changed_at(&self.snapshots.workspace.join(path_of(key)))).collect()
+    }
+
     /// What a check leaves behind, such as a cache, is not the agent's work.
     pub(super) async fn after_checks(&mut self) {
         let Some(open) = self.state.open.as_mut().filter(|open| open.before_checks.is_some())

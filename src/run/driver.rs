@@ -221,7 +221,18 @@ impl Driver {
             self.arm_guards().await;
             changes.before_checks().await;
         }
-        let round = Round::run(checks, protection, &self.equipment.shell, &self.recorder).await;
+        let run = || Round::run(checks, protection, &self.equipment.shell, &self.recorder);
+        // What will be committed must have passed every check, also those before one that changed it.
+        let times =
+            (checks.len() > 1 && self.spec.options.part_of.is_some()).then(|| changes.times());
+        let mut round = run().await;
+        if round.as_ref().is_ok_and(|round| round.failures().next().is_none())
+            && times.is_some_and(|times| times != changes.times())
+        {
+            self.recorder
+                .warn("a check changed the project's files, so all run once more".to_owned());
+            round = run().await;
+        }
         changes.after_checks().await;
         round
     }

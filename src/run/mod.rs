@@ -45,10 +45,10 @@ pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
 pub(crate) use undo::undo;
 pub(crate) use verify::{AUTO, expand_auto, is_auto};
 
-use crate::config::{ConfigError, Fallback, Kind};
+use crate::config::{ConfigError, Endpoint, Fallback, Kind};
 use crate::environment::{Environment, NoHome};
 use crate::event::Usage;
-use crate::journal::{JournalError, Options, Store};
+use crate::journal::{JournalError, Options};
 use crate::sandbox::Isolation;
 use crate::tools::Tool;
 
@@ -84,11 +84,16 @@ pub(crate) type Gate = Arc<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
 impl Request {
     /// With the mock in place of an agent that has no key, if the settings ask for that.
     pub(crate) fn with_fallback(mut self) -> Self {
-        let lack =
-            || RunSpec::resolve(self.clone(), Store::of(&self.env).ok()?.allot()).ok()?.lack();
-        if self.options.settings.fallback == Some(Fallback::Mock)
-            && lack().is_some_and(|lack| lack.kind == StartErrorKind::NoKey)
-        {
+        let lacks_key = || {
+            let (settings, mut env) = (&self.options.settings, self.env.clone());
+            env.extend(self.env.expand_values(&settings.agent.rlm.env).ok()?);
+            let is_rlm = settings.kind() == Kind::Rlm;
+            Endpoint::resolve(&settings.agent.rlm, &env, &self.claude_variables)
+                .ok()
+                .filter(|_| is_rlm)?
+                .missing_key
+        };
+        if self.options.settings.fallback == Some(Fallback::Mock) && lacks_key().is_some() {
             self.warnings.push("there is no API key, so the mock agent stands in (fallback), and the task will not be done".to_owned());
             self.options.settings.agent.kind = Some(Kind::Mock);
         }

@@ -9,15 +9,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::seed::seed_index;
+use super::seed::{Stamp, seed_index};
 use crate::environment::Environment;
 use crate::files::{self, MIB};
 use crate::process::git::{Git, fields, key_of, nul_separated, path_of};
 
 /// Of a larger file only the size and time are noted.
 const MAX_COPY: u64 = 64 * MIB;
-/// Fewer files are read in less time than it takes to ask git about them.
-const WORTH_SEEDING: usize = 200;
+/// Fewer bytes are read in less time than it takes to ask git about them.
+const WORTH_SEEDING: u64 = 4 * MIB;
 const MAX_NESTED_REPOSITORIES: usize = 1000;
 
 /// One state of one file.
@@ -32,16 +32,6 @@ pub(super) enum Version {
 
 /// Files by their path from the top of the workspace. See [`key_of`] for the spelling.
 pub(super) type Manifest = BTreeMap<String, Version>;
-
-/// The path in a line of `ls-files -t --stage --others`, and whether it may be a repository.
-fn listed_path(line: &[u8]) -> Option<(&[u8], bool)> {
-    match line.strip_prefix(b"? ") {
-        Some(path) => Some((path, path.ends_with(b"/"))),
-        None => {
-            Some((&line[memchr::memchr(b'\t', line)? + 1..], line.get(2..)?.starts_with(b"160000")))
-        }
-    }
-}
 
 pub(super) struct Snapshots {
     pub(super) workspace: PathBuf,
@@ -102,24 +92,21 @@ impl Snapshots {
             let output = match self
                 .project
                 .in_subfolder(&path_of(&prefix))
-                .run(&["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"])
+                .run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
                 .await
             {
                 Err(_) if !prefix.is_empty() => continue,
                 output => output?,
             };
-            for (path, may_be_folder) in fields(&output).filter_map(listed_path) {
-                let key = prefix.clone() + key_of(path).trim_end_matches('/');
-                let folder = may_be_folder.then(|| self.workspace.join(path_of(&key)));
-                match folder
-                    .filter(|path| path.symlink_metadata().is_ok_and(|found| found.is_dir()))
-                {
-                    None => drop(listed.insert(key)),
-                    Some(path) if files::git_root(&path) == Some(&path) => {
-                        repositories.push(key + "/");
-                        nested.push(path);
-                    }
-                    Some(_) => {}
+            for key in
+                fields(&output).map(|path| prefix.clone() + key_of(path).trim_end_matches('/'))
+            {
+                let path = self.workspace.join(path_of(&key));
+                if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                    listed.insert(key);
+                } else if files::git_root(&path) == Some(&path) {
+                    repositories.push(key + "/");
+                    nested.push(path);
                 }
             }
         }
@@ -154,7 +141,7 @@ impl Snapshots {
     /// Copies those of `paths` that are files or links, and says what each holds.
     pub(super) async fn take(&self, paths: &BTreeSet<String>) -> io::Result<Manifest> {
         let mut manifest = Manifest::new();
-        let (mut to_copy, mut sizes) = (BTreeMap::new(), BTreeMap::new());
+        let (mut to_copy, mut stamps) = (BTreeMap::new(), BTreeMap::new());
         let (index, user) = (self.store.join("index"), rustix::process::geteuid().as_raw());
         let is_first = !index.exists();
         let mut last_plain_folder = PathBuf::new();
@@ -178,7 +165,9 @@ impl Snapshots {
             };
             if found.is_symlink() || (found.is_file() && can_copy()) {
                 to_copy.insert(key, found.mode() & 0o777);
-                sizes.extend(is_first.then_some((key, found.len())));
+                let stamp =
+                    Stamp { size: found.len(), changed: (found.ctime(), found.ctime_nsec()) };
+                stamps.extend(is_first.then_some((key, stamp)));
             } else if found.is_file() {
                 manifest.insert(
                     key.clone(),
@@ -190,7 +179,7 @@ impl Snapshots {
                 );
             }
         }
-        if sizes.len() >= WORTH_SEEDING
+        if stamps.values().map(|stamp| stamp.size).sum::<u64>() >= WORTH_SEEDING
             && let Ok(original) = self.project.line(&["rev-parse", "--git-path", "index"]).await
         {
             // Without it, git reads every file.
@@ -199,7 +188,7 @@ impl Snapshots {
                 &self.git,
                 &self.workspace.join(original),
                 &index,
-                &sizes,
+                &stamps,
             )
             .await;
         }

@@ -247,7 +247,7 @@ impl Series {
         let Detected { mut checks, skipped } =
             run::expand_auto(if configured.is_empty() { &auto } else { configured }, site.path());
         self.delivery.skipped_checks = skipped;
-        checks.extend(site.repository.pre_commit_check().await);
+        checks.extend(site.repository.pre_commit_check(site.path()).await);
         checks
     }
 

@@ -198,7 +198,9 @@ impl Delivery {
     }
 
     pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>) {
-        self.outcome.verified = !checks.is_empty() && checks.iter().all(|check| check.passed);
+        // A hook may well look at nothing.
+        self.outcome.verified = checks.iter().any(|check| check.name != super::repository::HOOK)
+            && checks.iter().all(|check| check.passed);
         self.outcome.checks = checks;
     }
 }

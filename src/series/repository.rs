@@ -9,10 +9,11 @@ use crate::event::{Failure, FailureKind};
 use crate::process::git::{Git, fields};
 use crate::{files, text};
 
+pub(super) const HOOK: &str = "pre-commit hook";
 const IDENTITY: [&str; 5] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
-const FALLBACK_NAME: &str = "reckon";
-const FALLBACK_EMAIL: &str = "reckon@localhost";
+pub(super) const FALLBACK_NAME: &str = "reckon";
+pub(super) const FALLBACK_EMAIL: &str = "reckon@localhost";
 
 /// Every `io::Error` of this module and the next is git's, or about git's files.
 impl From<io::Error> for Failure {
@@ -115,11 +116,7 @@ impl Repository {
     ) -> io::Result<String> {
         let mut git = self.git.with(Vec::from(self.env.filtered(|name| IDENTITY.contains(&name))));
         for role in ["AUTHOR", "COMMITTER"] {
-            if git
-                .run(&["-c", "user.useConfigOnly=true", "var", &format!("GIT_{role}_IDENT")])
-                .await
-                .is_err()
-            {
+            if !knows_who(&git, role).await {
                 git = git.with([
                     (format!("GIT_{role}_NAME"), FALLBACK_NAME),
                     (format!("GIT_{role}_EMAIL"), FALLBACK_EMAIL),
@@ -189,7 +186,7 @@ impl Repository {
 
     /// reckon's commits bypass `git commit`, so the hook runs as a check: in the sandbox, and with
     /// a repair if it refuses.
-    pub(super) async fn pre_commit_check(&self) -> Option<Check> {
+    pub(super) async fn pre_commit_check(&self, site: &Path) -> Option<Check> {
         let mut folder = self.git_dir.join("hooks");
         for scope in ["--global", "--local"] {
             if let Ok(path) = self
@@ -197,7 +194,7 @@ impl Repository {
                 .line(&["config", scope, "--includes", "--type=path", "core.hooksPath"])
                 .await
             {
-                folder = self.checkout.as_ref().unwrap_or(&self.git_dir).join(path);
+                folder = self.checkout.as_deref().unwrap_or(site).join(path);
             }
         }
         let is_in_reach = self.checkout.is_some() || !folder.starts_with(&self.git_dir);
@@ -205,10 +202,11 @@ impl Repository {
             .filter(|hook| is_in_reach && files::is_program(hook))?;
         let quoted = hook.to_str()?.replace('\'', r"'\''");
         let command = format!("git add --all && '{quoted}'");
-        Some(Check::Named {
-            name: Some("pre-commit hook".to_owned()),
-            command,
-            timeout_seconds: None,
-        })
+        Some(Check::Named { name: Some(HOOK.to_owned()), command, timeout_seconds: None })
     }
+}
+
+/// `role` is AUTHOR or COMMITTER.
+pub(super) async fn knows_who(git: &Git, role: &str) -> bool {
+    git.run(&["-c", "user.useConfigOnly=true", "var", &format!("GIT_{role}_IDENT")]).await.is_ok()
 }

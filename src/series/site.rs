@@ -3,12 +3,14 @@
 //! Its `.git` is there for the agent alone. reckon reads the files through the `Repository` and an
 //! index of its own, so nothing that the agent does to git can change what is committed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Repository;
+use super::repository::{FALLBACK_EMAIL, FALLBACK_NAME, knows_who};
 use crate::files;
 use crate::process::git::{Git, fields, key_of, nul_separated, path_of};
 use crate::process::remove_tree;
@@ -100,12 +102,27 @@ impl<'a> Site<'a> {
         let _ = std::fs::copy(shared.join("shallow"), own.join("shallow"));
         let _ = std::fs::read(shared.join("info/exclude"))
             .map(|rules| files::write_private(&own.join("info/exclude"), &rules));
-        // Builds take their version from tags.
-        let tags = self
-            .git
-            .run(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])
-            .await?;
-        std::fs::write(own.join("packed-refs"), tags)?;
+        // Builds take their version from tags, and checks compare with the base.
+        let list = async |format: &str, places: &[&str]| {
+            self.git.run(&[&["for-each-ref", format], places].concat()).await
+        };
+        let mut refs =
+            list("--format=%(objectname) %(refname)", &["refs/tags", "refs/heads", "refs/remotes"])
+                .await?;
+        if self.repository.checkout.is_none() {
+            refs.extend(
+                list(
+                    "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=2)",
+                    &["refs/heads"],
+                )
+                .await?,
+            );
+        }
+        std::fs::write(own.join("packed-refs"), refs)?;
+        if !knows_who(&git, "COMMITTER").await {
+            git.run(&["config", "user.name", FALLBACK_NAME]).await?;
+            git.run(&["config", "user.email", FALLBACK_EMAIL]).await?;
+        }
         git.run(&["update-ref", "HEAD", commit]).await?;
         files::copy_with_time(&self.index, &own.join("index"))
     }
@@ -130,16 +147,52 @@ impl<'a> Site<'a> {
 
         // Git would enter a submodule, and run what its config names.
         let staged = git.run(&["ls-files", "--stage", "-z"]).await?;
-        let submodules = fields(&staged).filter(|entry| entry.starts_with(b"160000"));
-        let excluded = submodules.filter_map(|entry| {
-            Some(
-                [b":(exclude,literal)", &entry[memchr::memchr(b'\t', entry)? + 1..], b"\0"]
-                    .concat(),
-            )
-        });
+        let entries: Vec<_> = fields(&staged)
+            .filter_map(|entry| Some(entry.split_at(memchr::memchr(b'\t', entry)? + 1)))
+            .collect();
+        let submodules =
+            entries.iter().filter(|(about, _)| about.starts_with(b"160000")).map(|(_, path)| *path);
+        let is_filled = |folder: &PathBuf| {
+            !folder.join(".git").exists()
+                && folder.read_dir().is_ok_and(|mut files| files.next().is_some())
+        };
+        if let Some(folder) =
+            submodules.clone().map(|path| self.path.join(OsStr::from_bytes(path))).find(is_filled)
+        {
+            let name = folder.strip_prefix(&self.path).unwrap_or(&folder).display();
+            return Err(io::Error::other(format!(
+                "files were put into the submodule {name}, and no commit here can hold them"
+            )));
+        }
+        let excluded = submodules.map(|path| [b":(exclude,literal)", path, b"\0"].concat());
         let update = ["add", "--update", "--pathspec-file-nul", "--pathspec-from-file=-"];
         git.with([("GIT_LITERAL_PATHSPECS", "0")])
             .feed(&update, &excluded.flatten().collect::<Vec<_>>())
+            .await?;
+
+        self.keep_unconverted(&git, &entries).await?;
+
+        // What the agent added by force. Its index is read, and its config is not.
+        let own = self.git.with_index(&self.path.join(".git/index"));
+        let forced = own
+            .run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+            .await
+            .unwrap_or_default();
+        let tracked: BTreeSet<_> = entries.iter().map(|(_, path)| *path).collect();
+        let is_new = |key: &String| {
+            !leftovers.contains(key)
+                && self
+                    .path
+                    .join(path_of(key))
+                    .symlink_metadata()
+                    .is_ok_and(|found| !found.is_dir())
+        };
+        let forced: Vec<_> = fields(&forced)
+            .filter(|path| !tracked.contains(path))
+            .map(key_of)
+            .filter(is_new)
+            .collect();
+        git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &nul_separated(&forced))
             .await?;
 
         for _ in 0..MAX_NESTING {
@@ -162,5 +215,33 @@ impl<'a> Site<'a> {
         let tree = git.line(&["write-tree"]).await;
         let _ = std::fs::remove_file(draft);
         tree
+    }
+
+    /// Git would convert the line ends of a file that was committed before its attributes were,
+    /// though nobody has touched it. `before` has each entry's description and path.
+    async fn keep_unconverted(&self, git: &Git, before: &[(&[u8], &[u8])]) -> io::Result<()> {
+        let staged = git.run(&["ls-files", "--stage", "-z"]).await?;
+        let (mut restored, old) = (
+            Vec::new(),
+            before.iter().map(|(about, path)| (*path, *about)).collect::<BTreeMap<_, _>>(),
+        );
+        let entries = fields(&staged)
+            .filter_map(|entry| Some(entry.split_at(memchr::memchr(b'\t', entry)? + 1)));
+        let changed = entries.filter_map(|(about, path)| {
+            let was = old.get(path).filter(|was| {
+                **was != about && was.starts_with(b"100") && was.get(..6) == about.get(..6)
+            })?;
+            (!path.contains(&b'\n') && !path.starts_with(b"\"")).then_some((*was, path))
+        });
+        let changed: Vec<_> = changed.collect();
+        let paths: Vec<u8> =
+            changed.iter().flat_map(|(_, path)| [path, &b"\n"[..]].concat()).collect();
+        let raw = git.feed(&["hash-object", "--no-filters", "--stdin-paths"], &paths).await?;
+        for ((was, path), object) in changed.iter().zip(raw.split(|byte| *byte == b'\n')) {
+            if was.split(|byte| *byte == b' ').nth(1) == Some(object) {
+                restored.extend([was, path, &b"\0"[..]].concat());
+            }
+        }
+        git.feed(&["update-index", "-z", "--index-info"], &restored).await.map(drop)
     }
 }

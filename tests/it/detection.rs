@@ -49,6 +49,23 @@ fn what_is_detected() {
             )],
             "",
         ),
+        (&[("Makefile", "include a.mk\n"), ("a.mk", "test:\n"), ("test/case", "")], "make -B test"),
+        (
+            &[
+                ("Makefile", "check:\n"),
+                ("package.json", r#"{ "scripts": { "test": "t" }, "dependencies": [] }"#),
+            ],
+            "CI=true npm run test; make check",
+        ),
+        (
+            &[("api/Makefile", "test:\n"), ("docs/Makefile", "all:\n"), ("web/Cargo.toml", "")],
+            "cd ./api && (make test); cd ./web && (cargo build); cd ./web && (cargo test)",
+        ),
+        (
+            &[("test_a.py", &format!("{UNITTEST}class TestB: pass\n")), (".venv/bin/python", "")],
+            ".venv/bin/python -m pytest",
+        ),
+        (&[("manage.py", ""), ("setup.cfg", ""), ("app/tests.py", "")], "python3 -m manage test"),
         (&[("package.json", "{ broken")], "npm test"),
         (&[("test_a.py", UNITTEST)], "python3 -m unittest"),
         (&[("tests/test_a.py", UNITTEST)], "python3 -m unittest discover -s tests"),

@@ -79,11 +79,12 @@ fn undo_is_exact_where_the_index_does_not_hold_a_file_as_it_is() {
     {
         let project = Project::git(&[(".gitattributes", "crlf text\nrot filter=rot\n")]);
         project.sh(&format!(
-            "git config filter.rot.clean 'tr a-z n-za-m'; mkdir many; for n in $(seq 300); do echo $n > many/$n; done
-             printf 'a\\r\\n' > crlf; echo old | tee rot assumed skipped dirty staged folder
+            "git config filter.rot.clean 'tr a-z n-za-m'; mkdir many; for n in $(seq 300); do seq 4000 > many/$n; done
+             printf 'a\\r\\n' > crlf; echo old | tee rot assumed skipped dirty staged folder nested same
              touch -d '1 hour ago' * many/*; git add -A; git commit -qm more
              git update-index --assume-unchanged assumed; git update-index --skip-worktree skipped
              echo new | tee assumed skipped dirty staged intended; git add staged; git add -N intended
+             rm nested; git init -q nested; echo inner > nested/file; cp -p same .git/time; touch same; git add same; echo new > same; touch -r .git/time same
              rm folder; mkdir folder; echo inner > folder/file; {index_form}; cp -a . ../outside/before"
         ));
         let names = [
@@ -93,7 +94,9 @@ fn undo_is_exact_where_the_index_does_not_hold_a_file_as_it_is() {
             "folder/file",
             "intended",
             "many/7",
+            "nested/file",
             "rot",
+            "same",
             "skipped",
             "staged",
         ];

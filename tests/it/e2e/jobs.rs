@@ -26,7 +26,7 @@ fn pull_requests_on_gitea() {
     };
     assert_has(
         error_of(&job("it", "wrong-token-0123456789", &[]).delivers(1, "failed"), "git"),
-        "check the forge's token",
+        "the token was refused",
     );
 
     let draft = job("try a draft", &gitea.token, &["--draft"]).delivers(0, "completed");

@@ -54,7 +54,7 @@ impl Registry {
         files.write_json("package/package.json", package.clone());
         files.write("package/index.js", "module.exports = 42;\n");
         files.sh("tar -czf answer.tgz package");
-        package["dist"] = json!({ "tarball": format!("{url}/answer.tgz") });
+        package["dist"] = json!({ "tarball": format!("{url}/answer.tgz"), "shasum": files.sh("sha1sum answer.tgz")[..40] });
         files.write_json(
             "npm/answer",
             json!({ "name": "answer", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": package } }),

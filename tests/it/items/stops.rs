@@ -129,6 +129,7 @@ fn a_cancelled_story_keeps_its_work_so_far() {
     wait_until("the story has begun", || !project.sh("find ../home -path '*/site/a'").is_empty());
     running.signal(Signal::INT);
     assert_eq!(running.finish().delivers(130, "cancelled")["next_phase"], "implement");
+    project.sh(&format!("sed -i 's/add b/add the file b/' {FOLDER}/prd.json"));
     run(&project, &model).finish().delivers(0, "completed");
     assert_eq!(project.sh(&format!("git show {BRANCH}:a")), "1\n");
 }
@@ -165,4 +166,41 @@ fn an_agent_cannot_rewrite_the_items_record() {
         json!([shown(&project)["title"], shown(&project)["phase"]]),
         json!(["Add two files", "plan"])
     );
+}
+
+#[test]
+fn a_blocked_story_stays_blocked_through_a_kill() {
+    let project = project();
+    let block = Reply::call(
+        "mcp__reckon__update_story_status",
+        json!({ "story_id": "S1", "status": "blocked", "notes": "no key" }),
+    );
+    let mut runs = whole();
+    runs.insert(2, vec![write("half", "done"), block, done()]);
+    let model = model(runs);
+    let running = run(&project, &model).arg("--verify=sleep 600").start();
+    wait_until("the check runs", || running.stdout_so_far().contains("check_started"));
+    running.signal(Signal::KILL);
+    running.finish();
+    let again = run(&project, &model).finish();
+    assert_eq!(again.delivers(0, "completed")["files_changed"], json!(["a", "b"]));
+    assert_has(project.sh("cat ../home/.local/state/reckon/items/*/dropped.patch"), "+done");
+}
+
+#[test]
+fn a_deleted_branch_comes_back_and_a_changed_check_runs_again() {
+    let (project, model) =
+        (project(), model([whole()[..4].to_vec(), vec![shell("touch c"), review(&[])]].concat()));
+    let check = |command| {
+        project.write_json(
+            ".reckon/config.json",
+            json!({ "verify": { "checks": [{ "name": "test", "command": command }] } }),
+        )
+    };
+    check("true");
+    run(&project, &model).args(["--until", "implement"]).finish().delivers(0, "completed");
+    check("test -e c");
+    project.sh(&format!("git branch -qD {BRANCH}"));
+    run(&project, &model).finish().delivers(0, "completed");
+    assert_eq!(subjects(&project), "Add a,Add b,Make the checks pass");
 }

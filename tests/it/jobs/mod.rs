@@ -106,6 +106,39 @@ fn a_submodule_stays_as_it_is_and_is_never_entered() {
     project.sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib; git push -q origin main");
     let job = project.job(&[FIX]).finish().delivers(0, "completed");
     assert_eq!(job["files_changed"], json!(["sum"]));
+
+    // No patch can hold this, so the files themselves are kept.
+    let filled = project.job(&["echo right | tee sum lib/new"]).finish();
+    assert_has(filled.delivers(1, "failed")["error"].to_string(), "into the submodule lib");
+    assert_eq!(project.sh("cat ../home/.local/state/reckon/jobs/*/files/lib/new"), "right\n");
+}
+
+#[test]
+fn only_what_the_agent_changed_makes_a_commit() {
+    let project =
+        Project::cloned(&[("crlf.txt", "a\r\n"), ("config", "1\n"), (".gitignore", "*.gen\n")]);
+    project.sh("echo '*.txt text' > .gitattributes; git add .gitattributes; git commit -qm attributes; git push -q origin main; rm ../home/.gitconfig");
+    project.user_config(json!({ "environments": { "own": { "setup": ["echo 2 >> config"] } } }));
+    let idle = project.job(&["touch crlf.txt"]).arg("--environment=own").finish();
+    assert_eq!(idle.delivers(0, "no_changes")["patch"], json!(null));
+    assert_has(idle.told_of("warning", "message").to_string(), "set-up changed tracked files");
+
+    let forced = project
+        .job(&["touch crlf.txt a.gen b.gen; git add -f a.gen; git commit -qm own"])
+        .arg("--verify=git diff --name-only origin/main HEAD | grep a.gen")
+        .finish();
+    assert_eq!(forced.delivers(0, "completed")["files_changed"], json!(["a.gen"]));
+}
+
+#[test]
+fn a_check_that_undoes_an_earlier_one_is_found_out() {
+    let project = Project::cloned(BROKEN);
+    project
+        .job(&[FIX])
+        .args(CHECK)
+        .args(["--verify=echo tidied > sum", "--max-repairs=0"])
+        .finish()
+        .delivers(4, "verification_failed");
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn the_variables_of_other_runners_are_honoured_by_jobs_alone() {
 fn the_mock_stands_in_for_a_missing_key_only_if_asked() {
     let project = Project::cloned(BROKEN);
     project.user_config(json!({ "fallback": "mock" }));
-    let run = project.reckon(&["job", "run", "it", "--json", "--verify=true"]).finish();
+    let run = project.reckon(&["job", "run", "it", "--json", "--verify=true", "--phased"]).finish();
     assert_eq!(run.delivers(0, "completed")["mock"], true);
     assert_has(run.told_of("warning", "message").to_string(), "mock agent stands in");
     assert_eq!(project.job(&[FIX]).finish().delivers(0, "completed")["mock"], false);
