@@ -128,7 +128,7 @@ impl Policy {
     ) -> Result<(), Problem> {
         let forbidden = |why: &str| Err(ProblemKind::Forbidden.because(why));
         let url = Url::parse(repo).ok().filter(|_| repo.contains("://"));
-        let is_local = repo.starts_with('/') || repo.starts_with("file:///");
+        let is_local = repo.starts_with('/') || text::head(repo, 5).eq_ignore_ascii_case("file:");
         let is_scp = !is_local
             && url.is_none()
             && repo.split_once(':').is_some_and(|(host, path)| {

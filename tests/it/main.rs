@@ -29,6 +29,7 @@ mod runs;
 mod sandbox;
 mod searching;
 mod secrets;
+mod server;
 mod sloppy_servers;
 mod support;
 mod terminal;

@@ -3,6 +3,8 @@
 mod finished;
 pub mod forge;
 mod running;
+#[cfg(feature = "server")]
+pub mod service;
 pub mod tasks;
 
 use std::path::{Path, PathBuf};
