@@ -11,10 +11,11 @@ from .growth import growth
 from .isolation import isolate
 from .race import race
 from .search import search
+from .server import server
 from .start import start
 from .tree import fill_repository
 
-PARTS = ["race", "search", "start", "growth"]
+PARTS = ["race", "search", "start", "growth", "server"]
 
 
 def machine() -> str:
@@ -46,7 +47,9 @@ def main() -> None:
         parser.error(f"there is no part named {unknown.pop()}; choose among {', '.join(PARTS)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if args.chart and not ("race" in parts and args.chart.parent.is_dir() and not args.chart.is_dir()):
+    if args.chart and not (
+        "race" in parts and args.chart.parent.is_dir() and not args.chart.is_dir()
+    ):
         parser.error("--chart needs the part `race`, and a file in a folder that exists")
     if args.needs:
         print("needs", *parts)
@@ -67,6 +70,8 @@ def main() -> None:
                 start(home, files)
     if "growth" in parts:
         growth()
+    if "server" in parts:
+        server()
 
 
 main()

@@ -29,7 +29,9 @@ def stages(name: str, run: Measured, steps: list[int]) -> list[list[str]]:
         ]
 
     def judged(step: int) -> str:
-        size, *costs = (now / first for now, first in zip(figures(step), figures(steps[0]), strict=True))
+        size, *costs = (
+            now / first for now, first in zip(figures(step), figures(steps[0]), strict=True)
+        )
         return "" if step == steps[0] else verdict(max(costs) <= size)
 
     return [[f"{name}, step {step:,}", *cells(step), judged(step)] for step in steps]
@@ -44,7 +46,17 @@ def growth() -> None:
     rows = stages("Short outputs", many, [200, 1000, 2000]) + stages(
         "10 KB outputs", heavy, [10, 50, 100]
     )
-    table("Long runs", ["Run", "Request, KB", "One step, ms", "Peak memory of reckon, MiB", "No faster than the request"], rows)
+    table(
+        "Long runs",
+        [
+            "Run",
+            "Request, KB",
+            "One step, ms",
+            "Peak memory of reckon, MiB",
+            "No faster than the request",
+        ],
+        rows,
+    )
 
     progress("huge outputs and files")
     with temp_home() as home:

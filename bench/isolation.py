@@ -51,6 +51,15 @@ def tree_mib() -> float:
     return sum(images.values()) * resource.getpagesize() / 2**20
 
 
+def tree_proportional_mib() -> float:
+    """The memory of all descendants, in which a page that they share counts once."""
+    kib = 0
+    for pid in descendants():
+        with suppress(OSError, IndexError):
+            kib += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+    return kib / 1024
+
+
 def high_water_mib(pid: int) -> float:
     """The most resident memory that one process has had, as the kernel counted it."""
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

@@ -27,6 +27,8 @@ class Turn:
 class ModelServer(ThreadingHTTPServer):
     """`observe` runs while the agent waits, so its time is never counted as the agent's."""
 
+    request_queue_size = 1024
+
     def __init__(
         self,
         script: Sequence[Reply],
@@ -42,6 +44,9 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.script, self.observe = script, observe
         self.turns: list[Turn] = []
+
+    def step_of(self, request: Json) -> int:
+        return len(self.turns)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError | ssl.SSLEOFError):
@@ -80,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
         step: int | None = None
         reply: Reply = Text("ok")
         if request.get("tools"):
-            step, script = len(self.server.turns), self.server.script
+            step, script = self.server.step_of(request), self.server.script
             reply = script[min(step, len(script) - 1)]
             self.server.turns.append(turn)
             self.server.observe(step, request)

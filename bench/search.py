@@ -33,7 +33,14 @@ def ripgrep(arguments: list[str]) -> list[str]:
 
 def total_of(folder: Path, arguments: list[str]) -> str:
     """What reckon's result must say, if it found as much as ripgrep."""
-    found = subprocess.run(ripgrep(arguments), cwd=folder, env={}, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    found = subprocess.run(
+        ripgrep(arguments),
+        cwd=folder,
+        env={},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+    )
     lines = found.stdout.splitlines()
     is_cut = len(found.stdout) > 30_000 or (len(lines) > 250 and "--files" not in arguments)
     return f"of {len(lines)}" if is_cut else max(lines).decode().partition(":")[0]

@@ -32,15 +32,26 @@ class Setting:
 def compare(settings: list[Setting]) -> None:
     progress("starts")
     # In turns, so that a slow moment of the machine falls on all alike.
-    rounds = [[drive(one.agent, cat_steps(one.agent, 1), one.home, tls=one.tls) for one in settings] for _ in range(REPEATS)]
+    rounds = [
+        [drive(one.agent, cat_steps(one.agent, 1), one.home, tls=one.tls) for one in settings]
+        for _ in range(REPEATS)
+    ]
     starts, rows = {}, []
     for setting, runs in zip(settings, zip(*rounds, strict=True), strict=True):
-        each = [(run.first_request_ms, run.step_ms[0], run.exit_ms, run.tree_peak_mib) for run in runs]
+        each = [
+            (run.first_request_ms, run.step_ms[0], run.exit_ms, run.tree_peak_mib) for run in runs
+        ]
         figures = [median(column) for column in zip(*each, strict=True)]
         starts[setting.name] = figures[0]
         judged = verdict(figures[0] <= ABOUT * starts[setting.like]) if setting.like else ""
         rows.append([setting.name, *map(number, figures), judged])
-    head = ["Setting", "To first request, ms", "First command, ms", "Last reply to exit, ms", "Peak memory, MiB"]
+    head = [
+        "Setting",
+        "To first request, ms",
+        "First command, ms",
+        "Last reply to exit, ms",
+        "Peak memory, MiB",
+    ]
     table("Starting and ending", [*head, f"Start within {ABOUT}x"], rows)
 
 
@@ -82,11 +93,18 @@ def start(large_home: Path, files: int) -> None:
         os.sync()
         secure, tls = over_https(home)
         empty, one = "An empty folder", "One MCP server that takes 1 s"
-        compare([
-            Setting(empty, RECKON, home),
-            Setting(f"{PAST_RUNS:,} past runs", RECKON, used_home, like=empty),
-            Setting(f"A repository of {files:,} files", RECKON, large_home, like=empty),
-            Setting(one, with_servers(home, [1]), home),
-            Setting("Ten that take 0.1 to 1 s", with_servers(home, [tenths / 10 for tenths in range(1, 11)]), home, like=one),
-            Setting("Over HTTPS", secure, home, tls),
-        ])
+        compare(
+            [
+                Setting(empty, RECKON, home),
+                Setting(f"{PAST_RUNS:,} past runs", RECKON, used_home, like=empty),
+                Setting(f"A repository of {files:,} files", RECKON, large_home, like=empty),
+                Setting(one, with_servers(home, [1]), home),
+                Setting(
+                    "Ten that take 0.1 to 1 s",
+                    with_servers(home, [tenths / 10 for tenths in range(1, 11)]),
+                    home,
+                    like=one,
+                ),
+                Setting("Over HTTPS", secure, home, tls),
+            ]
+        )

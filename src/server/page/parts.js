@@ -25,8 +25,9 @@ const present = (children) => children.flatMap((child) => (child ? [child] : [])
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties Or a class.
+ * @param {Tag} tag @param {NoInfer<Partial<HTMLElementTagNameMap[Tag]>> | string} properties Or a class.
  * @param {...Child} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function el(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), typeof properties === "string" ? { className: properties } : properties);

@@ -12,6 +12,7 @@ mod registry;
 mod ripgrep;
 mod runners;
 mod sandbox;
+mod server;
 
 use std::path::PathBuf;
 
