@@ -32,6 +32,8 @@ mod files;
 mod items;
 mod jobs;
 mod journal;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod mcp;
 mod net;
 mod process;

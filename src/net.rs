@@ -42,3 +42,21 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
+
+/// `cause`, with advice if it is one of the usual mistakes with the TLS of a reckon server.
+#[cfg(feature = "server")]
+pub(crate) fn explain_tls(cause: String) -> String {
+    let advice = [
+        (
+            "CaUsedAsEndEntity",
+            "the server's certificate is an authority's; make one with basicConstraints=CA:FALSE",
+        ),
+        ("UnknownIssuer", "name the certificate's authority with --ca-cert"),
+        ("invalid HTTP version", "the server may speak https"),
+        ("InvalidContentType", "the server may speak plain http"),
+    ];
+    match advice.iter().find(|(sign, _)| cause.contains(sign)) {
+        Some((_, advice)) => format!("{cause} ({advice})"),
+        None => cause,
+    }
+}

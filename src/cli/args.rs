@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use super::mcp_args::{DirectServer, McpCommand};
-use super::server_args::{ServeArgs, TokenCommand, WorkerArgs};
+use super::server_args::{OperatorArgs, ServeArgs, TokenCommand, WorkerArgs};
 use super::task_args::{ItemCommand, JobCommand};
 use crate::config::{
     AgentSettings, BudgetSettings, Check, Effort, Kind, Provider, RlmConfig, SandboxMode,
@@ -108,6 +108,8 @@ pub(super) enum Command {
     Token(TokenCommand),
     /// Run a server's jobs on this machine
     Worker(Box<WorkerArgs>),
+    /// Run each AgenticSession on Kubernetes as a Job
+    Operator(OperatorArgs),
     /// Try, check and log in to MCP servers, or be one
     #[command(subcommand)]
     Mcp(McpCommand),

@@ -15,9 +15,17 @@ use crate::series::Recipe;
 use crate::series::wording::title;
 
 pub(super) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
-    let JobRun { prompt, repo, name, phased, no_push, redis, delivery, flags } = args;
+    let JobRun { prompt, session, repo, name, phased, no_push, redis, delivery, flags } = args;
     if phased {
         item::refuse_flags_of_one_run(&flags)?;
+    }
+    let recipe = invocation.recipe(&flags, &delivery, Setting::Job)?;
+    match session {
+        #[cfg(feature = "kubernetes")]
+        Some(name) => return super::operator::run_session(invocation, &name, recipe).await,
+        #[cfg(not(feature = "kubernetes"))]
+        Some(_) => return Err(super::lacks_feature("kubernetes")),
+        None => {}
     }
     let (env, checkout) = (&invocation.env, invocation.workspace());
     let remote = match repo {
@@ -26,13 +34,12 @@ pub(super) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
             .await
             .map_err(|why| format!("{why}; name the repository with --repo")),
     };
-    let recipe = invocation.recipe(&flags, &delivery, Setting::Job)?;
     let spec = JobSpec {
         id: JobSpec::new_id(),
         attempt: 1,
         private_caches: false,
         remote: remote.map_err(StartError::usage)?,
-        prompt: message_from(prompt)?,
+        prompt: message_from(prompt.unwrap_or_default())?,
         name,
         phased,
         draft: delivery.draft,

@@ -14,6 +14,8 @@ mod job;
 mod mcp;
 mod mcp_args;
 mod mcp_report;
+#[cfg(feature = "kubernetes")]
+mod operator;
 mod output;
 mod progress;
 mod project;
@@ -125,6 +127,10 @@ async fn dispatch(cli: Cli) -> Ended {
         Command::Job(_) | Command::Serve(_) | Command::Token(_) => Err(lacks_feature("server")),
         #[cfg(not(feature = "server"))]
         Command::Worker(_) => Err(lacks_feature("grpc")),
+        #[cfg(feature = "kubernetes")]
+        Command::Operator(args) => operator::operator(&invocation, args).await,
+        #[cfg(not(feature = "kubernetes"))]
+        Command::Operator(_) => Err(lacks_feature("kubernetes")),
         Command::Mcp(command) => mcp::mcp(invocation, command).await,
         Command::Runs(command) => runs::runs(&invocation, command).await,
         Command::Tools(flags) => inspect::tools(&invocation, &flags).await,
@@ -146,7 +152,7 @@ async fn dispatch(cli: Cli) -> Ended {
     }
 }
 
-#[cfg(not(feature = "grpc"))]
+#[cfg(not(all(feature = "grpc", feature = "kubernetes")))]
 fn lacks_feature(name: &str) -> StartError {
     StartError::usage(format!(
         "this reckon was built without that; install it with `--features {name}`"

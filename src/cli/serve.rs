@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::invocation::Invocation;
@@ -18,7 +19,7 @@ use crate::server::{Database, Limits, Listener, Policy, Role, Server};
 /// Longer than this, the clock cannot count.
 const LONGEST: u64 = 1 << 32;
 
-fn tell(line: &str) {
+pub(super) fn tell(line: &str) {
     output::note(&format!("{} {line}", humantime::format_rfc3339_seconds(SystemTime::now())));
 }
 
@@ -42,7 +43,16 @@ fn recipe(
             "--trust would let any task's repository run programs here; put the settings into a file named by --config",
         ));
     }
-    invocation.recipe(flags, delivery, Setting::Job)
+    // Each job holds some twenty descriptors.
+    let mut limit = getrlimit(Resource::Nofile);
+    let most = limit.maximum.unwrap_or(u64::MAX).min(16_384);
+    limit.current = limit.current.map(|current| current.max(most));
+    let _ = setrlimit(Resource::Nofile, limit);
+    let mut recipe = invocation.recipe(flags, delivery, Setting::Job)?;
+    // These may hold the secrets of other projects.
+    let sources = &recipe.options.sources;
+    recipe.isolation.hidden.extend(sources.config_file.iter().chain(&sources.mcp_files).cloned());
+    Ok(recipe)
 }
 
 /// For jobs on this machine. It also ends those that were here when reckon was last killed.
@@ -61,11 +71,17 @@ async fn local(recipe: Recipe, flags: &JobFlags) -> Result<Local, StartError> {
         ));
     }
     Local::new(recipe, redis)
-        .map_err(|error| StartError::usage(format!("cannot start a thread: {error}")))
 }
 
 pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
     let mut recipe = recipe(invocation, &args.jobs)?;
+    if args.executor != ExecutorKind::Local
+        && (!args.jobs.flags.mcp_config.is_empty() || args.jobs.redis.is_some())
+    {
+        return Err(StartError::usage(
+            "--mcp-config and --redis are for the machine that runs a job, which with this --executor is not the server",
+        ));
+    }
     let settings = recipe.config(None, None)?.settings;
     let (database, home) = (database(invocation)?, invocation.env.reckon_home()?);
     let _only_one = files::lock_folder(&home.join("server")).map_err(|_| {
@@ -78,6 +94,7 @@ pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         path.as_ref().map(|path| invocation.env.locate(&invocation.cwd, path))
     };
     let (chain, key) = (locate(&args.tls_cert), locate(&args.tls_key));
+    recipe.isolation.hidden.extend(key.clone());
     let listener = Listener::bind(&args.listen, chain.as_deref().zip(key.as_deref()))
         .await
         .map_err(StartError::usage)?;
@@ -96,6 +113,14 @@ pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
     )?;
     let executor: Arc<dyn Executor> = match workers {
         Some(workers) => workers,
+        #[cfg(feature = "kubernetes")]
+        None if args.executor == ExecutorKind::Kubernetes => {
+            super::operator::executor(&recipe.flags, &policy.settings).await?
+        }
+        #[cfg(not(feature = "kubernetes"))]
+        None if args.executor == ExecutorKind::Kubernetes => {
+            return Err(super::lacks_feature("kubernetes"));
+        }
         None => {
             let local = local(recipe, &args.jobs).await?;
             // The flags are in every order, below the project's own settings.
@@ -218,7 +243,7 @@ mod workers {
         database: &Database,
         grace: Option<Duration>,
     ) -> Result<(Option<Arc<dyn Executor>>, axum::Router), StartError> {
-        let pool = grace.map(Pool::new);
+        let pool = grace.map(|grace| Pool::new(grace, tell));
         Ok((
             pool.clone().map(|pool| Arc::new(pool) as _),
             worker::routes(pool, Arc::new(database.clone())),

@@ -1,4 +1,4 @@
-//! The command line of `serve`, `token`, `worker`, and of the commands that are a server's client.
+//! The command line of `serve`, `token`, `worker`, `operator`, and of the commands that are a server's client.
 
 use std::path::PathBuf;
 
@@ -17,6 +17,28 @@ pub(super) enum ExecutorKind {
     /// On machines that run `reckon worker`
     #[value(alias = "worker", alias = "grpc")]
     Workers,
+    /// In Pods, through `reckon operator`
+    #[value(alias = "k8s")]
+    Kubernetes,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(super) struct OperatorArgs {
+    #[command(subcommand)]
+    pub(super) command: Option<OperatorCommand>,
+    /// A namespace to watch (repeatable) [default: the kubeconfig's, or the Pod's own]
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) namespace: Vec<String>,
+    /// Watch every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub(super) all_namespaces: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum OperatorCommand {
+    /// Print the definition of AgenticSession, for `kubectl apply -f -`
+    Crd,
 }
 
 #[derive(Args)]
@@ -142,9 +164,16 @@ pub(super) struct InProject {
 #[derive(Args)]
 pub(super) struct OneTask {
     /// The task's id
+    #[arg(value_parser = parse_task_id)]
     pub(super) id: String,
     #[command(flatten)]
     pub(super) place: InProject,
+}
+
+/// In a URL, `..` or nothing would name another route.
+fn parse_task_id(text: &str) -> Result<String, &'static str> {
+    let is_id = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_id.then(|| text.to_owned()).ok_or("`reckon job list` shows the ids")
 }
 
 #[derive(Subcommand)]

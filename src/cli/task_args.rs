@@ -62,7 +62,11 @@ pub(super) enum JobCommand {
 #[derive(Args)]
 pub(super) struct JobRun {
     /// The task, or - to read it from stdin
-    pub(super) prompt: String,
+    #[arg(required_unless_present = "session")]
+    pub(super) prompt: Option<String>,
+    /// For the operator's Pods: take the task from this AgenticSession, and report to it
+    #[arg(long, value_name = "NAME", hide = true, conflicts_with_all = ["prompt", "repo", "dry_run"])]
+    pub(super) session: Option<String>,
     /// The repository [default: this checkout's origin]
     #[arg(long, value_name = "URL_OR_PATH")]
     pub(super) repo: Option<String>,

@@ -6,6 +6,7 @@ mod allowlist;
 mod endpoint;
 mod instructions;
 mod keyword;
+mod kubernetes;
 mod layers;
 mod loader;
 mod mcp;

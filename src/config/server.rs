@@ -29,6 +29,8 @@ pub(crate) struct ProjectSettings {
     pub(crate) environment: Option<String>,
     /// Those that a task may name. By default, all.
     pub(crate) environments: Option<Vec<String>>,
+    /// For --executor kubernetes. By default, the project's name.
+    pub(crate) namespace: Option<String>,
     agent: AgentSettings,
     verify: VerifySettings,
     budget: BudgetSettings,

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::ConfigError;
 use super::agent::{AgentConfig, Kind, RlmConfig};
 use super::keyword::keywords;
+use super::kubernetes::KubernetesSettings;
 use super::mcp::McpServer;
 use super::server::ServerSettings;
 
@@ -65,6 +66,7 @@ pub(crate) struct Settings {
     /// By name, for --environment.
     pub(crate) environments: BTreeMap<String, EnvironmentSettings>,
     pub(crate) server: ServerSettings,
+    pub(crate) kubernetes: KubernetesSettings,
 }
 
 /// Where pull requests are opened.
@@ -120,6 +122,16 @@ pub(crate) struct BudgetSettings {
     pub(crate) tokens: Option<u64>,
     #[schemars(range(min = 0))]
     pub(crate) usd: Option<f64>,
+}
+
+impl BudgetSettings {
+    /// The lower of each limit.
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        Self {
+            tokens: self.tokens.into_iter().chain(other.tokens).min(),
+            usd: self.usd.into_iter().chain(other.usd).reduce(f64::min),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Lease;
 use crate::config::Settings;
+use crate::event::{EventKind, Failure};
 use crate::run::Canceller;
-use crate::series::{TaskEvent, TaskEventKind};
+use crate::series::{Delivery, TaskEvent, TaskEventKind};
 
 /// One attempt at a job, as it travels to the machine that runs it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,8 +30,8 @@ pub(crate) struct Order {
     pub(crate) settings: Settings,
     /// The forge is for this repository, whatever its host.
     pub(crate) forge_is_named: bool,
-    pub(crate) creator: String,
-    pub(crate) link: String,
+    pub(crate) creator: Option<String>,
+    pub(crate) link: Option<String>,
 }
 
 pub(crate) enum Report {
@@ -39,6 +40,25 @@ pub(crate) enum Report {
 }
 
 impl Report {
+    /// The last one of the job `id`.
+    pub(crate) fn ending(id: &str, delivery: Delivery) -> Self {
+        Self::Event(Box::new(TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(delivery)))))
+    }
+
+    pub(crate) fn warning(id: &str, message: String) -> Self {
+        Self::Event(Box::new(TaskEvent::of_job(
+            id,
+            TaskEventKind::OfRun(EventKind::Warning { message }),
+        )))
+    }
+
+    /// The failure, if this is the last report and the job had one.
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        let Self::Event(event) = self else { return None };
+        let TaskEventKind::JobFinished(delivery) = &event.kind else { return None };
+        delivery.outcome.error.as_ref()
+    }
+
     pub(crate) fn is_last(&self) -> bool {
         matches!(self, Self::Event(event) if matches!(event.kind, TaskEventKind::JobFinished(_)))
     }
@@ -52,8 +72,8 @@ pub(crate) trait Attempt: Lease {
     /// How many reports were stored before the server last started. `None` if it is new since.
     fn reported_before(&self) -> Option<u64>;
 
-    /// Says which machine has the job.
-    async fn place(&self, worker: &str);
+    /// Says where the job is, and what it waits for there.
+    async fn place(&self, worker: &str, waiting: &str);
 
     /// Stores a report, unless one of that number is stored already.
     async fn take(&self, number: u64, report: Report) -> Result<(), String>;

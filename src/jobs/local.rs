@@ -1,4 +1,4 @@
-//! Runs orders in this process: for a server by default, and for a worker.
+//! Runs orders in this process: for a server by default, for a worker, and for a Pod.
 
 use std::io::Read;
 use std::path::Path;
@@ -14,7 +14,7 @@ use super::executor::{Attempt, Executor, Lost, Order, Report};
 use super::log::{Admission, Cap};
 use super::store::{JobFolder, JobRecord, folder_name};
 use super::{JobSpec, Lease, Provenance, Remote};
-use crate::config::{DEFAULT_MAX_LOG_LINES, Settings, flags_tree, overlay};
+use crate::config::{ConfigError, DEFAULT_MAX_LOG_LINES, Settings, flags_tree, overlay};
 use crate::event::{EventKind, Failure, FailureKind};
 use crate::files::MIB;
 use crate::journal::Store;
@@ -30,7 +30,7 @@ const MAX_FILES_NAMED: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Local {
-    /// Its flags are this machine's own, and beat an order's settings.
+    /// Its flags are this machine's own.
     recipe: Recipe,
     redis: Option<String>,
     /// Apart from the one that answers the network, which a busy job must not hold up.
@@ -38,14 +38,12 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    pub(crate) fn new(recipe: Recipe, redis: Option<String>) -> std::io::Result<Self> {
-        // Each job holds some twenty descriptors.
-        let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-        limit.current =
-            limit.current.map(|current| current.max(limit.maximum.unwrap_or(u64::MAX).min(16_384)));
-        let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().thread_name("jobs").enable_all().build()?;
+    pub(crate) fn new(recipe: Recipe, redis: Option<String>) -> Result<Self, StartError> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("jobs")
+            .enable_all()
+            .build()
+            .map_err(|error| StartError::usage(format!("cannot start a thread: {error}")))?;
         // It lasts as long as the process.
         Ok(Self { recipe, redis, runtime: Box::leak(Box::new(runtime)).handle().clone() })
     }
@@ -85,7 +83,7 @@ impl Local {
         canceller: Canceller,
     ) -> Result<(Receiver<TaskEvent>, usize), StartError> {
         let mut recipe = self.recipe.clone();
-        recipe.flags = overlay(&order.settings, &flags_tree(&recipe.flags, &order.settings))?;
+        recipe.flags = with_own(&order.settings, recipe.flags)?;
         recipe.environment = order.environment.clone().or(recipe.environment);
         recipe.forge_is_named |= order.forge_is_named;
         let limit = recipe.flags.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES);
@@ -102,8 +100,8 @@ impl Local {
             private_caches: true,
             redis: self.redis.clone(),
             provenance: Provenance {
-                creator: Some(order.creator.clone()),
-                link: order.link.parse().ok(),
+                creator: order.creator.clone(),
+                link: order.link.as_ref().and_then(|link| link.parse().ok()),
             },
         };
         Ok((super::start(spec, recipe, lease, canceller).await?, limit))
@@ -178,6 +176,16 @@ impl Local {
     }
 }
 
+/// A machine's `own` flags beat what is `ordered`, but raise no limit and drop no check.
+fn with_own(ordered: &Settings, mut own: Settings) -> Result<Settings, ConfigError> {
+    own.budget = own.budget.within(&ordered.budget);
+    own.timeout_seconds = own.timeout_seconds.into_iter().chain(ordered.timeout_seconds).min();
+    if let Some(checks) = &mut own.verify.checks {
+        checks.splice(..0, ordered.checks().iter().cloned());
+    }
+    overlay(ordered, &flags_tree(&own, ordered))
+}
+
 fn abridged(event: TaskEvent) -> Report {
     let cut = |text: &str| {
         (text.len() > MAX_STRING).then(|| text::abridge(text, MAX_STRING).into_owned())
@@ -194,12 +202,7 @@ async fn conclude(id: &str, mut delivery: Delivery, reports: &Sender<Report>) {
             "the patch is larger than the limit of {} MiB, and is not kept",
             MAX_PATCH / MIB
         );
-        let _ = reports
-            .send(abridged(TaskEvent::of_job(
-                id,
-                TaskEventKind::OfRun(EventKind::Warning { message }),
-            )))
-            .await;
+        let _ = reports.send(Report::warning(id, message)).await;
     }
     for offset in (0..MAX_PATCH).step_by(PATCH_PIECE as usize) {
         let mut bytes = Vec::new();

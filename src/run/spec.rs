@@ -21,7 +21,7 @@ use crate::journal::{Options, RunFolder};
 use crate::mcp::ServerSpec;
 use crate::process::OutputLimit;
 use crate::runners::{Agent, Briefing};
-use crate::sandbox::{Sandbox, Writes};
+use crate::sandbox::{Isolation, Sandbox, Writes};
 use crate::tools::Tool;
 use crate::{files, text};
 
@@ -150,7 +150,9 @@ impl RunSpec {
         let server_values: Vec<_> = servers.iter().flat_map(ServerSpec::values).collect();
         let server_variables = server_values.iter().map(|(name, value)| (&**name, &**value));
         let secrets = Secrets::new(
-            key.map(|key| (&*key.variable, &*key.value)),
+            key.map(|key| (&*key.variable, &*key.value))
+                .into_iter()
+                .chain(isolation.secrets_in(&env)),
             (agent_env
                 .texts()
                 .chain(env.texts())
@@ -160,7 +162,7 @@ impl RunSpec {
             // A folder's name is no secret, and paths must stay usable.
             .filter(|(_, value)| !cwd.iter().any(|folder| folder == *value)),
         );
-        let command_env = command_env(&agent_env, settings, &secrets, &isolation.withheld);
+        let command_env = command_env(&agent_env, settings, &secrets, &isolation);
         let bytes = settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES);
         let output_schema = options.output_schema.as_ref().map(OutputSchema::new).transpose()?;
         let briefing = Briefing {
@@ -326,7 +328,7 @@ fn command_env(
     env: &Environment,
     settings: &Settings,
     secrets: &Secrets,
-    never_passed: &[String],
+    isolation: &Isolation,
 ) -> (Environment, Vec<String>) {
     let passed = settings.sandbox.pass_env.as_deref().unwrap_or_default();
     let key_variable = settings.agent.rlm.api_key_env.as_deref();
@@ -339,10 +341,11 @@ fn command_env(
             never == name
                 || env.get(never).is_some_and(|secret| secret.len() >= 8 && value.contains(secret))
         };
-        never_passed.iter().any(is_forbidden)
+        isolation.withheld.iter().any(is_forbidden)
             || (!needed
                 && (is_secret(name, value)
                     || secrets.found_in(value)
+                    || isolation.secret_variables.iter().any(|secret| secret == name)
                     || Some(*name) == key_variable))
     };
     let mut withheld: Vec<_> =

@@ -53,6 +53,17 @@ pub(crate) struct Isolation {
     pub(crate) readable: Vec<PathBuf>,
     /// Variables that not even --pass-env gives to commands.
     pub(crate) withheld: Vec<String>,
+    /// Variables that are secret, whatever they look like.
+    pub(crate) secret_variables: Vec<String>,
+}
+
+impl Isolation {
+    pub(crate) fn secrets_in<'a>(
+        &'a self,
+        env: &'a Environment,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.secret_variables.iter().filter_map(|name| Some((name.as_str(), env.get(name)?)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -56,7 +56,7 @@ impl Recipe {
         let configured = configured.flatten().filter(|(_, value)| !value.contains("${"));
         let variables = self.env.texts().chain(configured.map(|(name, value)| (&**name, &**value)));
         Secrets::new(
-            [],
+            self.isolation.secrets_in(&self.env),
             variables.filter(|(_, value)| !self.started_in.iter().any(|folder| folder == *value)),
         )
     }

@@ -23,11 +23,21 @@ pub(crate) struct TaskEvent {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job_id: Option<String>,
     pub(crate) ts: u64,
+    /// Its place in a Pod's log, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) seq: Option<u64>,
 }
 
 impl TaskEvent {
     pub(crate) fn of_job(id: &str, kind: TaskEventKind) -> Self {
-        Self { kind, run_id: None, item_id: None, job_id: Some(id.to_owned()), ts: now_ms() }
+        Self {
+            kind,
+            run_id: None,
+            item_id: None,
+            job_id: Some(id.to_owned()),
+            ts: now_ms(),
+            seq: None,
+        }
     }
 }
 
@@ -231,6 +241,6 @@ impl Reporter {
     pub(super) async fn send(&self, kind: TaskEventKind, run_id: Option<String>, ts: u64) {
         let (item_id, job_id) = (self.item_id.clone(), self.job_id.clone());
         // Fails only if nobody listens any more.
-        let _ = self.events.send(TaskEvent { kind, run_id, item_id, job_id, ts }).await;
+        let _ = self.events.send(TaskEvent { kind, run_id, item_id, job_id, ts, seq: None }).await;
     }
 }

@@ -119,8 +119,10 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let response =
-            request.send().await.map_err(|error| self.unreachable(&net::root_cause(&error)))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.unreachable(&net::explain_tls(net::root_cause(&error))))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);

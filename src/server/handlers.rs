@@ -250,6 +250,7 @@ pub(super) async fn retry(
         check_room(db, server, &row.task, row.may_queue)?;
         row.remove_events(db)?;
         row.requeue();
+        row.spent_at_retry = row.spent_before;
         (row.losses, row.task.checks, row.task.output, row.task.mock) = Default::default();
         row.save(db)?;
         row.whole(db)

@@ -57,12 +57,14 @@ impl Policy {
             }
         }
         let project = self.project(&task.project);
-        let settings = self.settings_for(&project, &request)?;
+        let mut settings = self.settings_for(&project, &request)?;
         self.check_repo(&request.repo, &project, &settings)?;
         let known = self.choices(task.project.clone()).environments;
         if let Some(name) = request.environment.as_ref().filter(|name| !known.contains(name)) {
             return Err(not_among("environment", name, &known));
         }
+        let environment = request.environment.or(project.environment).or(self.environment.clone());
+        settings.environments.retain(|name, _| Some(name) == environment.as_ref());
         Ok(Order {
             id: task.id.clone(),
             attempt: task.attempt,
@@ -73,11 +75,11 @@ impl Policy {
             phased: request.phased,
             draft: request.draft,
             push: !request.no_push,
-            environment: request.environment.or(project.environment).or(self.environment.clone()),
+            environment,
             settings,
             forge_is_named: self.forge_is_named,
-            creator: task.creator.clone(),
-            link: format!("{}/#/{}/{}", self.url, task.project, task.id),
+            creator: Some(task.creator.clone()),
+            link: Some(format!("{}/#/{}/{}", self.url, task.project, task.id)),
         })
     }
 
@@ -92,7 +94,8 @@ impl Policy {
         };
         // These are about one machine, which has them from its own config.
         let mut shared = self.settings.clone();
-        (shared.server, shared.mcp_servers, shared.agent.rlm.env) = Default::default();
+        (shared.server, shared.kubernetes, shared.mcp_servers, shared.agent.rlm.env) =
+            Default::default();
         (shared.sandbox.writable, shared.sandbox.readable) = (None, None);
         let mut settings = lay(&shared, project.as_settings())?;
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, ProblemKind};
 use super::task::{Filter, NewTask, Task, TaskPage, TaskStatus};
+use crate::config::BudgetSettings;
 use crate::event::{Failure, Usage};
 use crate::series::{Delivery, TaskEvent, TaskEventKind};
 
@@ -21,6 +22,8 @@ pub(super) struct Row {
     pub(super) reported: u64,
     pub(super) last_event: i64,
     pub(super) spent_before: Usage,
+    /// What it had spent when it was last asked for.
+    pub(super) spent_at_retry: Usage,
     /// How often it was given out again since it was last asked for.
     pub(super) losses: u32,
     /// A service made it.
@@ -160,6 +163,15 @@ impl Row {
     pub(super) fn requeue(&mut self) {
         self.task.requeue();
         (self.reported, self.spent_before) = (0, self.task.usage);
+    }
+
+    /// An attempt that nobody asked for gets only what those before it left of `budget`.
+    pub(super) fn deduct_from(&self, budget: &mut BudgetSettings) {
+        let (now, then) = (self.spent_before, self.spent_at_retry);
+        let tokens = now.total_tokens().saturating_sub(then.total_tokens());
+        let usd = now.cost_usd.unwrap_or(0.0) - then.cost_usd.unwrap_or(0.0);
+        budget.tokens = budget.tokens.map(|limit| limit.saturating_sub(tokens).max(1));
+        budget.usd = budget.usd.map(|limit| (limit - usd.max(0.0)).max(0.0));
     }
 
     pub(super) fn remove_events(&self, db: &Connection) -> Result<(), Problem> {

@@ -18,6 +18,7 @@ use crate::event::{EventKind, Failure, FailureKind, Status, millis, now_ms};
 use crate::jobs::{Attempt, Lease, Lost, Report};
 use crate::run::Canceller;
 use crate::series::{TaskEvent, TaskEventKind};
+use crate::text;
 
 /// A task that takes its worker down with it must not go round for ever.
 const MAX_LOSSES: u32 = 3;
@@ -93,11 +94,10 @@ impl Scheduler {
     }
 
     fn launch(&mut self, running: Arc<Running>, row: &Row, request: NewTask) {
-        let execution = self
-            .server
-            .policy
-            .order(&row.task, request)
-            .map(|order| self.server.executor.execute(order, running.clone()));
+        let execution = self.server.policy.order(&row.task, request).map(|mut order| {
+            row.deduct_from(&mut order.settings.budget);
+            self.server.executor.execute(order, running.clone())
+        });
         self.attempts.spawn(async move {
             let ending = match execution {
                 Ok(execution) => execution
@@ -173,9 +173,16 @@ impl Running {
         let _ = self.server.changes.send(task.id.as_str().into());
         if !task.status.is_active() {
             self.server.metrics.note_finished(&task, spent_before);
+            let why = task.error.map(|error| {
+                format!(": {}", text::abridge(&error.message, 300).replace('\n', " "))
+            });
             (self.server.tell)(&format!(
-                "task {} of {} in {}: {}",
-                task.id, task.creator, task.project, task.message
+                "task {} of {} in {}: {}{}",
+                task.id,
+                task.creator,
+                task.project,
+                task.message,
+                why.unwrap_or_default()
             ));
         }
         Ok(true)
@@ -238,7 +245,7 @@ fn store(db: &Connection, server: &Shared, row: &mut Row, report: Report) -> Res
         if row.task.cancel_requested && is_fenced {
             delivery.end(Err(Failure::cancelled()));
         } else if !row.task.cancel_requested && delivery.outcome.status == Status::Cancelled {
-            return go_again(db, row, "it was stopped with the server");
+            return go_again(db, row, "it was stopped with the machine that had it");
         }
     }
     row.add_event(db, &event)
@@ -266,11 +273,11 @@ impl Attempt for Running {
         self.reported_before
     }
 
-    async fn place(&self, worker: &str) {
-        let worker = worker.to_owned();
+    async fn place(&self, worker: &str, waiting: &str) {
+        let (worker, waiting) = (worker.to_owned(), waiting.to_owned());
         let place = move |_: &Connection, _: &Shared, row: &mut Row| {
             if row.task.stage.is_none() {
-                row.task.message = format!("in the queue of {worker}");
+                row.task.message = waiting;
             }
             row.task.worker = Some(worker);
             Ok(())

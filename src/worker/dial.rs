@@ -11,13 +11,11 @@ use tonic::{Code, Request, Status};
 
 use super::holdings::{Capacity, Holdings};
 use super::wire::dispatch_client::DispatchClient;
-use super::wire::{Hello, Leave, MAX_MESSAGE, SILENCE, from_worker};
+use super::wire::{Hello, LONGEST_WAIT, Leave, MAX_MESSAGE, SILENCE, from_worker};
 use crate::jobs::Local;
 use crate::net;
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
-/// Well within the time for which a server keeps a worker's jobs.
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
 pub(crate) struct Server {
     endpoint: Endpoint,
@@ -127,7 +125,9 @@ pub(crate) async fn work(
 impl Worker<'_> {
     async fn converse(&mut self) -> Result<(), Break> {
         let (outbox, mut sent) = mpsc::unbounded_channel();
-        self.holdings.is_draining = self.drain.is_cancelled();
+        if self.drain.is_cancelled() {
+            self.holdings.drain();
+        }
         let hello = Hello {
             health: Some(self.holdings.health()),
             held: self.holdings.attempts(),
@@ -137,21 +137,20 @@ impl Worker<'_> {
         let mut request =
             Request::new(futures::stream::poll_fn(move |context| sent.poll_recv(context)));
         request.metadata_mut().insert("authorization", self.server.authorization.clone());
-        let attach = async {
-            let channel = self
-                .server
-                .endpoint
-                .connect()
-                .await
-                .map_err(|error| Break::Passing(net::root_cause(&error)))?;
-            Ok::<_, Break>(
-                DispatchClient::new(channel)
-                    .max_decoding_message_size(MAX_MESSAGE)
-                    .attach(request)
-                    .await?
-                    .into_inner(),
-            )
-        };
+        let attach =
+            async {
+                let channel =
+                    self.server.endpoint.connect().await.map_err(|error| {
+                        Break::Passing(net::explain_tls(net::root_cause(&error)))
+                    })?;
+                Ok::<_, Break>(
+                    DispatchClient::new(channel)
+                        .max_decoding_message_size(MAX_MESSAGE)
+                        .attach(request)
+                        .await?
+                        .into_inner(),
+                )
+            };
         let silent = || Break::Passing("it is silent".to_owned());
         let Some(attached) =
             self.stop.run_until_cancelled(timeout(net::CONNECT_TIMEOUT + SILENCE, attach)).await
@@ -176,8 +175,8 @@ impl Worker<'_> {
                     }
                 }
                 Some(note) = self.holdings.noted.recv() => self.holdings.note(note, &outbox),
-                () = self.drain.cancelled(), if !self.holdings.is_draining => {
-                    self.holdings.is_draining = true;
+                () = self.drain.cancelled(), if !self.holdings.is_draining() => {
+                    self.holdings.drain();
                     let _ = outbox.send(from_worker::Kind::Health(self.holdings.health()).into());
                     (self.tell)("finishing the jobs in hand; a second signal hands them back");
                 }

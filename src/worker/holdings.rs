@@ -14,7 +14,7 @@ use super::wire::{self, Attempt, Health, from_worker, to_worker};
 use crate::event::Failure;
 use crate::jobs::{Lease, Local, Order, Report};
 use crate::run::Canceller;
-use crate::series::{Delivery, TaskEvent, TaskEventKind};
+use crate::series::Delivery;
 
 /// A job pauses while so many bytes of its reports are not yet stored.
 const BACKLOG: u32 = 32 << 20;
@@ -50,7 +50,6 @@ struct Held {
 pub(super) struct Holdings {
     local: Local,
     capacity: Capacity,
-    pub(super) is_draining: bool,
     slots: Arc<Semaphore>,
     held: HashMap<Attempt, Held>,
     tasks: JoinSet<()>,
@@ -67,7 +66,6 @@ impl Holdings {
         Self {
             local,
             capacity,
-            is_draining: false,
             slots,
             held: HashMap::new(),
             tasks: JoinSet::new(),
@@ -77,9 +75,18 @@ impl Holdings {
         }
     }
 
+    /// Takes no more, and hands back the jobs that have not begun.
+    pub(super) fn drain(&self) {
+        self.slots.close();
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.slots.is_closed()
+    }
+
     pub(super) fn health(&self) -> Health {
         let Capacity { slots, queue } = self.capacity;
-        if self.is_draining { Health::default() } else { Health { slots, queue } }
+        if self.is_draining() { Health::default() } else { Health { slots, queue } }
     }
 
     pub(super) fn attempts(&self) -> Vec<Attempt> {
@@ -87,7 +94,7 @@ impl Holdings {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.is_draining && self.held.is_empty()
+        self.is_draining() && self.held.is_empty()
     }
 
     /// Whatever went over an earlier connection may not have arrived.
@@ -220,10 +227,7 @@ impl Holdings {
 
 fn cancelled_in_the_queue(id: &str) -> mpsc::Receiver<Report> {
     let ((report, reports), delivery) = (mpsc::channel(1), Delivery::failed(Failure::cancelled()));
-    let _ = report.try_send(Report::Event(Box::new(TaskEvent::of_job(
-        id,
-        TaskEventKind::JobFinished(Box::new(delivery)),
-    ))));
+    let _ = report.try_send(Report::ending(id, delivery));
     reports
 }
 

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::wire::{self, Health, Hello, ToWorker, to_worker::Kind};
+use super::wire::{self, Health, Hello, LONGEST_WAIT, ToWorker, to_worker::Kind};
 use crate::jobs::{Attempt, Executor, Gauge, Lost, Order};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -25,6 +25,7 @@ struct Shared {
     grace: Duration,
     state: Mutex<State>,
     room_made: Notify,
+    tell: fn(&str),
 }
 
 #[derive(Default)]
@@ -45,6 +46,8 @@ struct Entry {
     order: Order,
     attempt: Arc<dyn Attempt>,
     holder: Holder,
+    /// The instances on which it could not start.
+    unable: Vec<String>,
     /// When a connected worker last held it.
     held_at: Instant,
     ending: oneshot::Sender<Result<(), Lost>>,
@@ -67,30 +70,32 @@ impl Link {
     fn hand(&self, entry: &Entry) {
         self.send(Kind::OrderJson(serde_json::to_string(&entry.order).unwrap_or_default()));
         let (attempt, name) = (Arc::clone(&entry.attempt), self.name.clone());
-        tokio::spawn(async move { attempt.place(&name).await });
+        tokio::spawn(async move { attempt.place(&name, &format!("in the queue of {name}")).await });
     }
 }
 
 impl State {
     /// The one with the most free slots, of those that have a slot or a place in their queue.
-    fn freest(&self) -> Option<String> {
-        let free = self.workers.iter().map(|(instance, link)| {
-            let held = self.jobs.values().filter(
-                |entry| matches!(&entry.holder, Holder::Instance(holder) if holder == instance),
-            );
-            (
-                i64::from(link.health.slots) - held.count() as i64,
-                i64::from(link.health.queue),
-                instance,
-            )
-        });
+    fn freest(&self, except: &[String]) -> Option<String> {
+        let free = self.workers.iter().filter(|(instance, _)| !except.contains(instance)).map(
+            |(instance, link)| {
+                let held = self.jobs.values().filter(
+                    |entry| matches!(&entry.holder, Holder::Instance(holder) if holder == instance),
+                );
+                (
+                    i64::from(link.health.slots) - held.count() as i64,
+                    i64::from(link.health.queue),
+                    instance,
+                )
+            },
+        );
         free.filter(|(slots, queue, _)| slots + queue > 0)
             .max()
             .map(|(.., instance)| instance.clone())
     }
 
     fn hand_out(&mut self, key: &wire::Attempt) {
-        if let Some(instance) = self.freest()
+        if let Some(instance) = self.jobs.get(key).and_then(|entry| self.freest(&entry.unable))
             && let Some(entry) = self.jobs.get_mut(key)
         {
             self.workers[&instance].hand(entry);
@@ -104,8 +109,8 @@ impl State {
 }
 
 impl Pool {
-    pub(crate) fn new(grace: Duration) -> Self {
-        Self(Arc::new(Shared { grace, state: Mutex::default(), room_made: Notify::new() }))
+    pub(crate) fn new(grace: Duration, tell: fn(&str)) -> Self {
+        Self(Arc::new(Shared { grace, state: Mutex::default(), room_made: Notify::new(), tell }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -134,27 +139,49 @@ impl Pool {
             .iter()
             .filter(|(key, entry)| entry.holder == own() && !held.contains(key))
             .for_each(|(_, entry)| link.hand(entry));
+        (self.0.tell)(&format!("worker {} is connected", link.name));
         state.workers.insert(instance, link);
         self.0.room_made.notify_one();
     }
 
     /// Does nothing if the worker has connected anew since.
     pub(super) fn part(&self, instance: &str, outbox: &Outbox) {
-        self.state()
+        let mut state = self.state();
+        let gone = state
             .workers
-            .retain(|other, link| other != instance || !link.outbox.same_channel(outbox));
+            .extract_if(|other, link| other == instance && link.outbox.same_channel(outbox));
+        gone.for_each(|(_, link)| (self.0.tell)(&format!("worker {} is disconnected", link.name)));
     }
 
-    pub(super) fn leave(&self, instance: &str) {
-        let mut state = self.state();
-        let name = state.workers.remove(instance).map(|link| link.name).unwrap_or_default();
-        let held = state
-            .jobs
+    /// Returns what the worker held.
+    pub(super) fn leave(&self, instance: &str) -> Vec<(wire::Attempt, Arc<dyn Attempt>)> {
+        let (mut state, own) = (self.state(), Holder::Instance(instance.to_owned()));
+        state
+            .workers
+            .remove(instance)
             .iter()
-            .filter(|(_, entry)| entry.holder == Holder::Instance(instance.to_owned()));
-        for key in held.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            state.end(&key, Err(Lost(format!("the worker {name} was stopped"))));
+            .for_each(|link| (self.0.tell)(&format!("worker {} has left", link.name)));
+        let held = state.jobs.iter().filter(|(_, entry)| entry.holder == own);
+        held.map(|(key, entry)| (key.clone(), Arc::clone(&entry.attempt))).collect()
+    }
+
+    /// Takes a job from a worker that cannot start it, if there is another worker left to try.
+    pub(super) fn pass_on(&self, instance: &str, key: &wire::Attempt, why: &str) -> bool {
+        let mut guard = self.state();
+        let State { workers, jobs } = &mut *guard;
+        let Some((entry, link)) = jobs.get_mut(key).zip(workers.get(instance)) else {
+            return false;
+        };
+        entry.unable.push(instance.to_owned());
+        let has_other = workers.keys().any(|other| !entry.unable.contains(other));
+        if has_other {
+            entry.holder = Holder::Nobody;
+            (self.0.tell)(&format!(
+                "worker {} cannot start task {}: {why}",
+                link.name, entry.order.id
+            ));
         }
+        has_other
     }
 
     pub(super) fn note_health(
@@ -195,12 +222,20 @@ impl Pool {
             Holder::Instance(instance) => state.workers.get(instance),
             Holder::Nobody | Holder::Unknown => None,
         };
+        // After the server's restart, a worker may be at the longest of its waits.
+        let least = if entry.holder == Holder::Unknown { LONGEST_WAIT * 2 } else { Duration::ZERO };
+        if entry.holder == Holder::Nobody
+            && state.workers.keys().any(|one| !entry.unable.contains(one))
+        {
+            entry.held_at = Instant::now();
+        }
         if let Some(link) = link {
             entry.held_at = Instant::now();
             if entry.attempt.canceller().is_cancelled() {
                 link.send(Kind::Cancel(key.clone()));
             }
-        } else if entry.held_at.elapsed() > self.0.grace || entry.attempt.canceller().is_cancelled()
+        } else if entry.held_at.elapsed() > self.0.grace.max(least)
+            || entry.attempt.canceller().is_cancelled()
         {
             state.end(key, Err(Lost("its worker is gone".to_owned())));
         } else if entry.holder == Holder::Nobody {
@@ -212,7 +247,7 @@ impl Pool {
 #[async_trait]
 impl Executor for Pool {
     fn has_room(&self) -> bool {
-        self.state().freest().is_some()
+        self.state().freest(&[]).is_some()
     }
 
     async fn room_made(&self) {
@@ -227,9 +262,10 @@ impl Executor for Pool {
         let (key, (ending, mut ended)) = (wire::Attempt::of(&order), oneshot::channel());
         let holder =
             if attempt.reported_before().is_some() { Holder::Unknown } else { Holder::Nobody };
-        self.state()
-            .jobs
-            .insert(key.clone(), Entry { order, attempt, holder, held_at: Instant::now(), ending });
+        self.state().jobs.insert(
+            key.clone(),
+            Entry { order, attempt, holder, unable: Vec::new(), held_at: Instant::now(), ending },
+        );
         self.tend(&key);
         let pool = self.clone();
         async move {

@@ -16,7 +16,9 @@ use super::wire::{
     Acknowledgement, CHECK_EVERY, FromWorker, HealthCheck, MAX_MESSAGE, Permit, Report, SILENCE,
     ToWorker, from_worker, to_worker,
 };
-use crate::jobs::Gatekeeper;
+use crate::event::{Failure, FailureKind};
+use crate::jobs::{self, Gatekeeper};
+use crate::series::Delivery;
 use crate::text;
 
 const OUTBOX: usize = 4096;
@@ -134,7 +136,14 @@ impl Session {
                     asked_at.take().map(|at| at.elapsed()),
                 ),
                 Some(from_worker::Kind::Leave(_)) => {
-                    self.pool.leave(&self.instance);
+                    for (key, attempt) in self.pool.leave(&self.instance) {
+                        let stopped = jobs::Report::ending(
+                            &key.job_id,
+                            Delivery::failed(Failure::cancelled()),
+                        );
+                        attempt.take(u64::MAX, stopped).await.map_err(Status::unavailable)?;
+                        self.pool.end(&key);
+                    }
                     return Ok(());
                 }
                 Some(from_worker::Kind::Hello(_)) | None => {}
@@ -151,6 +160,14 @@ impl Session {
         };
         let mut is_last = false;
         if let Some(report) = content.and_then(|content| content.read()) {
+            let unstarted = report
+                .failure()
+                .filter(|failure| number == 1 && failure.kind == FailureKind::Config);
+            if unstarted
+                .is_some_and(|failure| self.pool.pass_on(&self.instance, &key, &failure.message))
+            {
+                return self.send(to_worker::Kind::Forget(key));
+            }
             is_last = report.is_last();
             attempt.take(number, report).await.map_err(Status::unavailable)?;
         }

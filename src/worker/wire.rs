@@ -12,6 +12,8 @@ mod generated {
 pub(super) const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A health check has five seconds to be answered.
 pub(super) const SILENCE: Duration = Duration::from_secs(6);
+/// Between a worker's tries to connect.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// An order holds a prompt of 8 MiB, and JSON may spell a byte in six.
 pub(super) const MAX_MESSAGE: usize = 64 << 20;
 

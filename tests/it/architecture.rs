@@ -5,7 +5,7 @@ use std::path::Path;
 /// A module may import only from rows below its own.
 const ROWS: &[&[&str]] = &[
     &["cli"],
-    &["server", "worker"],
+    &["server", "worker", "kubernetes"],
     &["jobs"],
     &["items"],
     &["series"],
@@ -27,6 +27,7 @@ const HOMES: &[(&str, &str)] = &[
     ("landlock::", "sandbox/"),
     ("redis::Client", "jobs/"),
     ("tonic::", "worker/"),
+    ("kube::", "kubernetes/"),
     ("rusqlite::", "server/"),
     ("clap::", "cli/"),
     ("Command::new", "process/"),

@@ -164,3 +164,10 @@ fn bad_usage_with_json_is_one_error_object() {
         assert_eq!(json!([error["type"], error["error"]["kind"]]), json!(["error", "usage"]));
     }
 }
+
+#[cfg(not(feature = "kubernetes"))]
+#[test]
+fn a_command_whose_feature_is_off_says_how_to_get_it() {
+    let refused = Project::plain().reckon(&["operator", "crd"]).finish();
+    assert_has(refused.refusal(), "--features kubernetes");
+}

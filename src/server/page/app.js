@@ -60,12 +60,13 @@ async function route() {
     if (signal.aborted) return;
     const [named, id] = location.hash.slice(2).split("/");
     const usual = me.projects.find(({ name }) => name === localStorage.getItem(LAST_PROJECT)) ?? me.projects[0];
-    const name = named || usual?.name || "default";
+    const isOwn = me.admin || me.projects.some(({ name }) => name === named);
+    const name = (isOwn && named) || usual?.name || "default";
     localStorage.setItem(LAST_PROJECT, name);
     showSession(me, name);
     const project = me.projects.find((own) => own.name === name) ?? { name, repos: [], agents: [], environments: [] };
     view.focus({ preventScroll: true });
-    await (id ? showTask(view, name, id, signal) : showList(view, me, project, signal));
+    await (id ? showTask(view, named, id, signal) : showList(view, me, project, signal));
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof Refusal && error.status === 403) return showSignIn(error.message);

@@ -6,12 +6,14 @@ import { ago, alert, badges, cost, el, empty, fill, isActive, linkTo, loading, p
 
 const REFRESH_MS = 1000;
 const PAGE_SIZE = "25";
+/** What is typed and not yet sent, by project. @type {Map<string, string>} */
+const drafts = new Map();
 
 /** @param {Project} project */
 function composer(project) {
   const remembered = `reckon.repo.${project.name}`;
   const exact = project.repos.filter((pattern) => !pattern.includes("*"));
-  const prompt = el("textarea", { name: "prompt", required: true, rows: 3, placeholder: "Say what to change, and how to tell that it works." });
+  const prompt = el("textarea", { name: "prompt", required: true, rows: 3, value: drafts.get(project.name) ?? "", placeholder: "Say what to change, and how to tell that it works." });
   const repo = el("input", {
     name: "repo",
     required: true,
@@ -45,7 +47,10 @@ function composer(project) {
 
   // The same form sent twice, after a lost answer, makes one task.
   let key = "";
-  form.oninput = () => (key = "");
+  form.oninput = () => {
+    key = "";
+    drafts.set(project.name, prompt.value);
+  };
   prompt.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   };
@@ -58,6 +63,7 @@ function composer(project) {
     try {
       /** @type {Task} */
       const task = await call(tasksPath(project.name), { method: "POST", body, headers: { "Content-Type": "application/json", "Idempotency-Key": key } });
+      drafts.delete(project.name);
       localStorage.setItem(remembered, task.repo);
       location.hash = linkTo(project.name, task.id);
     } catch (error) {

@@ -86,7 +86,7 @@ export async function showTask(view, project, id, signal) {
   const [standing, link, failure, trouble, refusal, state, changed, checked] = Array.from({ length: 8 }, () => el("div", ""));
   const [steps, details, action] = [el("ol", { className: "stages", ariaLabel: "Stages" }), el("dl", ""), el("button", "")];
   const [transcript, live] = [new Transcript(), el("span", { className: "quiet small", role: "status" })];
-  standing.className = "standing";
+  [standing.className, changed.className] = ["standing", "transcript"];
   fill(
     view,
     back,
@@ -105,8 +105,15 @@ export async function showTask(view, project, id, signal) {
   );
 
   let [lastId, isStreaming, isRead] = ["", false, false];
+  let [shownAttempt, outdated] = [task.attempt, new AbortController()];
 
   function draw() {
+    // A retry, by anyone, drops the log.
+    if (task.attempt !== shownAttempt) {
+      outdated.abort();
+      [shownAttempt, outdated, lastId, isRead] = [task.attempt, new AbortController(), "", false];
+      fill(transcript.element);
+    }
     document.title = `${isActive(task) ? `${task.progress}% · ` : ""}${task.title} · reckon`;
     const { status, cancel_requested, has_patch, attempt } = task;
     redraw(standing, [status, cancel_requested, task.mock], () => badges(task));
@@ -129,9 +136,7 @@ export async function showTask(view, project, id, signal) {
 
   action.onclick = async () => {
     try {
-      const isRetry = !isActive(task);
-      task = await call(`${path}/${isRetry ? "retry" : "cancel"}`, { method: "POST" });
-      if (isRetry) fill(transcript.element);
+      task = await call(`${path}/${isActive(task) ? "cancel" : "retry"}`, { method: "POST" });
       fill(refusal);
       draw();
     } catch (error) {
@@ -144,7 +149,7 @@ export async function showTask(view, project, id, signal) {
     const hadEnded = !isActive(task);
     isStreaming = true;
     try {
-      await readEvents(path, lastId, signal, (eventId, event) => {
+      await readEvents(path, lastId, AbortSignal.any([signal, outdated.signal]), (eventId, event) => {
         const isAtEnd = isActive(task) && scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
         if (lastId === "") fill(state);
         lastId = eventId;

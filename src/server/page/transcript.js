@@ -4,6 +4,10 @@
 import { block, diff, duration, el, fold } from "./parts.js";
 
 const OPEN_DIFF_LINES = 60;
+const COLOURS = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
+
+/** Without a terminal's control codes. @param {string} [output] */
+const plain = (output = "") => output.replace(COLOURS, "");
 
 /** @param {Record<string, unknown>} input */
 function subject(input) {
@@ -27,7 +31,7 @@ function toolCall({ tool = "", input = {} }, ended) {
     change?.size ?? (ended && el("span", "size quiet", duration(ended.duration_ms ?? 0))),
   ];
   const given = typeof input?.command === "string" ? `$ ${input.command}` : JSON.stringify(input, null, 2);
-  const draw = () => (change ? [change.draw()] : [block("quiet", given), ended && block("", ended.output)]);
+  const draw = () => (change ? [change.draw()] : [block("quiet", given), ended && block("", plain(ended.output))]);
   return fold(summary, draw, change !== null && change.lines <= OPEN_DIFF_LINES);
 }
 
@@ -35,7 +39,7 @@ function toolCall({ tool = "", input = {} }, ended) {
 function check({ name = "", command = "", passed, output, duration_ms }) {
   const time = duration_ms !== undefined && el("span", "size quiet", duration(duration_ms));
   const summary = [mark(passed ?? null), el("b", "", "Check"), el("code", "", name), time];
-  return fold(summary, () => [block("quiet", `$ ${command}`), output && block("", output)], passed === false);
+  return fold(summary, () => [block("quiet", `$ ${command}`), output && block("", plain(output))], passed === false);
 }
 
 export class Transcript {
@@ -87,8 +91,8 @@ export class Transcript {
       case "check_finished":
         return this.#end(named, () => check(event));
       case "output":
-        if (!last?.matches("pre.output")) return block("output", `${event.message}\n`);
-        last.append(`${event.message}\n`);
+        if (!last?.matches("pre.output")) return block("output", `${plain(event.message)}\n`);
+        last.append(`${plain(event.message)}\n`);
         return null;
       case "job_progress":
       case "phase_started":

@@ -6,6 +6,8 @@ mod detection;
 mod gitea;
 mod install;
 mod jobs;
+mod kubelet;
+mod kubernetes;
 mod llama;
 mod mcp;
 mod registry;

@@ -174,6 +174,7 @@ fn the_client_submits_follows_and_exits_as_the_job_did() {
     );
     assert_eq!(job(&["list", "--status=completed", "--json"]).json().as_array().unwrap().len(), 1);
 
+    job(&["show", ".."]).exits(2);
     assert_has(job(&["list", "--project=other"]).refusal(), "not for the project");
     assert_has(job(&["list", "--server=http://reckon.invalid"]).refusal(), "in the clear");
     assert_has(project.reckon(&["job", "list"]).finish().refusal(), "RECKON_TOKEN");
@@ -207,4 +208,28 @@ fn a_long_log_is_cut_and_keeps_its_outcome() {
     .to_string();
     assert_eq!(log.matches("limit of 20 lines").count(), 1);
     assert_lacks(log, r#""499""#);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_task_cannot_read_the_servers_config_or_tls_key() {
+    let project = project();
+    project.write_json("../server.json", json!({}));
+    let [certificate, key] = ["certificate", "key"]
+        .map(|name| crate::support::fixture(&format!("tls/{name}.pem")).display().to_string());
+    let service = Service::start(
+        &project,
+        &["--config=../server.json", "--tls-cert", &certificate, "--tls-key", &key],
+    );
+    let prompt = format!("cat {key} {} || true", project.path("../server.json").display());
+    let log = service
+        .client(
+            &service.admin,
+            &["job", "submit", &prompt, "-f", "--json", "--ca-cert", &certificate],
+        )
+        .finish();
+    assert_eq!(
+        log.exits(0).told_of("output", "message").to_string().matches("Permission denied").count(),
+        2
+    );
 }

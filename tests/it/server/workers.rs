@@ -6,10 +6,11 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::model_server::{ModelServer, Reply, Wire};
 use crate::support::forge::Forge;
 use crate::support::service::{Service, project};
 use crate::support::tasks::text;
-use crate::support::{CommandExt, assert_has, fixture, wait_until};
+use crate::support::{CommandExt, Project, assert_has, fixture, wait_until};
 
 const WORKERS: &str = "--executor=workers";
 
@@ -169,11 +170,14 @@ fn a_task_that_loses_three_workers_fails() {
 #[test]
 fn sigterm_lets_a_worker_finish_what_it_has() {
     let project = project();
-    let service = Service::start(&project, &[WORKERS]);
-    let worker = service.worker("one").start();
+    let service = Service::start(&project, &[WORKERS, "--max-per-user=2"]);
+    let worker = service.worker("one").arg("--slots=1").start();
     let id = service.submit(&service.admin, "touch made; hold");
     service.wait_until_held(&id, 1);
+    let waiting = service.submit(&service.admin, "hold");
+    wait_until("it is placed", || service.task(&waiting)["worker"] == "one");
     worker.signal(Signal::TERM);
+    wait_until("it is handed back", || service.task(&waiting)["status"] == "queued");
     service.release("");
     worker.finish().exits(0);
     assert_eq!(service.ends(&id, "completed")["attempt"], 1);
@@ -203,11 +207,68 @@ fn a_worker_needs_its_own_kind_of_token_and_tls_beyond_loopback() {
     let submit = |flags: &[&str]| {
         service.client(&admin, &["job", "submit", "touch made", "-f"]).args(flags).finish()
     };
-    submit(&[]).exits(1);
+    assert_has(&submit(&[]).exits(1).stderr, "--ca-cert");
     let token = service.token("--worker");
     let worker =
         service.worker("one").args(["--ca-cert", &certificate]).env("RECKON_TOKEN", &token).start();
     submit(&["--ca-cert", &certificate]).exits(0);
     project.reckon(&["token", "revoke", &token]).finish().exits(0);
     assert_has(&worker.finish().exits(1).stderr, "no such worker token");
+}
+
+#[test]
+fn a_workers_flags_raise_no_limit_and_drop_no_check() {
+    let project = project();
+    let service = Service::start(&project, &[WORKERS, "--verify=false", "--max-repairs=0"]);
+    let _worker = service.worker("one").args(["--verify=true", "--timeout=1h"]).start();
+    let checks = service.ends(&service.submit(&service.admin, "touch made"), "verification_failed")
+        ["checks"]
+        .take();
+    assert_eq!(json!([checks[0]["name"], checks[1]["name"]]), json!(["false", "true"]));
+    let mut brief = service.body("hold");
+    brief["timeout_seconds"] = 1.into();
+    service.ends(text(&service.post(&service.admin, &[], &brief).is(201)["id"]), "timed_out");
+}
+
+#[test]
+fn a_job_passes_over_a_worker_that_cannot_start_it() {
+    let project = project();
+    let service = Service::start(&project, &[WORKERS, "--max-per-user=9"]);
+    let _keyless = service.worker("keyless").args(["--agent=rlm", "--slots=9"]).start();
+    assert_eq!(
+        service.ends(&service.submit(&service.admin, "true"), "failed")["error"]["kind"],
+        "config"
+    );
+    let _able = service.worker("able").args(["--slots=1", "--queue=0"]).start();
+    wait_until("both are there", || {
+        service.request(&service.admin, "GET /metrics", &[], "").body.contains("reckon_workers 2")
+    });
+    for id in [(); 3].map(|()| service.submit(&service.admin, "touch made")) {
+        let task = service.ends(&id, "completed");
+        assert_eq!(json!([task["worker"], task["attempt"]]), json!(["able", 1]));
+    }
+}
+
+#[test]
+fn a_job_that_is_handed_back_is_no_loss_and_keeps_its_budget() {
+    let project = Project::cloned(&[("sum", "wrong\n")]);
+    let model = ModelServer::with(Wire::Messages, |_| {
+        Reply::call("Bash", json!({ "command": "sleep 600" })).usage(1000, 0, 0)
+    });
+    let service = Service::start(&project, &[WORKERS, "--max-total-tokens=3001"]);
+    let id = service.submit(&service.admin, "work");
+    for times in 1..=3 {
+        let worker = service.worker("one").on(Wire::Messages, &model).start();
+        wait_until("it has spent more", || {
+            service.task(&id)["usage"]["input_tokens"] == times * 1000
+        });
+        worker.signal(Signal::INT);
+        worker.finish().exits(0);
+    }
+    let quick = ModelServer::with(Wire::Messages, |_| {
+        Reply::call("Bash", json!({ "command": "true" })).usage(1000, 0, 0)
+    });
+    let _worker = service.worker("one").on(Wire::Messages, &quick).start();
+    assert_eq!(service.ends(&id, "budget_exhausted")["attempt"], 4);
+    assert_eq!(quick.request_count(), 1);
 }

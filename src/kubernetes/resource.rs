@@ -1,0 +1,237 @@
+//! `AgenticSession`, and its definition for the cluster. Its fields are a public format.
+
+use std::time::Duration;
+
+use kube::{CustomResource, CustomResourceExt, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::status::SessionStatus;
+use crate::config::{
+    AgentSettings, BudgetSettings, Check, DEFAULT_TIMEOUT_SECONDS, Effort, Kind, Provider,
+    RlmConfig, Settings, VerifySettings, keywords,
+};
+use crate::text;
+
+pub(super) const MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
+
+/// What to do. Only `cancel` can be changed later.
+#[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "reckon.dev", version = "v1alpha1", kind = "AgenticSession", namespaced)]
+#[kube(status = "SessionStatus", shortname = "ags")]
+#[kube(doc = "A task that reckon takes from a fresh clone to a verified pull request or patch.")]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SessionSpec {
+    /// The task.
+    #[schemars(length(min = 1, max = 250_000))]
+    pub(super) prompt: String,
+    /// The repository's URL, with no password in it.
+    #[schemars(length(min = 1, max = 2000))]
+    pub(super) repo: String,
+    /// The branch to start from. By default, the repository's own.
+    #[schemars(length(min = 1, max = 200))]
+    pub(super) base: Option<String>,
+    /// Fixes the branch as reckon/NAME. While that has an open pull request, nothing is run.
+    #[schemars(length(min = 1, max = 200))]
+    pub(super) name: Option<String>,
+    /// `background` pushes and opens a pull request. `batch` keeps only the patch.
+    #[serde(default)]
+    pub(super) mode: Mode,
+    /// Laid over the agent of the operator's config.
+    pub(super) agent: Option<SessionAgent>,
+    /// One of the operator's `environments`.
+    #[schemars(length(min = 1, max = 200))]
+    pub(super) environment: Option<String>,
+    /// What must pass. By default, the configured or detected checks.
+    #[schemars(length(min = 1, max = 50))]
+    pub(super) checks: Option<Vec<SessionCheck>>,
+    /// How often a failed check goes back to the agent.
+    #[schemars(range(max = 1000))]
+    pub(super) max_repairs: Option<u32>,
+    /// Globs of files that must not change.
+    #[schemars(length(max = 100), inner(length(max = 500)))]
+    pub(super) protect: Option<Vec<String>>,
+    /// Counts from the Job's start, and so includes the wait for a node.
+    #[serde(default = "default_timeout")]
+    #[schemars(range(min = 1, max = MAX_TIMEOUT_SECONDS))]
+    pub(super) timeout_seconds: u64,
+    pub(super) budget: Option<BudgetSettings>,
+    /// Go through research, plan, implement and review.
+    #[serde(default)]
+    pub(super) phased: bool,
+    /// Open the pull request as a draft.
+    #[serde(default)]
+    pub(super) draft: bool,
+    /// Who asked for it, for a label and the pull request.
+    #[schemars(length(min = 1, max = 300))]
+    pub(super) creator: Option<String>,
+    /// Set by `reckon serve`. The Pod then logs JSON.
+    pub(super) task: Option<ServerTask>,
+    /// Stops the session, and keeps its patch.
+    #[serde(default)]
+    pub(super) cancel: bool,
+}
+
+fn default_timeout() -> u64 {
+    DEFAULT_TIMEOUT_SECONDS
+}
+
+keywords! {
+    #[derive(Default)]
+    pub(super) enum Mode {
+        #[default]
+        Background = "background",
+        Batch = "batch",
+    }
+}
+
+/// It names no address, program or variable, as its author need not be one who may see the keys.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SessionAgent {
+    kind: Option<Kind>,
+    pub(super) ai_provider: Option<Provider>,
+    #[schemars(length(min = 1, max = 500))]
+    model: Option<String>,
+    effort: Option<Effort>,
+    #[schemars(range(min = 1))]
+    max_iterations: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SessionCheck {
+    #[schemars(length(max = 200))]
+    name: Option<String>,
+    /// A shell command, or `auto` for the detected ones.
+    #[schemars(length(min = 1, max = 10_000))]
+    command: String,
+    #[schemars(range(min = 1))]
+    timeout_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(super) struct ServerTask {
+    #[schemars(pattern("^[0-9a-f]{1,32}$"), length(max = 32))]
+    pub(super) id: String,
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub(super) attempt: u32,
+    #[schemars(pattern("^https?://"), length(max = 2000))]
+    pub(super) link: String,
+}
+
+impl SessionSpec {
+    /// With all that a session can say of `settings`.
+    pub(super) fn carrying(settings: &Settings) -> Self {
+        let RlmConfig { ai_provider, model, effort, .. } = settings.agent.rlm.clone();
+        let (kind, max_iterations) = (settings.agent.kind, settings.iteration_limit());
+        let checks = settings.checks().iter().map(|check| SessionCheck {
+            name: Some(check.name().to_owned()).filter(|name| name != check.command()),
+            command: check.command().to_owned(),
+            timeout_seconds: check.timeout_seconds(),
+        });
+        Self {
+            base: settings.base_branch.clone(),
+            agent: Some(SessionAgent { kind, ai_provider, model, effort, max_iterations }),
+            checks: Some(checks.collect::<Vec<_>>()).filter(|checks| !checks.is_empty()),
+            max_repairs: settings.verify.max_repairs,
+            protect: settings.verify.protect.clone(),
+            timeout_seconds: settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+            budget: Some(settings.budget.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// The limits of the operator's `config` are ceilings.
+    pub(super) fn settings_under(&self, config: &Settings) -> Settings {
+        let SessionAgent { kind, ai_provider, model, effort, max_iterations } =
+            self.agent.clone().unwrap_or_default();
+        let rlm = RlmConfig { ai_provider, model, effort, max_iterations, ..RlmConfig::default() };
+        let named = |SessionCheck { name, command, timeout_seconds }| Check::Named {
+            name,
+            command,
+            timeout_seconds,
+        };
+        Settings {
+            base_branch: self.base.clone(),
+            agent: AgentSettings { kind, rlm, ..AgentSettings::default() },
+            verify: VerifySettings {
+                checks: self.checks.clone().map(|checks| checks.into_iter().map(named).collect()),
+                max_repairs: self.max_repairs,
+                protect: self.protect.clone(),
+            },
+            budget: self.budget.clone().unwrap_or_default().within(&config.budget),
+            timeout_seconds: Some(self.timeout_under(config).as_secs()),
+            ..Settings::default()
+        }
+    }
+
+    pub(super) fn timeout_under(&self, config: &Settings) -> Duration {
+        Duration::from_secs(self.timeout_seconds.min(config.timeout_seconds.unwrap_or(u64::MAX)))
+    }
+}
+
+impl AgenticSession {
+    pub(super) fn standing(&self) -> SessionStatus {
+        self.status.clone().unwrap_or_default()
+    }
+
+    /// Twelve hex digits that no other session has, not even an earlier one of the same name.
+    pub(super) fn own_id(&self) -> String {
+        text::digest(self.uid().unwrap_or_default())[..12].to_owned()
+    }
+
+    /// The name of each object that it owns.
+    pub(super) fn child_name(&self) -> String {
+        let name = self.name_any().replace('.', "-");
+        format!("{}-{}", text::head(&name, 44), &self.own_id()[..8])
+    }
+}
+
+/// The CustomResourceDefinition, as YAML.
+pub(crate) fn definition() -> String {
+    let mut definition = json!(AgenticSession::crd());
+    let version = &mut definition["spec"]["versions"][0];
+    let columns = [
+        ("Phase", "string", ".status.phase", 0),
+        ("Progress", "integer", ".status.progress", 0),
+        ("Verified", "boolean", ".status.verified", 0),
+        ("Cost", "number", ".status.costUsd", 0),
+        ("Age", "date", ".metadata.creationTimestamp", 0),
+        ("Mode", "string", ".spec.mode", 1),
+        ("Creator", "string", ".spec.creator", 1),
+        ("Repo", "string", ".spec.repo", 1),
+        ("PR", "string", ".status.prUrl", 0),
+        ("Message", "string", ".status.message", 0),
+    ];
+    version["additionalPrinterColumns"] = json!(columns.map(|(name, kind, path, priority)| {
+        json!({ "name": name, "type": kind, "jsonPath": path, "priority": priority })
+    }));
+    let schema = &mut version["schema"]["openAPIV3Schema"];
+    fit_to_kubernetes(schema);
+    let spec = &mut schema["properties"]["spec"];
+    let fields = spec["properties"].as_object().into_iter().flatten().map(|(field, _)| field);
+    let rules = fields.map(|field| match field.as_str() {
+        "cancel" => json!({ "rule": "self.cancel || !oldSelf.cancel", "message": "a cancellation cannot be taken back" }),
+        _ => json!({
+            "rule": format!("has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"),
+            "message": format!("{field} cannot be changed; make a new session"),
+        }),
+    });
+    spec["x-kubernetes-validations"] = rules.collect();
+    serde_saphyr::to_string(&definition).unwrap_or_default()
+}
+
+/// It warns of unsigned formats. And with no `nullable`, it takes a null for an absent field.
+fn fit_to_kubernetes(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => fields.retain(|key, value| {
+            fit_to_kubernetes(value);
+            let is_unsigned = value.as_str().is_some_and(|format| format.starts_with("uint"));
+            key != "nullable" && !(key == "format" && is_unsigned)
+        }),
+        Value::Array(words) => words.retain(|word| !word.is_null()),
+        _ => {}
+    }
+}

@@ -1,0 +1,42 @@
+//! Many sessions, under an operator that is killed while it starts them.
+
+use serde_json::json;
+
+use super::cluster::Namespace;
+
+const SESSIONS: usize = 200;
+
+#[test]
+#[ignore = "needs a cluster: scripts/e2e kubernetes"]
+fn two_hundred_sessions_run_at_once_with_one_job_each() {
+    let space = Namespace::installed("scale", json!({}));
+    let count =
+        |phase: &str| space.kubectl("get ags --no-headers").matches(&format!(" {phase} ")).count();
+    space.kubectl("scale deployment/reckon-operator --replicas=0");
+    let sessions = (0..SESSIONS)
+        .map(|n| space.session(&format!("s{n}"), &format!("echo {n} > sum; hold '' 3"), json!({})));
+    space
+        .apply(json!({ "apiVersion": "v1", "kind": "List", "items": Vec::from_iter(sessions) }))
+        .exits(0);
+    space.kubectl("scale deployment/reckon-operator --replicas=1");
+    for made in [1, SESSIONS / 2] {
+        space.wait_until("Jobs are being made", || {
+            space.kubectl("get jobs --output=name").lines().count() >= made
+        });
+        space.kill("operator");
+    }
+    space.wait_until("all run", || count("Running") == SESSIONS);
+    space.release("");
+    space.wait_until("all have ended", || count("Running") == 0);
+    assert_eq!(count("Completed"), SESSIONS, "{}", space.kubectl("get ags"));
+    for kind in ["jobs", "pods"] {
+        assert_eq!(
+            space
+                .kubectl(&format!("get {kind} --selector=reckon.dev/session --output=name"))
+                .lines()
+                .count(),
+            SESSIONS
+        );
+    }
+    assert_eq!(space.project.origin("branch --list 'reckon/*'").lines().count(), SESSIONS);
+}
