@@ -46,7 +46,9 @@ class Service:
 
     def fetch(self, path: str, body: Json | None = None) -> bytes:
         headers = {"Authorization": f"Bearer {self.token}"}
-        self.connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
+        self.connection.request(
+            "POST" if body else "GET", path, json.dumps(body) if body else None, headers
+        )
         answer = self.connection.getresponse()
         content = answer.read()
         if answer.status >= 300:

@@ -40,7 +40,7 @@ fn a_real_pod_goes_from_apply_to_a_pull_request_in_the_sandbox() {
     let env = json!([{ "name": "KUBERNETES_SERVICE_HOST", "value": "127.0.0.1" }, { "name": "KUBERNETES_SERVICE_PORT", "value": "6443" }]);
     let template = json!({ "spec": {
         "hostNetwork": true,
-        "volumes": [{ "name": "licence", "secret": { "secretName": "licence" } }],
+        "volumes": [{ "name": "licence", "secret": { "secretName": "licence" } }, { "name": "temp", "emptyDir": { "medium": "Memory" } }],
         "containers": [{
             "name": "reckon",
             "imagePullPolicy": "Never",
@@ -94,12 +94,8 @@ fn a_real_pod_goes_from_apply_to_a_pull_request_in_the_sandbox() {
     space.start("absent", wait, json!({ "repo": repo, "environment": "absent" }));
     space.start("late", wait, json!({ "repo": repo, "timeoutSeconds": 30 }));
     space.start("evicted", wait, json!({ "repo": repo }));
-    // Many small processes, so that the largest, which the kernel ends, is reckon.
-    space.start(
-        "hungry",
-        "for n in $(seq 400); do (x=$(head -c 1M /dev/zero | tr '\\0' x); sleep 100) & done; wait",
-        json!({ "repo": repo }),
-    );
+    // A file in memory belongs to no process, so the kernel ends the largest, which is reckon.
+    space.start("hungry", "head -c 1G /dev/zero > $TMPDIR/large", json!({ "repo": repo }));
     let pod = space.status_when("evicted", |now| now["progress"] == 40)["pod"].take();
     space.wait_until("the command runs", || {
         space.kubectl(&format!("logs {}", text(&pod))).contains("Bash")
