@@ -259,7 +259,7 @@ spec:
                 (!has(self.timeoutSeconds) || self.timeoutSeconds == oldSelf.timeoutSeconds)
               message: timeoutSeconds cannot be changed; make a new session
           status:
-            description: What changes while the Pod works.
+            description: Where the session stands.
             properties:
               branch:
                 description: The one that was pushed.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::cluster::Namespace;
+use super::cluster::{Namespace, OWNED};
 
 const SESSIONS: usize = 200;
 
@@ -39,4 +39,14 @@ fn two_hundred_sessions_run_at_once_with_one_job_each() {
         );
     }
     assert_eq!(space.project.origin("branch --list 'reckon/*'").lines().count(), SESSIONS);
+    show_costs(&space);
+}
+
+/// The figures of "Capacity" in docs/kubernetes.md.
+fn show_costs(space: &Namespace) {
+    let pid = space.pid_of(&space.pod_of("operator"));
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    println!("The operator: {}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap());
+    let stored = space.get(&format!("ags,{OWNED} --show-managed-fields")).to_string().len();
+    println!("Stored for each session, as JSON: {} bytes", stored / SESSIONS);
 }
