@@ -71,7 +71,7 @@ pub(super) enum Command {
         flags: RunFlags,
     },
     /// Go on with a run after a crash, a limit or a cancel, or with a follow-up
-    #[command(override_usage = "reckon resume [OPTIONS] (RUN | --last) [MESSAGE]")]
+    #[command(override_usage = "reckon resume [OPTIONS] (RUN | --last) [MESSAGE]", after_help = EXIT_CODES)]
     Resume {
         /// The run's id, or the start of it
         run: Option<String>,
@@ -84,6 +84,7 @@ pub(super) enum Command {
         flags: RunFlags,
     },
     /// Play a script against the real tools and servers, with no model; exit 4 if a result differs
+    #[command(after_help = EXIT_CODES)]
     Replay {
         /// A script, such as `runs export` prints
         script: PathBuf,
@@ -108,7 +109,7 @@ pub(super) enum Command {
     Token(TokenCommand),
     /// Run a server's jobs on this machine
     Worker(Box<WorkerArgs>),
-    /// Run each AgenticSession on Kubernetes as a Job
+    /// Run each AgenticSession as a Kubernetes Job (needs the cargo feature kubernetes)
     Operator(OperatorArgs),
     /// Try, check and log in to MCP servers, or be one
     #[command(subcommand)]
@@ -118,13 +119,13 @@ pub(super) enum Command {
     Runs(RunsCommand),
     /// Show the tools that a run would offer, with their schemas
     Tools(RunFlags),
-    /// Watch the agent fix a tiny project; needs no key
+    /// Watch the agent fix a tiny project: scripted if no key is set, else with your model
     Demo(RunFlags),
     /// Write .reckon/config.json for this project, from the flags given and the checks detected
     Init(RunFlags),
-    /// Show what the project's config asks for, and accept it
+    /// Trust the project's config as it is now, and list what that allows
     Trust,
-    /// Check the set-up
+    /// Check git, the config, the key, the sandbox and MCP servers
     Doctor(RunFlags),
     /// Look at the configuration
     #[command(subcommand)]
@@ -145,7 +146,7 @@ pub(super) enum ConfigCommand {
 pub(super) enum RunsCommand {
     /// List this workspace's runs, latest first
     List {
-        /// Those of every workspace
+        /// Also those of other workspaces, of jobs and of `verify`
         #[arg(long)]
         all: bool,
     },
@@ -217,10 +218,10 @@ pub(super) struct RunFlags {
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     pub(super) output_schema: Option<PathBuf>,
 
-    /// A command that must succeed when the agent is done, or auto to detect them (repeatable)
+    /// A command that must succeed, or auto for the detected checks (repeatable)
     #[arg(long, value_name = "CMD", help_heading = "Verification")]
     pub(super) verify: Vec<String>,
-    /// How often a failed check goes back to the agent [default: 2]
+    /// How many times a failed check goes back to the agent [default: 2]
     #[arg(long, value_name = "N", help_heading = "Verification")]
     pub(super) max_repairs: Option<u32>,
     /// Fail verification if a file that matches changes (repeatable)
@@ -236,7 +237,7 @@ pub(super) struct RunFlags {
     /// The most US dollars
     #[arg(long, value_name = "USD", value_parser = parse_dollars, help_heading = "Limits")]
     max_cost: Option<f64>,
-    /// The deadline, as in 90 or 30m [default: 1h]
+    /// The time limit, in seconds or as in 30m [default: 1h]
     #[arg(long, value_name = "TIME", value_parser = parse_seconds, help_heading = "Limits")]
     timeout: Option<u64>,
 
@@ -257,11 +258,11 @@ pub(super) struct RunFlags {
     #[arg(long, help_heading = "Sandbox")]
     no_network: bool,
     /// Also allow writing here (repeatable)
-    #[arg(long, value_name = "DIR", help_heading = "Sandbox")]
-    add_dir: Vec<String>,
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub(super) add_dir: Vec<String>,
     /// Allow reading this credential store (repeatable)
     #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
-    allow_read: Vec<String>,
+    pub(super) allow_read: Vec<String>,
     /// Give commands this secret-looking variable (repeatable)
     #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
     pass_env: Vec<String>,

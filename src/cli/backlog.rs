@@ -38,12 +38,9 @@ fn announce(item: &Item) {
     output::line(&format!("{}  {}", item.id, item.record.title));
 }
 
-pub(super) fn add(invocation: &Invocation, text: String, flags: &RunFlags) -> Ended {
+pub(super) fn add(invocation: &Invocation, text: String) -> Ended {
     let task = message_from(text)?;
     check_message(&task)?;
-    if flags.dry_run {
-        return Err(StartError::usage("`item add` has no --dry-run"));
-    }
     let item = Backlog::of(invocation.workspace()).add(&title(&task), &task)?;
     if invocation.global.json {
         output::document(&as_json(&item, None))
@@ -66,12 +63,8 @@ pub(super) async fn add_from(invocation: &Invocation, file: &Path, flags: &RunFl
             std::fs::File::open(&path).and_then(|file| files::read_bounded(file, MAX_PROMPT));
         text::from_person(&bytes.map_err(|error| cannot(&error))?).map_err(|why| cannot(&why))?
     };
-    if notes.trim().is_empty() || flags.dry_run {
-        return Err(StartError::usage(if flags.dry_run {
-            "`item add` has no --dry-run"
-        } else {
-            "the notes are empty; write the tasks into them"
-        }));
+    if notes.trim().is_empty() {
+        return Err(StartError::usage("the notes are empty; write the tasks into them"));
     }
     let (recipe, checkout) = (
         invocation.recipe(flags, &DeliveryFlags::default(), Setting::Item)?,

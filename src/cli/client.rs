@@ -160,7 +160,7 @@ async fn perform(
             if is_json {
                 output::document(&tasks);
             } else if tasks.is_empty() {
-                output::note(&format!("The project {} has no such task.", client.project));
+                output::note(&format!("The project {} has no task to list.", client.project));
             } else {
                 output::table(&Vec::from_iter(tasks.into_iter().map(|task| {
                     [

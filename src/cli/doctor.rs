@@ -144,7 +144,7 @@ async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Finding> {
         .chain(others.map(|cli| (cli, Level::Ok)));
     let findings = all.map(async |(cli, if_not)| {
         let version = match &cli.program {
-            None if if_not == Level::Ok => Err("not installed".to_owned()),
+            None if if_not == Level::Ok => Err("not installed, and not needed".to_owned()),
             None => Err(cli.missing().unwrap_or_default()),
             // A program of the repository's own is not started outside the sandbox.
             Some(program) if cli.kind == Kind::Process || program.starts_with(&spec.workspace) => {

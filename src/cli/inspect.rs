@@ -13,8 +13,17 @@ pub(super) fn warn(spec: &RunSpec, warnings: &[String]) {
     warnings.iter().for_each(|warning| output::warning(&spec.secrets().mask(warning)));
 }
 
-/// Starts no MCP server, so a server's tools are shown as a pattern.
 pub(super) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -> Ended {
+    dry_run_without(&[], invocation, request, prompt)
+}
+
+/// Starts no MCP server, so a server's tools are shown as a pattern. `left_out` names rows of the table.
+pub(super) fn dry_run_without(
+    left_out: &[&str],
+    invocation: &Invocation,
+    request: Request,
+    prompt: &str,
+) -> Ended {
     crate::run::check_message(prompt)?;
     let spec = invocation.spec(request)?;
     let toolbox = Equipment::new(&spec).toolbox(&spec);
@@ -98,9 +107,10 @@ pub(super) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -
         ),
     ];
     output::line("Dry run: nothing was called or written.");
-    output::table(
-        &rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]),
-    );
+    let rows = rows.into_iter().filter(|(name, _)| !left_out.contains(name));
+    let rows =
+        rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]);
+    output::table(&Vec::from_iter(rows));
     warn(&spec, &warnings);
     Ok(0)
 }

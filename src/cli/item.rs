@@ -22,9 +22,7 @@ pub(super) async fn item(invocation: &Invocation, command: ItemCommand) -> Ended
         ItemCommand::Add { from: Some(file), flags, .. } => {
             backlog::add_from(invocation, &file, &flags).await
         }
-        ItemCommand::Add { text, flags, .. } => {
-            backlog::add(invocation, text.unwrap_or_default(), &flags)
-        }
+        ItemCommand::Add { text, .. } => backlog::add(invocation, text.unwrap_or_default()),
         ItemCommand::List => Ok(backlog::list(invocation)),
         ItemCommand::Show { id } => backlog::show(invocation, &id),
         ItemCommand::Run(args) => run(invocation, *args).await,

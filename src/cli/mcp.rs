@@ -267,7 +267,8 @@ async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
     request.options.settings.mcp_servers.clear();
     request.warnings.clear();
     if flags.dry_run {
-        return inspect::dry_run(invocation, request, "(none)");
+        let of_a_run = ["prompt", "agent", "model", "checks", "protected", "limits"];
+        return inspect::dry_run_without(&of_a_run, invocation, request, "(none)");
     }
     let spec = invocation.spec(request)?;
     inspect::warn(&spec, &spec.warnings);

@@ -7,6 +7,7 @@ mod client;
 mod config_show;
 mod demo;
 mod doctor;
+mod idle_flags;
 mod inspect;
 mod invocation;
 mod item;
@@ -32,7 +33,6 @@ mod task_progress;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
 use serde_json::json;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -52,7 +52,7 @@ const FAILED: u8 = 1;
 const NOT_STARTED: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match idle_flags::parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = error.to_string();
@@ -145,7 +145,7 @@ async fn dispatch(cli: Cli) -> Ended {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "reckon", &mut script);
+            clap_complete::generate(shell, &mut idle_flags::command(), "reckon", &mut script);
             output::raw(&script);
             Ok(0)
         }

@@ -74,5 +74,5 @@ pub(super) async fn executor(
             keys.join(", ")
         ));
     }
-    Ok(Arc::new(Cluster::connect(settings).await.map_err(StartError::usage)?))
+    Ok(Arc::new(Cluster::connect(settings, tell).await.map_err(StartError::usage)?))
 }

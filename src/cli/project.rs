@@ -13,27 +13,15 @@ use crate::detect::{Use, detect};
 use crate::run::StartError;
 
 pub(super) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
-    let for_one_run = flags.phase.is_some()
-        || flags.allowed_tools.is_some()
-        || flags.output_schema.is_some()
-        || flags.append_system_prompt.is_some()
-        || !flags.mcp_config.is_empty();
-    if for_one_run {
-        return Err(StartError::usage(
-            "--phase, --allowed-tools, --mcp-config, --output-schema and --append-system-prompt \
-             have no config key for init to write; pass them to `reckon run`",
-        ));
-    }
     let folder = invocation.workspace().join(PROJECT_FOLDER);
     let [shared, local] = PROJECT_FILES;
     let file = folder.join(shared);
     let mut settings = flags.settings(&invocation.global);
     settings.schema_version = Some(1);
-    settings.agent.kind.get_or_insert(Kind::Rlm);
-    settings
-        .verify
-        .checks
-        .get_or_insert_with(|| detect(invocation.workspace(), Use::Anywhere).checks);
+    // An empty list would take away the checks of the user's own config.
+    let detected = || detect(invocation.workspace(), Use::Anywhere).checks;
+    let checks = settings.verify.checks.take().unwrap_or_else(detected);
+    settings.verify.checks = (!checks.is_empty()).then_some(checks);
     let content = format!("{:#}\n", settings.to_tree());
     if flags.dry_run {
         output::raw(content.as_bytes());

@@ -32,7 +32,8 @@ pub(super) async fn verify(invocation: &Invocation, flags: &RunFlags) -> Ended {
         verify.checks = Some(vec![Check::Command(run::AUTO.to_owned())]);
     }
     if flags.dry_run {
-        return inspect::dry_run(invocation, request, PROMPT);
+        let of_an_agent = ["prompt", "agent", "model", "phase", "tools", "protected", "limits"];
+        return inspect::dry_run_without(&of_an_agent, invocation, request, PROMPT);
     }
     watch(invocation, request, Origin::New(PROMPT.to_owned())).await
 }
@@ -111,7 +112,7 @@ pub(super) async fn replay(
     request.options.settings.budget.usd = None;
     let prompt = script.prompt.unwrap_or_else(|| format!("replay {}", path.display()));
     if flags.dry_run {
-        return inspect::dry_run(&invocation, request, &prompt);
+        return inspect::dry_run_without(&["agent", "limits"], &invocation, request, &prompt);
     }
     watch(&invocation, request, Origin::New(prompt)).await
 }

@@ -62,6 +62,9 @@ struct Listed {
     cwd: std::path::PathBuf,
     prompt: String,
     outcome: Option<Box<Outcome>>,
+    /// For a phase of an item or a job, whose prompt is a template.
+    #[serde(skip)]
+    label: Option<String>,
 }
 
 impl Listed {
@@ -75,7 +78,9 @@ impl Listed {
         let created = UNIX_EPOCH
             + Duration::from_millis(header.created_ms).min(Duration::from_hours(24 * 365 * 8000));
         let created = humantime::format_rfc3339_seconds(created).to_string();
+        let phase = header.options.part_of.zip(header.options.phase);
         Self {
+            label: phase.map(|(whole, phase)| format!("{whole}: {phase}")),
             run_id: run.id.clone(),
             status,
             created,
@@ -118,14 +123,9 @@ fn list(invocation: &Invocation, all: bool) -> Ended {
             .outcome
             .and_then(|outcome| outcome.usage.cost_usd)
             .map_or("-".to_owned(), |usd| format!("${usd:.2}"));
+        let prompt = one_line(&text::abridge(&run.prompt, 70));
         let place = if all { format!("{}: ", run.cwd.display()) } else { String::new() };
-        [
-            run.run_id,
-            run.created,
-            run.status.to_owned(),
-            cost,
-            place + &one_line(&text::abridge(&run.prompt, 70)),
-        ]
+        [run.run_id, run.created, run.status.to_owned(), cost, place + &run.label.unwrap_or(prompt)]
     });
     output::table(&rows.collect::<Vec<_>>());
     Ok(0)
@@ -194,6 +194,11 @@ async fn changes_of(
 ) -> Result<(Changes, Journal), StartError> {
     let held = Journal::lock(run)?;
     let header = run.header()?;
+    if let Some(whole) = header.options.part_of.filter(|_| !header.workspace.exists()) {
+        return Err(StartError::usage(format!(
+            "this run was part of {whole}, whose checkout is gone; the work is on its branch, or in its patch"
+        )));
+    }
     crate::run::checked_folder(&header.workspace)?;
     let mut changes =
         Changes::load(run, &header.workspace, &invocation.env).map_err(snapshot_error)?;

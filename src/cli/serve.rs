@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::invocation::Invocation;
 use super::server_args::{ExecutorKind, JobFlags, ServeArgs, TokenCommand, WorkerArgs};
-use super::{Ended, FAILED, item, output, signals};
+use super::{Ended, FAILED, output, signals};
 use crate::config::{Setting, Settings};
 use crate::files;
 use crate::jobs::{self, Executor, Local};
@@ -32,12 +32,6 @@ fn recipe(
     invocation: &Invocation,
     JobFlags { delivery, flags, .. }: &JobFlags,
 ) -> Result<Recipe, StartError> {
-    item::refuse_flags_of_one_run(flags)?;
-    if flags.dry_run || delivery.draft {
-        return Err(StartError::usage(
-            "--dry-run and --draft are for one job; give --draft to `job submit`",
-        ));
-    }
     if invocation.global.trust {
         return Err(StartError::usage(
             "--trust would let any task's repository run programs here; put the settings into a file named by --config",
@@ -56,31 +50,44 @@ fn recipe(
 }
 
 /// For jobs on this machine. It also ends those that were here when reckon was last killed.
-async fn local(recipe: Recipe, flags: &JobFlags) -> Result<Local, StartError> {
+async fn local(recipe: Recipe, flags: &JobFlags, after_a_kill: &str) -> Result<Local, StartError> {
     let redis = flags.redis.clone().or(recipe.env.get("RECKON_REDIS_URL").map(str::to_owned));
     redis.as_deref().map(jobs::check_redis).transpose().map_err(StartError::usage)?;
     jobs::sweep(&recipe.env, &recipe.secrets(&recipe.config(None, None)?.settings))
         .await
         .iter()
-        .for_each(|note| output::warning(note));
+        .for_each(|note| output::warning(&format!("{note}{after_a_kill}")));
     let empty = tempfile::tempdir()
         .map_err(|error| StartError::usage(format!("cannot make a temp folder: {error}")))?;
     if let Err(error) = recipe.preflight(None, empty.path(), &[None]) {
         output::warning(&format!(
-            "a task will fail unless its project chooses another agent: {error}"
+            "with only the settings of this machine, a task would fail: {error}"
         ));
     }
     Local::new(recipe, redis)
 }
 
+/// An order does not carry these.
+fn refuse_flags_of_one_machine(JobFlags { flags, redis, .. }: &JobFlags) -> Result<(), StartError> {
+    let given = [
+        ("--allowed-tools", flags.allowed_tools.is_some()),
+        ("--append-system-prompt", flags.append_system_prompt.is_some()),
+        ("--add-dir", !flags.add_dir.is_empty()),
+        ("--allow-read", !flags.allow_read.is_empty()),
+        ("--mcp-config", !flags.mcp_config.is_empty()),
+        ("--redis", redis.is_some()),
+    ];
+    given.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(flag, _)| {
+        Err(StartError::usage(format!(
+            "{flag} is for the machine that runs a job, which with this --executor is not the server"
+        )))
+    })
+}
+
 pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
     let mut recipe = recipe(invocation, &args.jobs)?;
-    if args.executor != ExecutorKind::Local
-        && (!args.jobs.flags.mcp_config.is_empty() || args.jobs.redis.is_some())
-    {
-        return Err(StartError::usage(
-            "--mcp-config and --redis are for the machine that runs a job, which with this --executor is not the server",
-        ));
+    if args.executor != ExecutorKind::Local {
+        refuse_flags_of_one_machine(&args.jobs)?;
     }
     let settings = recipe.config(None, None)?.settings;
     let (database, home) = (database(invocation)?, invocation.env.reckon_home()?);
@@ -100,12 +107,15 @@ pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         .map_err(StartError::usage)?;
     let url = listener.url();
     let policy = Policy {
-        url: settings.server.public_url.as_deref().unwrap_or(&url).trim_end_matches('/').to_owned(),
+        url: settings.server.public_url.clone().or(listener.url_for_links()),
         settings,
         forge_is_named: recipe.forge_is_named,
         allows_local_repos: args.allow_local_repos,
         environment: recipe.environment.take(),
     };
+    if policy.url.is_none() {
+        output::note("Pull requests will not link to their tasks; set server.publicUrl.");
+    }
     let seconds = |count: u64| Duration::from_secs(count.min(LONGEST));
     let (workers, for_workers) = workers::routes(
         &database,
@@ -122,7 +132,8 @@ pub(super) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
             return Err(super::lacks_feature("kubernetes"));
         }
         None => {
-            let local = local(recipe, &args.jobs).await?;
+            let moved = "; a task's patch moves to `reckon job show ID --patch`";
+            let local = local(recipe, &args.jobs, moved).await?;
             // The flags are in every order, below the project's own settings.
             Arc::new(local.with_flags(Settings {
                 sandbox: policy.settings.sandbox.clone(),
@@ -183,6 +194,14 @@ fn not_stored(problem: impl std::fmt::Display) -> StartError {
 
 pub(super) async fn token(invocation: &Invocation, command: TokenCommand) -> Ended {
     let (database, is_json) = (database(invocation)?, invocation.global.json);
+    // A server makes a token at its first start.
+    if database.tokens().await.map_err(not_stored)?.is_empty() {
+        let home = invocation.env.reckon_home()?;
+        output::note(&format!(
+            "No server has used {} yet; if yours runs, give this command its RECKON_HOME.",
+            home.display()
+        ));
+    }
     match command {
         TokenCommand::Create { user, project, service, worker, admin } => {
             let roles = [(admin, Role::Admin), (worker, Role::Worker), (service, Role::Service)];
@@ -258,11 +277,20 @@ mod workers {
         let name = args
             .name
             .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
-        let (capacity, local) =
-            (Capacity { slots: args.slots, queue: args.queue }, local(recipe, &args.jobs).await?);
+        let (capacity, local) = (
+            Capacity { slots: args.slots, queue: args.queue },
+            local(recipe, &args.jobs, "").await?,
+        );
         let ended =
             worker::work(&server, name, capacity, local, &signals::drain_then_stop(), tell).await;
-        Ok(ended.inspect_err(|why| output::error(why)).map_or(FAILED, |()| 0))
+        let Err(why) = ended else { return Ok(0) };
+        if invocation.global.json {
+            let error = json!({ "kind": "refused", "message": why });
+            output::json_line(&json!({ "type": "error", "error": error, "exit_code": FAILED }));
+        } else {
+            output::error(&why);
+        }
+        Ok(FAILED)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
 use super::args::{EXIT_CODES, RunFlags, parse_dollars};
@@ -12,12 +13,9 @@ pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:7325";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum ExecutorKind {
-    /// In the server's own process
     Local,
-    /// On machines that run `reckon worker`
     #[value(alias = "worker", alias = "grpc")]
     Workers,
-    /// In Pods, through `reckon operator`
     #[value(alias = "k8s")]
     Kubernetes,
 }
@@ -28,7 +26,7 @@ pub(super) struct OperatorArgs {
     #[command(subcommand)]
     pub(super) command: Option<OperatorCommand>,
     /// A namespace to watch (repeatable) [default: the kubeconfig's, or the Pod's own]
-    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     pub(super) namespace: Vec<String>,
     /// Watch every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
@@ -46,8 +44,14 @@ pub(super) struct ServeArgs {
     /// Where to listen; port 0 takes any
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
     pub(super) listen: String,
-    /// Where jobs run
-    #[arg(long, value_enum, default_value = "local")]
+    /// Where jobs run: local (in this process), workers or kubernetes
+    #[arg(
+        long,
+        value_name = "KIND",
+        value_enum,
+        default_value = "local",
+        hide_possible_values = true
+    )]
     pub(super) executor: ExecutorKind,
     /// The most active tasks of one user
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
@@ -108,7 +112,7 @@ pub(super) enum TokenCommand {
         /// For `reckon worker`
         #[arg(long, group = "role")]
         worker: bool,
-        /// For every project
+        /// For every project's tasks
         #[arg(long, group = "role")]
         admin: bool,
     },
@@ -154,7 +158,7 @@ pub(super) struct WorkerArgs {
 
 #[derive(Args)]
 pub(super) struct InProject {
-    /// [variable: RECKON_PROJECT] [default: the token's only one]
+    /// The project [variable: RECKON_PROJECT] [default: the token's only one]
     #[arg(long, value_name = "NAME", help_heading = "Server")]
     pub(super) project: Option<String>,
     #[command(flatten)]
@@ -179,6 +183,7 @@ fn parse_task_id(text: &str) -> Result<String, &'static str> {
 #[derive(Subcommand)]
 pub(super) enum ClientCommand {
     /// Hand a task to a server, and print its id
+    #[command(after_help = EXIT_CODES)]
     Submit(Box<Submission>),
     /// List a project's tasks on a server, newest first
     List {
@@ -230,7 +235,7 @@ pub(super) struct Submission {
     /// Work on the branch reckon/NAME; while that has an open pull request, only report it
     #[arg(long)]
     pub(super) name: Option<String>,
-    /// One of the project's named agents
+    /// One of the project's named agents; --agent is taken as such a name too
     #[arg(long, value_name = "NAME")]
     pub(super) agent_name: Option<String>,
     /// One of the server's environments
@@ -245,7 +250,7 @@ pub(super) struct Submission {
     /// Only verify the work, and keep it as a patch
     #[arg(long, conflicts_with = "draft")]
     pub(super) no_push: bool,
-    /// A deadline within the project's, as in 90 or 30m
+    /// A time limit within the project's, in seconds or as in 30m
     #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
     pub(super) timeout: Option<u64>,
     /// A budget within the project's

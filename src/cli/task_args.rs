@@ -39,7 +39,7 @@ pub(super) struct ItemRun {
     /// Its id, such as 001 [default: every item that is not done]
     pub(super) id: Option<String>,
     /// Stop after this phase: research, plan, implement or review
-    #[arg(long, value_name = "PHASE", conflicts_with = "pr")]
+    #[arg(long, value_name = "PHASE", conflicts_with = "pr", value_parser = parse_last_phase)]
     pub(super) until: Option<Phase>,
     /// Push the item's branch to origin, and open a pull request
     #[arg(long)]
@@ -48,6 +48,11 @@ pub(super) struct ItemRun {
     pub(super) delivery: DeliveryFlags,
     #[command(flatten)]
     pub(super) flags: RunFlags,
+}
+
+fn parse_last_phase(text: &str) -> Result<Phase, &'static str> {
+    let phase = text.parse().ok().filter(|phase| *phase <= Phase::Review);
+    phase.ok_or("use research, plan, implement or review; for a pull request, pass --pr")
 }
 
 #[derive(Subcommand)]

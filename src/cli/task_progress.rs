@@ -91,6 +91,10 @@ impl View<'_> {
             .filter(|text| !text.is_empty())
             .for_each(|text| output::line(text));
         if self.global.quiet {
+            // Then the patch is all that there is.
+            if outcome.error.is_none() && !delivery.pushed && delivery.patch.is_some() {
+                delivery.whereabouts().iter().for_each(|place| output::note(place));
+            }
             let place =
                 delivery.whereabouts().map(|place| format!(" ({place})")).unwrap_or_default();
             return outcome

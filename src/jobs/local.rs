@@ -22,7 +22,7 @@ use crate::run::{Canceller, StartError};
 use crate::series::{Delivery, Recipe, TaskEvent, TaskEventKind};
 use crate::text;
 
-const MAX_PATCH: u64 = 64 * MIB;
+pub(crate) const MAX_PATCH: u64 = 64 * MIB;
 const PATCH_PIECE: u64 = 256 * 1024;
 /// Of one string in an event, such as a file that the agent writes.
 const MAX_STRING: usize = 64 * 1024;

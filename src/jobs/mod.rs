@@ -20,12 +20,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+#[cfg(feature = "server")]
 pub(crate) use self::redis::check_url as check_redis;
 pub(crate) use description::Provenance;
 #[cfg(feature = "server")]
 pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report};
 #[cfg(feature = "server")]
-pub(crate) use local::Local;
+pub(crate) use local::{Local, MAX_PATCH};
 pub(crate) use publish::{Destination, Publication};
 pub(crate) use remote::Remote;
 pub(crate) use store::sweep;

@@ -93,7 +93,7 @@ impl Destination {
         {
             return Err(Failure::new(
                 FailureKind::Secret,
-                format!("nothing was pushed, as {found}, which is a secret"),
+                format!("the push was stopped, as {found}, which is a secret"),
             ));
         }
         let ask = async |series: &Series| {

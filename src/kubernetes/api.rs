@@ -65,6 +65,22 @@ pub(super) async fn persist<T, Try: Future<Output = Result<T, ApiError>>>(
     }
 }
 
+/// One namespace that is closed must not stop the work of the others, so this fails only if all are.
+pub(super) fn need_some_access(
+    checked: Vec<(String, Result<(), String>)>,
+    tell: fn(&str),
+) -> Result<(), String> {
+    let faults = checked
+        .iter()
+        .filter_map(|(name, access)| Some(format!("{name}: {}", access.as_ref().err()?)));
+    let faults: Vec<_> = faults.collect();
+    match faults.first() {
+        Some(first) if faults.len() == checked.len() => return Err(first.clone()),
+        _ => faults.iter().for_each(|fault| tell(fault)),
+    }
+    Ok(())
+}
+
 /// Says at the start what a watch would only retry for ever.
 pub(super) async fn check_access(sessions: &Api<AgenticSession>) -> Result<(), String> {
     ask(sessions.list_metadata(&ListParams::default().limit(1))).await.map(drop).map_err(|error| {

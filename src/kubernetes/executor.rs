@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::api::{self, ApiError, ask, check_access, connect, persist};
+use super::api::{self, ApiError, ask, check_access, connect, need_some_access, persist};
 use super::diagnosis::{cancelled, timed_out};
 use super::pod::{OUTCOME_KEY, PATCH_KEY};
 use super::pod_log::{AFTER_THE_LOG, PodLog};
@@ -51,19 +51,22 @@ pub(crate) fn keys_that_stay_behind(settings: &Settings) -> Vec<String> {
 }
 
 impl Cluster {
-    pub(crate) async fn connect(settings: &Settings) -> Result<Self, String> {
+    pub(crate) async fn connect(settings: &Settings, tell: fn(&str)) -> Result<Self, String> {
         let projects = &settings.server.projects;
         let named = projects
             .iter()
             .filter_map(|(name, project)| Some((name.clone(), project.namespace.clone()?)));
         let cluster = Self { client: connect().await?, namespaces: named.collect() };
+        let mut checked = Vec::new();
         for name in projects.keys() {
-            let checked = async {
-                check_access(&Api::namespaced(cluster.client.clone(), &cluster.namespace_of(name)?))
-                    .await
-            };
-            checked.await.map_err(|why| format!("server.projects.{name}: {why}"))?;
+            let key = format!("server.projects.{name}");
+            let namespace = cluster.namespace_of(name).map_err(|why| format!("{key}: {why}"))?;
+            checked.push((
+                key,
+                check_access(&Api::namespaced(cluster.client.clone(), &namespace)).await,
+            ));
         }
+        need_some_access(checked, tell)?;
         Ok(cluster)
     }
 
@@ -154,11 +157,7 @@ impl Delegate {
             phased: order.phased,
             draft: order.draft,
             creator: order.creator,
-            task: Some(ServerTask {
-                id: order.id,
-                attempt: order.attempt,
-                link: order.link.unwrap_or_default(),
-            }),
+            task: Some(ServerTask { id: order.id, attempt: order.attempt, link: order.link }),
             timeout_seconds: carried.timeout_seconds.min(MAX_TIMEOUT_SECONDS),
             ..carried
         }

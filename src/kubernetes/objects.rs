@@ -52,7 +52,7 @@ impl Blueprint {
         config.server = Default::default();
         refuse_written_secrets(&config)?;
         Ok(Self {
-            image: own.image.ok_or(
+            image: own.image.filter(|image| !image.trim().is_empty()).ok_or(
                 "the operator needs kubernetes.image in its config: an image with reckon, git and bash",
             )?,
             secrets: own.secrets.unwrap_or_default(),

@@ -8,9 +8,9 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::PartialObjectMeta;
+use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::api::{ApiError, ask, check_access, connect};
+use super::api::{ApiError, ask, check_access, connect, need_some_access};
 use super::diagnosis::{Finding, age, cancelled, diagnose, has_ended, phase_of, timed_out};
 use super::objects::{Blueprint, OURS, Objects, SESSION_ANNOTATION};
 use super::resource::AgenticSession;
@@ -35,6 +35,11 @@ const TRY_AGAIN: Duration = Duration::from_secs(5);
 const WIND_DOWN: Duration = Duration::from_secs(25);
 /// After this a Job is left to its own deadline, so that a restart need not ask about every old one.
 const WATCH_OVER: Duration = Duration::from_mins(10);
+/// A server removes its own sessions, and must find them after an outage.
+const KEEP_FOR_A_SERVER: Duration = Duration::from_hours(30 * 24);
+
+/// One session that cannot be read, such as a later version's, must not break the watch on all.
+type Watched = DeserializeGuard<AgenticSession>;
 
 pub(crate) enum Scope {
     /// The kubeconfig's namespace, or the Pod's.
@@ -63,10 +68,14 @@ pub(crate) async fn operate(
         Scope::All => vec![None],
     };
     let operator = Arc::new(Operator { client, blueprint, tell });
-    for namespace in &namespaces {
-        check_access(&operator.api(namespace.as_deref())).await?;
-        tell(&format!("watching {}", namespace.as_deref().unwrap_or("every namespace")));
+    let mut checked = Vec::new();
+    for namespace in namespaces.iter().map(Option::as_deref) {
+        let name = namespace.unwrap_or("every namespace").to_owned();
+        checked.push((name, check_access(&operator.api(namespace)).await));
     }
+    let names = Vec::from_iter(checked.iter().map(|(name, _)| name.as_str())).join(", ");
+    need_some_access(checked, tell)?;
+    tell(&format!("watching {names}"));
     let loops = namespaces.iter().map(|namespace| operator.control(namespace.as_deref()));
     stop.run_until_cancelled(futures::future::join_all(loops)).await;
     Ok(())
@@ -99,12 +108,23 @@ impl Operator {
                     .within(&pod.namespace()?),
             )
         };
-        Controller::new(self.api::<AgenticSession>(namespace), watcher::Config::default())
+        Controller::new(self.api::<Watched>(namespace), watcher::Config::default())
             .owns(self.api::<PartialObjectMeta<Job>>(namespace), ours.clone())
             .watches(self.api(namespace), ours, session_of)
             .with_config(controller::Config::default().concurrency(AT_ONCE))
             .run(
-                |session, operator| async move { operator.reconcile(&session).await },
+                |session, operator| async move {
+                    match &session.0 {
+                        Ok(session) => operator.reconcile(session).await,
+                        Err(why) => {
+                            operator.report(
+                                &*session,
+                                &format!("cannot be read, and is left alone: {why}"),
+                            );
+                            Ok(Action::await_change())
+                        }
+                    }
+                },
                 |_, _, _| Action::requeue(TRY_AGAIN),
                 Arc::clone(self),
             )
@@ -117,7 +137,10 @@ impl Operator {
                         (self.tell)(&format!("{}: {error}", session.name))
                     }
                     Err(controller::Error::QueueError(error)) => {
-                        (self.tell)(&format!("a watch failed, and is tried again: {error}"))
+                        let why = error.to_string();
+                        // The rest says the same again, as a struct.
+                        let why = why.split(" (Status {").next().unwrap_or_default();
+                        (self.tell)(&format!("a watch failed, and is tried again: {why}"))
                     }
                     _ => {}
                 }
@@ -137,7 +160,13 @@ impl Operator {
         let finding = match self.job_of(session).await? {
             Some(job) => {
                 note_job(&mut status, &job);
-                diagnose(session, &job, self.pod_of(session).await?.as_ref())
+                let pod = self.pod_of(session).await?;
+                match diagnose(session, &job, pod.as_ref()) {
+                    Finding::Waiting(why) if pod.is_none() => {
+                        Finding::Waiting(self.refusal_of_pod(&job).await.unwrap_or(why))
+                    }
+                    finding => finding,
+                }
             }
             None if status.job.is_some() => Finding::Ended(Failure::new(
                 FailureKind::Interrupted,
@@ -166,7 +195,20 @@ impl Operator {
         Ok(Action::requeue(if status.phase == Phase::Pending { TRY_AGAIN } else { LOOK_AGAIN }))
     }
 
-    fn report(&self, session: &AgenticSession, what: &str) {
+    /// Only an Event says why a quota or a policy keeps a Job from having a Pod.
+    async fn refusal_of_pod(&self, job: &Job) -> Option<String> {
+        let about = format!("involvedObject.uid={},reason=FailedCreate", job.uid()?);
+        let events = self.api::<Event>(job.namespace().as_deref());
+        let found = ask(events.list(&ListParams::default().fields(&about))).await.ok()?;
+        let why = found.into_iter().max_by_key(|event| event.last_timestamp.clone())?.message?;
+        // Without the name of the Pod, which is new at each try.
+        Some(format!(
+            "the cluster refuses the Pod: {}",
+            why.split_once("is forbidden: ").map_or(&*why, |(_, cause)| cause)
+        ))
+    }
+
+    fn report(&self, session: &impl Resource, what: &str) {
         (self.tell)(&format!(
             "{}/{} {what}",
             session.namespace().unwrap_or_default(),
@@ -246,7 +288,8 @@ impl Operator {
         ended: Option<Duration>,
     ) -> Result<Action, ApiError> {
         let ended = ended.unwrap_or_default();
-        let left = self.blueprint.keep.saturating_sub(ended);
+        let least = if session.spec.task.is_some() { KEEP_FOR_A_SERVER } else { Duration::ZERO };
+        let left = self.blueprint.keep.max(least).saturating_sub(ended);
         if left.is_zero() {
             let preconditions = Preconditions { uid: session.uid(), resource_version: None };
             let options = DeleteParams::background().preconditions(preconditions);

@@ -29,6 +29,9 @@ pub(super) const PATCH_KEY: &str = "patch";
 pub(super) const OUTCOME_KEY: &str = "outcome.json";
 /// A ConfigMap holds 1 MiB, of which the config and the outcome take some.
 const MAX_PATCH: usize = 900 * 1024;
+/// In the outcome: the bytes of one text, and of all the changed files' paths.
+const MAX_TEXT: usize = 16_000;
+const MAX_PATHS: usize = 40_000;
 const HEARTBEAT: Duration = Duration::from_secs(20);
 /// How long the cluster may be away when the Pod cannot go on without it.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -129,7 +132,7 @@ impl Claim {
             environment: spec.environment,
             forge_is_named: false,
             creator: spec.creator,
-            link: task.map(|task| task.link),
+            link: task.and_then(|task| task.link),
         }
     }
 
@@ -301,9 +304,13 @@ impl Claim {
 /// What the Pod adds to its ConfigMap.
 fn result(delivery: &Delivery, patch: Option<Vec<u8>>) -> ConfigMap {
     let mut brief = text::rewrite_strings(delivery.clone(), &|text| {
-        (text.len() > 4000).then(|| text::abridge(text, 4000).into_owned())
+        (text.len() > MAX_TEXT).then(|| text::abridge(text, MAX_TEXT).into_owned())
     });
-    brief.outcome.files_changed.truncate(100);
+    let mut size = 0;
+    brief.outcome.files_changed.retain(|path| {
+        size += path.len();
+        size <= MAX_PATHS
+    });
     brief
         .outcome
         .checks

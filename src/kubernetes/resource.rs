@@ -118,7 +118,7 @@ pub(super) struct ServerTask {
     #[schemars(range(min = 1, max = 1_000_000))]
     pub(super) attempt: u32,
     #[schemars(pattern("^https?://"), length(max = 2000))]
-    pub(super) link: String,
+    pub(super) link: Option<String>,
 }
 
 impl SessionSpec {
@@ -211,6 +211,7 @@ pub(crate) fn definition() -> String {
     let schema = &mut version["schema"]["openAPIV3Schema"];
     fit_to_kubernetes(schema);
     let spec = &mut schema["properties"]["spec"];
+    refuse_fractions(spec);
     let fields = spec["properties"].as_object().into_iter().flatten().map(|(field, _)| field);
     let rules = fields.map(|field| match field.as_str() {
         "cancel" => json!({ "rule": "self.cancel || !oldSelf.cancel", "message": "a cancellation cannot be taken back" }),
@@ -220,6 +221,10 @@ pub(crate) fn definition() -> String {
         }),
     });
     spec["x-kubernetes-validations"] = rules.collect();
+    spec["properties"]["repo"]["x-kubernetes-validations"] = json!([{
+        "rule": "!self.matches('^[A-Za-z+]+://[^/]*:[^/]*@')",
+        "message": "a session is shown to others, so put the token into one of the operator's Secrets",
+    }]);
     serde_saphyr::to_string(&definition).unwrap_or_default()
 }
 
@@ -233,5 +238,17 @@ fn fit_to_kubernetes(schema: &mut Value) {
         }),
         Value::Array(words) => words.retain(|word| !word.is_null()),
         _ => {}
+    }
+}
+
+/// The schema's `integer` lets 3960.0000000000005 pass. Any rule on the field does not.
+fn refuse_fractions(schema: &mut Value) {
+    let Value::Object(fields) = schema else { return };
+    fields.values_mut().for_each(refuse_fractions);
+    if fields.get("type").is_some_and(|kind| kind == "integer") {
+        fields.insert(
+            "x-kubernetes-validations".to_owned(),
+            json!([{ "rule": "self >= 0", "message": "it must be a whole number" }]),
+        );
     }
 }

@@ -17,7 +17,7 @@ use super::access::{Caller, Member};
 use super::database::Durability;
 use super::problem::{Problem, ProblemKind};
 use super::rows::{self, Row};
-use super::task::{Filter, Me, NewTask, Task, TaskPage, TaskStatus};
+use super::task::{Filter, Me, NewTask, Task, TaskPage, TaskStatus, WAITING};
 use super::tokens::Role;
 use crate::event::{Failure, now_ms};
 use crate::jobs::JobSpec;
@@ -130,7 +130,12 @@ pub(super) async fn create(
         prompt: text::head(&request.prompt, PROMPT_IN_A_LIST).to_owned(),
         repo: request.repo.clone(),
         base: request.base.clone(),
-        message: "waiting".to_owned(),
+        message: if server.executor.has_room() {
+            WAITING
+        } else {
+            "waiting for a worker with room"
+        }
+        .to_owned(),
         attempt: 1,
         created_at: now_ms(),
         ..Task::default()
@@ -269,6 +274,8 @@ pub(super) async fn patch(
             "it has expired"
         } else if task.status.is_active() {
             "it has not ended"
+        } else if !task.files_changed.is_empty() {
+            "it was too large to keep, or was lost; the task's log says which"
         } else {
             "it changed nothing"
         };

@@ -54,6 +54,14 @@ impl Listener {
         format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
     }
 
+    /// Unless it listens on every address, and so has none to give.
+    pub(crate) fn url_for_links(&self) -> Option<String> {
+        self.socket
+            .local_addr()
+            .is_ok_and(|address| !address.ip().is_unspecified())
+            .then(|| self.url())
+    }
+
     pub(crate) fn is_exposed_in_plaintext(&self) -> bool {
         self.tls.is_none()
             && self.socket.local_addr().is_ok_and(|address| !address.ip().is_loopback())

@@ -114,19 +114,7 @@ impl Server {
             let parsed = proxy.parse().or_else(|_| proxy.parse::<IpAddr>().map(IpNet::from));
             parsed.map_err(|_| format!("server.trustedProxies: `{proxy}` is no address such as 10.0.0.7, nor a network such as 10.0.0.0/24"))
         });
-        for (name, project) in &settings.projects {
-            let unknown = project
-                .environments
-                .iter()
-                .flatten()
-                .chain(&project.environment)
-                .find(|named| !policy.settings.environments.contains_key(*named));
-            let checked =
-                unknown.map_or(Ok(()), |named| Err(format!("`environments` has no `{named}`")));
-            tokens::check_project_name(name)
-                .and(checked)
-                .map_err(|why| format!("server.projects.{name}: {why}"))?;
-        }
+        policy.check()?;
         Ok(Self {
             proxies: proxies.collect::<Result<_, _>>()?,
             database,

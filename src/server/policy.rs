@@ -4,7 +4,10 @@ use reqwest::Url;
 
 use super::problem::{Problem, ProblemKind};
 use super::task::{NewTask, ProjectChoices, Task};
-use crate::config::{AgentSettings, DEFAULT_TIMEOUT_SECONDS, ProjectSettings, Settings, overlay};
+use super::tokens::check_project_name;
+use crate::config::{
+    AgentSettings, DEFAULT_TIMEOUT_SECONDS, ProjectSettings, Settings, flags_tree, overlay,
+};
 use crate::jobs::Order;
 use crate::run::check_message;
 use crate::text;
@@ -17,10 +20,37 @@ pub(crate) struct Policy {
     /// For tasks that name none.
     pub(crate) environment: Option<String>,
     /// Where people reach the page.
-    pub(crate) url: String,
+    pub(crate) url: Option<String>,
 }
 
 impl Policy {
+    /// What would otherwise show only in a task.
+    pub(super) fn check(&self) -> Result<(), String> {
+        let exists = |name: &String| {
+            let is_known = self.settings.environments.contains_key(name);
+            is_known.then_some(()).ok_or_else(|| format!("`environments` has no `{name}`"))
+        };
+        self.environment
+            .iter()
+            .try_for_each(exists)
+            .map_err(|why| format!("--environment: {why}"))?;
+        for (name, project) in &self.settings.server.projects {
+            let mut named = project.environments.iter().flatten().chain(&project.environment);
+            check_project_name(name)
+                .and_then(|()| named.try_for_each(exists))
+                .map_err(|why| format!("server.projects.{name}: {why}"))?;
+        }
+        let is_web = |url: &String| {
+            Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        match self.settings.server.public_url.as_ref().filter(|url| !is_web(url)) {
+            Some(url) => Err(format!(
+                "server.publicUrl: `{url}` is no URL such as https://reckon.example.com"
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn project(&self, name: &str) -> ProjectSettings {
         self.settings.server.projects.get(name).cloned().unwrap_or_default()
     }
@@ -79,7 +109,10 @@ impl Policy {
             settings,
             forge_is_named: self.forge_is_named,
             creator: Some(task.creator.clone()),
-            link: Some(format!("{}/#/{}/{}", self.url, task.project, task.id)),
+            link: self
+                .url
+                .as_ref()
+                .map(|url| format!("{}/#/{}/{}", url.trim_end_matches('/'), task.project, task.id)),
         })
     }
 
@@ -89,7 +122,7 @@ impl Policy {
         request: &NewTask,
     ) -> Result<Settings, Problem> {
         let lay = |lower: &Settings, upper: Settings| {
-            overlay(lower, &upper.to_tree())
+            overlay(lower, &flags_tree(&upper, lower))
                 .map_err(|error| ProblemKind::Internal.because(error.to_string()))
         };
         // These are about one machine, which has them from its own config.

@@ -15,14 +15,13 @@ use super::problem::{Problem, ProblemKind};
 use super::rows::Row;
 use super::task::{NewTask, TaskStatus};
 use crate::event::{EventKind, Failure, FailureKind, Status, millis, now_ms};
-use crate::jobs::{Attempt, Lease, Lost, Report};
+use crate::jobs::{Attempt, Lease, Lost, MAX_PATCH, Report};
 use crate::run::Canceller;
 use crate::series::{TaskEvent, TaskEventKind};
 use crate::text;
 
 /// A task that takes its worker down with it must not go round for ever.
 const MAX_LOSSES: u32 = 3;
-const MAX_PATCH: u64 = 64 << 20;
 /// After a failure of the database.
 const TRY_AGAIN: Duration = Duration::from_secs(1);
 const EXPIRED_AT_ONCE: u32 = 20;

@@ -8,6 +8,8 @@ use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms}
 use crate::series::{Delivery, Stage, TaskEventKind};
 use crate::text;
 
+pub(super) const WAITING: &str = "waiting for its turn";
+
 const MAX_CHECK_OUTPUT: usize = 1000;
 const MAX_CHECKS: usize = 50;
 const MAX_FILES: usize = 100;
@@ -198,7 +200,7 @@ impl Task {
     pub(super) fn requeue(&mut self) {
         (self.status, self.attempt, self.worker) =
             (TaskStatus::Queued, self.attempt.saturating_add(1), None);
-        (self.progress, self.stage, self.message) = (0, None, "waiting".to_owned());
+        (self.progress, self.stage, self.message) = (0, None, WAITING.to_owned());
         (self.error, self.exit_code, self.finished_at) = (None, None, None);
         (self.cancel_requested, self.verified, self.has_patch, self.log_expired) =
             (false, false, false, false);

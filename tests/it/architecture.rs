@@ -1,4 +1,4 @@
-//! The module map of docs/architecture.md.
+//! The module map of AGENTS.md.
 
 use std::path::Path;
 

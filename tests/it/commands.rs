@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::json;
 
 use crate::model_server::{ModelServer, Reply, Wire};
-use crate::support::{CommandExt, Project, assert_has};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 
 #[test]
 fn the_demo_needs_no_key_and_says_that_it_is_scripted() {
@@ -15,6 +15,41 @@ fn the_demo_needs_no_key_and_says_that_it_is_scripted() {
     {
         assert_has(&demo.exits(0).stderr, part);
     }
+}
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused_and_not_offered() {
+    let project = Project::git(&[]);
+    for (command, flag) in [
+        ("verify", "--protect=a"),
+        ("verify", "--model=m"),
+        ("replay script.json", "--provider=openai"),
+        ("mcp serve", "--verify=false"),
+        ("init", "--phase=plan"),
+        ("item add task", "--dry-run"),
+        ("item run", "--output-schema=a"),
+        ("serve", "--draft"),
+        ("worker", "--dry-run"),
+    ] {
+        let with =
+            |flag| project.reckon(&Vec::from_iter(command.split(' ').chain([flag]))).finish();
+        let name = flag.split('=').next().unwrap();
+        assert_has(with(flag).refusal(), &format!("takes no {name}:"));
+        assert_lacks(&with("--help").exits(0).stdout, &format!("{name} "));
+    }
+}
+
+#[test]
+fn init_leaves_the_users_own_agent_and_checks_in_force() {
+    let project = Project::git(&[]);
+    let own = json!({ "agent": { "kind": "mock" }, "verify": { "checks": ["make"] } });
+    project.write_json("../home/.config/reckon/config.json", own);
+    project.reckon(&["init"]).finish().exits(0);
+    let plan = project.reckon(&["run", "x", "--dry-run", "--json"]).finish().exits(0).json();
+    assert_eq!(
+        json!([plan["agent"], plan["checks"], plan["warnings"]]),
+        json!(["mock", ["make"], []])
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 # Built from deploy/Dockerfile. The operator and the server run it, and by default so do sessions.
 image: ""
 imagePullPolicy: IfNotPresent
+# As in [{ name: regcred }]. Each of the namespaces must have them too.
 imagePullSecrets: []
 
 # Where sessions run. They must exist. By default, the release's own namespace.
@@ -21,6 +22,7 @@ operator:
   pod: {}
 
 # The API and the page. Each of the namespaces is a project.
+# For pull requests to link to their tasks, set config.server.publicUrl.
 server:
   enabled: false
   port: 7325

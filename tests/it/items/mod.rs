@@ -173,6 +173,9 @@ fn an_item_goes_through_every_phase_and_leaves_the_users_work_alone() {
     assert_eq!(project.sh("ls ../home/.local/state/reckon/items/*"), "checkpoint.json\n");
     let step = text(&run.told("run_started")[0]["run_id"]).to_owned();
     assert_has(project.reckon(&["resume", &step]).finish().refusal(), "part of item 001");
+    let last = text(&run.told("run_started").pop().unwrap()["run_id"]).to_owned();
+    assert_has(project.reckon(&["runs", "diff", &last]).finish().refusal(), "part of item 001");
+    assert_has(&project.reckon(&["runs", "list", "--all"]).finish().stdout, "item 001: research");
 }
 
 #[test]

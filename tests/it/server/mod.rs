@@ -233,3 +233,35 @@ fn a_task_cannot_read_the_servers_config_or_tls_key() {
         2
     );
 }
+
+#[test]
+fn settings_that_could_not_hold_are_refused_at_the_start() {
+    let project = project();
+    project
+        .write_json("../server.json", json!({ "server": { "publicUrl": "reckon.example.com" } }));
+    for (flags, why) in [
+        (&["--executor=workers", "--allowed-tools=Read"][..], "--allowed-tools is for the machine"),
+        (&["--executor=workers", "--append-system-prompt=a"], "is for the machine"),
+        (&["--executor=kubernetes", "--add-dir=."], "is for the machine"),
+        (&["--environment=nope"], "has no `nope`"),
+        (&["--config=../server.json"], "server.publicUrl"),
+    ] {
+        assert_has(
+            project.reckon(&["serve", "--listen=127.0.0.1:0"]).args(flags).finish().refusal(),
+            why,
+        );
+    }
+}
+
+#[test]
+fn a_project_adds_to_the_files_that_the_server_protects() {
+    let project = project();
+    let web = json!({ "verify": { "protect": ["other"] } });
+    project.write_json("../server.json", json!({ "server": { "projects": { "web": web } } }));
+    let service =
+        Service::start(&project, &["--config=../server.json", "--protect=kept", "--max-repairs=0"]);
+    for file in ["kept", "other"] {
+        let id = service.submit(&service.admin, &format!("echo right | tee sum {file}"));
+        assert_has(service.ends(&id, "verification_failed").to_string(), file);
+    }
+}

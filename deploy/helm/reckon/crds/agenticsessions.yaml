@@ -60,6 +60,9 @@ spec:
                   maxIterations:
                     minimum: 1.0
                     type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
                   model:
                     maxLength: 500
                     minLength: 1
@@ -77,6 +80,9 @@ spec:
                     description: Input and output tokens together.
                     minimum: 1.0
                     type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
                   usd:
                     format: double
                     minimum: 0.0
@@ -101,6 +107,9 @@ spec:
                     timeoutSeconds:
                       minimum: 1.0
                       type: integer
+                      x-kubernetes-validations:
+                      - rule: self >= 0
+                        message: it must be a whole number
                   required:
                   - command
                   type: object
@@ -126,6 +135,9 @@ spec:
                 maximum: 1000.0
                 minimum: 0.0
                 type: integer
+                x-kubernetes-validations:
+                - rule: self >= 0
+                  message: it must be a whole number
               mode:
                 default: background
                 description: "`background` pushes and opens a pull request. `batch` keeps only the patch."
@@ -161,6 +173,11 @@ spec:
                 maxLength: 2000
                 minLength: 1
                 type: string
+                x-kubernetes-validations:
+                - rule: "!self.matches('^[A-Za-z+]+://[^/]*:[^/]*@')"
+                  message: >-
+                    a session is shown to others, so put the token into one of the operator's
+                    Secrets
               task:
                 description: Set by `reckon serve`. The Pod then logs JSON.
                 properties:
@@ -168,6 +185,9 @@ spec:
                     maximum: 1000000.0
                     minimum: 1.0
                     type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
                   id:
                     maxLength: 32
                     pattern: ^[0-9a-f]{1,32}$
@@ -179,7 +199,6 @@ spec:
                 required:
                 - attempt
                 - id
-                - link
                 type: object
               timeoutSeconds:
                 default: 3600
@@ -187,6 +206,9 @@ spec:
                 maximum: 604800.0
                 minimum: 1.0
                 type: integer
+                x-kubernetes-validations:
+                - rule: self >= 0
+                  message: it must be a whole number
             required:
             - prompt
             - repo

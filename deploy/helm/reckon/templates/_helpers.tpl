@@ -7,8 +7,13 @@
 {{- end }}
 
 {{- define "reckon.config" -}}
-{{- $defaults := dict "kubernetes" (dict "image" (include "reckon.image" .)) -}}
-{{ mergeOverwrite $defaults (deepCopy .Values.config) | toPrettyJson }}
+{{- $pod := dict "imagePullSecrets" (deepCopy .Values.imagePullSecrets) "containers" (list (dict "name" "reckon")) -}}
+{{- $defaults := dict "kubernetes" (dict "image" (include "reckon.image" .) "podTemplate" (dict "spec" $pod)) -}}
+{{- $config := mergeOverwrite $defaults (deepCopy .Values.config) -}}
+{{- range $config.kubernetes.podTemplate.spec.containers }}
+{{- $_ := set . "imagePullPolicy" (.imagePullPolicy | default $.Values.imagePullPolicy) }}
+{{- end -}}
+{{ toPrettyJson $config }}
 {{- end }}
 
 {{/* The rest take a dict of `top`, the chart's context, and `part`: operator or server. */}}

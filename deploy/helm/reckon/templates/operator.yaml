@@ -3,6 +3,7 @@
 - { apiGroups: [reckon.dev], resources: [agenticsessions/status], verbs: [patch] }
 - { apiGroups: [batch], resources: [jobs], verbs: [create, get, list, watch, patch] }
 - { apiGroups: [""], resources: [pods], verbs: [get, list, watch] }
+- { apiGroups: [""], resources: [events], verbs: [list] }
 - { apiGroups: [""], resources: [serviceaccounts], verbs: [create] }
 - { apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create] }
 # It patches none, but can grant a Pod only what it has itself.

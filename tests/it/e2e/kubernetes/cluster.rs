@@ -12,7 +12,7 @@ use crate::support::{CommandExt, Finished, Project};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/helm/reckon");
 pub const OWNED: &str = "jobs,pods,configmaps,serviceaccounts,roles,rolebindings";
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(480);
 
 pub struct Namespace {
     pub project: Project,

@@ -139,10 +139,32 @@ fn a_session_waits_for_its_quota_and_expires() {
         space.status_when("brief", |now| now["message"].to_string().contains("quota"))["phase"],
         "Pending"
     );
+    space.kubectl("create quota some --hard=limits.cpu=100");
     space.kubectl("delete quota none");
+    let refused = space
+        .status_when("brief", |now| now["message"].to_string().contains("must specify limits.cpu"));
+    assert_eq!(refused["phase"], "Creating");
+    space.kubectl("delete quota some");
     space.wait_until("it is gone", || {
         space.list("ags").is_empty()
             && space.list(&format!("{OWNED} --selector=reckon.dev/session")).is_empty()
     });
     assert_has(space.project.origin("branch"), "reckon/");
+}
+
+#[test]
+#[ignore = "needs a cluster: scripts/e2e kubernetes"]
+fn an_unreadable_session_and_a_closed_namespace_stop_no_other() {
+    let closed = Namespace::new("closed", "restricted");
+    let space = Namespace::installed("mixed", json!({ "namespaces": ["closed", "mixed"] }));
+    closed.kubectl("delete rolebinding reckon-operator");
+    space.start("odd", "true", json!({}));
+    space.ends("odd", "Completed");
+    space.kubectl(r#"patch ags/odd --subresource=status --type=merge --patch={"status":{"tokens":3960.0000000000005}}"#);
+    space.kill("operator");
+    space.start("plain", "true", json!({}));
+    space.ends("plain", "Completed");
+    let log = space.kubectl(&format!("logs {}", space.pod_of("operator")));
+    assert_has(&log, "closed: ");
+    assert_has(&log, "mixed/odd cannot be read");
 }

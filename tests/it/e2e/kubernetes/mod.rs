@@ -33,7 +33,7 @@ fn a_session_becomes_a_pull_request_and_leaves_nothing_when_deleted() {
         "volumes": [{ "name": "licence", "secret": { "secretName": "licence" } }],
         "containers": [{ "name": "reckon", "volumeMounts": [{ "name": "licence", "mountPath": "/opt/licence" }], "resources": { "limits": { "cpu": 2 } } }],
     } });
-    space.install(&[json!({ "image": env!("CARGO_BIN_EXE_reckon"), "config": {
+    space.install(&[json!({ "image": env!("CARGO_BIN_EXE_reckon"), "imagePullPolicy": "Always", "imagePullSecrets": [{ "name": "registry" }], "config": {
         "agent": { "baseUrl": model.base_url() },
         "forge": { "kind": "gitea", "url": gitea.url },
         "kubernetes": { "podTemplate": template },
@@ -71,9 +71,11 @@ fn a_session_becomes_a_pull_request_and_leaves_nothing_when_deleted() {
             job["spec"]["activeDeadlineSeconds"],
             job["metadata"]["labels"]["reckon.dev/mode"],
             container["securityContext"]["readOnlyRootFilesystem"],
-            container["resources"]["limits"]
+            container["resources"]["limits"],
+            container["imagePullPolicy"],
+            job["spec"]["template"]["spec"]["imagePullSecrets"]
         ]),
-        json!([3600, "background", true, { "cpu": "2", "memory": "4Gi" }])
+        json!([3600, "background", true, { "cpu": "2", "memory": "4Gi" }, "Always", [{ "name": "registry" }]])
     );
     assert_has(text(&job["metadata"]["labels"]["reckon.dev/creator"]), "ann-example.test-");
     let owned = || space.list(&format!("{OWNED} --selector=reckon.dev/session=fix")).len();
@@ -89,6 +91,7 @@ fn a_pod_and_the_operator_have_only_their_own_rights() {
     space.start("mine", "hold", json!({}));
     space.start("other", "hold", json!({}));
     let (mine, other) = (space.held("mine"), space.held("other"));
+    space.kubectl("create rolebinding ann --role=reckon-user --serviceaccount=rights:ann");
     let (own, foreign) = (text(&mine["job"]), text(&other["job"]));
     for (account, request, answer) in [
         (own, "patch ags/mine --subresource=status".to_owned(), "yes"),
@@ -99,6 +102,8 @@ fn a_pod_and_the_operator_have_only_their_own_rights() {
         (own, "patch ags/other --subresource=status".to_owned(), "no"),
         (own, "list ags".to_owned(), "no"),
         (own, "get secret/reckon-keys".to_owned(), "no"),
+        ("ann", "create ags".to_owned(), "yes"),
+        ("ann", "get secret/reckon-keys".to_owned(), "no"),
         ("reckon-operator", "get secret/reckon-keys".to_owned(), "no"),
         ("reckon-operator", "create jobs --namespace=default".to_owned(), "no"),
     ] {
@@ -133,10 +138,18 @@ fn the_cluster_refuses_a_bad_session_and_a_change_to_a_good_one() {
         (json!({ "budget": { "usd": -1 } }), "greater than or equal to 0"),
         (json!({ "agent": { "baseUrl": "http://elsewhere.test" } }), "unknown field"),
         (json!({ "repo": "" }), "at least 1"),
+        (json!({ "repo": "https://ann:secret@git.test/a" }), "shown to others"),
         (json!({ "base": "next" }), "base cannot be changed"),
         (json!({ "mode": "batch" }), "mode cannot be changed"),
     ] {
         assert_has(&good(spec).exits(1).stderr, complaint);
+    }
+    let fraction = 1.1 * 3600.0;
+    for spec in [
+        json!({ "timeoutSeconds": fraction }),
+        json!({ "checks": [{ "command": "true", "timeoutSeconds": fraction }] }),
+    ] {
+        assert_has(&space.apply(space.session("new", "it", spec)).exits(1).stderr, "whole number");
     }
     good(json!({ "cancel": true })).exits(0);
     assert_has(&good(json!({ "cancel": false })).exits(1).stderr, "cannot be taken back");
@@ -148,6 +161,11 @@ fn the_cluster_refuses_a_bad_session_and_a_change_to_a_good_one() {
         .args(["lint", "--strict", "--set=image=reckon,server.enabled=true", CHART])
         .finish()
         .exits(0);
+    let misspelt = space
+        .program("helm")
+        .args(["template", "--set=image=reckon,sever.enabled=true", CHART])
+        .finish();
+    assert_has(&misspelt.exits(1).stderr, "sever");
 }
 
 #[test]

@@ -5,6 +5,8 @@ use serde_json::json;
 use super::cluster::{Namespace, OWNED};
 
 const SESSIONS: usize = 200;
+/// So many end together. All at once would starve the control plane, which shares their cores.
+const WAVE: usize = 20;
 
 #[test]
 #[ignore = "needs a cluster: scripts/e2e kubernetes"]
@@ -13,8 +15,9 @@ fn two_hundred_sessions_run_at_once_with_one_job_each() {
     let count =
         |phase: &str| space.kubectl("get ags --no-headers").matches(&format!(" {phase} ")).count();
     space.kubectl("scale deployment/reckon-operator --replicas=0");
-    let sessions = (0..SESSIONS)
-        .map(|n| space.session(&format!("s{n}"), &format!("echo {n} > sum; hold '' 3"), json!({})));
+    let sessions = (0..SESSIONS).map(|n| {
+        space.session(&format!("s{n}"), &format!("echo {n} > sum; hold {} 5", n / WAVE), json!({}))
+    });
     space
         .apply(json!({ "apiVersion": "v1", "kind": "List", "items": Vec::from_iter(sessions) }))
         .exits(0);
@@ -26,8 +29,10 @@ fn two_hundred_sessions_run_at_once_with_one_job_each() {
         space.kill("operator");
     }
     space.wait_until("all run", || count("Running") == SESSIONS);
-    space.release("");
-    space.wait_until("all have ended", || count("Running") == 0);
+    for wave in 0..SESSIONS / WAVE {
+        space.release(&wave.to_string());
+        space.wait_until("a wave has ended", || count("Running") <= SESSIONS - (wave + 1) * WAVE);
+    }
     assert_eq!(count("Completed"), SESSIONS, "{}", space.kubectl("get ags"));
     for kind in ["jobs", "pods"] {
         assert_eq!(

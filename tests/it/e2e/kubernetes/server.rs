@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Namespace;
 use crate::e2e::free_port;
-use crate::support::tasks::{ORIGIN, error_of};
+use crate::support::tasks::{ORIGIN, error_of, text};
 use crate::support::{CommandExt, assert_has};
 
 #[test]
@@ -15,7 +15,7 @@ fn tasks_run_in_their_projects_namespace_across_a_restart_of_the_server() {
     let web = json!({ "namespace": "team", "verify": { "checks": ["grep right sum"] } });
     let space = Namespace::installed(
         "team",
-        json!({ "server": server, "config": { "server": { "projects": { "web": web } } } }),
+        json!({ "server": server, "config": { "kubernetes": { "keepSeconds": 1 }, "server": { "projects": { "web": web } } } }),
     );
     let greeting = || {
         let log = || space.kubectl(&format!("logs {}", space.pod_of("server")));
@@ -69,6 +69,10 @@ fn tasks_run_in_their_projects_namespace_across_a_restart_of_the_server() {
 
     job(&["retry", &cancelled]).exits(0);
     job(&["logs", "-f", &cancelled]).exits(0);
+    let large = "echo right > sum; seq 300000 > large; touch $(seq 150)";
+    let ended = job(&["submit", "--repo", ORIGIN, large, "-f", "--json"]).delivers(0, "completed");
+    assert_eq!(ended["files_changed"].as_array().unwrap().len(), 152);
+    assert_has(job(&["show", text(&ended["job_id"]), "--patch"]).refusal(), "too large");
     space.wait_until("the server has removed its sessions", || space.list("ags").is_empty());
     let elsewhere = job(&["submit", "--project=other", "--repo", ORIGIN, "true", "-f"]);
     assert_has(&elsewhere.exits(1).stderr, "no session can be made in the namespace other");

@@ -1,0 +1,102 @@
+//! Many commands share the flags of a run. Those that would do nothing for one are refused there,
+//! and left out of its help.
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
+
+use super::args::Cli;
+
+struct Idle {
+    command: &'static [&'static str],
+    /// Long names, or headings of the help.
+    flags: &'static [&'static str],
+    why: &'static str,
+}
+
+const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema"];
+const IDLE: &[Idle] = &[
+    Idle {
+        command: &["verify"],
+        flags: &[
+            "Model",
+            "Tools",
+            "protect",
+            "max-repairs",
+            "max-iterations",
+            "max-total-tokens",
+            "max-cost",
+        ],
+        why: "it runs the checks with no agent",
+    },
+    Idle {
+        command: &["replay"],
+        flags: &["provider", "model", "base-url", "effort", "max-repairs", "max-cost"],
+        why: "it plays the script with no model",
+    },
+    Idle {
+        command: &["mcp", "serve"],
+        flags: &["Model", "Verification", "Limits", "mcp-config"],
+        why: "it only offers the built-in tools",
+    },
+    Idle {
+        command: &["init"],
+        flags: &["Tools", "output-schema", "append-system-prompt"],
+        why: "there is no config key to write; pass it to `reckon run`",
+    },
+    Idle {
+        command: &["item", "add"],
+        flags: &["dry-run"],
+        why: "to take an item back, remove its folder",
+    },
+    Idle {
+        command: &["item", "run"],
+        flags: &["phase", "output-schema"],
+        why: "each phase has its own tools and result; to stop an item early, use --until",
+    },
+    Idle { command: &["serve"], flags: OF_ONE_JOB, why: "that is for one job or run" },
+    Idle { command: &["worker"], flags: OF_ONE_JOB, why: "that is for one job or run" },
+];
+
+impl Idle {
+    fn covers(&self, arg: &Arg) -> bool {
+        [arg.get_long(), arg.get_help_heading()]
+            .into_iter()
+            .flatten()
+            .any(|name| self.flags.contains(&name))
+    }
+
+    fn hide(&self, command: Command, path: &[&str]) -> Command {
+        match path {
+            [] => command.mut_args(|arg| if self.covers(&arg) { arg.hide(true) } else { arg }),
+            [name, rest @ ..] => command.mut_subcommands(|inner| {
+                if inner.get_name() == *name { self.hide(inner, rest) } else { inner }
+            }),
+        }
+    }
+
+    fn objection(&self, mut command: &Command, mut given: &ArgMatches) -> Option<String> {
+        for name in self.command {
+            (command, given) = (command.find_subcommand(name)?, given.subcommand_matches(name)?);
+        }
+        let flag = command.get_arguments().find(|arg| {
+            self.covers(arg)
+                && given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+        })?;
+        let (name, flag) = (self.command.join(" "), flag.get_long()?);
+        Some(format!("`reckon {name}` takes no --{flag}: {}\n", self.why))
+    }
+}
+
+pub(super) fn command() -> Command {
+    IDLE.iter().fold(Cli::command(), |command, idle| idle.hide(command, idle.command))
+}
+
+pub(super) fn parse() -> Result<Cli, clap::Error> {
+    let mut command = command();
+    let given = command.try_get_matches_from_mut(std::env::args_os())?;
+    match IDLE.iter().find_map(|idle| idle.objection(&command, &given)) {
+        Some(why) => Err(clap::Error::raw(ErrorKind::ArgumentConflict, why)),
+        None => Cli::from_arg_matches(&given),
+    }
+}
