@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{BROKEN, FIX};
 use crate::support::tasks::{file_at, text};
-use crate::support::{CommandExt, Project, assert_has, assert_lacks};
+use crate::support::{CommandExt, Project, assert_has};
 
 #[test]
 fn an_environment_sets_the_clone_up_and_its_files_are_not_pushed() {
@@ -88,6 +88,6 @@ fn a_redis_that_is_down_or_silent_only_earns_a_warning() {
             .finish();
         run.delivers(0, "completed");
         assert_has(run.told_of("warning", "message").to_string(), "cannot be sent to Redis");
-        assert_lacks(&run.stdout, "redis-password");
+        crate::support::assert_lacks(&run.stdout, "redis-password");
     }
 }
