@@ -64,7 +64,8 @@ fn cargo() {
         &files,
         "cargo generate-lockfile --offline",
         fix,
-        &["build", "lint", "format", "test"],
+        // The build changes the lockfile, so all run again on the result.
+        &["build", "lint", "format", "test"].repeat(2),
         &["Cargo.lock", "Cargo.toml", "src/lib.rs"],
     );
 }
