@@ -2,6 +2,7 @@
 
 mod finished;
 pub mod forge;
+pub mod help;
 mod running;
 #[cfg(feature = "server")]
 pub mod service;
