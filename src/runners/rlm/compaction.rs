@@ -89,7 +89,7 @@ async fn summarise(
         edition: None,
         script: None,
     };
-    match client.summarise(&request, host).await {
+    match client.summarise(&request, &host).await {
         Ok(None) => Ok((None, None)),
         Ok(Some((reply, usage))) => {
             let summary = text::abridge(reply.text().trim(), max_summary).into_owned();

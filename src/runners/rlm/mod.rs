@@ -3,6 +3,7 @@
 mod compaction;
 mod history;
 mod model;
+mod model_host;
 mod prompt;
 mod repetition;
 mod state;
@@ -111,7 +112,7 @@ impl Rlm {
             edition: Some(state.edition),
             script: Some(Script { replies: state.replies, last_results: state.last_results() }),
         };
-        match self.client.ask(&request, host).await {
+        match self.client.ask(&request, &host).await {
             Ok((reply, usage)) => self.record(host, Record::Reply { reply, usage, masked: false }),
             Err(failure) if failure.kind == FailureKind::ContextOverflow && state.can_compact() => {
                 self.compact(Cause::Overflow, host).await

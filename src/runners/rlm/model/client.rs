@@ -10,8 +10,6 @@ use crate::config::ConfigError;
 use crate::conversation::Reply;
 use crate::environment::{Secrets, StreamMask};
 use crate::event::{EventKind, Failure, FailureKind, Usage, millis};
-use crate::journal::Record;
-use crate::runners::Host;
 use crate::runners::rlm::history::{Entry, reply_weight, tokens_in};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -20,6 +18,18 @@ const RETRIES_UNTIL_REACHED: u32 = 4;
 /// No attempt starts later than this, so the last one ends within 30 s.
 const TIME_UNTIL_REACHED: Duration = Duration::from_secs(20);
 const WAIT_UNTIL_REACHED: Duration = Duration::from_secs(1);
+
+/// The run, as the model client sees it.
+pub(crate) trait ModelHost: Sync {
+    fn show(&self, event: EventKind);
+
+    fn warn(&self, message: String) -> Result<(), Failure>;
+
+    /// Charges the budget for a reply that broke off. Fails if that exhausts the budget.
+    fn charge_broken_reply(&self, usage: Usage) -> Result<(), Failure>;
+
+    fn time_left(&self) -> Duration;
+}
 
 pub(crate) struct Client {
     model: Box<dyn Model>,
@@ -48,7 +58,7 @@ impl Client {
     pub(crate) async fn ask(
         &mut self,
         request: &Request<'_>,
-        host: &dyn Host,
+        host: &dyn ModelHost,
     ) -> Result<(Reply, Usage), Failure> {
         let (mut attempt, began) = (0, Instant::now());
         loop {
@@ -69,8 +79,7 @@ impl Client {
             };
             if streamed > 0 {
                 // The provider bills a reply that broke off, and does not say for how much.
-                host.record(Record::Wasted { usage: self.priced(estimate(request, streamed)) })?;
-                host.allowance().exhausted.map_or(Ok(()), Err)?;
+                host.charge_broken_reply(self.priced(estimate(request, streamed)))?;
             }
             let in_time = self.reached || began.elapsed() < TIME_UNTIL_REACHED;
             let Some(wait) = self.wait_after(attempt, hint).filter(|_| in_time) else {
@@ -82,9 +91,7 @@ impl Client {
                     ),
                 ));
             };
-            if hint.is_some()
-                && wait >= host.allowance().deadline.saturating_duration_since(Instant::now())
-            {
+            if hint.is_some() && wait >= host.time_left() {
                 let seconds = wait.as_secs();
                 return Err(Failure::new(
                     kind,
@@ -102,7 +109,7 @@ impl Client {
     pub(crate) async fn summarise(
         &mut self,
         request: &Request<'_>,
-        host: &dyn Host,
+        host: &dyn ModelHost,
     ) -> Result<Option<(Reply, Usage)>, Failure> {
         if self.setup.script.is_some() { Ok(None) } else { self.ask(request, host).await.map(Some) }
     }
@@ -111,7 +118,7 @@ impl Client {
     async fn attempt(
         &self,
         request: &Request<'_>,
-        host: &dyn Host,
+        host: &dyn ModelHost,
     ) -> (Result<Answer, ModelError>, usize) {
         let (mut mask, mut streamed) = (StreamMask::new(&self.secrets), 0);
         let show = |bytes: &[u8]| {
@@ -153,14 +160,13 @@ impl Client {
         counted: Option<Tokens>,
         request: &Request,
         reply: &Reply,
-        host: &dyn Host,
+        host: &dyn ModelHost,
     ) -> Result<Usage, Failure> {
         // A budget must hold even if the server does not count.
         if counted.is_none() && !std::mem::replace(&mut self.has_guessed_usage, true) {
-            host.record(Record::Warning {
-                message: "the server reports no usage, so tokens are estimated from sizes"
-                    .to_owned(),
-            })?;
+            host.warn(
+                "the server reports no usage, so tokens are estimated from sizes".to_owned(),
+            )?;
         }
         Ok(self.priced(counted.unwrap_or_else(|| estimate(request, reply_weight(reply)))))
     }

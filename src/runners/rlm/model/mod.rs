@@ -16,7 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use catalog::{cost_of, list_prices, warm_up};
-pub(super) use client::Client;
+pub(super) use client::{Client, ModelHost};
 pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
 pub(crate) use transport::chat_template_takes_tools;
 

@@ -1,0 +1,33 @@
+//! Gives the model client the little that it needs of the run.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::model::ModelHost;
+use crate::event::{EventKind, Failure, Usage};
+use crate::journal::Record;
+use crate::runners::Host;
+
+impl ModelHost for &dyn Host {
+    fn show(&self, event: EventKind) {
+        Host::show(*self, event);
+    }
+
+    fn warn(&self, message: String) -> Result<(), Failure> {
+        self.record(Record::Warning { message })?;
+        Ok(())
+    }
+
+    fn charge_broken_reply(&self, usage: Usage) -> Result<(), Failure> {
+        self.record(Record::Wasted { usage })?;
+        match self.allowance().exhausted {
+            Some(failure) => Err(failure),
+            None => Ok(()),
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.allowance().deadline.saturating_duration_since(Instant::now())
+    }
+}
