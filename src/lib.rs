@@ -29,24 +29,27 @@ mod detect;
 mod environment;
 mod event;
 mod files;
+mod git;
 mod items;
 mod jobs;
 mod journal;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 mod mcp;
+mod model;
 mod net;
 mod process;
 mod run;
 mod runners;
 mod sandbox;
-mod series;
 #[cfg(feature = "server")]
 mod server;
 mod text;
 mod tools;
 #[cfg(feature = "grpc")]
 mod worker;
+mod workflow;
+mod workspace;
 
 /// For implementing [`Tool`].
 pub use async_trait::async_trait;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use super::mcp_args::{DirectServer, McpCommand};
-use super::server_args::{OperatorArgs, ServeArgs, TokenCommand, WorkerArgs};
-use super::task_args::{ItemCommand, JobCommand};
+use super::commands::mcp_args::{DirectServer, McpCommand};
+use super::commands::server_args::{OperatorArgs, ServeArgs, TokenCommand, WorkerArgs};
+use super::commands::task_args::{ItemCommand, JobCommand};
 use crate::config::{
     AgentSettings, BudgetSettings, Check, Effort, Kind, Provider, RlmConfig, SandboxMode,
     SandboxSettings, Settings, VerifySettings, parse_seconds,

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::args::{GlobalFlags, RunFlags};
-use super::task_args::DeliveryFlags;
+use super::commands::task_args::DeliveryFlags;
 use crate::config::{self, Config, Format, Kind, Query, Setting, Settings, Sources};
 use crate::environment::{Environment, Secrets};
 use crate::files;
 use crate::journal::{Options, RunFolder, Store};
 use crate::run::{Request, RunSpec, StartError};
 use crate::sandbox::{Isolation, git_config_with_login};
-use crate::series::Recipe;
+use crate::workflow::Recipe;
 
 #[derive(Clone)]
 pub(super) struct Invocation {

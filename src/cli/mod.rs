@@ -1,34 +1,11 @@
 //! The `reckon` command: arguments, terminal output and exit codes. Wires the rest together.
 
 mod args;
-mod backlog;
-#[cfg(feature = "server")]
-mod client;
-mod config_show;
-mod demo;
-mod doctor;
-mod idle_flags;
-mod inspect;
+mod commands;
 mod invocation;
-mod item;
-mod job;
-mod mcp;
-mod mcp_args;
-mod mcp_report;
-#[cfg(feature = "kubernetes")]
-mod operator;
-mod output;
-mod progress;
-mod project;
-mod render;
-mod run;
-mod runs;
-#[cfg(feature = "server")]
-mod serve;
-mod server_args;
 mod signals;
-mod task_args;
-mod task_progress;
+mod ui;
+mod unsupported_flags;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -38,8 +15,14 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use self::args::{Cli, Command, ConfigCommand};
+#[cfg(feature = "kubernetes")]
+use self::commands::operator;
+use self::commands::task_args::{ItemRun, JobCommand};
+#[cfg(feature = "server")]
+use self::commands::{client, serve};
+use self::commands::{config, demo, doctor, inspect, item, job, mcp, project, run, runs};
 use self::invocation::Invocation;
-use self::task_args::{ItemRun, JobCommand};
+use self::ui::output;
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
 use crate::items::Backlog;
@@ -52,7 +35,7 @@ const FAILED: u8 = 1;
 const NOT_STARTED: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let cli = match idle_flags::parse() {
+    let cli = match unsupported_flags::parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = error.to_string();
@@ -76,7 +59,7 @@ pub fn main() -> ExitCode {
     if matches!(cli.command, Command::Run { .. } | Command::Resume { .. })
         && cli.global.agent.is_none_or(|kind| kind == Kind::Rlm)
     {
-        crate::runners::warm_up();
+        crate::model::warm_up();
     }
     let json = cli.global.json;
     // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
@@ -138,14 +121,19 @@ async fn dispatch(cli: Cli) -> Ended {
         Command::Init(flags) => project::init(&invocation, &flags),
         Command::Trust => project::trust(&invocation),
         Command::Doctor(flags) => Ok(doctor::doctor(&invocation, &flags).await),
-        Command::Config(ConfigCommand::Show(flags)) => config_show::show(&invocation, &flags),
+        Command::Config(ConfigCommand::Show(flags)) => config::show(&invocation, &flags),
         Command::Config(ConfigCommand::Schema) => {
             output::document(&crate::config::editor_schema());
             Ok(0)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut idle_flags::command(), "reckon", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut unsupported_flags::command(),
+                "reckon",
+                &mut script,
+            );
             output::raw(&script);
             Ok(0)
         }

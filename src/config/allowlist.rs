@@ -1,7 +1,7 @@
 //! Which tools a run may use, by name.
 
 use super::ConfigError;
-use super::settings::Settings;
+use super::schema::settings::Settings;
 use crate::text;
 
 pub(crate) const BUILT_IN_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "Glob", "Grep", "Bash"];

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ConfigError;
-use super::agent::{Provider, RlmConfig};
-use super::loader::{self, Format};
+use super::json_file::Format;
+use super::schema::agent::{Provider, RlmConfig};
+use super::{ConfigError, json_file};
 use crate::environment::Environment;
 
 const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
@@ -121,7 +121,7 @@ pub(super) fn claude_variables(env: &Environment) -> Result<Environment, ConfigE
     let mut variables = Environment::default();
     if let Some(home) = env.home() {
         let path = home.join(CLAUDE_SETTINGS.trim_start_matches("~/"));
-        let settings: Option<ClaudeSettings> = loader::load_if_present(&path, Format::Foreign)?;
+        let settings: Option<ClaudeSettings> = json_file::load_if_present(&path, Format::Foreign)?;
         variables.extend(settings.unwrap_or_default().env);
     }
     let taken = ["ANTHROPIC_", "CLAUDE_CODE_", "API_TIMEOUT"];

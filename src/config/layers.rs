@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::ConfigError;
-use super::loader::{self, Format};
-use super::settings::Settings;
+use super::json_file::Format;
+use super::schema::settings::Settings;
+use super::{ConfigError, json_file};
 use crate::environment::Environment;
 
 /// Where settings came from.
@@ -171,7 +171,7 @@ fn layers_of(
             _ => json!(value),
         };
         let tree = key.rsplit('.').fold(value, |inner, key| json!({ key: inner }));
-        let settings: Settings = loader::parse(&tree.to_string(), Format::Ours)
+        let settings: Settings = json_file::parse(&tree.to_string(), Format::Ours)
             .map_err(|misfit| invalid(misfit.message))?;
         Ok(Layer { source: Source::Variable(name), tree: settings.to_tree() })
     })

@@ -1,17 +1,12 @@
 //! Settings: finding the files, merging their layers and judging a project's trust.
 //! Starts nothing, and knows no runner.
 
-mod agent;
 mod allowlist;
 mod endpoint;
 mod instructions;
-mod keyword;
-mod kubernetes;
+mod json_file;
 mod layers;
-mod loader;
-mod mcp;
-mod server;
-mod settings;
+mod schema;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -21,27 +16,27 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use agent::Kind;
-pub use agent::{
-    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
-};
 pub(crate) use allowlist::{Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix};
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
-pub use keyword::UnknownKeyword;
-pub(crate) use keyword::{keywords, same_word};
-pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
-pub(crate) use loader::{
+pub(crate) use json_file::{
     Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,
 };
-pub(crate) use mcp::{
+pub(crate) use layers::{Layer, Source, at, flags_tree, leaves, overlay, parse_seconds};
+pub(crate) use schema::agent::Kind;
+pub use schema::agent::{
+    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
+};
+pub use schema::keyword::UnknownKeyword;
+pub(crate) use schema::keyword::{keywords, same_word};
+pub(crate) use schema::mcp::{
     DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
     SigningAlgorithm,
 };
 #[cfg(feature = "server")]
-pub(crate) use server::ProjectSettings;
-pub use settings::SandboxMode;
-pub(crate) use settings::{
+pub(crate) use schema::server::ProjectSettings;
+pub use schema::settings::SandboxMode;
+pub(crate) use schema::settings::{
     AgentSettings, BudgetSettings, Check, DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES,
     DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS, DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES,
     Fallback, ForgeKind, ForgeSettings, SandboxSettings, Settings, VerifySettings,
@@ -153,7 +148,7 @@ impl Config {
     pub(crate) fn load(query: &Query) -> Result<Self, ConfigError> {
         let mut config = Self::default();
         if let Some(path) = query.env.reckon_config().map(|folder| folder.join("config.json"))
-            && let Some(settings) = loader::load_if_present::<Settings>(&path, Format::Ours)?
+            && let Some(settings) = json_file::load_if_present::<Settings>(&path, Format::Ours)?
         {
             config.add(Source::File(path), settings.to_tree())?;
         }
@@ -161,11 +156,11 @@ impl Config {
             config.add_project(query)?;
         }
         if let Some(path) = &query.sources.config_file {
-            let settings: Settings = loader::load(path, Format::Ours)?;
+            let settings: Settings = json_file::load(path, Format::Ours)?;
             config.add(Source::File(path.clone()), settings.to_tree())?;
         }
         for path in &query.sources.mcp_files {
-            let settings = loader::load::<McpFile>(path, Format::Foreign)?.into_settings();
+            let settings = json_file::load::<McpFile>(path, Format::Foreign)?.into_settings();
             if settings.mcp_servers.is_empty() {
                 config.warnings.push(format!("{} has no `mcpServers`", path.display()));
             }
@@ -229,7 +224,7 @@ impl Config {
             let holds_it = |folder: &Path| folder.join(PROJECT_FOLDER).join(name).exists();
             let Some(folder) = nearest(query.cwd, holds_it) else { continue };
             let file = folder.join(PROJECT_FOLDER).join(name);
-            let Some(mut settings) = loader::load_if_present::<Settings>(&file, Format::Ours)?
+            let Some(mut settings) = json_file::load_if_present::<Settings>(&file, Format::Ours)?
             else {
                 continue;
             };
@@ -281,7 +276,7 @@ impl Config {
         user: &Settings,
     ) -> Result<(), ConfigError> {
         let file = folder.join(".mcp.json");
-        let loaded = match loader::load_if_present::<McpFile>(&file, Format::Foreign) {
+        let loaded = match json_file::load_if_present::<McpFile>(&file, Format::Foreign) {
             // A file that cannot be read cannot be the one that was trusted.
             Err(error) if !query.trust => {
                 self.warnings.push(format!("{error}; its servers are skipped"));
@@ -334,7 +329,7 @@ pub(crate) fn editor_schema() -> Value {
                 fields.values_mut().for_each(close);
                 if let Some(Value::Object(properties)) = fields.get_mut("properties") {
                     for (key, property) in properties.clone() {
-                        properties.entry(loader::snake_case(&key)).or_insert(property);
+                        properties.entry(json_file::snake_case(&key)).or_insert(property);
                     }
                     fields.insert("additionalProperties".to_owned(), json!(false));
                 }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ConfigError;
-use super::agent::Kind;
 use super::allowlist::Allowlist;
 use super::endpoint::provider_named_by;
 use super::layers::{at, leaves, overlay};
-use super::settings::{SandboxMode, Settings};
+use super::schema::agent::Kind;
+use super::schema::settings::{SandboxMode, Settings};
 use crate::environment::Environment;
 use crate::{files, text};
 

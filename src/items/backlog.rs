@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Phase;
 use crate::config::{self, ConfigError, Format, PROJECT_FOLDER};
 use crate::event::Usage;
-use crate::series::wording::slug_of_title;
+use crate::workflow::commit_text::slug_of_title;
 use crate::{files, text};
 
 /// Of `item.json` and `prd.json`. Every later release must read this one's.

@@ -9,7 +9,7 @@ use super::Phase;
 use crate::config::Check;
 use crate::event::{CheckResult, Usage};
 use crate::files::Stored;
-use crate::series::Leftovers;
+use crate::workflow::Leftovers;
 
 /// Every later release must read it.
 #[derive(Default, Serialize, Deserialize)]

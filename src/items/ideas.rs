@@ -10,8 +10,8 @@ use crate::config::Kind;
 use crate::event::Failure;
 use crate::run::{Origin, StartError};
 use crate::sandbox::Writes;
-use crate::series::wording::title;
-use crate::series::{Leftovers, Series};
+use crate::workflow::commit_text::title;
+use crate::workflow::{Leftovers, Series};
 
 /// No item is added unless the phase ends well.
 pub(crate) async fn split_notes(

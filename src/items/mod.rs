@@ -21,8 +21,9 @@ use self::work::Work;
 use crate::config::keywords;
 use crate::environment::Environment;
 use crate::event::{Failure, Status};
+use crate::git::Repository;
 use crate::run::{StartError, StartErrorKind};
-use crate::series::{Leftovers, Repository, Series};
+use crate::workflow::{Leftovers, Series};
 use crate::{files, text};
 
 /// In an assignment's private folder.

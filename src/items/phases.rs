@@ -13,9 +13,9 @@ use crate::detect::is_install;
 use crate::event::{Failure, FailureKind, Status};
 use crate::run::Request;
 use crate::sandbox::Writes;
-use crate::series::TaskEventKind;
-use crate::series::wording::{commit_message, headline, title};
 use crate::text::{self, counted};
+use crate::workflow::TaskEventKind;
+use crate::workflow::commit_text::{commit_message, headline, title};
 
 const MOCK_NOTE: &str = "This is the mock agent: no model was called, and the task was not done.";
 

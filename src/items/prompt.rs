@@ -132,7 +132,7 @@ pub(super) fn without_other_stories(prompt: &str) -> String {
 /// With its title, unless that is only the task's own start.
 pub(crate) fn task_of(item: &Item) -> String {
     let (title, task) = (&item.record.title, &item.record.task);
-    if crate::series::wording::title(task) == *title {
+    if crate::workflow::commit_text::title(task) == *title {
         task.clone()
     } else {
         format!("{title}\n\n{task}")

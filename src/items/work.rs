@@ -10,9 +10,9 @@ use crate::config::{Allowlist, ConfigError};
 use crate::event::{Failure, FailureKind, Outcome, Status};
 use crate::journal::Store;
 use crate::run::{Origin, Request, Resumable, StartError};
-use crate::series::{Series, Site, TaskEventKind};
 use crate::text;
 use crate::tools::Tool;
+use crate::workflow::{Series, Site, TaskEventKind};
 
 pub(super) const RUN_TRAILER: &str = "Reckon-Run: ";
 

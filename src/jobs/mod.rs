@@ -1,16 +1,10 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
-mod description;
 #[cfg(feature = "server")]
 mod executor;
 mod forge;
-mod forge_api;
-#[cfg(feature = "server")]
-mod local;
 mod log;
 mod publish;
-#[cfg_attr(not(feature = "redis"), path = "no_redis.rs")]
-mod redis;
 mod remote;
 mod stages;
 mod store;
@@ -21,25 +15,25 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 #[cfg(feature = "server")]
-pub(crate) use self::redis::check_url as check_redis;
-pub(crate) use description::Provenance;
+pub(crate) use executor::local::{Local, MAX_PATCH};
 #[cfg(feature = "server")]
 pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report};
+pub(crate) use forge::description::Provenance;
 #[cfg(feature = "server")]
-pub(crate) use local::{Local, MAX_PATCH};
+pub(crate) use log::redis::check_url as check_redis;
 pub(crate) use publish::{Destination, Publication};
 pub(crate) use remote::Remote;
 pub(crate) use store::sweep;
 
 use self::log::Log;
-use self::redis::RedisLog;
+use self::log::redis::RedisLog;
 use self::stages::Job;
 use self::store::{JobFolder, JobRecord, folder_name};
 use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
 use crate::event::{EventKind, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
-use crate::series::wording::{slug, slug_of_title, title};
-use crate::series::{Recipe, Reporter, Series, Stage, TaskEvent, TaskEventKind};
+use crate::workflow::commit_text::{slug, slug_of_title, title};
+use crate::workflow::{Recipe, Reporter, Series, Stage, TaskEvent, TaskEventKind};
 use crate::{files, text};
 
 /// What an executor gives a job: the right to publish, for as long as the job is its own.

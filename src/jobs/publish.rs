@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use super::Lease;
-use super::description::{Provenance, describe};
-use super::forge::{Forge, TOKEN_VARIABLES};
-use super::forge_api::{ForgeApi, NewPullRequest, PullRequest};
+use super::forge::api::{ForgeApi, NewPullRequest, PullRequest};
+use super::forge::description::{Provenance, describe};
+use super::forge::detect::{Forge, TOKEN_VARIABLES};
 use super::remote::{PASSWORD_VARIABLE, Remote};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind};
+use crate::git::Repository;
 use crate::run::StartError;
-use crate::series::wording::headline;
-use crate::series::{Recipe, Repository, Series};
+use crate::workflow::commit_text::headline;
+use crate::workflow::{Recipe, Series};
 
 const PUSH_ATTEMPTS: u32 = 3;
 

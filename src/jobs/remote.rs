@@ -8,8 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use reqwest::Url;
 
 use crate::environment::Environment;
-use crate::process::git::Git;
-use crate::series::Repository;
+use crate::git::{Git, Repository};
 
 /// Under this name a password from a URL joins the secrets that reckon knows.
 pub(super) const PASSWORD_VARIABLE: &str = "RECKON_REMOTE_PASSWORD";
@@ -120,7 +119,7 @@ impl Remote {
             settings.push((format!("{scope}.followRedirects"), "false".to_owned()));
         }
         let env = env.filtered(|name| {
-            name != PASSWORD_VARIABLE && !super::forge::TOKEN_VARIABLES.contains(&name)
+            name != PASSWORD_VARIABLE && !super::forge::detect::TOKEN_VARIABLES.contains(&name)
         });
         Git::for_remotes(folder, &env, settings)
     }

@@ -12,11 +12,12 @@ use super::{JobSpec, Lease};
 use crate::config::{Check, Settings};
 use crate::event::{EventKind, Failure, FailureKind, Status};
 use crate::files;
+use crate::git::Repository;
 use crate::items::{self, Assignment, Backlog, Base};
 use crate::process::remove_tree;
 use crate::run::{Origin, Request, StartError};
-use crate::series::wording::{MOCK_MARK, commit_message, headline, title};
-use crate::series::{Leftovers, Repository, Series, Site, Stage, TaskEventKind};
+use crate::workflow::commit_text::{MOCK_MARK, commit_message, headline, title};
+use crate::workflow::{Leftovers, Series, Site, Stage, TaskEventKind};
 
 const TRAILER: &str = "Reckon-Job: ";
 /// How long a job that has ended may still spend on its patch.

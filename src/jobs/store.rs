@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::environment::{Environment, Secrets, StreamMask};
 use crate::event::{Failure, FailureKind};
 use crate::files::{self, Stored};
+use crate::git::Repository;
 use crate::process::remove_tree;
-use crate::series::{Delivery, Leftovers, Repository, Site};
+use crate::workflow::{Delivery, Leftovers, Site};
 
 /// `job.json`. Every later release must read it.
 #[derive(Clone, Serialize, Deserialize)]

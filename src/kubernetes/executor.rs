@@ -22,7 +22,7 @@ use super::resource::{AgenticSession, MAX_TIMEOUT_SECONDS, Mode, ServerTask, Ses
 use crate::config::{Settings, at, leaves};
 use crate::event::{Failure, FailureKind, Status};
 use crate::jobs::{Attempt, Executor, Lost, Order, Report};
-use crate::series::Delivery;
+use crate::workflow::Delivery;
 
 /// How long the cluster may be away when a task cannot go on without it.
 const PATIENCE: Duration = Duration::from_mins(5);

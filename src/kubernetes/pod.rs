@@ -22,8 +22,8 @@ use crate::config::Settings;
 use crate::event::{EventKind, Failure, FailureKind, Usage};
 use crate::jobs::{Lease, Local, Order, Report};
 use crate::run::{Canceller, StartError};
-use crate::series::{Delivery, Recipe, TaskEvent, TaskEventKind};
 use crate::text;
+use crate::workflow::{Delivery, Recipe, TaskEvent, TaskEventKind};
 
 pub(super) const PATCH_KEY: &str = "patch";
 pub(super) const OUTCOME_KEY: &str = "outcome.json";

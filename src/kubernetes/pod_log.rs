@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::api::ask;
 use super::objects::CONTAINER;
 use crate::jobs::{Attempt, Report};
-use crate::series::{TaskEvent, TaskEventKind};
+use crate::workflow::{TaskEvent, TaskEventKind};
 
 /// Numbers from here on are for what follows the log.
 pub(super) const AFTER_THE_LOG: u64 = 1 << 40;

@@ -12,8 +12,8 @@ use super::api::{ApiError, ask};
 use super::resource::AgenticSession;
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Status, Usage};
-use crate::series::{Delivery, TaskEventKind};
 use crate::text::abridge;
+use crate::workflow::{Delivery, TaskEventKind};
 
 const MAX_CHECKS: usize = 50;
 const MAX_MESSAGE: usize = 200;

@@ -1,22 +1,8 @@
 //! MCP servers as tools, and tools as an MCP server. The only module that knows rmcp.
 
-mod connection;
-mod content;
-mod endpoint;
-mod handler;
-mod listing;
-mod login;
-mod mend;
-mod names;
-mod oauth;
-mod remote_tool;
-mod report;
-mod schema;
-mod serve;
-mod session;
-mod spec;
-mod stdio;
-mod tokens;
+mod auth;
+mod client;
+mod server;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -24,13 +10,13 @@ use std::time::Instant;
 
 use futures::future::join_all;
 
-pub(crate) use endpoint::Endpoint;
-pub(crate) use login::{log_in, log_out};
-pub(crate) use report::{Finding, ServerReport, Severity};
-pub(crate) use serve::{Gate, serve_stdio};
-pub(crate) use spec::ServerSpec;
+pub(crate) use auth::login::{log_in, log_out};
+pub(crate) use client::report::{Finding, ServerReport, Severity};
+pub(crate) use client::spec::ServerSpec;
+pub(crate) use server::endpoint::Endpoint;
+pub(crate) use server::toolbox::{Gate, serve_stdio};
 
-use self::connection::Connection;
+use self::client::connection::Connection;
 use crate::environment::Environment;
 use crate::event::{EventKind, millis};
 use crate::process::{Setup, Supervisor};
@@ -67,7 +53,7 @@ pub(crate) struct Servers {
 }
 
 /// What every connection of a run needs.
-struct Shared {
+pub(crate) struct Shared {
     supervisor: Supervisor,
     /// The workspace, as a URL.
     root: Option<String>,
@@ -113,7 +99,7 @@ impl Servers {
             .zip(opened)
             .map(|(connection, (offer, ms))| ServerReport::new(connection, offer, ms))
             .collect();
-        names::assign(&mut reports);
+        client::names::assign(&mut reports);
         reports
     }
 

@@ -2,7 +2,6 @@
 
 mod browser;
 mod capture;
-pub(crate) mod git;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
 mod keeper;

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::conversation::{CallResult, Reply, Stop};
 use crate::journal::{JournalError, Reader, Record, RunFolder};
-use crate::runners::{ScriptFile, ScriptedCall, ScriptedStep};
+use crate::model::{ScriptFile, ScriptedCall, ScriptedStep};
 use crate::text;
 
 /// An expectation is for a person to read and edit.

@@ -1,28 +1,13 @@
 //! One run, from `run_started` to `run_finished`: its journal, limits, checks and repairs.
 //! The library's entry point. Knows no terminal and no provider.
 
-mod briefing;
-mod budget;
 mod builder;
-mod changes;
-mod cli_rules;
-mod driver;
-mod equipment;
 mod export;
-mod git_guard;
 mod handle;
-mod kept_file;
-mod ledger;
-mod output_schema;
-mod protect;
-mod recorder;
-mod seed;
 mod serve;
-mod settings_guard;
-mod snapshot;
+mod session;
 mod spec;
 mod start;
-mod undo;
 mod verify;
 
 use std::collections::BTreeSet;
@@ -33,17 +18,15 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
-pub(crate) use budget::Limits;
 pub use builder::RunBuilder;
-pub(crate) use changes::Changes;
-pub(crate) use equipment::Equipment;
 pub(crate) use export::export;
 pub use handle::{Canceller, Run};
 pub(crate) use serve::serve_tools;
+pub(crate) use session::budget::Limits;
+pub(crate) use session::services::Equipment;
 pub(crate) use spec::{RunSpec, checked_folder};
 pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
-pub(crate) use undo::undo;
-pub(crate) use verify::{AUTO, expand_auto, is_auto};
+pub(crate) use verify::checks::{AUTO, expand_auto, is_auto};
 
 use crate::config::{ConfigError, Endpoint, Fallback, Kind};
 use crate::environment::{Environment, NoHome};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::git_guard::GitGuard;
 use super::{Canceller, Equipment, RunSpec};
 use crate::config::SandboxMode;
 use crate::mcp::{Gate, serve_stdio};
+use crate::workspace::git_guard::GitGuard;
 
 /// The git guard goes round each call, since the user works on while the server lives.
 struct Guarded(Option<GitGuard>);

@@ -4,16 +4,17 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::time::Instant;
 
-use super::driver::Driver;
-use super::ledger::Ledger;
-use super::recorder::Recorder;
-use super::{Canceller, Changes, Equipment, Request, Run, RunSpec, StartError, StartErrorKind};
+use super::session::Driver;
+use super::session::ledger::Ledger;
+use super::session::recorder::Recorder;
+use super::{Canceller, Equipment, Request, Run, RunSpec, StartError, StartErrorKind};
 use crate::event::{EventKind, Usage, now_ms};
 use crate::files::MIB;
 use crate::journal::{
     Header, Journal, JournalError, Purpose, Reader, Record, RunFolder, Store, VERSION,
 };
 use crate::runners::{Message, Runner};
+use crate::workspace::Changes;
 
 pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
 

@@ -12,11 +12,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-pub(crate) use rlm::{
-    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools, warm_up,
-};
+use crate::model::ModelSetup;
 
-pub(crate) use subprocess::CliSetup;
+pub(crate) use subprocess::{CliSetup, SettingsGuard};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::environment::Environment;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::problem::Problem;
 use super::task::{Filter, Me, NewTask, Task, TaskPage};
 use crate::net;
-use crate::series::TaskEvent;
+use crate::workflow::TaskEvent;
 
 /// A stream shows that it lives every few seconds.
 const SILENCE: Duration = Duration::from_secs(30);

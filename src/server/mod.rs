@@ -1,20 +1,14 @@
 //! `reckon serve`: the API, the page, and the queue of tasks behind them. Knows how a job is run
 //! only as an `Executor`.
 
-mod access;
 mod client;
-mod database;
-mod handlers;
-mod listener;
+mod http;
 mod metrics;
 mod policy;
 mod problem;
-mod routes;
-mod rows;
 mod scheduler;
-mod stream;
+mod store;
 mod task;
-mod tokens;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -27,16 +21,17 @@ use tokio::sync::{Notify, Semaphore, broadcast};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use client::{Client, ClientError};
-pub(crate) use database::Database;
-pub(crate) use listener::Listener;
+pub(crate) use http::listener::Listener;
 pub(crate) use policy::Policy;
+pub(crate) use store::database::Database;
+pub(crate) use store::tokens::Role;
 pub(crate) use task::{Filter, NewTask, Task, TaskStatus};
-pub(crate) use tokens::Role;
 
-use self::database::Durability;
+use self::http::{events, routes};
 use self::metrics::Metrics;
 use self::problem::{Problem, ProblemKind};
 use self::scheduler::Scheduler;
+use self::store::database::Durability;
 use crate::jobs::Executor;
 use crate::run::Canceller;
 use crate::text::counted;
@@ -126,7 +121,7 @@ impl Server {
             running: Mutex::default(),
             queue_changed: Notify::new(),
             changes: broadcast::Sender::new(1024),
-            streams: Arc::new(Semaphore::new(stream::MAX_STREAMS)),
+            streams: Arc::new(Semaphore::new(events::MAX_STREAMS)),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
         })

@@ -3,8 +3,8 @@
 use reqwest::Url;
 
 use super::problem::{Problem, ProblemKind};
+use super::store::tokens::check_project_name;
 use super::task::{NewTask, ProjectChoices, Task};
-use super::tokens::check_project_name;
 use crate::config::{
     AgentSettings, DEFAULT_TIMEOUT_SECONDS, ProjectSettings, Settings, flags_tree, overlay,
 };

@@ -10,15 +10,15 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::Shared;
-use super::database::Durability;
 use super::problem::{Problem, ProblemKind};
-use super::rows::Row;
+use super::store::database::Durability;
+use super::store::tasks::Row;
 use super::task::{NewTask, TaskStatus};
 use crate::event::{EventKind, Failure, FailureKind, Status, millis, now_ms};
 use crate::jobs::{Attempt, Lease, Lost, MAX_PATCH, Report};
 use crate::run::Canceller;
-use crate::series::{TaskEvent, TaskEventKind};
 use crate::text;
+use crate::workflow::{TaskEvent, TaskEventKind};
 
 /// A task that takes its worker down with it must not go round for ever.
 const MAX_LOSSES: u32 = 3;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
-use crate::series::{Delivery, Stage, TaskEventKind};
 use crate::text;
+use crate::workflow::{Delivery, Stage, TaskEventKind};
 
 pub(super) const WAITING: &str = "waiting for its turn";
 

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{ToolOutput, fit};
+use super::ToolOutput;
+use super::coerce::fit;
 use crate::config::schema_of;
 
 /// Models learned these elsewhere. They change nothing here, and need no remark.

@@ -2,23 +2,11 @@
 //! call goes through. Knows no model and no loop.
 
 mod arguments;
-mod bash;
-mod change;
-mod directory;
-mod edit;
-mod encoding;
-mod fit;
-mod glob;
-mod grep;
-mod image;
-mod near_miss;
-mod read;
-mod replace_file;
-mod splice;
+mod builtin;
+mod coerce;
+mod fs;
+mod tool_search;
 mod toolbox;
-mod walk;
-mod workspace;
-mod write;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -29,11 +17,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use fit::fit;
-pub(crate) use image::checked_image;
+pub(crate) use coerce::fit;
+pub(crate) use fs::access::Workspace;
+pub(crate) use fs::image::checked_image;
 pub(crate) use toolbox::Toolbox;
-pub(crate) use workspace::Workspace;
 
+use self::builtin::{bash, edit, glob, grep, read, write};
 use crate::conversation::{CallResult, FileTouch, ToolSpec};
 use crate::process::Shell;
 

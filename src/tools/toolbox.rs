@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use serde_json::{Map, Value};
 
-use super::{Tool, ToolOutput, directory};
+use super::{Tool, ToolOutput, tool_search};
 use crate::conversation::ToolSpec;
 use crate::process::OutputLimit;
 use crate::text;
@@ -41,7 +41,7 @@ impl Toolbox {
         let mut toolbox = Self { allowed, withheld, directory: Vec::new(), limit };
         let size: usize = toolbox.remote().map(ToolSpec::size).sum();
         if toolbox.remote().count() > max_remote || size > max_remote * BYTES_PER_TOOL {
-            toolbox.directory = directory::specs(toolbox.remote());
+            toolbox.directory = tool_search::specs(toolbox.remote());
         }
         toolbox
     }
@@ -74,12 +74,12 @@ impl Toolbox {
     pub(crate) async fn call(&self, name: &str, arguments: Map<String, Value>) -> ToolOutput {
         let is_ours = self.allowed().any(|spec| spec.name == name);
         let mut output = match name {
-            directory::SEARCH if !is_ours && !self.directory.is_empty() => {
-                directory::search(&arguments, self.remote())
+            tool_search::SEARCH if !is_ours && !self.directory.is_empty() => {
+                tool_search::search(&arguments, self.remote())
             }
 
-            directory::CALL if !is_ours && !self.directory.is_empty() => {
-                match directory::unwrap_call(arguments) {
+            tool_search::CALL if !is_ours && !self.directory.is_empty() => {
+                match tool_search::unwrap_call(arguments) {
                     Ok((name, arguments)) => self.perform(&name, arguments).await,
                     Err(why) => ToolOutput::error(why),
                 }

@@ -10,7 +10,8 @@ use futures::future::BoxFuture;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::wire::{self, Health, Hello, LONGEST_WAIT, ToWorker, to_worker::Kind};
+use super::wire::to_worker::Kind;
+use super::wire::{self, Health, Hello, LONGEST_WAIT, ToWorker};
 use crate::jobs::{Attempt, Executor, Gauge, Lost, Order};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);

@@ -18,8 +18,8 @@ use super::wire::{
 };
 use crate::event::{Failure, FailureKind};
 use crate::jobs::{self, Gatekeeper};
-use crate::series::Delivery;
 use crate::text;
+use crate::workflow::Delivery;
 
 const OUTBOX: usize = 4096;
 const REFUSED: &str =

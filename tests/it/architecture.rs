@@ -8,11 +8,12 @@ const ROWS: &[&[&str]] = &[
     &["server", "worker", "kubernetes"],
     &["jobs"],
     &["items"],
-    &["series"],
+    &["workflow"],
     &["run"],
     &["runners"],
-    &["mcp"],
+    &["model", "workspace", "mcp"],
     &["tools"],
+    &["git"],
     &["process", "journal"],
     &["sandbox", "detect"],
     &["config", "event", "conversation"],
@@ -20,17 +21,17 @@ const ROWS: &[&[&str]] = &[
     &["text", "net"],
 ];
 
-/// Each big dependency, and the only folder that may name it.
-const HOMES: &[(&str, &str)] = &[
-    ("rig_core", "runners/rlm/model/"),
-    ("rmcp::", "mcp/"),
-    ("landlock::", "sandbox/"),
-    ("redis::Client", "jobs/"),
-    ("tonic::", "worker/"),
-    ("kube::", "kubernetes/"),
-    ("rusqlite::", "server/"),
-    ("clap::", "cli/"),
-    ("Command::new", "process/"),
+/// Each big dependency, and the only places that may name it.
+const HOMES: &[(&str, &[&str])] = &[
+    ("rig_core", &["model/"]),
+    ("rmcp::", &["mcp/"]),
+    ("landlock::", &["sandbox/"]),
+    ("redis::Client", &["jobs/"]),
+    ("tonic::", &["worker/"]),
+    ("kube::", &["kubernetes/"]),
+    ("rusqlite::", &["server/"]),
+    ("clap::", &["cli/"]),
+    ("Command::new", &["process/", "git/command.rs"]),
 ];
 
 /// Each source file's path below src/, and its text.
@@ -86,14 +87,15 @@ fn imports_point_down() {
 
 #[test]
 fn each_big_dependency_has_one_home() {
-    for (dependency, home) in HOMES {
+    for (dependency, homes) in HOMES {
         let users: Vec<_> = sources()
             .into_iter()
             .filter(|(_, text)| text.contains(dependency))
             .map(|(path, _)| path)
             .collect();
         assert!(
-            !users.is_empty() && users.iter().all(|path| path.starts_with(home)),
+            !users.is_empty()
+                && users.iter().all(|path| homes.iter().any(|home| path.starts_with(home))),
             "{dependency} is used in {users:?}"
         );
     }

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::editing::{read, write};
+use crate::support::file_tools::{read, write};
 use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks, bash, call};
 
 const NOBODY: u32 = 65534;
@@ -195,7 +195,7 @@ fn read_only_allows_nothing_but_a_private_temp_folder() {
 
 #[test]
 fn no_network_cuts_the_commands_and_not_the_model() {
-    use crate::model_server::{ModelServer, Reply, Wire};
+    use crate::support::model_server::{ModelServer, Reply, Wire};
     let (tcp, udp) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let by_tcp = format!("echo x > /dev/tcp/127.0.0.1/{}", tcp.local_addr().unwrap().port());

@@ -3,12 +3,12 @@
 
 use std::fmt::Write as _;
 
-use super::history::{Entry, arguments_text, bytes_in, text_weight, tokens_in};
-use super::model::{Client, Request};
 use super::state::RunState;
 use crate::conversation::Stop;
+use crate::conversation::history::{Entry, arguments_text, bytes_in, text_weight, tokens_in};
 use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::Record;
+use crate::model::{Client, Request};
 use crate::runners::Host;
 use crate::text;
 

@@ -1,8 +1,6 @@
 //! reckon's own loop: think, act, observe. `state` decides each step; this file performs it.
 
 mod compaction;
-mod history;
-mod model;
 mod model_host;
 mod prompt;
 mod repetition;
@@ -17,13 +15,9 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
-pub(crate) use model::{
-    ModelSetup, ScriptFile, ScriptedCall, ScriptedStep, chat_template_takes_tools, cost_of,
-    list_prices, warm_up,
-};
+use crate::model::ModelSetup;
 
 use self::compaction::Cause;
-use self::model::{Client, Request, Script};
 use self::state::{RunState, Step};
 use super::{Briefing, Host, Message, Runner};
 use crate::config::ConfigError;
@@ -31,6 +25,7 @@ use crate::conversation::{Call, CallResult};
 use crate::environment::Secrets;
 use crate::event::{Failure, FailureKind, millis};
 use crate::journal::{Context, Record};
+use crate::model::{Client, Request, Script};
 use crate::tools::{ToolOutput, Toolbox};
 
 pub(super) struct Rlm {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::model::ModelHost;
 use crate::event::{EventKind, Failure, Usage};
 use crate::journal::Record;
+use crate::model::ModelHost;
 use crate::runners::Host;
 
 impl ModelHost for &dyn Host {

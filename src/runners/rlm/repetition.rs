@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::history::{Exchange, arguments_text};
+use crate::conversation::history::{Exchange, arguments_text};
 
 const LONGEST_CYCLE: usize = 4;
 /// So many rounds earn a warning; a single step is allowed one more.

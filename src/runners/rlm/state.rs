@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::compaction::Cause;
-use super::history::{
-    Entry, Exchange, Slot, arguments_text, reply_weight, result_weight, text_weight, tokens_in,
-};
 use super::repetition::{Finding, Repetition};
 use super::verdict::{Verdict, judge};
+use crate::conversation::history::{
+    Entry, Exchange, Slot, arguments_text, reply_weight, result_weight, text_weight, tokens_in,
+};
 use crate::conversation::{Call, CallResult, Stop};
 use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Purpose, Record};

@@ -12,9 +12,9 @@ use crate::environment::StreamMask;
 use crate::event::{EventKind, Failure, FailureKind, Stream, Usage, now_ms};
 use crate::journal::Record;
 use crate::mcp::Endpoint;
+use crate::model::{cost_of, list_prices};
 use crate::process::OutputLimit;
 use crate::runners::Host;
-use crate::runners::rlm::{cost_of, list_prices};
 use crate::text;
 
 const STDERR_KEPT: usize = 2000;

@@ -1,16 +1,13 @@
 //! Vendors' CLIs and plain commands as runners. This one driver starts, hears and stops them all;
 //! a `Dialect` only builds a command and translates lines.
 
-mod amp;
-mod claude;
-mod codex;
 mod dialect;
 mod lines;
 mod listener;
-mod opencode;
-mod plain;
+mod settings_guard;
 mod setup;
 mod state;
+mod vendors;
 
 use std::io;
 use std::sync::Arc;
@@ -21,12 +18,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
 
+pub(crate) use settings_guard::SettingsGuard;
 pub(crate) use setup::CliSetup;
 
 use self::dialect::{Dialect, Invocation, TOKEN_VARIABLE, Turn};
 use self::lines::Piece;
 use self::listener::Listener;
 use self::state::Conversation;
+use self::vendors::{amp, claude, codex, opencode, plain};
 use super::giving_up::{self, GIVE_UP};
 use super::{Briefing, Host, Message, Runner};
 use crate::config::{BUILT_IN_TOOLS, Kind};

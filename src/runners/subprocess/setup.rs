@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::codex::CodexConfig;
+use super::vendors::codex::CodexConfig;
 use crate::config::{CliConfig, ConfigError, Kind, Prices, ProcessConfig};
 use crate::environment::Environment;
 use crate::files;
@@ -210,7 +210,7 @@ impl CliSetup {
     }
 
     pub(crate) fn known_prices(&self) -> Option<Prices> {
-        self.prices.or_else(|| crate::runners::rlm::list_prices(self.model.as_ref()?))
+        self.prices.or_else(|| crate::model::list_prices(self.model.as_ref()?))
     }
 
     /// Whether the CLI can be told to drop a tool.

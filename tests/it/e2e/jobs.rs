@@ -7,8 +7,8 @@ use super::gitea::Gitea;
 use super::provided;
 use super::runners::{Cli, Scene};
 use crate::items::{self, BRANCH, FOLDER};
-use crate::model_server::Reply;
 use crate::support::forge::Forge;
+use crate::support::model_server::Reply;
 use crate::support::tasks::{error_of, text};
 use crate::support::{CommandExt, Project, assert_has, wait_until};
 
@@ -178,12 +178,13 @@ fn our_requests_fit_githubs_description() {
     };
     let (listed, opened) = (example("get", "200"), example("post", "201"));
     let link = opened["html_url"].clone();
-    let github = crate::model_server::http::Listener::start(move |incoming| {
-        match incoming.method.as_str() {
-            "GET" => crate::model_server::http::Response::json(200, listed.clone()),
-            _ => crate::model_server::http::Response::json(201, opened.clone()),
-        }
-    });
+    let github =
+        crate::support::model_server::http::Listener::start(move |incoming| {
+            match incoming.method.as_str() {
+                "GET" => crate::support::model_server::http::Response::json(200, listed.clone()),
+                _ => crate::support::model_server::http::Response::json(201, opened.clone()),
+            }
+        });
     let mut job = project.job(&["touch a"]);
     job.args([
         "--name=other",

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::gitea::Gitea;
 use super::kubernetes::cluster::Namespace;
 use super::provided;
-use crate::model_server::{KEY, ModelServer, Reply, Request, Wire};
+use crate::support::model_server::{KEY, ModelServer, Reply, Request, Wire};
 use crate::support::tasks::text;
 use crate::support::{CommandExt, assert_has, assert_lacks, fixture};
 

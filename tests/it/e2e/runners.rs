@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::provided;
-use crate::model_server::{KEY, ModelServer, Reply, Wire};
+use crate::support::model_server::{KEY, ModelServer, Reply, Wire};
 use crate::support::{
     CommandExt, Finished, Project, assert_has, assert_lacks, is_alive, wait_until,
 };
@@ -82,7 +82,7 @@ impl Scene {
         let name = ["claude-sonnet-4-5", "gpt-5.5", "anthropic/claude-sonnet-4-5"][cli as usize];
         project.user_config(json!({
             "agent": { "kind": cli.name(), "command": command, "model": name },
-            "mcpServers": { "docs": crate::mcp::server(json!({})) },
+            "mcpServers": { "docs": crate::support::mcp::server(json!({})) },
         }));
         Self { cli, project, model }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::gitea::Gitea;
 use super::provided;
-use crate::model_server::{ModelServer, Reply, Request, Wire};
+use crate::support::model_server::{ModelServer, Reply, Request, Wire};
 use crate::support::service::{Service, project};
 use crate::support::tasks::text;
 use crate::support::{CommandExt, Project, assert_has, fixture};

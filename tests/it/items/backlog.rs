@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{FOLDER, done, model, project, review, run, shell, shown};
-use crate::model_server::{Reply, Wire};
+use crate::support::model_server::{Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, fixture};
 
 fn listed(project: &Project, field: &str) -> Value {

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::model_server::{ModelServer, Reply, Wire};
 use crate::support::forge::{Forge, TOKEN};
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::tasks::{error_of, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 

@@ -9,8 +9,8 @@ use super::{
     BRANCH, FOLDER, done, model, plan, project, research, review, run, shell, shown, subjects,
     whole, write,
 };
-use crate::model_server::{ModelServer, Reply, Wire};
 use crate::support::forge::{Forge, Mishap, TOKEN};
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::{CommandExt, assert_has, wait_until};
 
 /// The request at which reckon is killed is answered only when it is made again.

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{BROKEN, CHECK, FIX, assert_nothing_pushed};
-use crate::model_server::{ModelServer, Reply, Wire};
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::tasks::{error_of, file_at, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks, wait_until};
 

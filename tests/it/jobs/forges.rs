@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use super::{BROKEN, CHECK, FIX};
-use crate::model_server::http::{Listener, Response};
 use crate::support::forge::{Forge, Mishap, TOKEN};
+use crate::support::model_server::http::{Listener, Response};
 use crate::support::tasks::{error_of, file_at, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 

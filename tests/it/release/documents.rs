@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::facts::Facts;
-use crate::model_server::{ModelServer, Wire};
 use crate::support::forge::Forge;
+use crate::support::model_server::{ModelServer, Wire};
 use crate::support::{CommandExt, Project, bash, fixture};
 
 /// Runs `reckon --json COMMAND`, checks its exit code, and adds what it prints.

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::facts::Facts;
-use crate::model_server::{Fault, ModelServer, Reply, Wire};
 use crate::support::forge::{Forge, TOKEN};
+use crate::support::model_server::{Fault, ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Finished, Project, call, fixture};
 
 fn add_events(facts: &mut Facts, finished: &Finished) {

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::model_server::{ModelServer, Reply, Wire};
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, bash, wait_until};
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::model_server::{KEY, ModelServer, Reply, Wire};
+use crate::support::model_server::{KEY, ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, fixture};
 
 #[test]

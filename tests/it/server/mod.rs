@@ -9,8 +9,8 @@ mod workers;
 use serde_json::json;
 
 use crate::jobs::FIX;
-use crate::model_server::{ModelServer, Reply, Wire};
 use crate::support::forge::Forge;
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::service::{Service, TASKS, project};
 use crate::support::tasks::{ORIGIN, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};

@@ -6,8 +6,8 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::model_server::{ModelServer, Reply, Wire};
 use crate::support::forge::Forge;
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::service::{Service, project};
 use crate::support::tasks::text;
 use crate::support::{CommandExt, Project, assert_has, fixture, wait_until};

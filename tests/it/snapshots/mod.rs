@@ -2,8 +2,8 @@
 //!
 //! To accept a change, run `INSTA_UPDATE=always cargo test --all-features --test it snapshots`.
 
-use crate::model_server::{ModelServer, Reply, Request, Wire};
 use crate::support::help::help_pages;
+use crate::support::model_server::{ModelServer, Reply, Request, Wire};
 use crate::support::{CommandExt, Project};
 
 fn assert_snapshot(name: &str, text: &str) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::model_server::http::{Incoming, Listener, Response};
+use super::model_server::http::{Incoming, Listener, Response};
 
 pub const TOKEN: &str = "forge-token-0123456789";
 

@@ -1,8 +1,12 @@
 //! Runs the real binary in a fresh project, with a cleared environment and a temporary HOME.
 
+pub mod file_tools;
 mod finished;
 pub mod forge;
 pub mod help;
+pub mod mcp;
+pub mod mcp_remote;
+pub mod model_server;
 mod running;
 #[cfg(feature = "server")]
 pub mod service;
@@ -16,7 +20,7 @@ pub use finished::Finished;
 pub use running::Running;
 use serde_json::{Value, json};
 
-use crate::model_server::{KEY, ModelServer, Wire};
+use self::model_server::{KEY, ModelServer, Wire};
 
 /// Long enough for a busy machine. No test depends on anything being quick.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -212,4 +216,11 @@ pub fn assert_has(text: impl AsRef<str>, part: &str) {
 pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
     let text = text.as_ref();
     assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+}
+
+/// A project whose retries do not wait.
+pub fn impatient_project() -> Project {
+    let project = Project::plain();
+    project.user_config(json!({ "agent": { "retryDelayMs": 1 } }));
+    project
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use self::cluster::{CHART, Namespace, OWNED};
 use super::gitea::Gitea;
-use crate::model_server::{KEY, ModelServer, Reply, Wire};
+use crate::support::model_server::{KEY, ModelServer, Reply, Wire};
 use crate::support::tasks::text;
 use crate::support::{CommandExt, assert_has, assert_lacks};
 
@@ -58,7 +58,7 @@ fn a_session_becomes_a_pull_request_and_leaves_nothing_when_deleted() {
     assert_has(space.kubectl("get ags"), text(&pull["html_url"]));
     space.kubectl("wait ags/fix --for=condition=Succeeded --timeout=0");
     let asked = model.requests().pop().unwrap();
-    assert_eq!(asked.items[0], crate::model_server::Item::User("fix $(HOME)".to_owned()));
+    assert_eq!(asked.items[0], crate::support::model_server::Item::User("fix $(HOME)".to_owned()));
     assert_has(asked.results()[0], "licence/file: Permission denied");
     for secret in ["opensesame", "mounted-secret", "eyJ", "SECRET_", "baseUrl", "GITEA_TOKEN="] {
         assert_lacks(asked.results()[0], secret);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Connected, Transport, listening};
 use crate::e2e::provided;
-use crate::model_server::{Item, ModelServer, Reply, Wire};
+use crate::support::model_server::{Item, ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, call, fixture};
 
 /// 13 for any client, one each for a client with roots and with elicitation, and our two for resources.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Connected, Transport, listening};
 use crate::e2e::provided;
-use crate::model_server::{ModelServer, Reply, Wire};
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, fixture};
 
 const STATELESS: &str = "2026-07-28";

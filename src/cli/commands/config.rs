@@ -1,0 +1,154 @@
+//! `config show`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cli::Ended;
+use crate::cli::args::RunFlags;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output;
+use crate::config;
+use crate::config::{Config, DEFAULT_TOOL_RESULT_BYTES};
+use crate::environment::{Secrets, is_secret};
+use crate::run::RunSpec;
+
+const MASK: &str = "[masked]";
+
+#[derive(Serialize)]
+struct Shown {
+    value: Value,
+    source: String,
+}
+
+pub(crate) fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    let config = invocation.config(flags)?;
+    let mut values = configured(&config);
+    let mut secrets = Secrets::new([], invocation.env.texts());
+    // What is configured is worth showing even if no run can be made of it.
+    let warnings = match invocation.spec(invocation.request(flags)?) {
+        Ok(spec) => {
+            for (key, shown) in implied(&spec) {
+                values.entry(key.to_owned()).or_insert(shown);
+            }
+            secrets = spec.secrets().clone();
+            spec.warnings
+        }
+        Err(error) => [config.warnings, vec![format!("a run would not start: {error}")]].concat(),
+    };
+    warnings.iter().for_each(|warning| output::warning(&secrets.mask(warning)));
+    for shown in values.values_mut() {
+        shown.value = secrets.mask_all(shown.value.take());
+    }
+    if invocation.global.json {
+        output::document(&values);
+    } else {
+        let rows: Vec<_> = values
+            .into_iter()
+            .map(|(key, shown)| [key, shown.value.to_string(), shown.source])
+            .collect();
+        output::table(&rows);
+    }
+    Ok(0)
+}
+
+fn configured(config: &Config) -> BTreeMap<String, Shown> {
+    let tree = config.settings.to_tree();
+    let shown = config::leaves(&tree).into_iter().map(|(path, value)| {
+        let layer = config.layers.iter().rfind(|layer| !config::at(&layer.tree, &path).is_null());
+        let value = match (&path[..], value) {
+            ([.., "env" | "headers", name] | [.., name @ "clientSecret"], Value::String(text)) => {
+                masked(name, text).into()
+            }
+            ([.., "url" | "baseUrl"], Value::String(url)) => masked_url(url).into(),
+            ([.., "apiKeyEnv"], Value::String(name)) if name.contains('-') => MASK.into(),
+            ([.., "args"], Value::Array(args)) => masked_arguments(args),
+            _ => value.clone(),
+        };
+        (
+            path.join("."),
+            Shown {
+                value,
+                source: layer.map(|layer| layer.source.to_string()).unwrap_or_default(),
+            },
+        )
+    });
+    shown.collect()
+}
+
+/// The values that a run would use where none is configured.
+fn implied(spec: &RunSpec) -> Vec<(&'static str, Shown)> {
+    let shown = |value, source: &str| Shown { value, source: source.to_owned() };
+    let default = |value| shown(value, "default");
+    let settings = &spec.options.settings;
+    let mut values = vec![
+        ("agent.kind", default(json!(settings.kind()))),
+        (
+            "agent.maxIterations",
+            shown(
+                json!(spec.limits.iterations),
+                settings.max_iterations.map_or("default", |_| "maxIterations"),
+            ),
+        ),
+        ("timeoutSeconds", default(json!(spec.limits.timeout.as_secs()))),
+        ("toolResultBytes", default(json!(DEFAULT_TOOL_RESULT_BYTES))),
+        ("verify.maxRepairs", default(json!(spec.limits.repairs))),
+        ("sandbox.mode", default(json!(spec.sandbox.mode))),
+        ("sandbox.network", default(json!(spec.sandbox.network))),
+    ];
+    if let Some(model) = spec.agent.model() {
+        let endpoint = &model.endpoint;
+        values.extend([
+            ("agent.aiProvider", default(json!(endpoint.provider))),
+            ("agent.model", default(json!(endpoint.model))),
+            (
+                "agent.baseUrl",
+                shown(
+                    json!(masked_url(&endpoint.base_url)),
+                    endpoint.url_variable.unwrap_or("default"),
+                ),
+            ),
+            ("agent.contextWindow", default(json!(model.window))),
+            ("agent.maxTokens", default(json!(model.max_tokens))),
+        ]);
+        values.extend(endpoint.key.iter().map(|key| ("key", shown(json!(MASK), &key.source()))));
+    }
+    values
+}
+
+/// A bare reference to a variable gives nothing away.
+fn masked<'a>(name: &str, value: &'a str) -> &'a str {
+    let reference = value.trim_start_matches("Bearer ");
+    let is_reference =
+        reference.starts_with("${") && reference.ends_with('}') && !reference.contains(":-");
+    if is_secret(name, value) && !is_reference { MASK } else { value }
+}
+
+fn masked_url(url: &str) -> String {
+    let (address, query) =
+        url.split_once('?').map_or((url, None), |(address, query)| (address, Some(query)));
+    let address = match (address.split_once("://"), address.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, host))) if is_secret("", address) => {
+            format!("{scheme}://{MASK}@{host}")
+        }
+        _ => address.to_owned(),
+    };
+    let pairs = query.map(|query| query.split('&').map(masked_pair).collect::<Vec<_>>().join("&"));
+    [address].into_iter().chain(pairs).collect::<Vec<_>>().join("?")
+}
+
+fn masked_pair(pair: &str) -> String {
+    pair.split_once('=')
+        .map_or(pair.to_owned(), |(name, value)| format!("{name}={}", masked(name, value)))
+}
+
+fn masked_arguments(args: &[Value]) -> Value {
+    let args: Vec<_> = args.iter().filter_map(Value::as_str).collect();
+    let shown = args.iter().enumerate().map(|(index, arg)| {
+        let flag = args[..index].last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
+        let arg = if arg.contains("://") { masked_url(arg) } else { masked_pair(arg) };
+        masked(flag.unwrap_or(&""), &arg).to_owned()
+    });
+    shown.collect()
+}

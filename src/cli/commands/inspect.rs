@@ -1,0 +1,145 @@
+//! `--dry-run` and `tools`: looking at a run without starting it.
+
+use serde_json::json;
+
+use crate::cli::Ended;
+use crate::cli::args::RunFlags;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output;
+use crate::cli::ui::render::one_line;
+use crate::config::{Check, mcp_prefix};
+use crate::run::{Equipment, Request, RunSpec};
+
+pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
+    warnings.iter().for_each(|warning| output::warning(&spec.secrets().mask(warning)));
+}
+
+pub(crate) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -> Ended {
+    dry_run_without(&[], invocation, request, prompt)
+}
+
+/// Starts no MCP server, so a server's tools are shown as a pattern. `left_out` names rows of the table.
+pub(crate) fn dry_run_without(
+    left_out: &[&str],
+    invocation: &Invocation,
+    request: Request,
+    prompt: &str,
+) -> Ended {
+    crate::run::check_message(prompt)?;
+    let spec = invocation.spec(request)?;
+    let toolbox = Equipment::new(&spec).toolbox(&spec);
+    let remote: Vec<_> = spec.servers.iter().map(|server| mcp_prefix(&server.name) + "*").collect();
+    let tools: Vec<_> =
+        toolbox.names().into_iter().chain(remote.iter().map(String::as_str)).collect();
+    let plan = spec.announcement(&tools, false);
+    let (settings, limits) = (&spec.options.settings, spec.limits);
+    let checks: Vec<_> = settings.checks().iter().map(Check::command).collect();
+    let endpoint = spec.agent.model().map(|model| &model.endpoint);
+    let mut warnings = spec.warnings.clone();
+    warnings.extend(spec.servers.iter().filter_map(|server| {
+        Some(format!("the MCP server `{}` {}", server.name, server.fault()?))
+    }));
+    warnings.extend(spec.lack().map(|advice| format!("a real run would not start: {advice}")));
+
+    if invocation.global.json {
+        let mut document = json!({
+            "type": "dry_run",
+            "prompt": prompt,
+            "workspace": spec.workspace,
+            "base_url": endpoint.map(|endpoint| &endpoint.base_url),
+            "network": spec.sandbox.network,
+            "checks": checks,
+            "protect": settings.protected(),
+            "max_iterations": limits.iterations,
+            "max_total_tokens": limits.tokens,
+            "max_cost_usd": limits.usd,
+            "max_repairs": limits.repairs,
+            "timeout_seconds": limits.timeout.as_secs(),
+            "warnings": warnings,
+        });
+        if let (Some(fields), serde_json::Value::Object(plan)) =
+            (document.as_object_mut(), json!(plan))
+        {
+            fields.extend(plan);
+        }
+        output::json_line(&spec.secrets().mask_all(document));
+        return Ok(0);
+    }
+    let or_none = |list: String| if list.is_empty() { "none".to_owned() } else { list };
+    let budgets = [
+        limits.tokens.map(|tokens| format!(", {tokens} tokens")),
+        limits.usd.map(|usd| format!(", ${usd}")),
+    ];
+    let rows = [
+        ("prompt", one_line(prompt)),
+        ("agent", plan.agent),
+        (
+            "model",
+            or_none(
+                endpoint
+                    .map(|at| format!("{} ({}) {}", at.model, at.provider, at.base_url))
+                    .or(plan.model)
+                    .unwrap_or_default(),
+            ),
+        ),
+        ("folder", plan.cwd.display().to_string()),
+        ("phase", or_none(plan.phase.unwrap_or_default())),
+        ("tools", or_none(plan.tools.join(", "))),
+        ("checks", or_none(checks.join("; "))),
+        ("protected", or_none(settings.protected().join(", "))),
+        (
+            "sandbox",
+            format!(
+                "{}, network {}",
+                plan.sandbox,
+                if spec.sandbox.network { "on" } else { "off" }
+            ),
+        ),
+        ("withheld", or_none(plan.withheld_env.join(", "))),
+        (
+            "limits",
+            format!(
+                "{} iterations, {} repairs, {}{}",
+                limits.iterations,
+                limits.repairs,
+                humantime::format_duration(limits.timeout),
+                budgets.into_iter().flatten().collect::<String>()
+            ),
+        ),
+    ];
+    output::line("Dry run: nothing was called or written.");
+    let rows = rows.into_iter().filter(|(name, _)| !left_out.contains(name));
+    let rows =
+        rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]);
+    output::table(&Vec::from_iter(rows));
+    warn(&spec, &warnings);
+    Ok(0)
+}
+
+pub(crate) async fn tools(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    let request = invocation.request(flags)?;
+    if flags.dry_run {
+        return dry_run(invocation, request, "(none)");
+    }
+    let spec = invocation.spec(request)?;
+    let mut equipment = Equipment::new(&spec);
+    let warnings = equipment.connect(&spec).await?;
+    let tools =
+        spec.secrets().mask_all(equipment.toolbox(&spec).specs().cloned().collect::<Vec<_>>());
+    equipment.shut_down().await;
+    warn(&spec, &[spec.warnings.clone(), warnings].concat());
+    if invocation.global.json {
+        output::document(&tools);
+        return Ok(0);
+    }
+    for tool in tools {
+        let kind = if tool.read_only { " (read-only)" } else { "" };
+        output::line(&format!(
+            "{}{kind}\n  {}\n  {}\n",
+            tool.name,
+            tool.description.trim().replace('\n', "\n  "),
+            tool.parameters
+        ));
+    }
+    Ok(0)
+}

@@ -1,0 +1,97 @@
+//! `job run`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::item;
+use super::run::message_from;
+use super::task_args::JobRun;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::{output, task_progress};
+use crate::cli::{Ended, FAILED, signals};
+use crate::config::Setting;
+use crate::jobs;
+use crate::jobs::{Destination, JobSpec, Provenance, Remote, Standalone};
+use crate::run::StartError;
+use crate::workflow::Recipe;
+use crate::workflow::commit_text::title;
+
+pub(crate) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
+    let JobRun { prompt, session, repo, name, phased, no_push, redis, delivery, flags } = args;
+    if phased {
+        item::refuse_flags_of_one_run(&flags)?;
+    }
+    let recipe = invocation.recipe(&flags, &delivery, Setting::Job)?;
+    match session {
+        #[cfg(feature = "kubernetes")]
+        Some(name) => return super::operator::run_session(invocation, &name, recipe).await,
+        #[cfg(not(feature = "kubernetes"))]
+        Some(_) => return Err(crate::cli::lacks_feature("kubernetes")),
+        None => {}
+    }
+    let (env, checkout) = (&invocation.env, invocation.workspace());
+    let remote = match repo {
+        Some(repo) => Remote::parse(&repo, &invocation.cwd, env),
+        None => Remote::origin_of(checkout, env)
+            .await
+            .map_err(|why| format!("{why}; name the repository with --repo")),
+    };
+    let spec = JobSpec {
+        id: JobSpec::new_id(),
+        attempt: 1,
+        private_caches: false,
+        remote: remote.map_err(StartError::usage)?,
+        prompt: message_from(prompt.unwrap_or_default())?,
+        name,
+        phased,
+        draft: delivery.draft,
+        push: !no_push,
+        redis: redis.or(env.get("RECKON_REDIS_URL").map(str::to_owned)),
+        provenance: Provenance::default(),
+    };
+    if flags.dry_run {
+        return dry_run(invocation, &spec, recipe);
+    }
+    jobs::sweep(env, &recipe.secrets(&recipe.config(None, None)?.settings))
+        .await
+        .iter()
+        .for_each(|note| output::warning(note));
+    let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
+    let events = jobs::start(spec, recipe, Arc::new(Standalone), canceller).await?;
+    Ok(task_progress::follow(&invocation.global, events)
+        .await
+        .map_or(FAILED, |delivery| delivery.outcome.exit_code))
+}
+
+fn dry_run(invocation: &Invocation, spec: &JobSpec, mut recipe: Recipe) -> Ended {
+    crate::run::check_message(&spec.prompt)?;
+    let settings = recipe.config(None, None)?.settings;
+    let destination = Destination::new(spec.remote.clone(), &settings, &mut recipe);
+    let (forge, warning) = match destination {
+        Ok(destination) => (destination.forge_api().filter(|_| spec.push), None),
+        Err(error) => (None, spec.push.then(|| format!("a real job would not start: {error}"))),
+    };
+    let (repo, base, agent) = (&spec.remote.url, &settings.base_branch, settings.kind());
+    let branch = spec.branch(&title(&recipe.secrets(&settings).mask(&spec.prompt)))?;
+    if invocation.global.json {
+        let warnings = Vec::from_iter(warning);
+        output::json_line(
+            &json!({ "type": "dry_run", "repo": repo, "base": base, "branch": branch, "push": spec.push, "forge_url": forge, "agent": agent, "warnings": warnings }),
+        );
+        return Ok(0);
+    }
+    output::line(
+        "Dry run: nothing was cloned, so the repository's own config and checks are not shown.",
+    );
+    let rows = [
+        ("repository", repo.clone()),
+        ("base", base.clone().unwrap_or("its default branch".to_owned())),
+        ("branch", if spec.push { branch } else { "none is pushed".to_owned() }),
+        ("pull request", forge.map_or("none".to_owned(), |api| format!("through {api}"))),
+        ("agent", agent.to_string()),
+    ];
+    output::table(&rows.map(|(name, value)| [name.to_owned(), value]));
+    warning.iter().for_each(|warning| output::warning(warning));
+    Ok(0)
+}

@@ -1,0 +1,283 @@
+//! `mcp`: the workbench for people who write servers, logins, and serving reckon's own tools.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::mcp_args::{McpCommand, Which, is_url};
+use super::{inspect, mcp_report, run};
+use crate::cli::args::RunFlags;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output;
+use crate::cli::ui::render::Renderer;
+use crate::cli::{Ended, FAILED, signals};
+use crate::config::{Kind, McpServer, mcp_prefix};
+use crate::event::EventKind;
+use crate::mcp::{ServerReport, Servers, log_in, log_out};
+use crate::process::open_in_browser;
+use crate::run::{Request, RunSpec, StartError, StartErrorKind, serve_tools};
+use crate::{config, text};
+
+/// What a server after `--` is called, unless it is told otherwise.
+pub(crate) const DEFAULT_NAME: &str = "server";
+
+pub(crate) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ended {
+    // No model is called, so nothing about one may stand in the way.
+    (invocation.global.agent, invocation.global.rlm) = (Some(Kind::Mock), false);
+    let invocation = &invocation;
+    match command {
+        McpCommand::List(which) => {
+            let spec = spec_for(invocation, &which, None)?;
+            with_servers(invocation, &spec, async |reports| {
+                mcp_report::list(invocation, &spec, reports)
+            })
+            .await
+        }
+        McpCommand::Check { strict, which } => {
+            let spec = spec_for(invocation, &which, None)?;
+            with_servers(invocation, &spec, async |reports| {
+                mcp_report::check(invocation, &spec, reports, strict).await
+            })
+            .await
+        }
+        McpCommand::Call { tool, arguments, which } => {
+            let arguments: Value =
+                config::parse_json(&run::message_from(arguments)?, "the arguments")?;
+            if !arguments.is_object() {
+                return Err(StartError::usage(
+                    "the arguments must be a JSON object, as in '{\"text\": \"hello\"}'",
+                ));
+            }
+            let spec = spec_for(invocation, &which, Some(&tool))?;
+            with_servers(invocation, &spec, async |reports| {
+                call(invocation, &spec, reports, &tool, arguments).await
+            })
+            .await
+        }
+        McpCommand::Login { server, no_browser, timeout, mcp_config } => {
+            let spec = spec_for(invocation, &named(server, mcp_config), None)?;
+            let visit = |page: &str| {
+                output::note(&format!("Log in at this address:\n{page}"));
+                if !no_browser {
+                    open_in_browser(page, &invocation.env);
+                }
+            };
+            let servers = Servers::new(&spec.workspace, &invocation.env);
+            let result =
+                log_in(&servers, &spec.servers[0], Duration::from_secs(timeout), visit).await;
+            Ok(conclude(
+                invocation,
+                &spec,
+                result,
+                ["Logged in to", "No login is needed, or there is one already, for"],
+            ))
+        }
+        McpCommand::Logout { server, mcp_config } => {
+            let spec = spec_for(invocation, &named(server, mcp_config), None)?;
+            Ok(conclude(
+                invocation,
+                &spec,
+                log_out(&spec.servers[0]),
+                ["Logged out of", "There was no login for"],
+            ))
+        }
+        McpCommand::Serve(flags) => serve(invocation, &flags).await,
+    }
+}
+
+fn named(server: String, mcp_config: Vec<std::path::PathBuf>) -> Which {
+    let mut which = Which { mcp_config, ..Which::default() };
+    if is_url(&server) {
+        which.direct.command.push(server.clone());
+    }
+    which.server = Some(server);
+    which
+}
+
+/// A request in which `direct`, if there is one, is the only server.
+pub(crate) fn request_with(
+    invocation: &Invocation,
+    flags: &RunFlags,
+    direct: Option<(&str, McpServer)>,
+) -> Result<Request, StartError> {
+    let mut invocation = invocation.clone();
+    invocation.global.no_project_config |= direct.is_some();
+    if let Some(what) = invocation.config(flags)?.skipped_servers {
+        return Err(what.into());
+    }
+    let mut request = invocation.request(flags)?;
+    if let Some((name, server)) = direct {
+        request.options.settings.mcp_servers = [(name.to_owned(), server)].into();
+    }
+    Ok(request)
+}
+
+/// The server's part of `mcp__server__tool`.
+pub(crate) fn server_of(tool: &str) -> Option<&str> {
+    Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
+}
+
+/// Has at least one server. With a `tool`, only those that it may belong to.
+fn spec_for(
+    invocation: &Invocation,
+    which: &Which,
+    tool: Option<&str>,
+) -> Result<RunSpec, StartError> {
+    let prefixed = tool.filter(|tool| server_of(tool).is_some());
+    let name = which.server.as_deref().or(prefixed.and_then(server_of)).unwrap_or(DEFAULT_NAME);
+    let flags = RunFlags::with_mcp_config(which.mcp_config.clone());
+    let mut request =
+        request_with(invocation, &flags, which.direct.settings().map(|server| (name, server)))?;
+    request.warnings.iter().for_each(|warning| output::warning(warning));
+    let servers = &mut request.options.settings.mcp_servers;
+    for (name, _) in servers.extract_if(.., |_, server| server.disabled == Some(true)) {
+        output::warning(&format!("the MCP server `{name}` is disabled"));
+    }
+    let known: Vec<_> = servers.keys().cloned().collect();
+    servers.retain(|name, _| {
+        which.server.as_ref().is_none_or(|only| only == name)
+            && prefixed.is_none_or(|tool| tool.starts_with(&mcp_prefix(name)))
+    });
+    if servers.is_empty() {
+        let message = match &known[..] {
+            [] => "there is no MCP server; configure one in mcpServers or .mcp.json, or give one after --, as in `-- node server.js`".to_owned(),
+            known => format!("there is no MCP server `{name}`; {}", text::suggest(name, &Vec::from_iter(known.iter().map(String::as_str)))),
+        };
+        return Err(StartError::new(StartErrorKind::Mcp, message));
+    }
+    for server in servers.values_mut().filter(|_| which.timeout.is_some()) {
+        (server.start_timeout_seconds, server.call_timeout_seconds) =
+            (which.timeout, which.timeout);
+    }
+    // Nothing here runs in the sandbox, or runs a check.
+    let settings = &mut request.options.settings;
+    (settings.sandbox, settings.verify, request.options.needs_sandbox) = Default::default();
+    invocation.spec(request)
+}
+
+async fn with_servers(
+    invocation: &Invocation,
+    spec: &RunSpec,
+    work: impl AsyncFnOnce(&[ServerReport]) -> u8,
+) -> Ended {
+    let canceller = signals::cancel_on_signals(signals::TO_STOP);
+    let mut servers = Servers::new(&spec.workspace, &invocation.env);
+    let (secrets, verbose) = (spec.secrets().clone(), invocation.global.verbose);
+    servers.listen(move |event| {
+        if verbose || matches!(event, EventKind::Warning { .. }) {
+            let lines = Renderer::new(output::is_fancy(), true).lines(&secrets.mask_all(event), "");
+            lines.iter().for_each(|line| output::painted_note(line));
+        }
+    });
+    let code = tokio::select! {
+        code = async { work(&servers.start(&spec.servers).await).await } => code,
+        () = canceller.cancelled() => canceller.exit_code().unwrap_or(FAILED),
+    };
+    servers.shut_down().await;
+    Ok(code)
+}
+
+async fn call(
+    invocation: &Invocation,
+    spec: &RunSpec,
+    reports: &[ServerReport],
+    name: &str,
+    arguments: Value,
+) -> u8 {
+    let result = match find_tool(reports, name) {
+        Ok(tool) => tool.call(arguments).await.result,
+        Err(why) => crate::tools::ToolOutput::error(why).result,
+    };
+    let text = spec.secrets().mask(&result.text);
+    if invocation.global.json {
+        output::document(
+            &json!({ "tool": name, "output": text, "is_error": result.is_error, "images": result.images }),
+        );
+    } else if result.is_error {
+        output::error(&text);
+    } else {
+        output::line(text.trim_end_matches('\n'));
+    }
+    if result.is_error { FAILED } else { 0 }
+}
+
+fn find_tool(
+    reports: &[ServerReport],
+    name: &str,
+) -> Result<std::sync::Arc<dyn crate::tools::Tool>, String> {
+    if let Some((report, why)) =
+        reports.iter().find_map(|report| Some((report, report.failure.as_ref()?)))
+    {
+        return Err(format!("the MCP server `{}` {why}", report.name));
+    }
+    let is_meant = |server: &str, own: &str| {
+        name == own || name.strip_prefix(&mcp_prefix(server)) == Some(own)
+    };
+    let all = || {
+        reports.iter().flat_map(|report| {
+            report.specs().zip(report.tools()).map(move |(named, tool)| (report, named, tool))
+        })
+    };
+    let mut found: Vec<_> = all().filter(|(_, (spec, _), _)| spec.name == name).collect();
+    if found.is_empty() {
+        found = all()
+            .filter(|(report, (spec, own), _)| {
+                is_meant(
+                    &report.name,
+                    own.unwrap_or(spec.name.trim_start_matches(&mcp_prefix(&report.name))),
+                )
+            })
+            .collect();
+    }
+    let mut left_out = reports
+        .iter()
+        .flat_map(|report| report.left_out.iter().filter(|(own, _)| is_meant(&report.name, own)));
+    match (&found[..], left_out.next()) {
+        ([(.., tool)], _) => Ok(tool.clone()),
+        ([], Some((_, why))) => Err(format!("the tool `{name}` is left out: {why}")),
+        ([], None) => Err(format!(
+            "there is no tool `{name}`; {}",
+            text::suggest(name, &Vec::from_iter(all().map(|(_, (spec, _), _)| spec.name.as_str())))
+        )),
+        _ => Err(format!("several servers have a tool `{name}`; name it as mcp__SERVER__{name}")),
+    }
+}
+
+/// Says which of two things happened to the one server of `spec`, or why neither did.
+fn conclude(
+    invocation: &Invocation,
+    spec: &RunSpec,
+    result: Result<bool, String>,
+    [changed, unchanged]: [&str; 2],
+) -> u8 {
+    let name = &spec.servers[0].name;
+    let result = result
+        .map_err(|why| spec.secrets().mask(&format!("the MCP server `{name}` {why}")).into_owned());
+    match &result {
+        _ if invocation.global.json => output::document(
+            &json!({ "server": name, "changed": result == Ok(true), "error": result.as_ref().err() }),
+        ),
+        Ok(did) => output::line(&format!("{} {name}.", if *did { changed } else { unchanged })),
+        Err(why) => output::error(why),
+    }
+    if result.is_ok() { 0 } else { FAILED }
+}
+
+async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    let mut request = invocation.request(flags)?;
+    // The project's servers are not ours to offer, and one of them may be this very command.
+    request.options.settings.mcp_servers.clear();
+    request.warnings.clear();
+    if flags.dry_run {
+        let of_a_run = ["prompt", "agent", "model", "checks", "protected", "limits"];
+        return inspect::dry_run_without(&of_a_run, invocation, request, "(none)");
+    }
+    let spec = invocation.spec(request)?;
+    inspect::warn(&spec, &spec.warnings);
+    Ok(serve_tools(&spec, &signals::cancel_on_signals(signals::TO_STOP)).await.unwrap_or_else(
+        |why| {
+            output::error(&why);
+            FAILED
+        },
+    ))
+}

@@ -1,0 +1,109 @@
+//! `init` and `trust`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::cli::Ended;
+use crate::cli::args::RunFlags;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output;
+use crate::config;
+use crate::config::{Kind, PROJECT_FILES, PROJECT_FOLDER, TrustRequest};
+use crate::detect::{Use, detect};
+use crate::run::StartError;
+
+pub(crate) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
+    let folder = invocation.workspace().join(PROJECT_FOLDER);
+    let [shared, local] = PROJECT_FILES;
+    let file = folder.join(shared);
+    let mut settings = flags.settings(&invocation.global);
+    settings.schema_version = Some(1);
+    // An empty list would take away the checks of the user's own config.
+    let detected = || detect(invocation.workspace(), Use::Anywhere).checks;
+    let checks = settings.verify.checks.take().unwrap_or_else(detected);
+    settings.verify.checks = (!checks.is_empty()).then_some(checks);
+    let content = format!("{:#}\n", settings.to_tree());
+    if flags.dry_run {
+        output::raw(content.as_bytes());
+        return Ok(0);
+    }
+    let written = std::fs::create_dir_all(&folder).and_then(|()| create(&file, &content));
+    written.map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => StartError::usage(format!(
+            "{} exists already; edit it, or remove it first",
+            file.display()
+        )),
+        _ => StartError::usage(format!("cannot write {}: {error}", file.display())),
+    })?;
+    let _ = create(&folder.join(".gitignore"), &format!("{local}\n"));
+    // Only what was written here: another file may have come with a clone.
+    requests(invocation)?
+        .iter()
+        .filter(|request| request.file == file)
+        .try_for_each(|request| grant(invocation, request))?;
+
+    if invocation.global.json {
+        output::document(&json!({ "file": file }));
+    } else {
+        output::line(&format!("Wrote {}.", file.display()));
+        settings
+            .checks()
+            .iter()
+            .for_each(|check| output::line(&format!("  check: {}", check.command())));
+        if settings.checks().is_empty() {
+            output::line(
+                "Put your test command into verify.checks, so that every run is verified.",
+            );
+        }
+    }
+    Ok(0)
+}
+
+fn create(path: &Path, content: &str) -> io::Result<()> {
+    std::fs::File::create_new(path)?.write_all(content.as_bytes())
+}
+
+pub(crate) fn trust(invocation: &Invocation) -> Ended {
+    let requests = requests(invocation)?;
+    requests.iter().try_for_each(|request| grant(invocation, request))?;
+    if invocation.global.json {
+        let trusted: Vec<_> = requests
+            .iter()
+            .map(|request| json!({ "file": request.file, "keys": request.keys }))
+            .collect();
+        output::document(&json!({ "trusted": trusted }));
+        return Ok(0);
+    }
+    if requests.is_empty() {
+        output::line("Nothing in this project needs your trust.");
+    }
+    for request in &requests {
+        output::line(&format!("Trusted in {}, until they change:", request.file.display()));
+        request.keys.iter().for_each(|(key, value)| output::line(&format!("  {key} = {value}")));
+    }
+    Ok(0)
+}
+
+fn requests(invocation: &Invocation) -> Result<Vec<TrustRequest>, StartError> {
+    let mut trusting = invocation.clone();
+    trusting.global.trust = true;
+    let links =
+        config::instruction_files(&invocation.cwd).into_iter().filter_map(|file| file.needs_trust);
+    let for_clis =
+        Kind::VENDORS.into_iter().flat_map(|kind| config::cli_project_trust(kind, &invocation.cwd));
+    let all = trusting
+        .config(&RunFlags::default())?
+        .trust_requests
+        .into_iter()
+        .chain(links)
+        .chain(for_clis);
+    Ok(all.filter(|request| !request.keys.is_empty()).collect())
+}
+
+fn grant(invocation: &Invocation, request: &TrustRequest) -> Result<(), StartError> {
+    let cannot =
+        |error| StartError::usage(format!("cannot record the trust: {error}; check RECKON_HOME"));
+    request.grant(&invocation.env).map_err(cannot)
+}

@@ -1,0 +1,99 @@
+//! Writing to the terminal. A closed pipe is no error, and no text can control the terminal.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use console::Style;
+use serde::Serialize;
+
+/// Why stdout could not be written, if somebody was there to read it.
+pub(crate) static LOST: OnceLock<String> = OnceLock::new();
+
+/// Whether stderr gets colours and a spinner.
+pub(crate) fn is_fancy() -> bool {
+    let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    std::io::stderr().is_terminal()
+        && !no_colour
+        && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+}
+
+/// `text` with each control character shown as a symbol.
+pub(crate) fn harmless(text: &str) -> String {
+    let symbol = |letter: char| match letter {
+        '\n' | '\t' => letter,
+        '\0'..='\x1f' => {
+            char::from_u32(0x2400 + letter as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+        }
+        // The overrides can make a command read as another.
+        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            char::REPLACEMENT_CHARACTER
+        }
+        _ => letter,
+    };
+    text.replace("\r\n", "\n").chars().map(symbol).collect()
+}
+
+/// Harmless `text` in a style, if `fancy`.
+pub(crate) fn paint(text: &str, style: Style, fancy: bool) -> String {
+    style.force_styling(fancy).apply_to(harmless(text)).to_string()
+}
+
+pub(crate) fn raw(bytes: &[u8]) {
+    let mut stdout = std::io::stdout().lock();
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        let _ = LOST.set(error.to_string());
+    }
+}
+
+/// A line on stdout.
+pub(crate) fn line(text: &str) {
+    raw((harmless(text) + "\n").as_bytes());
+}
+
+pub(crate) fn json_line(value: &impl Serialize) {
+    raw((serde_json::to_string(value).unwrap_or_default() + "\n").as_bytes());
+}
+
+pub(crate) fn document(value: &impl Serialize) {
+    raw((serde_json::to_string_pretty(value).unwrap_or_default() + "\n").as_bytes());
+}
+
+/// Rows on stdout, with their columns lined up.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) {
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .filter(|width| *width < 60)
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in rows {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        line(cells.join("  ").trim_end());
+    }
+}
+
+/// A line on stderr that is already harmless.
+pub(crate) fn painted_note(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub(crate) fn note(text: &str) {
+    painted_note(&harmless(text));
+}
+
+pub(crate) fn labelled(label: &str, style: Style, text: &str, fancy: bool) -> String {
+    format!("{} {}", paint(label, style.bold(), fancy), harmless(text))
+}
+
+pub(crate) fn warning(text: &str) {
+    painted_note(&labelled("warning:", Style::new().yellow(), text, is_fancy()));
+}
+
+pub(crate) fn error(text: &str) {
+    painted_note(&labelled("error:", Style::new().red(), text, is_fancy()));
+}

@@ -1,0 +1,278 @@
+//! Events as lines for a person, in a live run and in a transcript alike.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use console::Style;
+use serde_json::Value;
+
+use super::output::{harmless, labelled, paint};
+use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
+use crate::text;
+use crate::text::counted;
+
+const DIFF_LINES: usize = 40;
+const FAILURE_LINES: usize = 12;
+const FILES_NAMED: usize = 10;
+const LINE_BYTES: usize = 200;
+
+pub(crate) struct Renderer {
+    pub(crate) fancy: bool,
+    verbose: bool,
+    /// The lines of calls that run side by side. Each is shown when those before it have ended,
+    /// so that every result stands under its own call.
+    running: VecDeque<String>,
+    /// `reckon verify` has no agent to speak of.
+    has_agent: bool,
+}
+
+impl Renderer {
+    pub(crate) fn new(fancy: bool, verbose: bool) -> Self {
+        Self { fancy, verbose, running: VecDeque::new(), has_agent: true }
+    }
+
+    fn dim(&self, text: &str) -> String {
+        paint(text, Style::new().dim(), self.fancy)
+    }
+
+    /// Every line is harmless.
+    pub(crate) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
+        match event {
+            EventKind::RunStarted(started) if started.agent == "none" => {
+                self.has_agent = false;
+                Vec::new()
+            }
+            EventKind::RunStarted(started) => self.started(started, run_id),
+            EventKind::Text { text } => vec![harmless(text.trim())],
+            EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
+            EventKind::ToolStarted { tool, input, .. } => {
+                let label = format!("● {}", one_line(tool));
+                let line =
+                    labelled(&label, Style::new().cyan(), &one_line(&subject(input)), self.fancy);
+                self.running.push_back(line.clone());
+                if self.running.len() == 1 { vec![line] } else { Vec::new() }
+            }
+            EventKind::ToolFinished { output, is_error, diff, .. } => {
+                let mut lines = match diff {
+                    Some(diff) => self.diff(diff),
+                    None if self.verbose => self.indented(output, usize::MAX),
+                    None if *is_error => self.indented(output, FAILURE_LINES),
+                    None => Vec::new(),
+                };
+                self.running.pop_front();
+                lines.extend(self.running.front().cloned());
+                lines
+            }
+            EventKind::Output { message, server, .. } => {
+                vec![
+                    self.dim(
+                        &server
+                            .as_ref()
+                            .map_or(message.clone(), |server| format!("[{server}] {message}")),
+                    ),
+                ]
+            }
+            EventKind::ToolProgress { .. } if self.verbose => {
+                progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
+            }
+            EventKind::CheckFinished(check) => self.check(check),
+            EventKind::CheckSkipped(check) => {
+                vec![self.dim(&format!("- check skipped: {}", check.reason))]
+            }
+            EventKind::Retry { message, wait_ms, .. } => {
+                let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
+                vec![labelled("retry:", Style::new().yellow(), &text, self.fancy)]
+            }
+            EventKind::Compacted { message, .. } => vec![self.dim(message)],
+            EventKind::Warning { message } => {
+                vec![labelled("warning:", Style::new().yellow(), message, self.fancy)]
+            }
+            EventKind::RunFinished(outcome) => self.summary(outcome, run_id),
+            _ => Vec::new(),
+        }
+    }
+
+    fn started(&self, started: &RunStarted, run_id: &str) -> Vec<String> {
+        let who = match (&started.provider, &started.model) {
+            (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
+            (Some(provider), Some(model)) => format!("{model} ({provider})"),
+            (None, Some(model)) => format!("{model} ({})", started.agent),
+            _ => format!("{} agent", started.agent),
+        };
+        let verb = if started.resumed { "resuming" } else { "run" };
+        let phase =
+            started.phase.as_ref().map(|phase| format!(" · phase {phase}")).unwrap_or_default();
+        let mut lines = vec![
+            self.dim(&format!("{verb} {run_id} · {who} · sandbox {}{phase}", started.sandbox)),
+        ];
+        if self.verbose && !started.withheld_env.is_empty() {
+            lines.push(self.dim(&format!(
+                "withheld from commands (see --pass-env): {}",
+                started.withheld_env.join(", ")
+            )));
+        }
+        lines
+    }
+
+    /// The first line of `text`, and its last ones.
+    fn indented(&self, text: &str, most: usize) -> Vec<String> {
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let left_out = lines.len().saturating_sub(most);
+        let shown = lines.iter().enumerate().filter_map(|(index, line)| match index {
+            1 if left_out > 0 => Some(format!("… {}", counted(left_out, "more line"))),
+            _ if (1..=left_out).contains(&index) => None,
+            _ => Some(if self.verbose {
+                (*line).to_owned()
+            } else {
+                text::abridge(line, 2 * LINE_BYTES).into_owned()
+            }),
+        });
+        shown.map(|line| self.dim(&format!("  {line}"))).collect()
+    }
+
+    fn diff(&self, diff: &str) -> Vec<String> {
+        let hunks: Vec<_> = diff.lines().skip_while(|line| !line.starts_with("@@")).collect();
+        let most = if self.verbose { usize::MAX } else { DIFF_LINES };
+        let shown = hunks
+            .iter()
+            .take(most)
+            .map(|line| format!("  {}", self.diff_line(&text::abridge(line, LINE_BYTES))));
+        let rest = hunks.len().saturating_sub(most);
+        shown
+            .chain((rest > 0).then(|| self.dim(&format!("  … {}", counted(rest, "more line")))))
+            .collect()
+    }
+
+    pub(crate) fn diff_line(&self, line: &str) -> String {
+        let style = match line.bytes().next() {
+            Some(b'+') => Style::new().green(),
+            Some(b'-') => Style::new().red(),
+            _ => Style::new().dim(),
+        };
+        paint(line, style, self.fancy)
+    }
+
+    fn check(&self, check: &CheckResult) -> Vec<String> {
+        let (label, style) = if check.passed {
+            ("✓ check passed:", Style::new().green())
+        } else {
+            ("✗ check failed:", Style::new().red())
+        };
+        let mut lines = vec![labelled(
+            label,
+            style,
+            &format!("{} ({})", one_line(&check.name), duration(check.duration_ms)),
+            self.fancy,
+        )];
+        if self.verbose || !check.passed {
+            lines.extend(
+                self.indented(&check.output, if self.verbose { usize::MAX } else { FAILURE_LINES }),
+            );
+        }
+        lines
+    }
+
+    fn summary(&self, outcome: &Outcome, run_id: &str) -> Vec<String> {
+        let headline = match &outcome.error {
+            None if outcome.verified => labelled(
+                "✓ completed, verified:",
+                Style::new().green(),
+                &format!("{} passed", counted(outcome.checks.len(), "check")),
+                self.fancy,
+            ),
+            None => labelled(
+                "✓ completed, not verified:",
+                Style::new().yellow(),
+                "there is no check (--verify)",
+                self.fancy,
+            ),
+            Some(failure) => labelled(
+                &format!("✗ {}:", outcome.status.as_str().replace('_', " ")),
+                Style::new().red(),
+                &failure.message,
+                self.fancy,
+            ),
+        };
+        if !self.has_agent {
+            return vec![String::new(), headline];
+        }
+        let spent = format!("  {}", expenses(outcome));
+        let changed = format!("  {}", changed_files(&outcome.files_changed));
+        let changed = if outcome.files_changed_partial {
+            changed + " by Write and Edit; what commands changed is not known"
+        } else {
+            changed
+        };
+        let resume = (outcome.status != Status::Completed)
+            .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
+        [String::new(), headline, self.dim(&changed), self.dim(&spent)]
+            .into_iter()
+            .chain(resume)
+            .collect()
+    }
+}
+
+pub(crate) fn expenses(outcome: &Outcome) -> String {
+    format!(
+        "{} · {} · {} · exit {}",
+        counted(outcome.iterations, "iteration"),
+        spending(outcome.usage),
+        duration(outcome.duration_ms),
+        outcome.exit_code
+    )
+}
+
+pub(crate) fn changed_files(files: &[String]) -> String {
+    let more = if files.len() > FILES_NAMED { ", …" } else { "" };
+    match files.len() {
+        0 => "no files changed".to_owned(),
+        count => format!(
+            "{} changed: {}{more}",
+            counted(count, "file"),
+            files[..count.min(FILES_NAMED)].join(", ")
+        ),
+    }
+}
+
+/// A server's progress in a few words.
+pub(crate) fn progress(event: &EventKind) -> Option<String> {
+    let EventKind::ToolProgress { server, message, progress, total } = event else { return None };
+    let total = total.map(|total| format!("/{total}")).unwrap_or_default();
+    Some(format!("{server}: {progress}{total} {}", one_line(message)).trim_end().to_owned())
+}
+
+/// What a call is about, in a few words.
+fn subject(input: &Value) -> String {
+    let main = ["command", "file_path", "pattern"].iter().find_map(|key| input[key].as_str());
+    match (main, input["path"].as_str()) {
+        (Some(main), Some(path)) => format!("{main} in {path}"),
+        (Some(main), None) => main.to_owned(),
+        (None, _) => input.to_string(),
+    }
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    text::abridge(text.trim(), LINE_BYTES).replace('\n', " ⏎ ")
+}
+
+pub(crate) fn spending(usage: Usage) -> String {
+    let tokens = match usage.total_tokens() {
+        count @ ..10_000 => count.to_string(),
+        count @ ..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        count => format!("{:.2}M", count as f64 / 1e6),
+    };
+    match usage.cost_usd {
+        Some(usd) if usd < 0.1 => format!("{tokens} tokens · ${usd:.4}"),
+        Some(usd) => format!("{tokens} tokens · ${usd:.2}"),
+        None if usage.total_tokens() == 0 => "0 tokens".to_owned(),
+        None => format!("{tokens} tokens · cost unknown"),
+    }
+}
+
+fn duration(ms: u64) -> String {
+    match ms {
+        ..1000 => format!("{ms}ms"),
+        1000..60_000 => format!("{:.1}s", ms as f64 / 1e3),
+        _ => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
+    }
+}

@@ -1,0 +1,8 @@
+//! The types of the config keys.
+
+pub(super) mod agent;
+pub(super) mod keyword;
+pub(super) mod kubernetes;
+pub(super) mod mcp;
+pub(super) mod server;
+pub(super) mod settings;

@@ -1,0 +1,124 @@
+//! How a server has its jobs run, wherever that is.
+
+pub(super) mod local;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::Lease;
+use crate::config::Settings;
+use crate::event::{EventKind, Failure};
+use crate::run::Canceller;
+use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+
+/// One attempt at a job, as it travels to the machine that runs it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) id: String,
+    /// Counts from 1.
+    pub(crate) attempt: u32,
+    pub(crate) project: String,
+    pub(crate) prompt: String,
+    pub(crate) repo: String,
+    pub(crate) name: Option<String>,
+    pub(crate) phased: bool,
+    pub(crate) draft: bool,
+    pub(crate) push: bool,
+    pub(crate) environment: Option<String>,
+    /// Above the config of that machine and of the clone.
+    pub(crate) settings: Settings,
+    /// The forge is for this repository, whatever its host.
+    pub(crate) forge_is_named: bool,
+    pub(crate) creator: Option<String>,
+    pub(crate) link: Option<String>,
+}
+
+pub(crate) enum Report {
+    Event(Box<TaskEvent>),
+    Patch { offset: u64, bytes: Vec<u8> },
+}
+
+impl Report {
+    /// The last one of the job `id`.
+    pub(crate) fn ending(id: &str, delivery: Delivery) -> Self {
+        Self::Event(Box::new(TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(delivery)))))
+    }
+
+    pub(crate) fn warning(id: &str, message: String) -> Self {
+        Self::Event(Box::new(TaskEvent::of_job(
+            id,
+            TaskEventKind::OfRun(EventKind::Warning { message }),
+        )))
+    }
+
+    /// The failure, if this is the last report and the job had one.
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        let Self::Event(event) = self else { return None };
+        let TaskEventKind::JobFinished(delivery) = &event.kind else { return None };
+        delivery.outcome.error.as_ref()
+    }
+
+    pub(crate) fn is_last(&self) -> bool {
+        matches!(self, Self::Event(event) if matches!(event.kind, TaskEventKind::JobFinished(_)))
+    }
+}
+
+/// The server's end of an attempt.
+#[async_trait]
+pub(crate) trait Attempt: Lease {
+    fn canceller(&self) -> &Canceller;
+
+    /// How many reports were stored before the server last started. `None` if it is new since.
+    fn reported_before(&self) -> Option<u64>;
+
+    /// Says where the job is, and what it waits for there.
+    async fn place(&self, worker: &str, waiting: &str);
+
+    /// Stores a report, unless one of that number is stored already.
+    async fn take(&self, number: u64, report: Report) -> Result<(), String>;
+}
+
+/// Why an attempt will never report its end.
+pub(crate) struct Lost(pub(crate) String);
+
+pub(crate) struct Gauge {
+    pub(crate) name: &'static str,
+    pub(crate) help: &'static str,
+    pub(crate) value: f64,
+}
+
+#[async_trait]
+pub(crate) trait Executor: Send + Sync {
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    /// Returns when there may be room, other than by the end of a job.
+    async fn room_made(&self) {
+        std::future::pending().await
+    }
+
+    /// Takes its room at once. The future ends when the last report is taken.
+    fn execute(
+        &self,
+        order: Order,
+        attempt: Arc<dyn Attempt>,
+    ) -> BoxFuture<'static, Result<(), Lost>>;
+
+    /// Whether jobs go on while the server is away.
+    fn outlives_server(&self) -> bool;
+
+    fn gauges(&self) -> Vec<Gauge> {
+        Vec::new()
+    }
+}
+
+/// Judges the tokens of workers.
+#[async_trait]
+pub(crate) trait Gatekeeper: Send + Sync {
+    /// An error means that it cannot tell now.
+    async fn admits(&self, token: &str) -> Result<bool, String>;
+}

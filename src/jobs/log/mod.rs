@@ -1,0 +1,146 @@
+//! A job's log: its events in a file, and as lines of text for Redis.
+
+#[cfg_attr(not(feature = "redis"), path = "no_redis.rs")]
+pub(super) mod redis;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::event::{EventKind, Stream};
+use crate::text;
+use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+
+const MAX_LINE: usize = 4000;
+
+/// One line of text. The JSON form is a public format.
+#[derive(Serialize)]
+pub(super) struct Entry {
+    timestamp: u64,
+    line: String,
+    stream: Stream,
+}
+
+/// Counts lines up to a limit.
+pub(super) struct Cap {
+    limit: usize,
+    seen: usize,
+}
+
+pub(super) enum Admission {
+    Keep,
+    Notice(String),
+    Drop,
+}
+
+impl Cap {
+    pub(super) fn of(limit: usize) -> Self {
+        Self { limit, seen: 0 }
+    }
+
+    pub(super) fn admit(&mut self, is_outcome: bool) -> Admission {
+        if is_outcome && self.seen >= self.limit {
+            return Admission::Keep;
+        }
+        self.seen = self.seen.saturating_add(1);
+        match self.seen.saturating_sub(self.limit) {
+            0 => Admission::Keep,
+            1 => Admission::Notice(format!(
+                "the log is cut at its limit of {} lines (maxLogLines); only the outcome follows",
+                self.limit
+            )),
+            _ => Admission::Drop,
+        }
+    }
+}
+
+pub(super) struct Log {
+    file: File,
+    events: Cap,
+    lines: Cap,
+}
+
+impl Log {
+    pub(super) fn open(path: &Path, limit: usize) -> io::Result<Self> {
+        let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+        Ok(Self { file, events: Cap::of(limit), lines: Cap::of(limit) })
+    }
+
+    /// Writes the event down, and returns its lines. A full disk must not end the job.
+    pub(super) fn take(&mut self, event: &TaskEvent) -> Vec<Entry> {
+        if matches!(event.kind, TaskEventKind::OfRun(EventKind::TextDelta { .. })) {
+            return Vec::new();
+        }
+        let is_outcome = matches!(event.kind, TaskEventKind::JobFinished(_));
+        let json = match self.events.admit(is_outcome) {
+            Admission::Keep => serde_json::to_string(event).ok(),
+            Admission::Notice(message) => {
+                let kind = TaskEventKind::OfRun(EventKind::Warning { message });
+                serde_json::to_string(&TaskEvent { kind, ..event.clone() }).ok()
+            }
+            Admission::Drop => None,
+        };
+        let _ = json.map(|json| self.file.write_all((json + "\n").as_bytes()));
+
+        let Some((stream, said)) = as_text(&event.kind) else { return Vec::new() };
+        let entry = |line: &str| {
+            let (line, stream) = match self.lines.admit(is_outcome) {
+                Admission::Keep => (text::abridge(line, MAX_LINE).into_owned(), stream),
+                Admission::Notice(notice) => (notice, Stream::Stderr),
+                Admission::Drop => return None,
+            };
+            Some(Entry { timestamp: event.ts, line, stream })
+        };
+        said.lines().filter_map(entry).collect()
+    }
+}
+
+fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
+    let of = |is_bad: bool| if is_bad { Stream::Stderr } else { Stream::Stdout };
+    let TaskEventKind::OfRun(event) = event else {
+        return Some(match event {
+            TaskEventKind::JobFinished(delivery) => {
+                (of(delivery.outcome.error.is_some()), ending(delivery))
+            }
+            event => (Stream::Stdout, event.headline()?),
+        });
+    };
+    Some(match event {
+        EventKind::RunStarted(started) => (
+            Stream::Stdout,
+            format!("agent: {} {}", started.agent, started.model.as_deref().unwrap_or_default()),
+        ),
+        EventKind::Text { text } => (Stream::Stdout, text.clone()),
+        EventKind::Output { stream, message, .. } => (*stream, message.clone()),
+        EventKind::ToolStarted { tool, input, .. } => (Stream::Stdout, format!("{tool} {input}")),
+        EventKind::ToolFinished { output, is_error, .. } => (of(*is_error), output.clone()),
+        EventKind::CheckStarted { command, .. } => (Stream::Stdout, format!("$ {command}")),
+        EventKind::CheckFinished(check) => {
+            let result = if check.passed { "passed" } else { "failed" };
+            (
+                of(!check.passed),
+                format!("{}\ncheck {result}: {}", check.output.trim_end(), check.name)
+                    .trim_start()
+                    .to_owned(),
+            )
+        }
+        EventKind::CheckSkipped(check) => {
+            (Stream::Stdout, format!("check skipped: {}", check.name))
+        }
+        EventKind::Retry { message, .. } => (Stream::Stderr, format!("retry: {message}")),
+        EventKind::Warning { message } => (Stream::Stderr, format!("warning: {message}")),
+        _ => return None,
+    })
+}
+
+fn ending(delivery: &Delivery) -> String {
+    let parts = [
+        Some(format!("job {}", delivery.verdict())),
+        delivery.outcome.error.as_ref().map(ToString::to_string),
+        delivery.whereabouts(),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(": ").replace(['\n', '\r'], " ")
+}

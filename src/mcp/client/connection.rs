@@ -1,0 +1,181 @@
+//! A server over the length of a run: deadlines, and a new session after a crash.
+
+use std::sync::Arc;
+
+use rmcp::ServiceError;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::listing::{Offer, offer_of};
+use super::session::{Session, Trouble};
+use super::spec::Address;
+use super::stdio::Noise;
+use crate::event::EventKind;
+use crate::mcp::{ServerSpec, Shared};
+
+const MAX_RESTARTS: u32 = 3;
+
+pub(crate) struct Connection {
+    pub(crate) spec: ServerSpec,
+    shared: Arc<Shared>,
+    noise: Arc<Noise>,
+    state: Mutex<State>,
+}
+
+pub(crate) struct CallFailure {
+    pub(crate) message: String,
+    /// The failure is not the server's own answer.
+    pub(crate) unanswered: bool,
+}
+
+impl From<&str> for CallFailure {
+    fn from(message: &str) -> Self {
+        Self { message: message.to_owned(), unanswered: false }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    session: Option<Arc<Session>>,
+    restarts: u32,
+}
+
+impl Connection {
+    pub(crate) fn new(spec: &ServerSpec, shared: &Arc<Shared>) -> Self {
+        Self {
+            spec: spec.clone(),
+            shared: Arc::clone(shared),
+            noise: Arc::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// An error goes on from "the server …".
+    pub(crate) async fn start(&self) -> Result<Offer, String> {
+        self.try_start().await.map_err(|trouble| self.explain(trouble))
+    }
+
+    pub(crate) async fn try_start(&self) -> Result<Offer, Trouble> {
+        let (session, offer) = self.open().await?;
+        self.state.lock().await.session = Some(session);
+        Ok(offer)
+    }
+
+    async fn open(&self) -> Result<(Arc<Session>, Offer), Trouble> {
+        let open = async {
+            let session = Session::open(&self.spec, &self.shared, &self.noise).await?;
+            let offer = offer_of(&session).await?;
+            Ok((Arc::new(session), offer))
+        };
+        let limit = self.spec.start_timeout;
+        let too_slow = |_| {
+            Err(Trouble::Other(format!(
+                "was not ready within {} s (startTimeoutSeconds)",
+                limit.as_secs()
+            )))
+        };
+        timeout(limit, Box::pin(open)).await.unwrap_or_else(too_slow)
+    }
+
+    /// Makes one request. One that may have reached the server is never made again.
+    pub(crate) async fn request<T, F>(
+        &self,
+        send: impl Fn(Arc<Session>) -> F,
+    ) -> Result<T, CallFailure>
+    where
+        F: Future<Output = Result<T, ServiceError>>,
+    {
+        let attempt = async || {
+            let session = self.session().await?;
+            let limit = self.spec.call_timeout;
+            let too_slow = |_| {
+                Err(Trouble::Other(format!(
+                    "did not answer within {} s (callTimeoutSeconds), and the call was cancelled",
+                    limit.as_secs()
+                )))
+            };
+            let answer = timeout(limit, session.until_gone(send(Arc::clone(&session))))
+                .await
+                .unwrap_or_else(too_slow);
+            answer.map_err(|trouble| match trouble {
+                Trouble::Gone(how) => Trouble::Gone(format!(
+                    "{how}. The call was not repeated, and may or may not have taken effect"
+                )),
+                trouble => trouble,
+            })
+        };
+        let mut answer = attempt().await;
+        // A token from client credentials cannot be refreshed, but another can be had.
+        if let (Err(Trouble::Unauthorised(_)), Ok(Address::Remote(remote))) =
+            (&answer, &self.spec.address)
+            && remote.oauth.is_unattended()
+            && self.try_start().await.is_ok()
+        {
+            answer = attempt().await;
+        }
+        answer.map_err(|trouble| CallFailure {
+            unanswered: !matches!(trouble, Trouble::Refused(_)),
+            message: format!("the MCP server `{}` {}", self.spec.name, self.explain(trouble)),
+        })
+    }
+
+    /// Why the server does not answer a second listing, if it does not.
+    pub(crate) async fn probe(&self) -> Option<String> {
+        let session = self.state.lock().await.session.clone()?;
+        match timeout(self.spec.start_timeout, offer_of(&session)).await {
+            Ok(listed) => listed.err().map(|trouble| self.explain(trouble)),
+            Err(_) => Some("does not answer a second time".to_owned()),
+        }
+    }
+
+    async fn session(&self) -> Result<Arc<Session>, Trouble> {
+        let mut state = self.state.lock().await;
+        if let Some(session) = state.session.as_ref().filter(|session| !session.is_gone()) {
+            return Ok(Arc::clone(session));
+        }
+        state.session = None;
+        // Connecting again costs a remote server nothing.
+        if matches!(self.spec.address, Ok(Address::Program(_))) {
+            if state.restarts == MAX_RESTARTS {
+                return Err(Trouble::Gone(format!(
+                    "has stopped again after {MAX_RESTARTS} restarts, and stays down"
+                )));
+            }
+            state.restarts += 1;
+            let (name, count) = (&self.spec.name, state.restarts);
+            let message = format!(
+                "restarting the MCP server `{name}`, which had stopped ({count} of {MAX_RESTARTS})"
+            );
+            self.shared.tell(EventKind::Warning { message });
+        }
+        Ok(Arc::clone(state.session.insert(self.open().await?.0)))
+    }
+
+    pub(crate) fn explain(&self, trouble: Trouble) -> String {
+        match (trouble, &self.spec.address) {
+            (Trouble::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
+                "refuses the token in its Authorization header".to_owned()
+            }
+            (Trouble::Unauthorised(challenge), Ok(Address::Remote(remote))) => remote.oauth.advice(
+                &challenge,
+                if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
+            ),
+            (Trouble::Refused(why), _)
+                if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
+            {
+                why
+            }
+            (trouble, _) => format!("{trouble}{}", self.noise.quoted_stderr()),
+        }
+    }
+
+    pub(crate) fn junk(&self) -> Option<String> {
+        self.noise.junk()
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(session) = self.state.lock().await.session.take() {
+            session.close().await;
+        }
+    }
+}

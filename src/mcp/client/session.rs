@@ -1,0 +1,286 @@
+//! One live connection to a server, from its handshake to its end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rmcp::ServiceError;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use tokio::time::timeout;
+
+use super::handler::Handler;
+use super::spec::{Address, Remote, SSE_ADVICE};
+use super::stdio::{Noise, PATIENCE, Process};
+use crate::config::McpRevision;
+use crate::mcp::{ServerSpec, Shared};
+use crate::{net, text};
+
+/// Why a server did not do as asked. Each text goes on from "the server …".
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Trouble {
+    /// It wants a token, or a better one, and says so in this `WWW-Authenticate` header.
+    #[error("refuses access")]
+    Unauthorised(String),
+    /// It answered, with an error.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Gone(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+pub(crate) struct Session {
+    pub(crate) service: RunningService<RoleClient, Handler>,
+    process: Option<Process>,
+    /// Set at once, while the service may take a moment to notice.
+    lost: AtomicBool,
+}
+
+impl Session {
+    /// Tries `initialize` first. Every older server answers it, and a newer one refuses at once,
+    /// while older servers meet the newer greeting with silence, junk or a crash.
+    pub(crate) async fn open(
+        spec: &ServerSpec,
+        shared: &Arc<Shared>,
+        noise: &Arc<Noise>,
+    ) -> Result<Self, Trouble> {
+        let attempt = |revision| Self::open_as(revision, spec, shared, noise);
+        match attempt(spec.revision.unwrap_or(McpRevision::V2025_11_25)).await {
+            Err(refusal @ Trouble::Refused(_)) if spec.revision.is_none() => {
+                match attempt(McpRevision::V2026_07_28).await {
+                    Err(Trouble::Refused(_) | Trouble::Gone(_) | Trouble::Other(_)) => Err(refusal),
+                    second => second,
+                }
+            }
+            first => first,
+        }
+    }
+
+    async fn open_as(
+        revision: McpRevision,
+        spec: &ServerSpec,
+        shared: &Arc<Shared>,
+        noise: &Arc<Noise>,
+    ) -> Result<Self, Trouble> {
+        let known = ProtocolVersion::KNOWN_VERSIONS
+            .iter()
+            .find(|known| known.as_str() == revision.as_str());
+        let revision = known.cloned().unwrap_or(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let mode = match revision.has_initialize() {
+            true => ClientLifecycleMode::Initialize,
+            false => ClientLifecycleMode::Discover { preferred_versions: vec![revision.clone()] },
+        };
+        let handler = Handler { server: spec.name.clone(), revision, shared: Arc::clone(shared) };
+        match spec.address.as_ref().map_err(|fault| Trouble::Other(fault.clone()))? {
+            Address::Remote(remote) => Ok(Self {
+                service: connect(remote, handler, mode).await?,
+                process: None,
+                lost: false.into(),
+            }),
+            Address::Program(launch) => {
+                if !launch.cwd.is_dir() {
+                    return Err(Trouble::Other(format!(
+                        "cannot start in {}, which is no folder",
+                        launch.cwd.display()
+                    )));
+                }
+                let started = Process::start(&spec.name, launch, shared, noise).await;
+                let (process, pipes) = started.map_err(|error| {
+                    Trouble::Other(format!("could not be started: {}: {error}", launch.program))
+                })?;
+                match process
+                    .exited
+                    .run_until_cancelled(handler.serve_with_lifecycle(pipes, mode))
+                    .await
+                {
+                    Some(Ok(service)) => {
+                        Ok(Self { service, process: Some(process), lost: false.into() })
+                    }
+                    Some(Err(ClientInitializeError::JsonRpcError(error))) => {
+                        Err(Trouble::Refused(format!("refused the handshake: {}", error.message)))
+                    }
+                    failed => Err(Trouble::Gone(match (process.ending().await, failed) {
+                        (Some(status), _) if !status.success() => {
+                            format!("ended while starting ({status})")
+                        }
+                        (_, Some(Err(error))) => format!(
+                            "failed its handshake ({})",
+                            text::abridge(&error.to_string(), 500)
+                        ),
+                        _ => "ended while starting".to_owned(),
+                    })),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        self.lost.load(Ordering::Relaxed)
+            || self.service.is_transport_closed()
+            || self.process.as_ref().is_some_and(|process| process.exited.is_cancelled())
+    }
+
+    /// Awaits an answer, but not from a server that has ended while its child holds the pipe open.
+    pub(crate) async fn until_gone<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T, Trouble> {
+        let ended = async {
+            match &self.process {
+                Some(process) => process.exited.cancelled().await,
+                None => std::future::pending().await,
+            }
+            // Its last answer may still be in the pipe.
+            tokio::time::sleep(PATIENCE).await;
+        };
+        let error = tokio::select! {
+            answer = request => match answer {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            },
+            () = ended => ServiceError::TransportClosed,
+        };
+        if let Some(challenge) = error.auth_challenge() {
+            return Err(Trouble::Unauthorised(challenge.to_owned()));
+        }
+        let is_lost = matches!(
+            (&error, &self.process),
+            (ServiceError::TransportClosed, _) | (ServiceError::TransportSend(_), Some(_))
+        );
+        self.lost.fetch_or(is_lost, Ordering::Relaxed);
+        Err(match (error, &self.process) {
+            (ServiceError::McpError(error), _) => {
+                let detail = error
+                    .data
+                    .map(|data| format!(" {}", text::abridge(&data.to_string(), 2000)))
+                    .unwrap_or_default();
+                Trouble::Refused(format!("refused the request: {}{detail}", error.message))
+            }
+            (ServiceError::TransportClosed | ServiceError::TransportSend(_), Some(process)) => {
+                Trouble::Gone(
+                    process.ending().await.map_or("has stopped".to_owned(), |status| {
+                        format!("has stopped ({status})")
+                    }),
+                )
+            }
+            (ServiceError::TransportClosed, None) => {
+                Trouble::Gone("has closed the connection".to_owned())
+            }
+            (ServiceError::TransportSend(error), None) => match http_cause(&*error.error) {
+                cause if is_bare_401(&cause) => Trouble::Unauthorised(String::new()),
+                cause => Trouble::Other(format!("did not answer: {cause}")),
+            },
+            (ServiceError::ResponseTooLarge { .. }, _) => {
+                Trouble::Other("sent a message above the limit of 16 MiB".to_owned())
+            }
+            (error, _) => Trouble::Other(format!("gave no usable answer: {error}")),
+        })
+    }
+
+    /// Closes a program's input, or ends an HTTP session, and gives either a moment.
+    pub(crate) async fn close(&self) {
+        self.service.cancellation_token().cancel();
+        let closed = async {
+            match &self.process {
+                Some(process) => process.exited.cancelled().await,
+                None => {
+                    while !self.service.is_transport_closed() {
+                        tokio::time::sleep(PATIENCE / 50).await;
+                    }
+                }
+            }
+        };
+        let _ = timeout(PATIENCE, closed).await;
+    }
+}
+
+async fn connect(
+    remote: &Remote,
+    handler: Handler,
+    mode: ClientLifecycleMode,
+) -> Result<RunningService<RoleClient, Handler>, Trouble> {
+    // Servers redirect /mcp to /mcp/, but the headers must not follow to another host.
+    let origin = remote.url.origin();
+    let redirects = reqwest::redirect::Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let client = net::client_for(&remote.url).redirect(redirects).build();
+    let client = client.map_err(|error| {
+        Trouble::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
+    })?;
+    let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
+        .custom_headers(remote.headers.clone());
+    let manager = if remote.has_own_token() { None } else { remote.oauth.manager().await? };
+    let served = match manager {
+        Some(manager) => {
+            handler
+                .serve_with_lifecycle(
+                    StreamableHttpClientTransport::with_client(
+                        AuthClient::new(client, manager),
+                        config,
+                    ),
+                    mode,
+                )
+                .await
+        }
+        None => {
+            handler
+                .serve_with_lifecycle(
+                    StreamableHttpClientTransport::with_client(client, config),
+                    mode,
+                )
+                .await
+        }
+    };
+    served.map_err(|error| match (error.auth_challenge(), &error) {
+        (Some(challenge), _) => Trouble::Unauthorised(challenge.to_owned()),
+        (None, ClientInitializeError::TransportError { error, .. }) => {
+            let cause = http_cause(&*error.error);
+            let advice = if remote.url.path().ends_with("/sse") {
+                format!(". It may speak only the retired SSE transport. {SSE_ADVICE}")
+            } else {
+                String::new()
+            };
+            if is_bare_401(&cause) {
+                Trouble::Unauthorised(String::new())
+            } else {
+                Trouble::Refused(format!("cannot be used at its URL: {cause}{advice}"))
+            }
+        }
+        (None, error) => Trouble::Refused(format!(
+            "failed its handshake ({})",
+            text::abridge(&error.to_string(), 500)
+        )),
+    })
+}
+
+impl Remote {
+    pub(crate) fn has_own_token(&self) -> bool {
+        self.headers.contains_key(&http::header::AUTHORIZATION)
+    }
+}
+
+/// rmcp does not give reqwest's error as a source, and the text of that holds the whole URL.
+fn http_cause(error: &(dyn std::error::Error + Send + Sync + 'static)) -> String {
+    use rmcp::transport::streamable_http_client::StreamableHttpError;
+    let cause = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => net::root_cause(error),
+        _ => error.to_string(),
+    };
+    text::abridge(&cause, 500).into_owned()
+}
+
+/// rmcp has a type for a 401 only if it came with a challenge.
+fn is_bare_401(cause: &str) -> bool {
+    cause.contains("HTTP 401")
+}

@@ -1,0 +1,123 @@
+//! A `Toolbox` as an MCP server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::{RequestContext, RoleServer, ServerInitializeError};
+use rmcp::{ErrorData, ServerHandler, ServiceExt};
+use tokio::sync::RwLock;
+
+use crate::tools::{ToolOutput, Toolbox};
+
+/// What must happen around each call that may write.
+#[async_trait]
+pub(crate) trait Gate: Send + Sync {
+    async fn before(&self);
+
+    /// A note for the caller, perhaps.
+    async fn after(&self) -> Option<String>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    toolbox: Arc<Toolbox>,
+    /// For each name that is offered, the toolbox's.
+    names: Arc<BTreeMap<String, String>>,
+    gate: Option<Arc<dyn Gate>>,
+    /// Calls that only read run side by side, and any other alone.
+    turn: Arc<RwLock<()>>,
+}
+
+impl Server {
+    pub(crate) fn new(
+        toolbox: Arc<Toolbox>,
+        names: BTreeMap<String, String>,
+        gate: Option<Arc<dyn Gate>>,
+    ) -> Self {
+        Self { toolbox, names: Arc::new(names), gate, turn: Arc::default() }
+    }
+}
+
+/// Serves until the client closes stdin.
+pub(crate) async fn serve_stdio(toolbox: Toolbox, gate: Arc<dyn Gate>) -> Result<(), String> {
+    let names =
+        toolbox.names().into_iter().map(|name| (name.to_owned(), name.to_owned())).collect();
+    match Server::new(Arc::new(toolbox), names, Some(gate)).serve(rmcp::transport::stdio()).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(format!("the client's handshake failed: {error}")),
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("reckon", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.toolbox.specs().filter_map(|spec| {
+            let (name, _) = self.names.iter().find(|(_, own)| **own == spec.name)?;
+            let schema = spec.parameters.as_object().cloned().unwrap_or_default();
+            let hints =
+                ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only);
+            Some(Tool::new(name.clone(), spec.description.clone(), schema).with_annotations(hints))
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(name) = self.names.get(&*request.name) else {
+            let offered = Vec::from_iter(self.names.keys().map(String::as_str)).join(", ");
+            let refusal = format!(
+                "Error: `{}` is not allowed here. The allowed tools are: {offered}",
+                request.name
+            );
+            return Ok(CallToolResult::error(vec![ContentBlock::text(refusal)]).into());
+        };
+        let call = context
+            .ct
+            .run_until_cancelled(self.toolbox.call(name, request.arguments.unwrap_or_default()));
+        let (output, note) = if self.toolbox.may_write(name) {
+            let _alone = self.turn.write().await;
+            match &self.gate {
+                Some(gate) => {
+                    gate.before().await;
+                    (call.await, gate.after().await)
+                }
+                None => (call.await, None),
+            }
+        } else {
+            let _together = self.turn.read().await;
+            (call.await, None)
+        };
+        let result = output.unwrap_or_else(|| ToolOutput::error("the call was cancelled")).result;
+        let images = result
+            .images
+            .into_iter()
+            .map(|image| ContentBlock::image(image.base64, image.format.media_type()));
+        let content =
+            [result.text].into_iter().chain(note).map(ContentBlock::text).chain(images).collect();
+        Ok(if result.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into())
+    }
+}

@@ -1,0 +1,7 @@
+//! Providers' wires, through rig.
+
+pub(super) mod messages;
+pub(super) mod prefix;
+pub(super) mod provider;
+pub(super) mod stream_errors;
+pub(super) mod transport;

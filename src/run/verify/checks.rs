@@ -1,0 +1,124 @@
+//! Which checks a run has, and one round of them.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::config::Check;
+use crate::detect::{Detected, Use, detect};
+use crate::event::{CheckResult, EventKind, Failure, millis};
+use crate::journal::Record;
+use crate::process::{Ending, Shell};
+use crate::run::session::recorder::Recorder;
+use crate::workspace::protect::Protection;
+
+/// The name of the check that fails when a protected file has changed.
+const PROTECT: &str = "protect";
+/// Or `cargo test | tail` would always pass.
+const PIPEFAIL: &str = "set -o pipefail; ";
+
+/// In place of a command, this stands for the project's detected checks.
+pub(crate) const AUTO: &str = "auto";
+
+pub(crate) fn is_auto(check: &Check) -> bool {
+    check.command().trim().eq_ignore_ascii_case(AUTO)
+}
+
+pub(crate) fn expand_auto(checks: &[Check], cwd: &Path) -> Detected {
+    let place = checks.iter().position(is_auto);
+    let mut detected = place.map(|_| detect(cwd, Use::Now)).unwrap_or_default();
+    let (before, after) = checks.split_at(place.unwrap_or(0));
+    detected.checks.splice(..0, before.iter().cloned());
+    detected.checks.extend(after.iter().filter(|check| !is_auto(check)).cloned());
+    detected
+}
+
+#[derive(Default)]
+pub(crate) struct Round {
+    pub(crate) results: Vec<CheckResult>,
+    /// A check's own command is missing, which no repair can be trusted to mend.
+    pub(crate) cannot_start: bool,
+}
+
+impl Round {
+    pub(crate) async fn run(
+        checks: &[Check],
+        protection: Option<&Protection>,
+        shell: &Shell,
+        recorder: &Recorder,
+    ) -> Result<Self, Failure> {
+        let mut round = Self::default();
+        let look = async || match protection {
+            Some(protection) => protection.violations().await,
+            None => None,
+        };
+        // Before and after, since a check runs the agent's code and so may change files too.
+        let violations = look().await;
+        for check in checks {
+            let (name, command) = (check.name().to_owned(), check.command().to_owned());
+            recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
+            let began = Instant::now();
+            let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
+            let (passed, output) =
+                match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout).await {
+                    Ok(ran) => {
+                        // The same codes from deeper down, as from a script, are the project's to mend.
+                        let complainers: &[&str] = match ran.ending {
+                            Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
+                            Ending::Exited(2) => &["bash: -c: "],
+                            _ => &[],
+                        };
+                        round.cannot_start |= ran
+                            .output
+                            .lines()
+                            .any(|line| complainers.iter().any(|who| line.starts_with(who)));
+                        (ran.succeeded(), ran.output)
+                    }
+                    Err(error) => {
+                        round.cannot_start = true;
+                        (false, format!("bash could not run the check: {error}"))
+                    }
+                };
+
+            round.add(
+                CheckResult { name, command, passed, output, duration_ms: millis(began.elapsed()) },
+                recorder,
+            )?;
+        }
+        let violations =
+            if violations.is_none() && !checks.is_empty() { look().await } else { violations };
+        if let Some(output) = violations {
+            round.add(
+                CheckResult {
+                    name: PROTECT.to_owned(),
+                    command: String::new(),
+                    passed: false,
+                    output,
+                    duration_ms: 0,
+                },
+                recorder,
+            )?;
+        }
+        Ok(round)
+    }
+
+    fn add(&mut self, result: CheckResult, recorder: &Recorder) -> Result<(), Failure> {
+        recorder.record(Record::Check(result.clone()))?;
+        self.results.push(result);
+        Ok(())
+    }
+
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &CheckResult> {
+        self.results.iter().filter(|result| !result.passed)
+    }
+
+    pub(crate) fn repair_request(&self) -> String {
+        let reports = self.failures().map(|failure| match failure.command.as_str() {
+            "" => failure.output.clone(),
+            command => format!("$ {command}\n{}", failure.output),
+        });
+        format!(
+            "Verification failed. Fix the cause, without weakening the checks, and then give your final answer again.\n\n{}",
+            reports.collect::<Vec<_>>().join("\n\n")
+        )
+    }
+}

@@ -1,0 +1,96 @@
+//! Who makes a request, and whether they may use the project that it names.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+
+use crate::server::Shared;
+use crate::server::problem::{Problem, ProblemKind};
+use crate::server::store::tokens::{Role, check_project_name, check_user_name};
+
+/// The other end of the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
+
+pub(crate) struct Caller {
+    pub(crate) user: String,
+    pub(crate) role: Role,
+    pub(crate) projects: Vec<String>,
+    /// A person behind a proxy has a person's limit, whatever the proxy's token.
+    pub(crate) may_queue: bool,
+    pub(crate) token: String,
+}
+
+impl FromRequestParts<Shared> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Shared) -> Result<Self, Problem> {
+        let header =
+            parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        else {
+            return Err(
+                ProblemKind::Unauthorized.because("send a token, as `Authorization: Bearer TOKEN`")
+            );
+        };
+        let holder = server.database.holder_of(token.trim()).await?;
+        let holder = holder.ok_or_else(|| {
+            ProblemKind::Unauthorized.because(
+                "the token is unknown or revoked; `reckon token create` on the server makes one",
+            )
+        })?;
+        if holder.role == Role::Worker {
+            return Err(ProblemKind::Forbidden.because("a worker's token cannot use the API"));
+        }
+        let is_proxy = parts.extensions.get::<Peer>().is_some_and(|Peer(peer)| {
+            server.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()))
+        });
+        // The last one is the proxy's own.
+        let forwarded =
+            parts.headers.get_all("x-forwarded-user").iter().next_back().filter(|_| is_proxy);
+        let forwarded = forwarded.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
+        forwarded
+            .as_deref()
+            .map(check_user_name)
+            .transpose()
+            .map_err(|why| ProblemKind::Invalid.because(format!("X-Forwarded-User: {why}")))?;
+        let may_queue = holder.role == Role::Service && forwarded.is_none();
+        Ok(Self {
+            user: forwarded.unwrap_or(holder.user),
+            role: holder.role,
+            projects: holder.projects,
+            may_queue,
+            token: token.trim().to_owned(),
+        })
+    }
+}
+
+/// A caller inside a project that is theirs. No handler gets a project's name in another way.
+pub(crate) struct Member {
+    pub(crate) caller: Caller,
+    pub(crate) project: String,
+    /// Empty on the routes that name no task.
+    pub(crate) task_id: String,
+}
+
+impl FromRequestParts<Shared> for Member {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Shared) -> Result<Self, Problem> {
+        let caller = Caller::from_request_parts(parts, server).await?;
+        let path = Path::<HashMap<String, String>>::from_request_parts(parts, server).await;
+        let Path(mut names) =
+            path.map_err(|_| ProblemKind::Invalid.because("the path is not UTF-8"))?;
+        let (project, task_id) =
+            (names.remove("project").unwrap_or_default(), names.remove("id").unwrap_or_default());
+        check_project_name(&project).map_err(|why| ProblemKind::Invalid.because(why))?;
+        if caller.role != Role::Admin && !caller.projects.contains(&project) {
+            return Err(ProblemKind::Forbidden
+                .because(format!("the token is not for the project {project}")));
+        }
+        Ok(Self { caller, project, task_id })
+    }
+}

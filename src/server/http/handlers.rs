@@ -1,0 +1,301 @@
+//! What each route of the API does.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use rusqlite::Connection;
+use serde_json::json;
+
+use super::access::{Caller, Member};
+use crate::event::{Failure, now_ms};
+use crate::jobs::JobSpec;
+use crate::server::Shared;
+use crate::server::problem::{Problem, ProblemKind};
+use crate::server::store::database::Durability;
+use crate::server::store::tasks;
+use crate::server::store::tasks::Row;
+use crate::server::store::tokens::Role;
+use crate::server::task::{Filter, Me, NewTask, Task, TaskPage, TaskStatus, WAITING};
+use crate::text;
+use crate::workflow::commit_text::title;
+
+const MAX_BODY: usize = 10 << 20;
+const BODY_DEADLINE: Duration = Duration::from_secs(60);
+const MAX_QUEUED: u32 = 20_000;
+const PROMPT_IN_A_LIST: usize = 500;
+
+pub(crate) async fn health(State(server): State<Shared>) -> Result<impl IntoResponse, Problem> {
+    server.refuse_if_draining()?;
+    server.database.read(|db| Ok(db.execute_batch("SELECT 1 FROM tasks LIMIT 0")?)).await?;
+    Ok(Json(json!({ "status": "ok" })))
+}
+
+pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<Json<Me>, Problem> {
+    let (admin, mut names) = (caller.role == Role::Admin, BTreeSet::from_iter(caller.projects));
+    if admin {
+        names.extend(server.database.read(tasks::projects).await?);
+        names.extend(server.policy.settings.server.projects.keys().cloned());
+        names.extend(
+            server
+                .database
+                .tokens()
+                .await?
+                .into_iter()
+                .filter(|token| !token.revoked)
+                .flat_map(|token| token.holder.projects),
+        );
+    }
+    Ok(Json(Me {
+        user: caller.user,
+        admin,
+        projects: names.into_iter().map(|name| server.policy.choices(name)).collect(),
+    }))
+}
+
+async fn read_request(body: Body) -> Result<NewTask, Problem> {
+    let bytes = tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, MAX_BODY)).await;
+    let bytes = bytes.map_err(|_| ProblemKind::Invalid.because("the body came too slowly"))?;
+    let bytes = bytes.map_err(|_| {
+        ProblemKind::TooLarge.because(format!(
+            "the body is cut off, or larger than the limit of {} MiB",
+            MAX_BODY >> 20
+        ))
+    })?;
+    let invalid = |why: &dyn std::fmt::Display| {
+        ProblemKind::Invalid
+            .because(format!("the body is no task: {}", text::abridge(&why.to_string(), 600)))
+    };
+    let fields: serde_json::Map<_, _> =
+        serde_json::from_str(&text::decode(&bytes)).map_err(|error| invalid(&error))?;
+    serde_path_to_error::deserialize(serde_json::Value::Object(fields))
+        .map_err(|error| invalid(&error))
+}
+
+/// In the transaction that queues the task, so that racing requests cannot both pass.
+fn check_room(
+    db: &Connection,
+    server: &Shared,
+    task: &Task,
+    may_queue: bool,
+) -> Result<(), Problem> {
+    if !may_queue
+        && let Some(Row { task: active, .. }) =
+            Row::in_the_way_of(db, &task.creator, server.limits.per_user)?
+    {
+        let limit = text::counted(server.limits.per_user, "active task");
+        let message = format!(
+            "{} may have {limit}, and {} is {}; wait for that, or cancel it",
+            task.creator, active.id, active.status
+        );
+        return Err(Problem {
+            task_id: Some(active.id),
+            project: Some(active.project),
+            ..ProblemKind::Conflict.because(message)
+        });
+    }
+    if tasks::queue_has(db, &task.project, MAX_QUEUED)? {
+        return Err(ProblemKind::TooMany
+            .because(format!("the project has {MAX_QUEUED} tasks waiting, which is the limit")));
+    }
+    Ok(())
+}
+
+pub(crate) async fn create(
+    State(server): State<Shared>,
+    Member { caller, project, .. }: Member,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, Problem> {
+    let key = headers.get("idempotency-key").map(|key| {
+        key.to_str().ok().filter(|key| (1..=255).contains(&key.len())).map(str::to_owned)
+    });
+    let key = key
+        .map(|key| {
+            key.ok_or_else(|| {
+                ProblemKind::Invalid.because("an Idempotency-Key is 1 to 255 characters of ASCII")
+            })
+        })
+        .transpose()?;
+    let request = read_request(body).await?;
+    let task = Task {
+        id: JobSpec::new_id(),
+        project,
+        creator: caller.user,
+        title: title(&request.prompt),
+        prompt: text::head(&request.prompt, PROMPT_IN_A_LIST).to_owned(),
+        repo: request.repo.clone(),
+        base: request.base.clone(),
+        message: if server.executor.has_room() {
+            WAITING
+        } else {
+            "waiting for a worker with room"
+        }
+        .to_owned(),
+        attempt: 1,
+        created_at: now_ms(),
+        ..Task::default()
+    };
+    let task = server.change(Durability::Synced, move |db, server| {
+        if let Some(key) = &key
+            && let Some(earlier) = Row::with_key(db, &task.project, &task.creator, key)?
+        {
+            if earlier.request(db)? != request {
+                return Err(Problem {
+                    task_id: Some(earlier.task.id),
+                    ..ProblemKind::KeyReused
+                        .because("this Idempotency-Key was used for another request")
+                });
+            }
+            return earlier.whole(db);
+        }
+        server.refuse_if_draining()?;
+        server.policy.order(&task, request.clone())?;
+        check_room(db, server, &task, caller.may_queue)?;
+        Row::insert(db, task, caller.may_queue, &request, key.as_deref())?.whole(db)
+    });
+    let task = task.await?;
+    let location = format!("/api/projects/{}/background-tasks/{}", task.project, task.id);
+    Ok((StatusCode::CREATED, [(header::LOCATION, location)], Json(task)))
+}
+
+pub(crate) async fn list(
+    State(server): State<Shared>,
+    member: Member,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Result<Json<TaskPage>, Problem> {
+    let Query(filter) = filter.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
+    let limit = Some(filter.limit.unwrap_or(50)).filter(|limit| (1..=200).contains(limit));
+    let limit =
+        limit.ok_or_else(|| ProblemKind::Invalid.because("`limit` must be from 1 to 200"))?;
+    let before = filter.cursor.as_ref().map_or(Ok(i64::MAX), |cursor| cursor.parse());
+    let before = before.map_err(|_| {
+        ProblemKind::Invalid.because("`cursor` must be the `next_cursor` of an earlier page")
+    })?;
+    server
+        .database
+        .read(move |db| tasks::page(db, &member.project, &filter, before, limit))
+        .await
+        .map(Json)
+}
+
+pub(crate) async fn show(
+    State(server): State<Shared>,
+    member: Member,
+) -> Result<Json<Task>, Problem> {
+    server
+        .database
+        .read(move |db| Row::find(db, &member.project, &member.task_id)?.whole(db))
+        .await
+        .map(Json)
+}
+
+fn conflict(task: &Task, advice: &str) -> Problem {
+    ProblemKind::Conflict.because(format!("the task is {}; {advice}", task.status))
+}
+
+pub(crate) async fn delete(
+    State(server): State<Shared>,
+    member: Member,
+) -> Result<StatusCode, Problem> {
+    let deleted = server.change(Durability::Synced, move |db, server| {
+        let row = Row::find(db, &member.project, &member.task_id)?;
+        if row.task.status.is_active() {
+            return Err(conflict(&row.task, "cancel it first"));
+        }
+        row.delete(db)?;
+        let _ = std::fs::remove_file(server.database.patch_of(&row.task.id));
+        Ok(row.task)
+    });
+    deleted.await.map(|_| StatusCode::NO_CONTENT)
+}
+
+pub(crate) async fn cancel(
+    State(server): State<Shared>,
+    member: Member,
+) -> Result<Json<Task>, Problem> {
+    let cancelled = server.change(Durability::Synced, move |db, server| {
+        let mut row = Row::find(db, &member.project, &member.task_id)?;
+        match row.task.status {
+            TaskStatus::Queued => row.fail(db, Failure::cancelled())?,
+            TaskStatus::Running => server
+                .running()
+                .get(&row.task.id)
+                .iter()
+                .for_each(|(_, canceller)| canceller.cancel()),
+            TaskStatus::Cancelled => {}
+            _ => return Err(conflict(&row.task, "there is nothing to cancel")),
+        }
+        row.task.cancel_requested = true;
+        row.save(db)?;
+        row.whole(db)
+    });
+    cancelled.await.map(Json)
+}
+
+/// The same task goes again, on the same branch, so that it can have no second pull request.
+pub(crate) async fn retry(
+    State(server): State<Shared>,
+    member: Member,
+) -> Result<Json<Task>, Problem> {
+    let retried = server.change(Durability::Synced, move |db, server| {
+        let mut row = Row::find(db, &member.project, &member.task_id)?;
+        if row.task.status.is_active() || row.task.status == TaskStatus::Completed {
+            return Err(conflict(
+                &row.task,
+                "only one that ended without delivering can be retried",
+            ));
+        }
+        server.refuse_if_draining()?;
+        server.policy.order(&row.task, row.request(db)?)?;
+        check_room(db, server, &row.task, row.may_queue)?;
+        row.remove_events(db)?;
+        row.requeue();
+        row.spent_at_retry = row.spent_before;
+        (row.losses, row.task.checks, row.task.output, row.task.mock) = Default::default();
+        row.save(db)?;
+        row.whole(db)
+    });
+    retried.await.map(Json)
+}
+
+pub(crate) async fn patch(
+    State(server): State<Shared>,
+    member: Member,
+) -> Result<impl IntoResponse, Problem> {
+    let task =
+        server.database.read(move |db| Row::find(db, &member.project, &member.task_id)).await?.task;
+    if !task.has_patch || task.status.is_active() {
+        let why = if task.log_expired {
+            "it has expired"
+        } else if task.status.is_active() {
+            "it has not ended"
+        } else if !task.files_changed.is_empty() {
+            "it was too large to keep, or was lost; the task's log says which"
+        } else {
+            "it changed nothing"
+        };
+        return Err(ProblemKind::NotFound.because(format!("the task has no patch: {why}")));
+    }
+    let file = tokio::fs::File::open(server.database.patch_of(&task.id)).await?;
+    Ok((
+        [(header::CONTENT_TYPE, "text/x-diff")],
+        Body::from_stream(tokio_util::io::ReaderStream::new(file)),
+    ))
+}
+
+pub(crate) async fn metrics(
+    State(server): State<Shared>,
+    _: Caller,
+) -> Result<impl IntoResponse, Problem> {
+    let counts = server.database.read(tasks::counts_by_status).await?;
+    Ok((
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
+        server.metrics.render(&counts, &server.executor.gauges()),
+    ))
+}

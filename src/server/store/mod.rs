@@ -1,0 +1,5 @@
+//! What the server keeps in SQLite: tasks, their events, and tokens.
+
+pub(super) mod database;
+pub(super) mod tasks;
+pub(super) mod tokens;

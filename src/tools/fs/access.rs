@@ -1,0 +1,235 @@
+//! The file tools' view of the disk: which paths they may use, and which files the model has seen.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::conversation::FileTouch;
+use crate::environment::{Environment, Secrets};
+use crate::files::MIB;
+use crate::sandbox::{Sandbox, WriteDenial};
+use crate::{files, text};
+
+/// The largest file that Edit and Write change.
+pub(crate) const MAX_REWRITE: u64 = 64 * MIB;
+/// Left free in a result, for the notes that follow it.
+const NOTES: usize = 400;
+
+pub(crate) struct Workspace {
+    pub(crate) cwd: PathBuf,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) secrets: Secrets,
+    /// How many bytes of results a tool may produce.
+    pub(crate) room: usize,
+    home: Environment,
+    /// The version of each file as the model last saw it.
+    seen: Mutex<HashMap<PathBuf, String>>,
+    /// For a file that is being paged through, its version and how many lines have been shown.
+    paged: Mutex<HashMap<PathBuf, (Option<String>, u64)>>,
+}
+
+impl Workspace {
+    pub(crate) fn new(
+        cwd: &Path,
+        env: &Environment,
+        sandbox: Sandbox,
+        secrets: Secrets,
+        result_bytes: usize,
+    ) -> Self {
+        let home = env.filtered(|name| name == "HOME");
+        let room = result_bytes.saturating_sub(NOTES);
+        Self {
+            cwd: cwd.to_owned(),
+            sandbox,
+            secrets,
+            room,
+            home,
+            seen: Mutex::default(),
+            paged: Mutex::default(),
+        }
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        if path.is_empty() || path.contains('\0') {
+            return Err("the path is empty, or holds a NUL".to_owned());
+        }
+        files::resolve(&self.home.locate(&self.cwd, Path::new(path)))
+            .map_err(|error| format!("{path}: {error}"))
+    }
+
+    /// `path` with links resolved, if it may be read.
+    pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, String> {
+        let real = self.resolve(path)?;
+        if self.sandbox.may_read(&real) { Ok(real) } else { Err(hidden(path, &real)) }
+    }
+
+    /// `path` with links resolved, if it may be written.
+    pub(crate) fn writable(&self, path: &str) -> Result<PathBuf, String> {
+        let real = self.resolve(path)?;
+        match self.sandbox.may_write(&real) {
+            Ok(()) => Ok(real),
+            Err(WriteDenial::Hidden) => Err(hidden(path, &real)),
+            Err(WriteDenial::Git) => {
+                Err(format!("{path} is inside .git, which only git commands may change"))
+            }
+            Err(WriteDenial::OutsideOf(folder)) => {
+                Err(format!("denied: this phase writes only in {}/", self.show(&folder)))
+            }
+            Err(WriteDenial::Outside) => Err(format!(
+                "denied: {} is outside the workspace {}. The user can allow a folder with --add-dir",
+                real.display(),
+                files::workspace_of(&self.cwd).display()
+            )),
+        }
+    }
+
+    /// How a path is written in results.
+    pub(crate) fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
+        match files::below(&self.cwd, path) {
+            Some(relative) if relative.as_os_str().is_empty() => ".".into(),
+            Some(relative) => relative.to_string_lossy(),
+            None => path.to_string_lossy(),
+        }
+    }
+
+    /// Opens the regular file at the resolved `path`, or says what is there instead.
+    pub(crate) fn open(&self, path: &Path) -> Result<File, String> {
+        let name = self.show(path);
+        match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(self.missing(path)),
+            Ok(found) if found.is_dir() => {
+                Err(format!("{name} is a folder, not a file. List it with Glob."))
+            }
+            Ok(found) if !found.is_file() => Err(format!(
+                "{name} is a special file (a pipe, socket or device), not a regular one."
+            )),
+            _ => open_unlinked(path, OFlags::RDONLY)
+                .map_err(|error| format!("cannot open {name}: {error}")),
+        }
+    }
+
+    /// The content and version of a file that is about to be changed.
+    pub(crate) fn load(&self, path: &Path) -> Result<(Vec<u8>, Option<String>), String> {
+        let mut file = self.open(path)?;
+        let cannot = |error| format!("cannot change {}: {error}", self.show(path));
+        let too_large = file.metadata().map_err(cannot)?.len() > MAX_REWRITE;
+        if too_large {
+            return Err(cannot(io::Error::other(format!(
+                "it is larger than the limit of {} MiB",
+                MAX_REWRITE / MIB
+            ))));
+        }
+        let version = version_of(&mut file);
+        Ok((files::read_bounded(file, MAX_REWRITE).map_err(cannot)?, version))
+    }
+
+    /// Says that `path` does not exist, and what does exist under a similar name.
+    pub(crate) fn missing(&self, path: &Path) -> String {
+        let mut message = format!("{} does not exist.", self.show(path));
+        let first_missing = path.ancestors().take_while(|part| !part.exists()).last();
+        if let Some((folder, name)) =
+            first_missing.and_then(|part| part.parent().zip(part.file_name()))
+        {
+            let entries = folder.read_dir().into_iter().flatten().flatten().take(5000);
+            let names: Vec<_> =
+                entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+            let near = text::near(&name.to_string_lossy(), names.iter().map(String::as_str));
+            let near: Vec<_> = near
+                .iter()
+                .take(3)
+                .map(|name| self.show(&folder.join(name)).into_owned())
+                .collect();
+            if !near.is_empty() {
+                message += &format!(" Similar names: {}", near.join(", "));
+            }
+        }
+        message
+    }
+
+    pub(crate) fn seen_version(&self, path: &Path) -> Option<String> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned()
+    }
+
+    /// Notes that these lines were shown, and says whether all before them have been too.
+    pub(crate) fn note_page(
+        &self,
+        path: &Path,
+        version: &Option<String>,
+        lines: Range<u64>,
+    ) -> bool {
+        let mut paged = self.paged.lock().unwrap_or_else(PoisonError::into_inner);
+        let shown = paged.get(path).filter(|(of, _)| of == version).map_or(0, |(_, shown)| *shown);
+        let joins = lines.start <= shown;
+        if joins {
+            paged.insert(path.to_owned(), (version.clone(), shown.max(lines.end)));
+        }
+        joins
+    }
+
+    /// Takes note of what a call did, now or in an earlier part of the run.
+    pub(crate) fn remember(&self, touch: &FileTouch) {
+        if let Some(version) = &touch.version {
+            let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+            seen.insert(PathBuf::from(&touch.path), version.clone());
+        }
+    }
+
+    pub(crate) fn touch(&self, path: &Path, written: bool, version: Option<String>) -> FileTouch {
+        let touch = FileTouch { path: path.to_string_lossy().into_owned(), written, version };
+        self.remember(&touch);
+        touch
+    }
+
+    /// Puts the real values back for the masks in `text`, which the model copied from a file whose
+    /// content is `existing`. A secret never goes into a file that did not hold it.
+    pub(crate) fn unmask(&self, text: String, existing: &[u8]) -> Result<String, String> {
+        self.secrets.masks_in(&text).into_iter().try_fold(text, |text, (mask, value)| {
+            if text::decode(existing).contains(value) {
+                return Ok(text.replace(mask, value));
+            }
+            Err(format!("{mask} stands for a secret that this file does not hold, so it cannot be written here. Refer to the variable instead."))
+        })
+    }
+}
+
+fn hidden(path: &str, real: &Path) -> String {
+    if real.starts_with("/proc") {
+        return format!("denied: {path} shows the inside of a process");
+    }
+    format!(
+        "denied by the sandbox: {path} may hold credentials. The user can allow it with --allow-read"
+    )
+}
+
+/// Identifies a file's content, and leaves the file at its start.
+pub(crate) fn version_of(file: &mut File) -> Option<String> {
+    let metadata = file.metadata().ok()?;
+    if metadata.len() > 4 * MIB {
+        return Some(format!("{}:{}.{}", metadata.len(), metadata.mtime(), metadata.mtime_nsec()));
+    }
+    let digest = files::digest(io::Read::take(&*file, metadata.len())).ok();
+    file.rewind().ok().and(digest)
+}
+
+/// Opens a path whose links were resolved and judged. Should a command have put a link there
+/// since, this fails and does not follow it.
+pub(crate) fn open_unlinked(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOFOLLOW;
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, ResolveFlags, openat2};
+        match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            // An old kernel, or a container that does not know the call.
+            Err(rustix::io::Errno::NOSYS | rustix::io::Errno::PERM) => {}
+            opened => return Ok(opened?.into()),
+        }
+    }
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}

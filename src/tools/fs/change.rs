@@ -1,0 +1,79 @@
+//! Stores a changed file, and describes the change.
+
+use std::path::Path;
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use super::access::MAX_REWRITE;
+use super::replace::replace_file;
+use super::splice::Refusal;
+use crate::files::MIB;
+use crate::text;
+use crate::tools::{ToolOutput, Workspace};
+
+/// How much of the diff the model gets. It wrote the change, and needs only to see where it went.
+const DIFF_FOR_MODEL: usize = 2000;
+
+pub(crate) struct Change<'a> {
+    pub(crate) path: &'a Path,
+    /// `None` for a new file.
+    pub(crate) before: Option<&'a [u8]>,
+    pub(crate) after: &'a [u8],
+    /// Whether the model knows all of the new content.
+    pub(crate) known: bool,
+}
+
+impl Change<'_> {
+    pub(crate) fn store(&self, workspace: &Workspace, summary: &str) -> Result<ToolOutput, String> {
+        let name = workspace.show(self.path);
+        let version = replace_file(self.path, self.after)
+            .map_err(|error| format!("cannot write {name}: {error}"))?;
+        let diff = workspace.secrets.mask(&self.diff(&name)).into_owned();
+        let text = match (self.before, diff.find("\n@@")) {
+            (Some(_), Some(hunks)) => {
+                format!("{summary}{}", text::abridge(&diff[hunks..], DIFF_FOR_MODEL))
+            }
+            _ => summary.to_owned(),
+        };
+        Ok(ToolOutput {
+            diff: Some(text::abridge(&diff, workspace.room).into_owned()),
+            file: Some(workspace.touch(self.path, true, version.filter(|_| self.known))),
+            ..ToolOutput::text(text)
+        })
+    }
+
+    fn diff(&self, name: &str) -> String {
+        let before = self.before.unwrap_or_default();
+        if before.len().max(self.after.len()) as u64 > 8 * MIB {
+            return format!("{name} is too large for a diff\n");
+        }
+        let (before_text, after_text) = (text::decode(before), text::decode(self.after));
+        let diff = TextDiff::configure()
+            .timeout(Duration::from_secs(1))
+            .diff_lines(&*before_text, &*after_text);
+        let old_name =
+            if self.before.is_some() { format!("a/{name}") } else { "/dev/null".to_owned() };
+        diff.unified_diff().header(&old_name, &format!("b/{name}")).to_string()
+    }
+}
+
+/// Why a change to the file `name` was refused, for the model.
+pub(crate) fn explain(refusal: &Refusal, name: &str) -> String {
+    match refusal {
+        Refusal::NotFound => format!("old_string was not found in {name}."),
+        Refusal::Ambiguous(count, lines) => {
+            let lines: Vec<_> = lines.iter().map(usize::to_string).collect();
+            format!(
+                "old_string matches {count} places in {name} (first at lines {}). Add surrounding lines to make it unique, or set replace_all.",
+                lines.join(", ")
+            )
+        }
+        Refusal::Unencodable => format!(
+            "{name} is not UTF-8, and its encoding (Latin-1) lacks a character of the new text. Use other characters, or convert the file first."
+        ),
+        Refusal::TooLarge => {
+            format!("{name} would grow past the limit of {} MiB.", MAX_REWRITE / MIB)
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! What the file tools share: access rules, walking, decoding and safe replacement.
+
+pub(super) mod access;
+pub(super) mod change;
+pub(super) mod encoding;
+pub(super) mod image;
+pub(super) mod near_miss;
+pub(super) mod replace;
+pub(super) mod splice;
+pub(super) mod walk;

@@ -1,0 +1,137 @@
+//! With too many MCP tools for the prompt, the model gets a fixed pair: one tool to find the
+//! others, and one to call them. The `Toolbox` performs both, so its allowlist holds.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::ToolOutput;
+use super::coerce::fit;
+use crate::conversation::ToolSpec;
+
+pub(super) const SEARCH: &str = "SearchTools";
+pub(super) const CALL: &str = "CallTool";
+const MATCHES_IN_FULL: usize = 5;
+const MATCHES_BY_NAME: usize = 100;
+const SERVERS_NAMED: usize = 50;
+
+pub(super) fn specs<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolSpec> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    hidden.for_each(|spec| {
+        *counts.entry(spec.name.split("__").nth(1).unwrap_or_default()).or_default() += 1
+    });
+    let servers: Vec<_> = counts
+        .iter()
+        .take(SERVERS_NAMED)
+        .map(|(server, count)| format!("{server} ({count})"))
+        .collect();
+    let description = format!(
+        "Find further tools by keywords or by name, and get their parameters. Then use {CALL}. These MCP servers have tools: {}.",
+        servers.join(", ")
+    );
+    let query = json!({ "query": { "type": "string", "description": "Words for what the tool should do" } });
+    vec![
+        ToolSpec::new(
+            SEARCH,
+            description,
+            json!({ "type": "object", "properties": query, "required": ["query"] }),
+        )
+        .read_only(),
+        ToolSpec::new(CALL, format!("Call a tool that {SEARCH} found."), call_parameters()),
+    ]
+}
+
+fn call_parameters() -> Value {
+    json!({
+        "type": "object",
+        "properties": {
+            "name": { "type": "string", "description": "The tool's full name" },
+            "arguments": { "type": "object", "description": "Its arguments", "additionalProperties": true },
+        },
+        "required": ["name"],
+    })
+}
+
+/// The call that a call of [`CALL`] stands for.
+pub(super) fn unwrap_call(
+    arguments: Map<String, Value>,
+) -> Result<(String, Map<String, Value>), &'static str> {
+    let has_others = arguments.keys().any(|key| key != "name" && key != "arguments");
+    let mut arguments = Value::Object(arguments);
+    fit(&mut arguments, &call_parameters());
+    match (arguments["name"].take(), arguments["arguments"].take()) {
+        (Value::String(name), Value::Object(inner)) => Ok((name, inner)),
+        (Value::String(name), Value::Null) if !has_others => Ok((name, Map::new())),
+        _ => Err("give the tool's `name`, and its parameters as an object under `arguments`"),
+    }
+}
+
+pub(super) fn search<'a>(
+    arguments: &Map<String, Value>,
+    hidden: impl Iterator<Item = &'a ToolSpec>,
+) -> ToolOutput {
+    let Some(query) = arguments.get("query").and_then(Value::as_str) else {
+        return ToolOutput::error("give a `query`");
+    };
+    let query = query.trim().to_lowercase();
+    let words: Vec<_> = query
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(32)
+        .collect();
+    let tools: Vec<_> = hidden
+        .map(|spec| (spec, spec.name.to_lowercase(), spec.description.to_lowercase()))
+        .collect();
+    let mut scores: Vec<_> = tools
+        .iter()
+        .map(
+            |(_, name, _)| {
+                if *name == query || name.ends_with(&format!("__{query}")) { 1e6 } else { 0.0 }
+            },
+        )
+        .collect();
+    for word in &words {
+        // Without its plural, and worth more the fewer tools have it.
+        let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
+        let weights: Vec<_> = tools
+            .iter()
+            .map(|(_, name, about)| {
+                2 * u8::from(name.contains(stem)) + u8::from(about.contains(stem))
+            })
+            .collect();
+        let rarity = (1.0
+            + tools.len() as f64
+                / weights.iter().filter(|weight| **weight > 0).count().max(1) as f64)
+            .ln();
+        scores
+            .iter_mut()
+            .zip(weights)
+            .for_each(|(score, weight)| *score += f64::from(weight) * rarity);
+    }
+    let mut found: Vec<_> = scores
+        .into_iter()
+        .zip(&tools)
+        .filter(|(score, _)| *score > 0.0 || words.is_empty())
+        .collect();
+    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    if found.is_empty() {
+        return ToolOutput::text("No tool matches. Try other words, or a server's name.");
+    }
+    let (best, rest) = found.split_at(found.len().min(MATCHES_IN_FULL));
+    let mut text: String = best
+        .iter()
+        .map(|(_, (spec, ..))| {
+            format!("{}\n{}\nParameters: {}\n\n", spec.name, spec.description, spec.parameters)
+        })
+        .collect();
+    if !rest.is_empty() {
+        let names: Vec<_> =
+            rest.iter().take(MATCHES_BY_NAME).map(|(_, (spec, ..))| spec.name.as_str()).collect();
+        text += &format!(
+            "{} more match; search for a name to see its parameters. The next are: {}",
+            rest.len(),
+            names.join(", ")
+        );
+    }
+    ToolOutput::text(text)
+}

@@ -1,0 +1,127 @@
+//! Takes back what a run changed, leaving alone each file that someone has edited since.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::changes::Changes;
+use super::snapshot::Version;
+use crate::git::{nul_separated, path_of};
+
+#[derive(Default, Serialize)]
+pub(crate) struct Undone {
+    pub(crate) restored: Vec<String>,
+    pub(crate) refused: Vec<Refused>,
+    /// Where the files that the run created now are. One may be an ignored file that it renamed.
+    pub(crate) removed_to: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Refused {
+    pub(crate) path: String,
+    pub(crate) reason: String,
+}
+
+/// With `force`, later edits are lost.
+pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undone> {
+    if changes.all().is_empty() {
+        return Ok(Undone::default());
+    }
+    let snapshots = &changes.snapshots;
+    snapshots.prepare().await?;
+    let now = snapshots.take(&changes.all().keys().cloned().collect()).await?;
+    let mut undone = Undone::default();
+    let attic = changes.folder.join(format!("removed-{}", crate::event::now_ms()));
+    let began = changes.folder.metadata().and_then(|folder| folder.created()).ok();
+    let mut report = |key: &str, result: Result<(), String>| {
+        let path = path_of(key).to_string_lossy().into_owned();
+        match result {
+            Ok(()) => undone.restored.push(path),
+            Err(reason) => undone.refused.push(Refused { path, reason }),
+        }
+    };
+
+    // Files are removed first, since one may stand where another's folder was.
+    let mut to_restore = Vec::new();
+    for (key, change) in
+        changes.all().iter().filter(|(key, change)| now.get(*key) != change.before.as_ref())
+    {
+        match &change.before {
+            _ if !force && now.get(key) != change.after.as_ref() => {
+                report(key, Err("it was edited after the run".to_owned()))
+            }
+            _ if !force && change.shared => {
+                report(key, Err("it was also edited while the run was stopped".to_owned()))
+            }
+            Some(Version::Noted { .. }) => {
+                report(key, Err("no copy was kept, as it was too large or not readable".to_owned()))
+            }
+            None if !force && matches!(change.after, Some(Version::Noted { .. })) => {
+                report(key, Err("it is large, and may be a file that was only moved".to_owned()))
+            }
+            Some(version) => to_restore.push((key, version)),
+            None => report(
+                key,
+                remove(&snapshots.workspace, &path_of(key), &attic, began)
+                    .map_err(|error| error.to_string()),
+            ),
+        }
+    }
+    let (git, _index) = snapshots.staged(to_restore.iter().copied()).await?;
+    for (key, version) in to_restore {
+        let path = snapshots.workspace.join(path_of(key));
+        let Version::Copied { object, permissions, .. } = version else { continue };
+        let restore = async {
+            // Git would clear the way, and removes the file before it looks for the copy.
+            let blocks = |part: &Path| {
+                part.symlink_metadata().is_ok_and(|found| found.is_dir() == (part == path))
+            };
+            if path.ancestors().any(blocks) {
+                return Err(io::Error::other("something else now stands at its path"));
+            }
+            let missing =
+                |_| io::Error::other("its copy was in the repository, which no longer has it");
+            git.run(&["cat-file", "-e", object]).await.map_err(missing)?;
+            git.feed(&["checkout-index", "--force", "-z", "--stdin"], &nul_separated([key]))
+                .await?;
+            if path.is_symlink() {
+                Ok(())
+            } else {
+                std::fs::set_permissions(&path, PermissionsExt::from_mode(*permissions))
+            }
+        };
+        report(key, restore.await.map_err(|error| error.to_string()));
+    }
+    undone.restored.sort();
+    undone.removed_to = attic.exists().then_some(attic);
+    changes.forget(|key| {
+        undone.refused.iter().all(|file| file.path != path_of(key).to_string_lossy())
+    })?;
+    Ok(undone)
+}
+
+/// Moves a file to the `attic`, and removes the folders that the run made and that are now empty.
+fn remove(
+    workspace: &Path,
+    relative: &Path,
+    attic: &Path,
+    run_began: Option<SystemTime>,
+) -> io::Result<()> {
+    let (file, kept) = (workspace.join(relative), attic.join(relative));
+    crate::files::create_private_dir(kept.parent().unwrap_or(attic))?;
+    if std::fs::rename(&file, &kept).is_err() {
+        if !file.is_symlink() {
+            std::fs::copy(&file, &kept)?;
+        }
+        std::fs::remove_file(&file)?;
+    }
+    let is_new = |folder: &&Path| {
+        *folder != workspace
+            && folder.metadata().and_then(|found| found.created()).ok() >= run_began
+    };
+    let _ = file.ancestors().skip(1).take_while(is_new).try_for_each(std::fs::remove_dir);
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Commands, and what a person sees.
+
+mod commands;
+mod runs;
+mod terminal;

@@ -1,0 +1,4 @@
+//! Config files and trust.
+
+mod layers;
+mod trust;

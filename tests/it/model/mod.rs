@@ -1,0 +1,5 @@
+//! Providers and their faults.
+
+mod providers;
+mod retries;
+mod stream_errors;

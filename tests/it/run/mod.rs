@@ -1,0 +1,9 @@
+//! One run: its limits, checks, journal and library.
+
+mod budgets;
+mod chaos;
+mod ending;
+mod library;
+mod resume;
+mod secrets;
+mod verification;

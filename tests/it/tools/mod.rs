@@ -1,0 +1,7 @@
+//! The built-in tools and their allowlists.
+
+mod allowlists;
+mod bash;
+mod editing;
+mod reading;
+mod searching;
