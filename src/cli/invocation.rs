@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::args::{GlobalFlags, RunFlags};
 use super::commands::task_args::DeliveryFlags;
-use crate::config::{self, Config, Format, Kind, Query, Setting, Settings, Sources};
+use crate::config::{self, Config, Format, Kind, Query, RunContext, Settings, Sources};
 use crate::environment::{Environment, Secrets};
 use crate::files;
 use crate::journal::{Options, RunFolder, Store};
-use crate::run::{Request, RunSpec, StartError};
+use crate::run::{RunRequest, RunSpec, StartError};
 use crate::sandbox::{Isolation, git_config_with_login};
-use crate::workflow::Recipe;
+use crate::workflow::RunTemplate;
 
 #[derive(Clone)]
 pub(super) struct Invocation {
@@ -90,7 +90,7 @@ impl Invocation {
             trust: self.global.trust,
             phase,
             flags,
-            setting: Setting::Alone,
+            context: RunContext::Alone,
         })?)
     }
 
@@ -102,7 +102,7 @@ impl Invocation {
         )
     }
 
-    pub(super) fn request(&self, flags: &RunFlags) -> Result<Request, StartError> {
+    pub(super) fn request(&self, flags: &RunFlags) -> Result<RunRequest, StartError> {
         let mut options = self.options(flags, Options::default())?;
         let config = self.load(&self.cwd, &options, &flags.settings(&self.global))?;
         (options.settings, options.needs_sandbox) =
@@ -117,7 +117,7 @@ impl Invocation {
         cwd: &Path,
         earlier: Options,
         flags: &RunFlags,
-    ) -> Result<Request, StartError> {
+    ) -> Result<RunRequest, StartError> {
         let mut options = self.options(flags, earlier)?;
         let mut given = flags.settings(&self.global);
         for path in given.sandbox.writable.iter_mut().chain(&mut given.sandbox.readable).flatten() {
@@ -159,8 +159,8 @@ impl Invocation {
         Ok(self.assemble(cwd, options, config))
     }
 
-    fn assemble(&self, cwd: &Path, options: Options, config: Config) -> Request {
-        Request {
+    fn assemble(&self, cwd: &Path, options: Options, config: Config) -> RunRequest {
+        RunRequest {
             cwd: cwd.to_owned(),
             env: self.env.clone(),
             claude_variables: config.claude_variables,
@@ -168,26 +168,26 @@ impl Invocation {
             trusted: self.global.trust,
             verbose: self.global.verbose,
             warnings: config.warnings,
-            ..Request::default()
+            ..RunRequest::default()
         }
     }
 
     /// For the runs of an item or a job.
-    pub(super) fn recipe(
+    pub(super) fn template(
         &self,
         flags: &RunFlags,
         delivery: &DeliveryFlags,
-        setting: Setting,
-    ) -> Result<Recipe, StartError> {
+        context: RunContext,
+    ) -> Result<RunTemplate, StartError> {
         let hidden = Vec::from_iter(git_config_with_login(self.workspace()));
         let settings = delivery.settings(flags, &self.global);
-        Ok(Recipe {
+        Ok(RunTemplate {
             forge_is_named: settings.forge.kind.is_some() || settings.forge.url.is_some(),
             env: self.env.clone(),
             started_in: self.cwd.clone(),
             flags: settings,
             options: self.options(flags, Options::default())?,
-            setting,
+            context,
             trust: self.global.trust,
             verbose: self.global.verbose,
             environment: delivery.environment.clone(),
@@ -196,7 +196,7 @@ impl Invocation {
     }
 
     /// For commands that look at a run without starting it.
-    pub(super) fn spec(&self, request: Request) -> Result<RunSpec, StartError> {
+    pub(super) fn spec(&self, request: RunRequest) -> Result<RunSpec, StartError> {
         RunSpec::resolve(request, self.store()?.allot())
     }
 }

@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::args::Cli;
 
-struct Idle {
+struct Unsupported {
     command: &'static [&'static str],
     /// Long names, or headings of the help.
     flags: &'static [&'static str],
@@ -15,8 +15,8 @@ struct Idle {
 }
 
 const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema"];
-const IDLE: &[Idle] = &[
-    Idle {
+const UNSUPPORTED: &[Unsupported] = &[
+    Unsupported {
         command: &["verify"],
         flags: &[
             "Model",
@@ -29,36 +29,36 @@ const IDLE: &[Idle] = &[
         ],
         why: "it runs the checks with no agent",
     },
-    Idle {
+    Unsupported {
         command: &["replay"],
         flags: &["provider", "model", "base-url", "effort", "max-repairs", "max-cost"],
         why: "it plays the script with no model",
     },
-    Idle {
+    Unsupported {
         command: &["mcp", "serve"],
         flags: &["Model", "Verification", "Limits", "mcp-config"],
         why: "it only offers the built-in tools",
     },
-    Idle {
+    Unsupported {
         command: &["init"],
         flags: &["Tools", "output-schema", "append-system-prompt"],
         why: "there is no config key to write; pass it to `reckon run`",
     },
-    Idle {
+    Unsupported {
         command: &["item", "add"],
         flags: &["dry-run"],
         why: "to take an item back, remove its folder",
     },
-    Idle {
+    Unsupported {
         command: &["item", "run"],
         flags: &["phase", "output-schema"],
         why: "each phase has its own tools and result; to stop an item early, use --until",
     },
-    Idle { command: &["serve"], flags: OF_ONE_JOB, why: "that is for one job or run" },
-    Idle { command: &["worker"], flags: OF_ONE_JOB, why: "that is for one job or run" },
+    Unsupported { command: &["serve"], flags: OF_ONE_JOB, why: "that is for one job or run" },
+    Unsupported { command: &["worker"], flags: OF_ONE_JOB, why: "that is for one job or run" },
 ];
 
-impl Idle {
+impl Unsupported {
     fn covers(&self, arg: &Arg) -> bool {
         [arg.get_long(), arg.get_help_heading()]
             .into_iter()
@@ -89,13 +89,15 @@ impl Idle {
 }
 
 pub(super) fn command() -> Command {
-    IDLE.iter().fold(Cli::command(), |command, idle| idle.hide(command, idle.command))
+    UNSUPPORTED
+        .iter()
+        .fold(Cli::command(), |command, unsupported| unsupported.hide(command, unsupported.command))
 }
 
 pub(super) fn parse() -> Result<Cli, clap::Error> {
     let mut command = command();
     let given = command.try_get_matches_from_mut(std::env::args_os())?;
-    match IDLE.iter().find_map(|idle| idle.objection(&command, &given)) {
+    match UNSUPPORTED.iter().find_map(|unsupported| unsupported.objection(&command, &given)) {
         Some(why) => Err(clap::Error::raw(ErrorKind::ArgumentConflict, why)),
         None => Cli::from_arg_matches(&given),
     }

@@ -54,7 +54,7 @@ fn load_opened<T: DeserializeOwned + JsonSchema>(
     let bytes = file.and_then(|file| files::read_bounded(file, MAX_BYTES)).map_err(|error| {
         ConfigError::invalid(format!("cannot read {}: {error}", path.display()))
     })?;
-    parse(&text::decode(&bytes), format).map_err(|Misfit { line, message }| {
+    parse(&text::decode(&bytes), format).map_err(|ParseError { line, message }| {
         ConfigError::invalid(format!("{}:{line}: {message}", path.display()))
     })
 }
@@ -62,16 +62,16 @@ fn load_opened<T: DeserializeOwned + JsonSchema>(
 /// Reads JSON from the command line, which an error calls `what`.
 pub(crate) fn parse_json(source: &str, what: &str) -> Result<Value, ConfigError> {
     parse(source, Format::Foreign)
-        .map_err(|misfit| ConfigError::invalid(format!("{what}: {}", misfit.message)))
+        .map_err(|parse_error| ConfigError::invalid(format!("{what}: {}", parse_error.message)))
 }
 
 /// Reads JSON that a model wrote, passing over keys that mean nothing to us.
 pub(crate) fn parse_typed<T: DeserializeOwned + JsonSchema>(source: &str) -> Result<T, String> {
-    parse(source, Format::Foreign).map_err(|misfit| misfit.message)
+    parse(source, Format::Foreign).map_err(|parse_error| parse_error.message)
 }
 
 #[derive(Debug)]
-pub(super) struct Misfit {
+pub(super) struct ParseError {
     pub(super) line: usize,
     pub(super) message: String,
 }
@@ -79,7 +79,7 @@ pub(super) struct Misfit {
 pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
     source: &str,
     format: Format,
-) -> Result<T, Misfit> {
+) -> Result<T, ParseError> {
     let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
     let parsed =
         jsonc_parser::parse_to_ast(source, &Default::default(), &options).map_err(|error| {
@@ -87,7 +87,7 @@ pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
                 .get(error.range().start..)
                 .and_then(|rest| rest.lines().next())
                 .unwrap_or_default();
-            Misfit {
+            ParseError {
                 line: error.line_display(),
                 message: format!(
                     "this is not JSON: {}, at {:?}",
@@ -97,10 +97,10 @@ pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
             }
         })?;
     let tree = match &parsed.value {
-        Some(root) => Fitter { source, format }.fit(root, &schema_of::<T>(), "", 0)?,
+        Some(root) => Validator { source, format }.fit(root, &schema_of::<T>(), "", 0)?,
         None => Value::Object(Map::new()),
     };
-    serde_json::from_value(tree).map_err(|error| Misfit { line: 1, message: error.to_string() })
+    serde_json::from_value(tree).map_err(|error| ParseError { line: 1, message: error.to_string() })
 }
 
 /// A type's JSON Schema, with no references.
@@ -128,15 +128,15 @@ fn wanted(schema: &Value) -> Option<&str> {
     }
 }
 
-struct Fitter<'a> {
+struct Validator<'a> {
     source: &'a str,
     format: Format,
 }
 
-impl Fitter<'_> {
-    fn misfit(&self, node: &impl Ranged, message: String) -> Misfit {
+impl Validator<'_> {
+    fn parse_error(&self, node: &impl Ranged, message: String) -> ParseError {
         let before = &self.source.as_bytes()[..node.start().min(self.source.len())];
-        Misfit { line: 1 + memchr::memchr_iter(b'\n', before).count(), message }
+        ParseError { line: 1 + memchr::memchr_iter(b'\n', before).count(), message }
     }
 
     fn fit(
@@ -145,10 +145,10 @@ impl Fitter<'_> {
         schema: &Value,
         key: &str,
         depth: usize,
-    ) -> Result<Value, Misfit> {
+    ) -> Result<Value, ParseError> {
         use ast::Value as Node;
         if depth > MAX_DEPTH {
-            return Err(self.misfit(node, format!("nested deeper than {MAX_DEPTH} levels")));
+            return Err(self.parse_error(node, format!("nested deeper than {MAX_DEPTH} levels")));
         }
         if let Some(choices) = schema["anyOf"].as_array() {
             let shape = match node {
@@ -195,8 +195,8 @@ impl Fitter<'_> {
             _ => Err("must be text, in quotes".to_owned()),
         };
         fitted.map_err(|why| match key {
-            "" => self.misfit(node, format!("the file {why}")),
-            key => self.misfit(node, format!("`{key}` {why}")),
+            "" => self.parse_error(node, format!("the file {why}")),
+            key => self.parse_error(node, format!("`{key}` {why}")),
         })
     }
 
@@ -206,7 +206,7 @@ impl Fitter<'_> {
         schema: &Value,
         parent: &str,
         depth: usize,
-    ) -> Result<Value, Misfit> {
+    ) -> Result<Value, ParseError> {
         let path = |key: &str| [parent, key].join(".").trim_start_matches('.').to_owned();
         let mut fields = Map::new();
         for property in &object.properties {
@@ -222,7 +222,7 @@ impl Fitter<'_> {
                             let keys: Vec<_> = known.keys().map(String::as_str).collect();
                             let advice = text::suggest(written, &keys);
                             let message = format!("unknown key `{}`; {advice}", path(written));
-                            return Err(self.misfit(property, message));
+                            return Err(self.parse_error(property, message));
                         }
                     }
                 }
@@ -231,7 +231,7 @@ impl Fitter<'_> {
                 ast::Value::NullKeyword(_) => Value::Null,
                 ref value => match self.fit(value, inner, &path(key), depth + 1) {
                     // One server's entry costs only that server.
-                    Err(Misfit { line, message })
+                    Err(ParseError { line, message })
                         if self.format == Format::Foreign
                             && inner["properties"].get("command").is_some() =>
                     {
@@ -242,7 +242,7 @@ impl Fitter<'_> {
             };
             if fields.insert(key.to_owned(), value).is_some() {
                 let message = format!("the key `{}` is repeated; keep one", path(key));
-                return Err(self.misfit(property, message));
+                return Err(self.parse_error(property, message));
             }
         }
         // Where the keys mean something to us, null means unset.
@@ -252,7 +252,7 @@ impl Fitter<'_> {
         let mut required =
             schema["required"].as_array().into_iter().flatten().flat_map(Value::as_str);
         match required.find(|key| !fields.contains_key(*key)) {
-            Some(key) => Err(self.misfit(object, format!("`{}` is missing", path(key)))),
+            Some(key) => Err(self.parse_error(object, format!("`{}` is missing", path(key)))),
             None => Ok(Value::Object(fields)),
         }
     }

@@ -172,7 +172,7 @@ fn layers_of(
         };
         let tree = key.rsplit('.').fold(value, |inner, key| json!({ key: inner }));
         let settings: Settings = json_file::parse(&tree.to_string(), Format::Ours)
-            .map_err(|misfit| invalid(misfit.message))?;
+            .map_err(|parse_error| invalid(parse_error.message))?;
         Ok(Layer { source: Source::Variable(name), tree: settings.to_tree() })
     })
     .collect()

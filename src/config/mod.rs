@@ -91,12 +91,12 @@ pub(crate) struct Query<'a> {
     pub(crate) trust: bool,
     pub(crate) phase: Option<&'a str>,
     pub(crate) flags: &'a Settings,
-    pub(crate) setting: Setting,
+    pub(crate) context: RunContext,
 }
 
 /// What a run belongs to.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Setting {
+pub(crate) enum RunContext {
     Alone,
     Item,
     /// Nobody is there to trust its clone, so what needs trust is passed over.
@@ -172,8 +172,8 @@ impl Config {
             Layer { source: Source::Phase(name.clone()), tree: agent.to_tree() }
         });
         // The flags of an item are for all its phases, so one phase's own agent beats them.
-        let below = phase.take_if(|_| query.setting == Setting::Alone);
-        let is_job = query.setting == Setting::Job;
+        let below = phase.take_if(|_| query.context == RunContext::Alone);
+        let is_job = query.context == RunContext::Job;
         let first_given = config.layers.len();
         for layer in below.into_iter().chain(layers::from_variables(query.env, is_job)?) {
             config.add(layer.source, layer.tree)?;
@@ -237,7 +237,7 @@ impl Config {
                     .untrusted_keys(query.env)
                     .into_iter()
                     .partition(|key| confined.contains_key(*key));
-                if !refused.is_empty() && query.setting == Setting::Job {
+                if !refused.is_empty() && query.context == RunContext::Job {
                     self.warnings.push(format!("{PROJECT_FOLDER}/{name} sets {}, which is skipped, as a clone is not trusted; pass --trust, or name a file of your own with --config", refused.join(", ")));
                     settings = trust::without(&settings, &refused)?;
                 } else if !refused.is_empty() {

@@ -8,7 +8,7 @@ const IMAGE_WEIGHT: usize = 6000;
 const WRAPPING: usize = 80;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Entry {
+pub(crate) enum HistoryEntry {
     User(String),
     Exchange(Exchange),
 }
@@ -41,7 +41,7 @@ impl Exchange {
     }
 }
 
-impl Entry {
+impl HistoryEntry {
     pub(crate) fn exchange(&self) -> Option<&Exchange> {
         match self {
             Self::Exchange(exchange) => Some(exchange),

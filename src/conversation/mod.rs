@@ -69,7 +69,7 @@ pub(crate) struct Reply {
     pub(crate) stop: Stop,
     /// Absent if no provider wrote the reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) origin: Option<Origin>,
+    pub(crate) origin: Option<ReplyOrigin>,
 }
 
 impl Reply {
@@ -140,7 +140,7 @@ pub(crate) enum Stop {
 
 /// Who wrote a reply. Native blocks go back only to the same model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
+pub(crate) struct ReplyOrigin {
     pub(crate) wire: String,
     pub(crate) provider: String,
     pub(crate) model: String,

@@ -27,21 +27,21 @@ pub(crate) struct Repository {
     pub(crate) git: Git,
     pub(crate) git_dir: PathBuf,
     /// The user's own, if this is their repository.
-    pub(crate) checkout: Option<PathBuf>,
+    pub(crate) work_tree: Option<PathBuf>,
     pub(crate) env: Environment,
 }
 
 impl Repository {
     pub(crate) fn bare(git_dir: &Path, env: &Environment) -> Self {
         let git = Git::at(git_dir, env).with([("GIT_DIR", git_dir)]);
-        Self { git, git_dir: git_dir.to_owned(), checkout: None, env: env.clone() }
+        Self { git, git_dir: git_dir.to_owned(), work_tree: None, env: env.clone() }
     }
 
-    pub(crate) async fn of_checkout(checkout: &Path, env: &Environment) -> io::Result<Self> {
-        let git = Git::at(checkout, env);
+    pub(crate) async fn of_work_tree(work_tree: &Path, env: &Environment) -> io::Result<Self> {
+        let git = Git::at(work_tree, env);
         let git_dir =
-            checkout.join(git.line(&["rev-parse", "--git-common-dir"]).await?).canonicalize()?;
-        Ok(Self { git, git_dir, checkout: Some(checkout.to_owned()), env: env.clone() })
+            work_tree.join(git.line(&["rev-parse", "--git-common-dir"]).await?).canonicalize()?;
+        Ok(Self { git, git_dir, work_tree: Some(work_tree.to_owned()), env: env.clone() })
     }
 
     /// The commit that `name` stands for, if it does.
@@ -186,7 +186,7 @@ impl Repository {
 
     /// reckon's commits bypass `git commit`, so the hook runs as a check: in the sandbox, and with
     /// a repair if it refuses.
-    pub(crate) async fn pre_commit_check(&self, site: &Path) -> Option<Check> {
+    pub(crate) async fn pre_commit_check(&self, checkout: &Path) -> Option<Check> {
         let mut folder = self.git_dir.join("hooks");
         for scope in ["--global", "--local"] {
             if let Ok(path) = self
@@ -194,10 +194,10 @@ impl Repository {
                 .line(&["config", scope, "--includes", "--type=path", "core.hooksPath"])
                 .await
             {
-                folder = self.checkout.as_deref().unwrap_or(site).join(path);
+                folder = self.work_tree.as_deref().unwrap_or(checkout).join(path);
             }
         }
-        let is_in_reach = self.checkout.is_some() || !folder.starts_with(&self.git_dir);
+        let is_in_reach = self.work_tree.is_some() || !folder.starts_with(&self.git_dir);
         let hook = Some(folder.join("pre-commit"))
             .filter(|hook| is_in_reach && files::is_program(hook))?;
         let quoted = hook.to_str()?.replace('\'', r"'\''");

@@ -9,15 +9,17 @@ use super::Phase;
 use crate::config::Check;
 use crate::event::{CheckResult, Usage};
 use crate::files::Stored;
-use crate::workflow::Leftovers;
+use crate::workflow::GeneratedFiles;
 
 /// Every later release must read it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Checkpoint {
-    /// The commit that the site was last made or found to hold.
-    pub(super) site_at: Option<String>,
-    pub(super) leftovers: Leftovers,
+    /// The commit that the checkout was last made or found to hold.
+    #[serde(rename = "site_at")]
+    pub(super) checkout_at: Option<String>,
+    #[serde(rename = "leftovers")]
+    pub(super) generated_files: GeneratedFiles,
     pub(super) active: Option<ActiveRun>,
     /// The detected checks so far. A story can add one, and cannot take one away.
     pub(super) checks: Vec<Check>,

@@ -3,28 +3,28 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::prompt::{Brief, Material};
+use super::prompt::{Brief, PromptSection};
 use super::work::{offer, request_for};
 use super::{Backlog, Item, tools};
 use crate::config::Kind;
 use crate::event::Failure;
-use crate::run::{Origin, StartError};
+use crate::run::{RunStart, StartError};
 use crate::sandbox::Writes;
 use crate::workflow::commit_text::title;
-use crate::workflow::{Leftovers, Series};
+use crate::workflow::{GeneratedFiles, RunGroup};
 
 /// No item is added unless the phase ends well.
 pub(crate) async fn split_notes(
-    series: &mut Series,
-    checkout: &Path,
+    group: &mut RunGroup,
+    project_dir: &Path,
     notes: &str,
 ) -> Result<Vec<Item>, Failure> {
-    let backlog = Backlog::of(checkout);
-    let mut request = request_for(series, Brief::Idea, checkout, checkout)?;
+    let backlog = Backlog::of(project_dir);
+    let mut request = request_for(group, Brief::Idea, project_dir, project_dir)?;
     let kind = request.options.settings.kind();
     if kind == Kind::Mock {
-        series.note_agent(kind.to_string());
-        series
+        group.note_agent(kind.to_string());
+        group
             .reporter
             .warn("the mock agent calls no model, so the notes become one item".to_owned())
             .await;
@@ -34,27 +34,27 @@ pub(crate) async fn split_notes(
     offer(&mut request, &[], Some(inbox.clone()))?;
     request.isolation.writes = Writes::Nothing;
     let demanded = Arc::clone(&inbox);
-    request.gate = Some(Arc::new(move |answer| demanded.demand(answer)));
+    request.answer_check = Some(Arc::new(move |answer| demanded.demand(answer)));
 
     let (instructions, warning) =
-        Brief::Idea.instructions(checkout, series.recipe.trust).map_err(StartError::from)?;
+        Brief::Idea.instructions(project_dir, group.template.trust).map_err(StartError::from)?;
     request.warnings.extend(warning);
     let known: Vec<_> = backlog
         .folders()
         .iter()
         .filter_map(|folder| Some(Item::open(folder).ok()?.record.title))
         .collect();
-    let material = [
-        Material::whole("notes", notes.to_owned()),
-        Material::cut("in_the_backlog_already", &known.join("\n")),
+    let sections = [
+        PromptSection::whole("notes", notes.to_owned()),
+        PromptSection::cut("in_the_backlog_already", &known.join("\n")),
     ];
-    let step = series
-        .start(request, Origin::New(Brief::Idea.prompt(&instructions, None, kind, &material)))
+    let started_run = group
+        .start(request, RunStart::New(Brief::Idea.prompt(&instructions, None, kind, &sections)))
         .await?;
-    series.finish(step, &mut Leftovers::new()).await.error.map_or(Ok(()), Err)?;
+    group.finish(started_run, &mut GeneratedFiles::new()).await.error.map_or(Ok(()), Err)?;
 
     let ideas = inbox.received().map(|given| given.ideas).unwrap_or_default();
-    let secrets = &series.reporter.secrets;
+    let secrets = &group.reporter.secrets;
     Ok(ideas
         .iter()
         .map(|idea| {

@@ -23,11 +23,11 @@ use crate::environment::Environment;
 use crate::event::{Failure, Status};
 use crate::git::Repository;
 use crate::run::{StartError, StartErrorKind};
-use crate::workflow::{Leftovers, Series};
+use crate::workflow::{GeneratedFiles, RunGroup};
 use crate::{files, text};
 
 /// In an assignment's private folder.
-pub(crate) const SITE: &str = "site";
+pub(crate) const CHECKOUT_FOLDER: &str = "site";
 
 keywords! {
     #[derive(Default)]
@@ -45,9 +45,9 @@ keywords! {
 /// Where and how far an item is to be taken.
 pub(crate) struct Assignment<'a> {
     /// Holds the item's folder and the project's config. Research and planning read it.
-    pub(crate) checkout: &'a Path,
+    pub(crate) project_dir: &'a Path,
     pub(crate) repository: &'a Repository,
-    /// For the site and the checkpoint.
+    /// For the checkout and the checkpoint.
     pub(crate) private: PathBuf,
     pub(crate) until: Option<Phase>,
     pub(crate) wants_pull_request: bool,
@@ -92,17 +92,17 @@ pub(crate) fn hold(item: &Item, env: &Environment) -> Result<(PathBuf, File), St
 }
 
 /// Takes `item` as far as it can go. If a pull request is wanted and all went well, the item is
-/// left at the phase `pr`, with the summary as the delivery's output. `leftovers` ends as those of
-/// the site.
+/// left at the phase `pr`, with the summary as the outcome's output. `generated_files` ends as those of
+/// the checkout.
 pub(crate) async fn advance(
-    series: &mut Series,
+    group: &mut RunGroup,
     item: &mut Item,
     assignment: Assignment<'_>,
-    leftovers: &mut Leftovers,
+    generated_files: &mut GeneratedFiles,
 ) -> Result<Status, Failure> {
-    series.reporter.item_id = Some(item.id.clone());
-    let mut work = Work::begin(series, item, &assignment).await?;
+    group.reporter.item_id = Some(item.id.clone());
+    let mut work = Work::begin(group, item, &assignment).await?;
     let ending = work.go_through_phases().await;
-    leftovers.clone_from(&work.checkpoint.leftovers);
+    generated_files.clone_from(&work.checkpoint.generated_files);
     work.end(ending).await
 }

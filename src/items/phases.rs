@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::backlog::save_text;
 use super::checkpoint::Verified;
 use super::prd::{PRD, Prd, Story, StoryStatus};
-use super::prompt::{Brief, Material};
+use super::prompt::{Brief, PromptSection};
 use super::work::{RUN_TRAILER, Work, offer};
 use super::{Phase, Review, tools};
 use crate::config::{Check, DEFAULT_MAX_REVIEWS, Kind};
 use crate::detect::is_install;
 use crate::event::{Failure, FailureKind, Status};
-use crate::run::Request;
+use crate::run::RunRequest;
 use crate::sandbox::Writes;
 use crate::text::{self, counted};
 use crate::workflow::TaskEventKind;
@@ -71,10 +71,10 @@ impl Work<'_> {
     }
 
     /// For the mock, which has no run of its own in a phase that only writes a document.
-    fn stands_in(&mut self, request: &Request) -> bool {
+    fn stands_in(&mut self, request: &RunRequest) -> bool {
         let is_mock = request.options.settings.kind() == Kind::Mock;
         if is_mock {
-            self.series.note_agent(Kind::Mock.to_string());
+            self.group.note_agent(Kind::Mock.to_string());
         }
         is_mock
     }
@@ -89,7 +89,7 @@ impl Work<'_> {
         offer(&mut request, &["Write"], None)?;
         request.isolation.writes = Writes::Only(self.item.folder.clone());
         let item = self.item.clone();
-        request.gate = Some(Arc::new(move |_| item.document("research.md").map(drop)));
+        request.answer_check = Some(Arc::new(move |_| item.document("research.md").map(drop)));
         let prompt = self.prompt(Brief::Research, &mut request, &[])?;
         self.run(request, prompt).await?;
         self.enter(Phase::Plan)
@@ -116,7 +116,7 @@ impl Work<'_> {
             let (inbox, item) = (tools::save_prd(self.item), self.item.clone());
             offer(&mut request, &["Write", "Edit"], Some(inbox.clone()))?;
             request.isolation.writes = Writes::Only(item.folder.clone());
-            request.gate = Some(Arc::new(move |answer| {
+            request.answer_check = Some(Arc::new(move |answer| {
                 let handed_in = inbox.demand(answer);
                 // The file may also have been written directly.
                 let stories = Prd::if_any(&item).map_err(|error| error.to_string());
@@ -128,7 +128,7 @@ impl Work<'_> {
             let prompt = self.prompt(
                 Brief::Plan,
                 &mut request,
-                &[Material::document("research", self.item)],
+                &[PromptSection::document("research", self.item)],
             )?;
             self.run(request, prompt).await?;
             Prd::of(self.item)?.stories
@@ -139,11 +139,11 @@ impl Work<'_> {
         self.enter(Phase::Implement)
     }
 
-    /// The checks for the site as it is, and those that were detected earlier.
-    async fn checks(&mut self, request: &Request) -> Vec<Check> {
+    /// The checks for the checkout as it is, and those that were detected earlier.
+    async fn checks(&mut self, request: &RunRequest) -> Vec<Check> {
         let is_dirty =
             self.checkpoint.active.as_ref().is_some_and(|active| active.phase == Phase::Implement);
-        let mut checks = self.series.checks_for(request, &self.site).await;
+        let mut checks = self.group.checks_for(request, &self.checkout).await;
         let configured = request.options.settings.checks();
         if !configured.is_empty() && !configured.iter().any(crate::run::is_auto) {
             return checks;
@@ -168,8 +168,8 @@ impl Work<'_> {
         }
         self.checkpoint.checks =
             checks.iter().filter(|check| is_detected(check)).cloned().collect();
-        self.series
-            .delivery
+        self.group
+            .task_outcome
             .skipped_checks
             .retain(|skipped| checks.iter().all(|check| check.name() != skipped.name));
         checks
@@ -191,19 +191,19 @@ impl Work<'_> {
         self.announce(Some(id), format!("implement {id}: {}", story.title)).await;
         let inbox = tools::update_story_status(self.item, story);
         offer(&mut request, &[], Some(inbox.clone()))?;
-        let material = [
-            Material::document("plan", self.item),
-            Material::beside(story, prd),
-            Material::stories("story", [story]),
+        let sections = [
+            PromptSection::document("plan", self.item),
+            PromptSection::beside(story, prd),
+            PromptSection::stories("story", [story]),
         ];
-        let prompt = self.prompt(Brief::Implement, &mut request, &material)?;
+        let prompt = self.prompt(Brief::Implement, &mut request, &sections)?;
         if story.status == StoryStatus::Blocked {
             // Resumed, the run would end at once, and the story count as done.
             self.checkpoint.active.iter_mut().for_each(|active| active.digest.clear());
         }
-        self.prepare_site(&request, &prompt, &tip).await?;
+        self.prepare_checkout(&request, &prompt, &tip).await?;
         request.options.settings.verify.checks = Some(self.checks(&request).await);
-        request.leftovers.clone_from(&self.checkpoint.leftovers);
+        request.generated_files.clone_from(&self.checkpoint.generated_files);
         Prd::update(self.item, id, |story| story.status = StoryStatus::InProgress)?;
 
         let ran = self.run(request, prompt).await;
@@ -215,15 +215,15 @@ impl Work<'_> {
                 format!("story {id} is blocked: {}", report.notes),
             ));
         }
-        if ran.is_err() && self.series.reporter.job_id.is_none() {
-            self.series
+        if ran.is_err() && self.group.reporter.job_id.is_none() {
+            self.group
                 .reporter
-                .warn(format!("the story's files so far are in {}", self.site.path().display()))
+                .warn(format!("the story's files so far are in {}", self.checkout.path().display()))
                 .await;
         }
         let outcome = ran?;
 
-        let tree = self.series.bounded(self.site.tree(&self.checkpoint.leftovers)).await?;
+        let tree = self.group.bounded(self.checkout.tree(&self.checkpoint.generated_files)).await?;
         let mut commit = None;
         if tree != repository.tree_of(&tip).await? {
             let run =
@@ -234,8 +234,8 @@ impl Work<'_> {
                 .chain(self.assignment.trailers.clone())
                 .collect();
             let subject = headline(
-                &title(&self.series.reporter.secrets.mask(&story.title)),
-                self.series.delivery.mock,
+                &title(&self.group.reporter.secrets.mask(&story.title)),
+                self.group.task_outcome.mock,
             );
             let made = repository
                 .commit(&tree, &[&tip], &commit_message(&subject, &outcome.output, &trailers))
@@ -246,7 +246,7 @@ impl Work<'_> {
         }
         let tip = commit.clone().unwrap_or(tip);
         self.checkpoint.verified = Some(Verified { commit: tip.clone(), checks: outcome.checks });
-        self.checkpoint.site_at = Some(tip);
+        self.checkpoint.checkout_at = Some(tip);
         self.finish_story(id, commit).await
     }
 
@@ -267,7 +267,7 @@ impl Work<'_> {
             (story.status, story.commit) = (StoryStatus::Done, commit.clone())
         })?;
         self.enter(Phase::Implement)?;
-        self.series
+        self.group
             .reporter
             .tell(TaskEventKind::StoryFinished { story: id.to_owned(), commit })
             .await;
@@ -277,7 +277,10 @@ impl Work<'_> {
     /// A run that reads the branch's files and its diff. A person may have added commits or marked
     /// stories as done, so the checks run first, unless they have passed on this very commit.
     /// `None` if they fail, and the item has gone back for that.
-    async fn look_at_branch(&mut self, brief: Brief) -> Result<Option<(Request, String)>, Failure> {
+    async fn look_at_branch(
+        &mut self,
+        brief: Brief,
+    ) -> Result<Option<(RunRequest, String)>, Failure> {
         let (repository, mut request) = (self.assignment.repository, self.request(brief)?);
         request.isolation.writes = Writes::Nothing;
         let (base, tip) =
@@ -286,13 +289,13 @@ impl Work<'_> {
         let diff =
             if diff.is_empty() { "Nothing was changed.".into() } else { text::lenient(&diff) };
         let stories = Prd::if_any(self.item)?.map(|prd| prd.stories).unwrap_or_default();
-        let material = [
-            Material::document("plan", self.item),
-            Material::stories("stories", &stories),
-            Material::cut("change", &diff),
+        let sections = [
+            PromptSection::document("plan", self.item),
+            PromptSection::stories("stories", &stories),
+            PromptSection::cut("change", &diff),
         ];
-        let prompt = self.prompt(brief, &mut request, &material)?;
-        self.prepare_site(&request, &prompt, &tip).await?;
+        let prompt = self.prompt(brief, &mut request, &sections)?;
+        self.prepare_checkout(&request, &prompt, &tip).await?;
 
         let writing = self.request(Brief::Implement)?;
         let checks = self.checks(&writing).await;
@@ -304,9 +307,9 @@ impl Work<'_> {
         };
         if !self.checkpoint.verified.as_ref().is_some_and(has_passed) {
             // The checks may change files, which no later story may take for its own.
-            self.checkpoint.site_at = None;
+            self.checkpoint.checkout_at = None;
             self.save()?;
-            let outcome = self.series.check(&writing, checks, true).await?;
+            let outcome = self.group.check(&writing, checks, true).await?;
             let failed = outcome.checks.iter().filter(|check| !check.passed);
             let criteria: Vec<_> =
                 failed.map(|check| format!("`{}` passes", check.command)).collect();
@@ -357,14 +360,15 @@ impl Work<'_> {
             let inbox = tools::submit_review();
             offer(&mut request, &[], Some(inbox.clone()))?;
             let demanded = Arc::clone(&inbox);
-            request.gate = Some(Arc::new(move |answer| demanded.demand(answer)));
+            request.answer_check = Some(Arc::new(move |answer| demanded.demand(answer)));
             self.run(request, prompt).await?;
             review = inbox
                 .received()
                 .ok_or_else(|| Failure::new(FailureKind::Artifact, "no review was submitted"))?;
-            review.reasons.iter_mut().for_each(|reason| {
-                *reason = self.series.reporter.secrets.mask(reason).into_owned()
-            });
+            review
+                .reasons
+                .iter_mut()
+                .for_each(|reason| *reason = self.group.reporter.secrets.mask(reason).into_owned());
         }
         self.item.record.reviews.push(review.clone());
         let Review { approved, reasons } = review;
@@ -379,7 +383,7 @@ impl Work<'_> {
             )?;
         }
         let why = text::abridge(&reasons.join("; "), 2000).into_owned();
-        self.series.reporter.tell(TaskEventKind::ReviewFinished { approved, reasons }).await;
+        self.group.reporter.tell(TaskEventKind::ReviewFinished { approved, reasons }).await;
         if !approved && *rounds >= limit {
             return Err(Failure::new(
                 FailureKind::Review,
@@ -418,7 +422,7 @@ impl Work<'_> {
                 return Ok(None);
             };
             if self.stands_in(&request) {
-                MOCK_NOTE.clone_into(&mut self.series.delivery.outcome.output);
+                MOCK_NOTE.clone_into(&mut self.group.task_outcome.outcome.output);
             } else {
                 self.run(request, prompt).await?;
             }

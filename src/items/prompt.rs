@@ -40,14 +40,16 @@ impl Brief {
     /// The project's own instructions, if it has any. The second value is a warning.
     pub(super) fn instructions(
         self,
-        checkout: &Path,
+        project_dir: &Path,
         trusted: bool,
     ) -> Result<(String, Option<String>), ConfigError> {
         let path =
-            checkout.join(PROJECT_FOLDER).join("prompts").join(format!("{}.md", self.phase()));
+            project_dir.join(PROJECT_FOLDER).join("prompts").join(format!("{}.md", self.phase()));
         let built_in = |warning| Ok((self.built_in().to_owned(), warning));
         let Ok(real) = path.canonicalize() else { return built_in(None) };
-        if !trusted && (!real.starts_with(checkout) || real.starts_with(checkout.join(".git"))) {
+        if !trusted
+            && (!real.starts_with(project_dir) || real.starts_with(project_dir.join(".git")))
+        {
             return built_in(Some(format!(
                 "{} is a link that leaves the repository, and is not followed; pass --trust",
                 path.display()
@@ -90,7 +92,7 @@ impl Brief {
         instructions: &str,
         item: Option<&Item>,
         agent: Kind,
-        material: &[Material],
+        sections: &[PromptSection],
     ) -> String {
         let folder =
             item.map(|item| format!("{PROJECT_FOLDER}/items/{}", item.name)).unwrap_or_default();
@@ -109,12 +111,12 @@ impl Brief {
                 None => filled.extend(["{{", piece]),
             }
         }
-        let task = item.map(|item| Material::whole("task", task_of(item)));
+        let task = item.map(|item| PromptSection::whole("task", task_of(item)));
         let tagged = task
             .iter()
-            .chain(material)
+            .chain(sections)
             .filter(|piece| !piece.text.is_empty())
-            .map(|Material { tag, text }| format!("<{tag}>\n{text}\n</{tag}>"));
+            .map(|PromptSection { tag, text }| format!("<{tag}>\n{text}\n</{tag}>"));
         let parts =
             [filled, self.contract(&folder, agent)].into_iter().filter(|part| !part.is_empty());
         parts.chain(tagged).collect::<Vec<_>>().join("\n\n")
@@ -139,12 +141,12 @@ pub(crate) fn task_of(item: &Item) -> String {
     }
 }
 
-pub(super) struct Material {
+pub(super) struct PromptSection {
     tag: &'static str,
     text: String,
 }
 
-impl Material {
+impl PromptSection {
     pub(super) fn whole(tag: &'static str, text: String) -> Self {
         Self { tag, text }
     }

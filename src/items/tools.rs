@@ -13,7 +13,7 @@ use super::{Item, Review};
 use crate::config::parse_typed;
 use crate::conversation::ToolSpec;
 use crate::text;
-use crate::tools::{Tool, ToolOutput, fit};
+use crate::tools::{Tool, ToolOutput, coerce};
 
 const MAX_IDEAS: usize = 100;
 const MAX_REASONS: usize = 50;
@@ -39,7 +39,7 @@ impl<T: DeserializeOwned + JsonSchema + Clone> Inbox<T> {
     }
 
     fn take_in(&self, mut arguments: Value) -> Result<String, String> {
-        fit(&mut arguments, &self.spec.parameters);
+        coerce(&mut arguments, &self.spec.parameters);
         let mut given: T = parse_typed(&arguments.to_string())?;
         let reply = (self.accept)(&mut given)?;
         *self.received.lock().unwrap_or_else(PoisonError::into_inner) = Some(given);

@@ -1,40 +1,40 @@
-//! An item at work: its branch, its site, and runs that can be taken up again after any stop.
+//! An item at work: its branch, its checkout, and runs that can be taken up again after any stop.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoint::{ActiveRun, Checkpoint};
-use super::prompt::{Brief, Material, without_other_stories};
-use super::{Assignment, Base, Item, Phase, Prd, SITE, StoryStatus};
+use super::prompt::{Brief, PromptSection, without_other_stories};
+use super::{Assignment, Base, CHECKOUT_FOLDER, Item, Phase, Prd, StoryStatus};
 use crate::config::{Allowlist, ConfigError};
 use crate::event::{Failure, FailureKind, Outcome, Status};
 use crate::journal::Store;
-use crate::run::{Origin, Request, Resumable, StartError};
+use crate::run::{Resumable, RunRequest, RunStart, StartError};
 use crate::text;
 use crate::tools::Tool;
-use crate::workflow::{Series, Site, TaskEventKind};
+use crate::workflow::{Checkout, RunGroup, TaskEventKind};
 
 pub(super) const RUN_TRAILER: &str = "Reckon-Run: ";
 
 pub(super) struct Work<'a> {
-    pub(super) series: &'a mut Series,
+    pub(super) group: &'a mut RunGroup,
     pub(super) item: &'a mut Item,
     pub(super) assignment: &'a Assignment<'a>,
-    pub(super) site: Site<'a>,
+    pub(super) checkout: Checkout<'a>,
     pub(super) checkpoint: Checkpoint,
     pub(super) branch: String,
 }
 
 /// A run of `brief`'s phase in `cwd`. Only a story has checks, and takes --allowed-tools.
 pub(super) fn request_for(
-    series: &Series,
+    group: &RunGroup,
     brief: Brief,
-    checkout: &Path,
+    project_dir: &Path,
     cwd: &Path,
-) -> Result<Request, Failure> {
+) -> Result<RunRequest, Failure> {
     let phase = Some(brief.phase());
     let mut request =
-        series.recipe.request(series.recipe.config(Some(checkout), phase)?, cwd, phase)?;
+        group.template.request(group.template.config(Some(project_dir), phase)?, cwd, phase)?;
     request.env.set("RECKON_PHASE", brief.phase());
     if !matches!(brief, Brief::Implement) {
         (request.options.settings.verify, request.options.allowed_tools) = Default::default();
@@ -44,7 +44,7 @@ pub(super) fn request_for(
 
 /// Adds built-in tools, and one of the item's own, to those of the phase.
 pub(super) fn offer(
-    request: &mut Request,
+    request: &mut RunRequest,
     built_in: &[&str],
     own: Option<Arc<dyn Tool>>,
 ) -> Result<(), ConfigError> {
@@ -69,12 +69,12 @@ pub(super) fn offer(
 
 impl<'a> Work<'a> {
     pub(super) async fn begin(
-        series: &'a mut Series,
+        group: &'a mut RunGroup,
         item: &'a mut Item,
         assignment: &'a Assignment<'a>,
     ) -> Result<Self, Failure> {
-        let branch = series.delivery.branch.clone();
-        series
+        let branch = group.task_outcome.branch.clone();
+        group
             .reporter
             .tell(TaskEventKind::ItemStarted {
                 title: item.record.title.clone(),
@@ -82,8 +82,9 @@ impl<'a> Work<'a> {
             })
             .await;
         let checkpoint = Checkpoint::load(&assignment.private).map_err(not_stored)?;
-        let site = Site::at(assignment.private.join(SITE), assignment.repository);
-        let work = Self { series, item, assignment, site, checkpoint, branch };
+        let checkout =
+            Checkout::at(assignment.private.join(CHECKOUT_FOLDER), assignment.repository);
+        let work = Self { group, item, assignment, checkout, checkpoint, branch };
 
         let (mut usage, mut iterations) = (work.item.record.usage, work.item.record.iterations);
         if let Some(killed) = work.checkpoint.active.clone().filter(|active| !active.has_ended) {
@@ -91,11 +92,11 @@ impl<'a> Work<'a> {
             (work.item.record.phase, usage, iterations) =
                 (killed.phase, killed.usage_before, killed.iterations_before);
             let (spent, made) = work.resumable(&killed).map(|run| run.spent()).unwrap_or_default();
-            work.series.spend(spent, made);
+            work.group.spend(spent, made);
         }
-        work.series.spend(usage, iterations);
-        work.series.delivery.mock |= work.item.record.mock;
-        work.series.delivery.agents.clone_from(&work.checkpoint.agents);
+        work.group.spend(usage, iterations);
+        work.group.task_outcome.mock |= work.item.record.mock;
+        work.group.task_outcome.agents.clone_from(&work.checkpoint.agents);
         Ok(work)
     }
 
@@ -104,12 +105,12 @@ impl<'a> Work<'a> {
         if let (Some(base), Some(tip)) =
             (&self.item.record.base, repository.tip_of(&self.branch).await)
         {
-            let delivery = &mut self.series.delivery;
-            delivery.base.clone_from(&base.branch);
+            let task_outcome = &mut self.group.task_outcome;
+            task_outcome.base.clone_from(&base.branch);
             if let Some(base) =
                 repository.commit_named(&base.commit).await.filter(|base| *base != tip)
             {
-                delivery.outcome.files_changed =
+                task_outcome.outcome.files_changed =
                     repository.changed_paths(&base, &tip).await.unwrap_or_default();
                 if let Some(verified) = self
                     .checkpoint
@@ -117,17 +118,17 @@ impl<'a> Work<'a> {
                     .as_ref()
                     .filter(|verified| ending.is_ok() && verified.commit == tip)
                 {
-                    delivery.note_checks(verified.checks.clone());
+                    task_outcome.note_checks(verified.checks.clone());
                 }
-                delivery.commit = Some(tip);
+                task_outcome.commit = Some(tip);
             }
         }
         let phase = self.item.record.phase;
-        self.series.delivery.next_phase = (phase != Phase::Done).then(|| phase.to_string());
-        self.series.delivery.pr_url.clone_from(&self.item.record.pr_url);
+        self.group.task_outcome.next_phase = (phase != Phase::Done).then(|| phase.to_string());
+        self.group.task_outcome.pr_url.clone_from(&self.item.record.pr_url);
         if phase >= Phase::Pr && ending.is_ok() {
-            self.site.remove();
-            (self.checkpoint.site_at, self.checkpoint.active) = (None, None);
+            self.checkout.remove();
+            (self.checkpoint.checkout_at, self.checkpoint.active) = (None, None);
         }
         let saved = self.save();
         ending.and_then(|status| saved.map(|()| status))
@@ -135,10 +136,10 @@ impl<'a> Work<'a> {
 
     /// The checkpoint goes first: a stop in between repeats a phase, and never skips one.
     pub(super) fn save(&mut self) -> Result<(), Failure> {
-        let (delivery, record) = (&self.series.delivery, &mut self.item.record);
+        let (task_outcome, record) = (&self.group.task_outcome, &mut self.item.record);
         (record.usage, record.iterations, record.mock) =
-            (delivery.outcome.usage, delivery.outcome.iterations, delivery.mock);
-        self.checkpoint.agents.clone_from(&delivery.agents);
+            (task_outcome.outcome.usage, task_outcome.outcome.iterations, task_outcome.mock);
+        self.checkpoint.agents.clone_from(&task_outcome.agents);
         self.checkpoint.save(&self.assignment.private).map_err(not_stored)?;
         self.item.save().map_err(not_stored)
     }
@@ -150,7 +151,7 @@ impl<'a> Work<'a> {
 
     pub(super) async fn announce(&self, story: Option<&str>, message: String) {
         let (phase, story) = (self.item.record.phase.to_string(), story.map(str::to_owned));
-        self.series.reporter.tell(TaskEventKind::PhaseStarted { phase, story, message }).await;
+        self.group.reporter.tell(TaskEventKind::PhaseStarted { phase, story, message }).await;
     }
 
     /// Where the item would start, were it to start now.
@@ -185,7 +186,7 @@ impl<'a> Work<'a> {
             && self.assignment.until.is_none_or(|until| until >= Phase::Implement)
         {
             let settings =
-                self.series.recipe.config(Some(self.assignment.checkout), None)?.settings;
+                self.group.template.config(Some(self.assignment.project_dir), None)?.settings;
             self.new_base(settings.base_branch.as_deref()).await?;
         }
         Ok(())
@@ -227,39 +228,39 @@ impl<'a> Work<'a> {
         }
     }
 
-    pub(super) fn request(&self, brief: Brief) -> Result<Request, Failure> {
-        let checkout = self.assignment.checkout;
+    pub(super) fn request(&self, brief: Brief) -> Result<RunRequest, Failure> {
+        let project_dir = self.assignment.project_dir;
         let is_early = matches!(brief, Brief::Research | Brief::Plan);
         let mut request = request_for(
-            self.series,
+            self.group,
             brief,
-            checkout,
-            if is_early { checkout } else { self.site.path() },
+            project_dir,
+            if is_early { project_dir } else { self.checkout.path() },
         )?;
         request.env.set("RECKON_ITEM_DIR", &self.item.folder);
         request.isolation.readable.push(self.item.folder.clone());
-        self.site.admit(&mut request);
+        self.checkout.admit(&mut request);
         Ok(request)
     }
 
     pub(super) fn prompt(
         &self,
         brief: Brief,
-        request: &mut Request,
-        material: &[Material],
+        request: &mut RunRequest,
+        sections: &[PromptSection],
     ) -> Result<String, Failure> {
         let (instructions, warning) =
-            brief.instructions(self.assignment.checkout, self.series.recipe.trust)?;
+            brief.instructions(self.assignment.project_dir, self.group.template.trust)?;
         request.warnings.extend(warning);
-        Ok(brief.prompt(&instructions, Some(self.item), request.options.settings.kind(), material))
+        Ok(brief.prompt(&instructions, Some(self.item), request.options.settings.kind(), sections))
     }
 
     fn resumable(&self, active: &ActiveRun) -> Option<Resumable> {
-        Resumable::open(Store::of(&self.series.recipe.env).ok()?.at(&active.id)).ok()
+        Resumable::open(Store::of(&self.group.template.env).ok()?.at(&active.id)).ok()
     }
 
     /// The stopped run that `request` and `prompt` would be.
-    fn stopped_run(&self, request: &Request, prompt: &str) -> Option<(ActiveRun, Resumable)> {
+    fn stopped_run(&self, request: &RunRequest, prompt: &str) -> Option<(ActiveRun, Resumable)> {
         let active = self
             .checkpoint
             .active
@@ -268,43 +269,45 @@ impl<'a> Work<'a> {
         self.resumable(&active).map(|run| (active, run))
     }
 
-    /// Gives the site the files of `tip`, unless it holds the work of a run that will go on.
-    pub(super) async fn prepare_site(
+    /// Gives the checkout the files of `tip`, unless it holds the work of a run that will go on.
+    pub(super) async fn prepare_checkout(
         &mut self,
-        request: &Request,
+        request: &RunRequest,
         prompt: &str,
         tip: &str,
     ) -> Result<(), Failure> {
-        let is_at_tip = self.site.exists() && self.checkpoint.site_at.as_deref() == Some(tip);
+        let is_at_tip =
+            self.checkout.exists() && self.checkpoint.checkout_at.as_deref() == Some(tip);
         let is_dirty =
             self.checkpoint.active.as_ref().is_some_and(|active| active.phase == Phase::Implement);
         if is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some()) {
-            return self.series.bounded(self.site.advance(tip, &self.branch)).await;
+            return self.group.bounded(self.checkout.advance(tip, &self.branch)).await;
         }
-        if is_dirty && self.site.exists() {
+        if is_dirty && self.checkout.exists() {
             self.keep_dropped_work().await;
         }
-        (self.checkpoint.site_at, self.checkpoint.active) = (None, None);
+        (self.checkpoint.checkout_at, self.checkpoint.active) = (None, None);
         self.save()?;
-        self.series.bounded(self.site.create(tip, &self.branch)).await?;
+        self.group.bounded(self.checkout.create(tip, &self.branch)).await?;
         let writing = self.request(Brief::Implement)?;
-        self.checkpoint.leftovers = self.series.set_up(&writing, &self.site, true).await?;
-        self.checkpoint.site_at = Some(tip.to_owned());
+        self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout, true).await?;
+        self.checkpoint.checkout_at = Some(tip.to_owned());
         self.save()
     }
 
     async fn keep_dropped_work(&self) {
         let (repository, path) =
             (self.assignment.repository, self.assignment.private.join("dropped.patch"));
-        let (Some(from), Ok(tree)) =
-            (&self.checkpoint.site_at, self.site.tree(&self.checkpoint.leftovers).await)
-        else {
+        let (Some(from), Ok(tree)) = (
+            &self.checkpoint.checkout_at,
+            self.checkout.tree(&self.checkpoint.generated_files).await,
+        ) else {
             return;
         };
         let patch =
             repository.diff(from, &tree, &["--patch", "--binary"]).await.unwrap_or_default();
         if !patch.is_empty() && crate::files::write_private(&path, &patch).is_ok() {
-            self.series
+            self.group
                 .reporter
                 .warn(format!("the story begins afresh; its earlier work is in {}", path.display()))
                 .await;
@@ -314,26 +317,28 @@ impl<'a> Work<'a> {
     /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
     pub(super) async fn run(
         &mut self,
-        request: Request,
+        request: RunRequest,
         prompt: String,
     ) -> Result<Outcome, Failure> {
         let digest = digest_of(&request, &prompt);
-        let total = &self.series.delivery.outcome;
+        let total = &self.group.task_outcome.outcome;
         let now = (total.usage, total.iterations);
         let (before, origin) = match self.stopped_run(&request, &prompt) {
             Some((active, run)) => (
                 (active.usage_before, active.iterations_before),
-                Origin::Resumed(Box::new(run), None),
+                RunStart::Resumed(Box::new(run), None),
             ),
-            None => (now, Origin::New(prompt)),
+            None => (now, RunStart::New(prompt)),
         };
         // A resumed run's outcome has all that it ever spent.
-        (self.series.delivery.outcome.usage, self.series.delivery.outcome.iterations) = before;
-        let step = self.series.start(request, origin).await;
-        let step = step.inspect_err(|_| {
-            (self.series.delivery.outcome.usage, self.series.delivery.outcome.iterations) = now
+        (self.group.task_outcome.outcome.usage, self.group.task_outcome.outcome.iterations) =
+            before;
+        let started_run = self.group.start(request, origin).await;
+        let started_run = started_run.inspect_err(|_| {
+            (self.group.task_outcome.outcome.usage, self.group.task_outcome.outcome.iterations) =
+                now
         })?;
-        let (id, phase) = (step.id().to_owned(), self.item.record.phase);
+        let (id, phase) = (started_run.id().to_owned(), self.item.record.phase);
         self.checkpoint.active = Some(ActiveRun {
             id,
             phase,
@@ -344,9 +349,9 @@ impl<'a> Work<'a> {
         });
         self.save()?;
 
-        let outcome = self.series.finish(step, &mut self.checkpoint.leftovers).await;
-        self.series.delivery.outcome.output.clone_from(&outcome.output);
-        self.series.delivery.outcome.checks.clone_from(&outcome.checks);
+        let outcome = self.group.finish(started_run, &mut self.checkpoint.generated_files).await;
+        self.group.task_outcome.outcome.output.clone_from(&outcome.output);
+        self.group.task_outcome.outcome.checks.clone_from(&outcome.checks);
         // The record is ours again before the checkpoint says so.
         self.save()?;
         self.checkpoint.active.iter_mut().for_each(|active| active.has_ended = true);
@@ -355,7 +360,7 @@ impl<'a> Work<'a> {
     }
 }
 
-fn digest_of(request: &Request, prompt: &str) -> String {
+fn digest_of(request: &RunRequest, prompt: &str) -> String {
     text::digest(format!("{} {}", request.options.settings.kind(), without_other_stories(prompt)))
 }
 

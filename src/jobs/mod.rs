@@ -33,7 +33,7 @@ use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
 use crate::event::{EventKind, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
 use crate::workflow::commit_text::{slug, slug_of_title, title};
-use crate::workflow::{Recipe, Reporter, Series, Stage, TaskEvent, TaskEventKind};
+use crate::workflow::{Reporter, RunGroup, RunTemplate, Stage, TaskEvent, TaskEventKind};
 use crate::{files, text};
 
 /// What an executor gives a job: the right to publish, for as long as the job is its own.
@@ -103,21 +103,21 @@ impl JobSpec {
 /// Starts the job, and returns its events. It goes on to its end even if they are dropped.
 pub(crate) async fn start(
     spec: JobSpec,
-    mut recipe: Recipe,
+    mut template: RunTemplate,
     lease: Arc<dyn Lease>,
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
     check_message(&spec.prompt)?;
-    let mut settings = recipe.config(None, None)?.settings;
-    let destination = match Destination::new(spec.remote.clone(), &settings, &mut recipe) {
+    let mut settings = template.config(None, None)?.settings;
+    let destination = match Destination::new(spec.remote.clone(), &settings, &mut template) {
         // A token may be needed to clone, but its lack is no error then.
         Err(_) if !spec.push => {
             settings.forge = ForgeSettings { kind: Some(ForgeKind::None), url: None };
-            Destination::new(spec.remote.clone(), &settings, &mut recipe)?
+            Destination::new(spec.remote.clone(), &settings, &mut template)?
         }
         destination => destination?,
     };
-    let secrets = recipe.secrets(&settings);
+    let secrets = template.secrets(&settings);
     let prompt = secrets.mask(&spec.prompt).into_owned();
     let branch = spec.branch(&title(&prompt))?;
     if settings.base_branch.as_ref() == Some(&branch) {
@@ -132,7 +132,7 @@ pub(crate) async fn start(
         .transpose()
         .map_err(StartError::usage)?;
 
-    let home = recipe.env.reckon_home()?;
+    let home = template.env.reckon_home()?;
     let cannot = |error| {
         StartError::new(
             StartErrorKind::Journal,
@@ -141,7 +141,7 @@ pub(crate) async fn start(
     };
     let folder = JobFolder::hold(&home, &folder_name(&spec.id, spec.attempt)).map_err(cannot)?;
     if spec.private_caches {
-        let caches = recipe.isolation.caches.insert(folder.workspace.join("caches"));
+        let caches = template.isolation.caches.insert(folder.workspace.join("caches"));
         files::create_private_dir(caches).map_err(cannot)?;
     }
     let (id, repo) = (spec.id.clone(), spec.remote.url.clone());
@@ -152,7 +152,7 @@ pub(crate) async fn start(
         prompt,
         branch: branch.clone(),
         base_commit: None,
-        leftovers: Default::default(),
+        generated_files: Default::default(),
         outcome: None,
     };
     folder
@@ -165,8 +165,8 @@ pub(crate) async fn start(
 
     let (mut reporter, told) = Reporter::new(secrets);
     reporter.job_id = Some(spec.id.clone());
-    let series = Series::new(recipe, &settings, reporter, canceller, &branch);
-    let mut job = Job::new(spec, series, destination, lease, folder, record);
+    let group = RunGroup::new(template, &settings, reporter, canceller, &branch);
+    let mut job = Job::new(spec, group, destination, lease, folder, record);
     job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
     let cloned = job.preflight(&settings).await?;
 

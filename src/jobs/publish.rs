@@ -12,7 +12,7 @@ use crate::event::{Failure, FailureKind};
 use crate::git::Repository;
 use crate::run::StartError;
 use crate::workflow::commit_text::headline;
-use crate::workflow::{Recipe, Series};
+use crate::workflow::{RunGroup, RunTemplate};
 
 const PUSH_ATTEMPTS: u32 = 3;
 
@@ -34,18 +34,18 @@ pub(crate) struct Publication<'a> {
 }
 
 impl Destination {
-    /// Also puts every credential for it out of the reach of `recipe`'s runs.
+    /// Also puts every credential for it out of the reach of `template`'s runs.
     pub(crate) fn new(
         mut remote: Remote,
         settings: &Settings,
-        recipe: &mut Recipe,
+        template: &mut RunTemplate,
     ) -> Result<Self, StartError> {
-        let forge = Forge::of(&remote, &settings.forge, recipe.forge_is_named, &recipe.env)
+        let forge = Forge::of(&remote, &settings.forge, template.forge_is_named, &template.env)
             .map_err(StartError::usage)?;
-        recipe.env.extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
+        template.env.extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
         let tokens =
             TOKEN_VARIABLES.iter().chain([&PASSWORD_VARIABLE]).map(|name| (*name).to_owned());
-        recipe.isolation.withheld.extend(tokens);
+        template.isolation.withheld.extend(tokens);
         if let Some(forge) = forge.as_ref().filter(|forge| forge.hosts(&remote)) {
             remote.login.get_or_insert_with(|| ("x-access-token".to_owned(), forge.token.clone()));
         }
@@ -56,40 +56,40 @@ impl Destination {
         self.forge.as_ref().map(|forge| forge.api.to_string())
     }
 
-    fn api<'a>(&'a self, series: &'a Series) -> Option<ForgeApi<'a>> {
+    fn api<'a>(&'a self, group: &'a RunGroup) -> Option<ForgeApi<'a>> {
         Some(ForgeApi {
             forge: self.forge.as_ref()?,
-            reporter: &series.reporter,
-            deadline: series.deadline(),
+            reporter: &group.reporter,
+            deadline: group.deadline(),
         })
     }
 
     pub(super) async fn open_pull_request(
         &self,
-        series: &Series,
+        group: &RunGroup,
     ) -> Result<Option<PullRequest>, Failure> {
-        match self.api(series) {
-            Some(api) => series.bounded(api.find_open(&series.delivery.branch)).await,
+        match self.api(group) {
+            Some(api) => group.bounded(api.find_open(&group.task_outcome.branch)).await,
             None => Ok(None),
         }
     }
 
     pub(crate) async fn publish(
         &self,
-        series: &mut Series,
+        group: &mut RunGroup,
         lease: &dyn Lease,
         work: &Publication<'_>,
     ) -> Result<(), Failure> {
         let Publication { repository, base_branch, base_commit, commit, .. } = *work;
-        let branch = series.delivery.branch.clone();
+        let branch = group.task_outcome.branch.clone();
         if branch == base_branch {
             return Err(Failure::new(
                 FailureKind::Git,
                 format!("{branch} is the base branch, to which reckon never pushes"),
             ));
         }
-        if let Some(found) = series
-            .bounded(repository.find_secret(base_commit, commit, &series.reporter.secrets))
+        if let Some(found) = group
+            .bounded(repository.find_secret(base_commit, commit, &group.reporter.secrets))
             .await?
         {
             return Err(Failure::new(
@@ -97,42 +97,42 @@ impl Destination {
                 format!("the push was stopped, as {found}, which is a secret"),
             ));
         }
-        let ask = async |series: &Series| {
+        let ask = async |group: &RunGroup| {
             let refused = |why| {
                 Failure::new(FailureKind::Fenced, format!("the job may no longer publish: {why}"))
             };
-            series.bounded(async { lease.may_publish().await.map_err(refused) }).await
+            group.bounded(async { lease.may_publish().await.map_err(refused) }).await
         };
-        ask(series).await?;
-        series.bounded(self.push(series, repository, commit)).await?;
-        (series.delivery.commit, series.delivery.pushed) = (Some(commit.to_owned()), true);
+        ask(group).await?;
+        group.bounded(self.push(group, repository, commit)).await?;
+        (group.task_outcome.commit, group.task_outcome.pushed) = (Some(commit.to_owned()), true);
 
-        let Some(api) = self.api(series) else { return Ok(()) };
-        ask(series).await?;
-        let secrets = &series.reporter.secrets;
+        let Some(api) = self.api(group) else { return Ok(()) };
+        ask(group).await?;
+        let secrets = &group.reporter.secrets;
         let pull = NewPullRequest {
-            title: headline(&secrets.mask(work.title), series.delivery.mock),
+            title: headline(&secrets.mask(work.title), group.task_outcome.mock),
             body: describe(
                 &secrets.mask(work.task),
-                &secrets.mask_all(series.delivery.clone()),
+                &secrets.mask_all(group.task_outcome.clone()),
                 work.provenance,
             ),
             head: branch,
             base: base_branch.to_owned(),
             draft: work.draft,
         };
-        series.delivery.pr_url = Some(series.bounded(api.open(pull)).await?);
+        group.task_outcome.pr_url = Some(group.bounded(api.open(pull)).await?);
         Ok(())
     }
 
     /// Only the remote's own word counts: a push may fail after it took effect, or be undone.
     async fn push(
         &self,
-        series: &Series,
+        group: &RunGroup,
         repository: &Repository,
         commit: &str,
     ) -> Result<(), Failure> {
-        let (remote, branch, env) = (&self.remote, &series.delivery.branch, &series.recipe.env);
+        let (remote, branch, env) = (&self.remote, &group.task_outcome.branch, &group.template.env);
         let mut attempt = 1;
         loop {
             let pushed = remote.push(repository, commit, branch, env).await;

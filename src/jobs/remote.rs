@@ -77,8 +77,8 @@ impl Remote {
         Ok(remote(path, Place::Local, path))
     }
 
-    pub(crate) async fn origin_of(checkout: &Path, env: &Environment) -> Result<Self, String> {
-        let git = Git::at(checkout, env);
+    pub(crate) async fn origin_of(project_dir: &Path, env: &Environment) -> Result<Self, String> {
+        let git = Git::at(project_dir, env);
         // In the checkout of a fork, that is where branches go.
         let url =
             match git.line(&["config", "--local", "--includes", "remote.origin.pushurl"]).await {
@@ -87,9 +87,9 @@ impl Remote {
             };
         Self::parse(
             &url.map_err(|_| {
-                format!("{} is no git checkout with a remote named origin", checkout.display())
+                format!("{} is no git checkout with a remote named origin", project_dir.display())
             })?,
-            checkout,
+            project_dir,
             env,
         )
     }

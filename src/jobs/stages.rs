@@ -15,9 +15,9 @@ use crate::files;
 use crate::git::Repository;
 use crate::items::{self, Assignment, Backlog, Base};
 use crate::process::remove_tree;
-use crate::run::{Origin, Request, StartError};
+use crate::run::{RunRequest, RunStart, StartError};
 use crate::workflow::commit_text::{MOCK_MARK, commit_message, headline, title};
-use crate::workflow::{Leftovers, Series, Site, Stage, TaskEventKind};
+use crate::workflow::{Checkout, GeneratedFiles, RunGroup, Stage, TaskEventKind};
 
 const TRAILER: &str = "Reckon-Job: ";
 /// How long a job that has ended may still spend on its patch.
@@ -25,13 +25,13 @@ const PATCH_DEADLINE: Duration = Duration::from_secs(120);
 
 pub(super) struct Job {
     pub(super) spec: JobSpec,
-    series: Series,
+    group: RunGroup,
     destination: Destination,
     lease: Arc<dyn Lease>,
     folder: JobFolder,
     record: JobRecord,
     repository: Repository,
-    leftovers: Leftovers,
+    generated_files: GeneratedFiles,
     stage: Option<Stage>,
     /// What an earlier job left on the branch.
     earlier: Option<String>,
@@ -45,22 +45,22 @@ pub(super) struct Cloned {
 impl Job {
     pub(super) fn new(
         spec: JobSpec,
-        series: Series,
+        group: RunGroup,
         destination: Destination,
         lease: Arc<dyn Lease>,
         folder: JobFolder,
         record: JobRecord,
     ) -> Self {
-        let repository = Repository::bare(&folder.bare(), &series.recipe.env);
+        let repository = Repository::bare(&folder.bare(), &group.template.env);
         Self {
             spec,
-            series,
+            group,
             destination,
             lease,
             folder,
             record,
             repository,
-            leftovers: Leftovers::new(),
+            generated_files: GeneratedFiles::new(),
             stage: None,
             earlier: None,
         }
@@ -75,13 +75,17 @@ impl Job {
                 stage,
                 message: message.into(),
             };
-            self.series.reporter.tell(event).await;
+            self.group.reporter.tell(event).await;
         }
     }
 
     /// Where the project's config is read. No agent of a phased job can write there.
-    fn checkout(&self) -> std::path::PathBuf {
-        if self.spec.phased { self.folder.workspace.join("checkout") } else { self.folder.site() }
+    fn project_dir(&self) -> std::path::PathBuf {
+        if self.spec.phased {
+            self.folder.workspace.join("checkout")
+        } else {
+            self.folder.checkout()
+        }
     }
 
     /// Refuses a job whose agent cannot start. The repository may choose another agent, so it is
@@ -90,21 +94,24 @@ impl Job {
         &mut self,
         settings: &Settings,
     ) -> Result<Option<Cloned>, StartError> {
-        let only = self.series.recipe.options.phase.clone();
+        let only = self.group.template.options.phase.clone();
         let phases = if self.spec.phased {
             items::phases_to_run(items::Phase::default(), None, self.spec.push)
         } else {
             vec![only.as_deref()]
         };
-        let checkout = self.checkout();
+        let project_dir = self.project_dir();
         // The marker keeps a repository further up from being taken for the workspace.
-        let _ = files::write_private(&checkout.join(".git"), b"");
-        let Err(refusal) = self.series.recipe.preflight(None, &checkout, &phases) else {
+        let _ = files::write_private(&project_dir.join(".git"), b"");
+        let Err(refusal) = self.group.template.preflight(None, &project_dir, &phases) else {
             return Ok(None);
         };
         let cloned = self.fetch(settings).await.map_err(|_| refusal);
         let ready = cloned.and_then(|cloned| {
-            self.series.recipe.preflight(Some(&checkout), &checkout, &phases).map(|()| Some(cloned))
+            self.group
+                .template
+                .preflight(Some(&project_dir), &project_dir, &phases)
+                .map(|()| Some(cloned))
         });
         ready.inspect_err(|_| self.folder.discard())
     }
@@ -116,19 +123,19 @@ impl Job {
         if ending.is_ok() {
             self.reach(Stage::Done, "done").await;
         }
-        self.series.reporter.item_id = None;
-        self.series.delivery.log = Some(self.folder.log());
-        let delivery = self.series.conclude(ending);
-        self.record.outcome = Some(delivery.clone());
+        self.group.reporter.item_id = None;
+        self.group.task_outcome.log = Some(self.folder.log());
+        let task_outcome = self.group.conclude(ending);
+        self.record.outcome = Some(task_outcome.clone());
         if let Err(error) = self.folder.record().save(&self.record) {
-            self.series
+            self.group
                 .reporter
                 .warn(format!("the job's outcome could not be stored: {error}"))
                 .await;
         }
         let folder = self.folder;
         let _ = tokio::task::spawn_blocking(move || folder.remove_workspace()).await;
-        self.series.reporter.tell(TaskEventKind::JobFinished(Box::new(delivery))).await;
+        self.group.reporter.tell(TaskEventKind::JobFinished(Box::new(task_outcome))).await;
     }
 
     async fn work(
@@ -162,7 +169,7 @@ impl Job {
             return Ok(Status::NoChanges);
         }
         self.reach(Stage::ChangesMade, "changes made").await;
-        let is_verified = self.series.delivery.outcome.verified;
+        let is_verified = self.group.task_outcome.outcome.verified;
         self.reach(
             Stage::Verified,
             if is_verified { "verified" } else { "not verified: there is no check" },
@@ -171,7 +178,7 @@ impl Job {
         if self.spec.push {
             if self.spec.attempt > 1 {
                 // The attempt before may have been in the middle of its push.
-                self.earlier = self.series.bounded(self.earlier_attempt(&base)).await?;
+                self.earlier = self.group.bounded(self.earlier_attempt(&base)).await?;
             }
             let commit = &self.on_top_of(self.earlier.clone(), commit, &base).await?;
             let work = Publication {
@@ -184,7 +191,7 @@ impl Job {
                 draft: self.spec.draft,
                 provenance: &self.spec.provenance,
             };
-            self.destination.publish(&mut self.series, &*self.lease, &work).await?;
+            self.destination.publish(&mut self.group, &*self.lease, &work).await?;
         }
         Ok(Status::Completed)
     }
@@ -194,28 +201,28 @@ impl Job {
         if !self.spec.push {
             return Ok(None);
         }
-        let (remote, env) = (&self.destination.remote, &self.series.recipe.env);
-        if self.series.bounded(remote.tip_of(&self.repository, "reckon", env)).await?.is_some() {
+        let (remote, env) = (&self.destination.remote, &self.group.template.env);
+        if self.group.bounded(remote.tip_of(&self.repository, "reckon", env)).await?.is_some() {
             let message = "the remote has a branch named reckon, so git can make none below reckon/; rename it";
             return Err(Failure::new(FailureKind::Git, message));
         }
         let is_first_of_its_branch = self.spec.name.is_none() && self.spec.attempt == 1;
-        let open = self.destination.open_pull_request(&self.series).await;
+        let open = self.destination.open_pull_request(&self.group).await;
         let open = match open {
             // The work is worth having even so, and the forge may be back by then.
             Err(failure) if is_first_of_its_branch && failure.kind == FailureKind::Forge => {
-                self.series.reporter.warn(failure.message).await;
+                self.group.reporter.warn(failure.message).await;
                 None
             }
             open => open?,
         };
         if let Some(open) = open {
-            let delivery = &mut self.series.delivery;
-            delivery.outcome.output = format!(
+            let task_outcome = &mut self.group.task_outcome;
+            task_outcome.outcome.output = format!(
                 "{} has an open pull request already, so nothing was run.",
-                delivery.branch
+                task_outcome.branch
             );
-            (delivery.mock, delivery.pr_url) =
+            (task_outcome.mock, task_outcome.pr_url) =
                 (open.title.contains(MOCK_MARK), Some(open.html_url));
             return Ok(Some(if self.spec.name.is_some() {
                 Status::NoChanges
@@ -224,7 +231,7 @@ impl Job {
             }));
         }
         if !is_first_of_its_branch {
-            self.earlier = self.series.bounded(self.earlier_attempt(base)).await?;
+            self.earlier = self.group.bounded(self.earlier_attempt(base)).await?;
         }
         Ok(None)
     }
@@ -233,9 +240,9 @@ impl Job {
     /// names, else the default branch.
     async fn fetch(&mut self, settings: &Settings) -> Result<Cloned, Failure> {
         let mut cloned =
-            self.series.bounded(self.clone_branch(settings.base_branch.as_deref())).await?;
+            self.group.bounded(self.clone_branch(settings.base_branch.as_deref())).await?;
         let own = |job: &Self| {
-            job.series.recipe.config(Some(&job.checkout()), None).map_err(StartError::from)
+            job.group.template.config(Some(&job.project_dir()), None).map_err(StartError::from)
         };
         let mut config = own(self)?;
         if let Some(named) = config
@@ -244,11 +251,11 @@ impl Job {
             .as_ref()
             .filter(|named| settings.base_branch.is_none() && **named != cloned.branch)
         {
-            cloned = self.series.bounded(self.clone_branch(Some(named))).await?;
+            cloned = self.group.bounded(self.clone_branch(Some(named))).await?;
             config = own(self)?;
         }
-        self.series.limit_by(&config.settings);
-        self.series.delivery.base = Some(cloned.branch.clone());
+        self.group.limit_by(&config.settings);
+        self.group.task_outcome.base = Some(cloned.branch.clone());
         self.record.base_commit = Some(cloned.commit.clone());
         self.folder.record().save(&self.record)?;
         Ok(cloned)
@@ -257,7 +264,7 @@ impl Job {
     async fn clone_branch(&self, base: Option<&str>) -> Result<Cloned, Failure> {
         let (remote, repository) = (&self.destination.remote, &self.repository);
         remove_tree(&repository.git_dir);
-        remote.clone_into(&repository.git_dir, base, &self.series.recipe.env).await?;
+        remote.clone_into(&repository.git_dir, base, &self.group.template.env).await?;
         let Some((branch, commit)) =
             repository.current_branch().await.zip(repository.commit_named("HEAD").await)
         else {
@@ -277,14 +284,14 @@ impl Job {
                 ),
             ));
         }
-        Site::at(self.checkout(), repository).create(&commit, &self.record.branch).await?;
+        Checkout::at(self.project_dir(), repository).create(&commit, &self.record.branch).await?;
         Ok(Cloned { branch, commit })
     }
 
     /// What an earlier job left on the branch, unless the base has it already.
     async fn earlier_attempt(&self, base: &Cloned) -> Result<Option<String>, Failure> {
         let (remote, repository, env) =
-            (&self.destination.remote, &self.repository, &self.series.recipe.env);
+            (&self.destination.remote, &self.repository, &self.group.template.env);
         let branch = &self.record.branch;
         let Some(tip) = remote.tip_of(repository, branch, env).await? else { return Ok(None) };
         remote.fetch(repository, branch, env).await?;
@@ -321,44 +328,47 @@ impl Job {
 
     fn message(&self, summary: &str) -> String {
         commit_message(
-            &headline(&title(&self.record.prompt), self.series.delivery.mock),
+            &headline(&title(&self.record.prompt), self.group.task_outcome.mock),
             summary,
             &[self.trailer()],
         )
     }
 
-    /// A run in the site, under the config of the base.
-    fn request(&self, site: &Site) -> Result<Request, StartError> {
-        let recipe = &self.series.recipe;
-        let phase = recipe
+    /// A run in the checkout, under the config of the base.
+    fn request(&self, checkout: &Checkout) -> Result<RunRequest, StartError> {
+        let template = &self.group.template;
+        let phase = template
             .options
             .phase
             .as_deref()
             .or(self.spec.phased.then_some(items::Phase::Implement.as_str()));
-        let mut request =
-            recipe.request(recipe.config(Some(&self.checkout()), phase)?, site.path(), phase)?;
-        site.admit(&mut request);
+        let mut request = template.request(
+            template.config(Some(&self.project_dir()), phase)?,
+            checkout.path(),
+            phase,
+        )?;
+        checkout.admit(&mut request);
         Ok(request)
     }
 
     /// Returns the commit of the agent's work, or the base if there is none.
     async fn run_agent(&mut self, base: &Cloned) -> Result<String, Failure> {
         let repository = self.repository.clone();
-        let site = Site::at(self.folder.site(), &repository);
-        let mut request = self.request(&site)?;
+        let checkout = Checkout::at(self.folder.checkout(), &repository);
+        let mut request = self.request(&checkout)?;
         // Before the set-up, which may install what a fresh clone lacks.
         request.options.settings.verify.checks =
-            Some(self.series.checks_for(&request, &site).await);
-        self.leftovers = self.series.set_up(&request, &site, true).await?;
-        request.leftovers.clone_from(&self.leftovers);
-        self.record.leftovers.clone_from(&self.leftovers);
+            Some(self.group.checks_for(&request, &checkout).await);
+        self.generated_files = self.group.set_up(&request, &checkout, true).await?;
+        request.generated_files.clone_from(&self.generated_files);
+        self.record.generated_files.clone_from(&self.generated_files);
         self.folder.record().save(&self.record)?;
         let mut as_set_up = repository.tree_of(&base.commit).await?;
-        if self.series.recipe.environment.is_some() {
-            as_set_up = self.series.bounded(site.tree(&self.leftovers)).await?;
+        if self.group.template.environment.is_some() {
+            as_set_up = self.group.bounded(checkout.tree(&self.generated_files)).await?;
             let changed = repository.changed_paths(&base.commit, &as_set_up).await?.join(", ");
             if !changed.is_empty() {
-                self.series
+                self.group
                     .reporter
                     .warn(format!(
                         "the set-up changed tracked files, which are pushed with the work: {}",
@@ -368,32 +378,33 @@ impl Job {
             }
         }
 
-        let mut step = self.series.start(request, Origin::New(self.spec.prompt.clone())).await?;
+        let mut started_run =
+            self.group.start(request, RunStart::New(self.spec.prompt.clone())).await?;
         self.reach(Stage::AgentStarted, "agent started").await;
-        while let Some(event) = self.series.follow(&mut step).await {
+        while let Some(event) = self.group.follow(&mut started_run).await {
             let may_have_changed = matches!(event, EventKind::CheckStarted { .. })
                 && self.stage < Some(Stage::ChangesMade);
-            if may_have_changed && site.looks_changed(&self.leftovers).await {
+            if may_have_changed && checkout.looks_changed(&self.generated_files).await {
                 self.reach(Stage::ChangesMade, "changes made").await;
                 break;
             }
         }
-        let outcome = self.series.finish(step, &mut self.leftovers).await;
-        self.series.delivery.note_checks(outcome.checks);
-        self.series.delivery.outcome.output.clone_from(&outcome.output);
+        let outcome = self.group.finish(started_run, &mut self.generated_files).await;
+        self.group.task_outcome.note_checks(outcome.checks);
+        self.group.task_outcome.outcome.output.clone_from(&outcome.output);
         outcome.error.map_or(Ok(()), Err)?;
 
-        let tree = self.series.bounded(site.tree(&self.leftovers)).await?;
+        let tree = self.group.bounded(checkout.tree(&self.generated_files)).await?;
         if tree == as_set_up || tree == repository.tree_of(&base.commit).await? {
-            site.remove();
+            checkout.remove();
             return Ok(base.commit.clone());
         }
         Ok(repository.commit(&tree, &[&base.commit], &self.message(&outcome.output)).await?)
     }
 
     async fn take_through_phases(&mut self, base: &Cloned) -> Result<String, Failure> {
-        let checkout = self.checkout();
-        let mut item = Backlog::of(&checkout)
+        let project_dir = self.project_dir();
+        let mut item = Backlog::of(&project_dir)
             .add(&title(&self.record.prompt), &self.record.prompt)
             .map_err(StartError::from)?;
         item.record.base =
@@ -401,7 +412,7 @@ impl Job {
         self.reach(Stage::AgentStarted, "agent started").await;
         let folder = item.folder.clone();
         let assignment = Assignment {
-            checkout: &checkout,
+            project_dir: &project_dir,
             repository: &self.repository,
             private: self.folder.workspace.clone(),
             until: None,
@@ -409,17 +420,17 @@ impl Job {
             trailers: vec![self.trailer()],
         };
         let advanced =
-            items::advance(&mut self.series, &mut item, assignment, &mut self.leftovers).await;
-        self.series.reporter.item_id = None;
-        self.series.delivery.next_phase = None;
+            items::advance(&mut self.group, &mut item, assignment, &mut self.generated_files).await;
+        self.group.reporter.item_id = None;
+        self.group.task_outcome.next_phase = None;
         self.folder.keep_item(&folder);
-        let commit = self.series.delivery.commit.take();
+        let commit = self.group.task_outcome.commit.take();
         advanced.map(|_| commit.unwrap_or_else(|| base.commit.clone()))
     }
 
     /// Runs the checks again without the change, and adds what they say to `failure`.
     async fn compare_with_base(&mut self, base: &Cloned, mut failure: Failure) -> Failure {
-        let results = &self.series.delivery.outcome.checks;
+        let results = &self.group.task_outcome.outcome.checks;
         // `protect` has no command, and cannot fail on the base.
         let results: Vec<_> =
             results.iter().filter(|check| !check.command.is_empty()).cloned().collect();
@@ -428,13 +439,13 @@ impl Job {
             return failure;
         }
         let repository = self.repository.clone();
-        let site = Site::at(self.folder.site(), &repository);
+        let checkout = Checkout::at(self.folder.checkout(), &repository);
         let rerun = async {
-            self.series.bounded(site.create(&base.commit, &self.record.branch)).await?;
-            let request = self.request(&site)?;
-            let skipped = self.series.delivery.skipped_checks.clone();
-            let known = self.series.checks_for(&request, &site).await;
-            self.series.delivery.skipped_checks = skipped;
+            self.group.bounded(checkout.create(&base.commit, &self.record.branch)).await?;
+            let request = self.request(&checkout)?;
+            let skipped = self.group.task_outcome.skipped_checks.clone();
+            let known = self.group.checks_for(&request, &checkout).await;
+            self.group.task_outcome.skipped_checks = skipped;
             // Those before the last failure may install or build what it needs.
             let checks = results[..=last].iter().map(|result| Check::Named {
                 name: Some(result.name.clone()),
@@ -444,11 +455,11 @@ impl Job {
                     .find(|check| check.name() == result.name)
                     .and_then(Check::timeout_seconds),
             });
-            self.series.set_up(&request, &site, false).await?;
-            self.series.check(&request, checks.collect(), false).await
+            self.group.set_up(&request, &checkout, false).await?;
+            self.group.check(&request, checks.collect(), false).await
         };
         let on_base = rerun.await;
-        site.remove();
+        checkout.remove();
         match on_base {
             Ok(outcome) => {
                 let mut failing = Vec::new();
@@ -463,7 +474,7 @@ impl Job {
                     );
                     failing.extend((!before.passed).then(|| now.name.clone()));
                 }
-                self.series.delivery.failing_on_base = Some(failing);
+                self.group.task_outcome.failing_on_base = Some(failing);
             }
             Err(why) if why.kind == FailureKind::Cancelled => return why,
             Err(why) => failure.message += &format!("; the base could not be checked: {why}"),
@@ -473,15 +484,15 @@ impl Job {
 
     /// Whether the work, if there is any, is safe.
     async fn keep_patch(&mut self) -> bool {
-        let series = &mut self.series;
-        if series.delivery.patch.is_some() {
+        let group = &mut self.group;
+        if group.task_outcome.patch.is_some() {
             return true;
         }
         let keep = self.folder.keep_patch(
             &self.record,
-            &self.leftovers,
-            &series.recipe.env,
-            &series.reporter.secrets,
+            &self.generated_files,
+            &group.template.env,
+            &group.reporter.secrets,
         );
         match tokio::time::timeout(PATCH_DEADLINE, keep)
             .await
@@ -489,12 +500,12 @@ impl Job {
         {
             Ok(kept) => {
                 let (patch, changed) = kept.unzip();
-                (series.delivery.patch, series.delivery.outcome.files_changed) =
+                (group.task_outcome.patch, group.task_outcome.outcome.files_changed) =
                     (patch, changed.unwrap_or_default());
                 true
             }
             Err(error) => {
-                series.reporter.warn(self.folder.rescue(&error)).await;
+                group.reporter.warn(self.folder.rescue(&error)).await;
                 false
             }
         }

@@ -11,7 +11,7 @@ use crate::event::{Failure, FailureKind};
 use crate::files::{self, Stored};
 use crate::git::Repository;
 use crate::process::remove_tree;
-use crate::workflow::{Delivery, Leftovers, Site};
+use crate::workflow::{Checkout, GeneratedFiles, TaskOutcome};
 
 /// `job.json`. Every later release must read it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,8 +25,9 @@ pub(super) struct JobRecord {
     pub(super) base_commit: Option<String>,
     /// What the set-up made, which is no part of the patch.
     #[serde(default)]
-    pub(super) leftovers: Leftovers,
-    pub(super) outcome: Option<Delivery>,
+    #[serde(rename = "leftovers")]
+    pub(super) generated_files: GeneratedFiles,
+    pub(super) outcome: Option<TaskOutcome>,
 }
 
 /// An attempt that was given up may still be winding down, so the next has folders of its own.
@@ -63,9 +64,9 @@ impl JobFolder {
         self.workspace.join("bare.git")
     }
 
-    /// Where the agent writes. An item has its site under the same name.
-    pub(super) fn site(&self) -> PathBuf {
-        self.workspace.join(crate::items::SITE)
+    /// Where the agent writes. An item has its checkout under the same name.
+    pub(super) fn checkout(&self) -> PathBuf {
+        self.workspace.join(crate::items::CHECKOUT_FOLDER)
     }
 
     /// Keeps the plain files of a phased job's item.
@@ -84,7 +85,7 @@ impl JobFolder {
     pub(super) async fn keep_patch(
         &self,
         record: &JobRecord,
-        leftovers: &Leftovers,
+        generated_files: &GeneratedFiles,
         env: &Environment,
         secrets: &Secrets,
     ) -> io::Result<Option<(PathBuf, Vec<String>)>> {
@@ -93,9 +94,9 @@ impl JobFolder {
         if patch.exists() {
             return Ok(Some((patch, Vec::new())));
         }
-        let site = Site::at(self.site(), &repository);
-        let work = if site.exists() {
-            Some(site.tree(leftovers).await?)
+        let checkout = Checkout::at(self.checkout(), &repository);
+        let work = if checkout.exists() {
+            Some(checkout.tree(generated_files).await?)
         } else {
             repository.tip_of(&record.branch).await
         };
@@ -121,7 +122,7 @@ impl JobFolder {
     /// For work that git cannot make a patch of. Returns a sentence on where it is.
     pub(super) fn rescue(&self, why: &io::Error) -> String {
         let files = self.kept.join("files");
-        match std::fs::rename(self.site(), &files) {
+        match std::fs::rename(self.checkout(), &files) {
             Ok(()) => format!(
                 "no patch can be made ({why}), so the files are kept in {}",
                 files.display()
@@ -177,7 +178,7 @@ pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
         if let Ok(Some(mut record)) = folder.record().load::<JobRecord>()
             && record.outcome.is_none()
         {
-            let kept = folder.keep_patch(&record, &record.leftovers, env, secrets).await;
+            let kept = folder.keep_patch(&record, &record.generated_files, env, secrets).await;
             notes.push(match &kept {
                 Ok(Some((patch, _))) => {
                     format!("job {id} was killed; its work is in {}", patch.display())
@@ -187,14 +188,14 @@ pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
                     format!("job {id} was killed; {}", folder.rescue(error))
                 }
             });
-            let mut delivery = Delivery::on(&record.branch);
-            (delivery.patch, delivery.log) =
+            let mut task_outcome = TaskOutcome::on(&record.branch);
+            (task_outcome.patch, task_outcome.log) =
                 (kept.ok().flatten().map(|(patch, _)| patch), Some(folder.log()));
-            delivery.end(Err(Failure::new(
+            task_outcome.end(Err(Failure::new(
                 FailureKind::Interrupted,
                 "reckon was killed during the job",
             )));
-            record.outcome = Some(delivery);
+            record.outcome = Some(task_outcome);
             let _ = folder.record().save(&record);
         }
         folder.remove_workspace();

@@ -216,7 +216,8 @@ pub(crate) struct Context {
     pub(crate) system: String,
     pub(crate) tools: Vec<ToolSpec>,
     /// A digest of what the user chose of these. While it stays the same, so do they.
-    pub(crate) basis: String,
+    #[serde(rename = "basis")]
+    pub(crate) context_digest: String,
 }
 
 /// Why the model is sent a message.

@@ -18,7 +18,7 @@ const START_PATIENCE: Duration = Duration::from_secs(120);
 /// After this much silence, a Pod is not expected to end a cancelled session itself.
 const SILENCE: Duration = Duration::from_secs(90);
 
-pub(super) enum Finding {
+pub(super) enum Diagnosis {
     Working,
     Waiting(String),
     Ended(Failure),
@@ -40,8 +40,8 @@ pub(super) fn cancelled() -> Failure {
     Failure::new(FailureKind::Cancelled, "cancelled on request")
 }
 
-fn interrupted(why: impl Into<String>) -> Finding {
-    Finding::Ended(Failure::new(FailureKind::Interrupted, why))
+fn interrupted(why: impl Into<String>) -> Diagnosis {
+    Diagnosis::Ended(Failure::new(FailureKind::Interrupted, why))
 }
 
 pub(super) fn has_ended(job: &Job) -> bool {
@@ -69,22 +69,22 @@ fn passed_limit(job: &Job) -> Option<Duration> {
     (is_late || reasons.any(|reason| reason == "DeadlineExceeded")).then_some(limit)
 }
 
-pub(super) fn diagnose(session: &AgenticSession, job: &Job, pod: Option<&Pod>) -> Finding {
+pub(super) fn diagnose(session: &AgenticSession, job: &Job, pod: Option<&Pod>) -> Diagnosis {
     let status = session.standing();
     let is_working = status.phase == Phase::Running && pod.is_some_and(|pod| !is_over(pod));
     let is_silent = status.last_heartbeat_time.is_none_or(|time| time.age() > SILENCE);
     if session.spec.cancel && (!is_working || is_silent) {
-        return Finding::Ended(cancelled());
+        return Diagnosis::Ended(cancelled());
     }
     if is_working {
-        return Finding::Working;
+        return Diagnosis::Working;
     }
     if let Some(limit) = passed_limit(job) {
         let mut failure = timed_out(limit);
         if let Some(last) = status.work.message.filter(|_| status.pod.is_none()) {
             failure.message += &format!(" before the work began: {last}");
         }
-        return Finding::Ended(failure);
+        return Diagnosis::Ended(failure);
     }
     match pod {
         Some(pod) if is_over(pod) => cause_of_death(pod),
@@ -92,7 +92,7 @@ pub(super) fn diagnose(session: &AgenticSession, job: &Job, pod: Option<&Pod>) -
         None if status.pod.is_some() || has_ended(job) => interrupted(
             "the Pod was removed before it reported, as by an eviction or the loss of its node",
         ),
-        None => Finding::Waiting(format!(
+        None => Diagnosis::Waiting(format!(
             "waiting for a Pod; if this lasts, see `kubectl describe job {}`",
             job.name_any()
         )),
@@ -111,7 +111,7 @@ fn container_states(pod: &Pod) -> impl Iterator<Item = (&str, &ContainerState)> 
     lists.flatten().flatten().filter_map(|one| Some((one.name.as_str(), one.state.as_ref()?)))
 }
 
-fn cause_of_death(pod: &Pod) -> Finding {
+fn cause_of_death(pod: &Pod) -> Diagnosis {
     let status = pod.status.clone().unwrap_or_default();
     let ended =
         container_states(pod).filter_map(|(name, state)| Some((name, state.terminated.as_ref()?)));
@@ -143,15 +143,15 @@ fn cause_of_death(pod: &Pod) -> Finding {
     }
 }
 
-fn cause_of_delay(pod: &Pod) -> Finding {
+fn cause_of_delay(pod: &Pod) -> Diagnosis {
     if let Some(why) = condition(pod, "PodScheduled", "False").and_then(|one| one.message.as_ref())
     {
-        return Finding::Waiting(format!("waiting for a node: {why}"));
+        return Diagnosis::Waiting(format!("waiting for a node: {why}"));
     }
     let Some((name, waiting)) =
         container_states(pod).find_map(|(name, state)| Some((name, state.waiting.as_ref()?)))
     else {
-        return Finding::Waiting("starting the Pod".to_owned());
+        return Diagnosis::Waiting("starting the Pod".to_owned());
     };
     let (reason, detail) = (
         waiting.reason.as_deref().unwrap_or_default(),
@@ -170,7 +170,7 @@ fn cause_of_delay(pod: &Pod) -> Finding {
         "CreateContainerConfigError" | "CreateContainerError" => {
             format!("the container cannot be made: {detail}")
         }
-        _ => return Finding::Waiting("starting the Pod".to_owned()),
+        _ => return Diagnosis::Waiting("starting the Pod".to_owned()),
     };
     let began = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
     let is_hopeless = matches!(reason, "ErrImageNeverPull" | "InvalidImageName")
@@ -179,8 +179,8 @@ fn cause_of_delay(pod: &Pod) -> Finding {
             .or(pod.metadata.creation_timestamp.as_ref())
             .is_some_and(|time| age(time) > START_PATIENCE);
     if is_hopeless {
-        Finding::Ended(Failure::new(FailureKind::Config, why))
+        Diagnosis::Ended(Failure::new(FailureKind::Config, why))
     } else {
-        Finding::Waiting(why)
+        Diagnosis::Waiting(why)
     }
 }

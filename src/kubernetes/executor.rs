@@ -22,7 +22,7 @@ use super::resource::{AgenticSession, MAX_TIMEOUT_SECONDS, Mode, ServerTask, Ses
 use crate::config::{Settings, at, leaves};
 use crate::event::{Failure, FailureKind, Status};
 use crate::jobs::{Attempt, Executor, Lost, Order, Report};
-use crate::workflow::Delivery;
+use crate::workflow::TaskOutcome;
 
 /// How long the cluster may be away when a task cannot go on without it.
 const PATIENCE: Duration = Duration::from_mins(5);
@@ -94,7 +94,7 @@ impl Executor for Cluster {
                     return finish(
                         &*attempt,
                         &order,
-                        Delivery::failed(Failure::new(FailureKind::Config, why)),
+                        TaskOutcome::failed(Failure::new(FailureKind::Config, why)),
                     )
                     .await;
                 }
@@ -111,8 +111,12 @@ impl Executor for Cluster {
     }
 }
 
-async fn finish(attempt: &dyn Attempt, order: &Order, delivery: Delivery) -> Result<(), Lost> {
-    attempt.take(AFTER_THE_LOG + 2, Report::ending(&order.id, delivery)).await.map_err(Lost)
+async fn finish(
+    attempt: &dyn Attempt,
+    order: &Order,
+    task_outcome: TaskOutcome,
+) -> Result<(), Lost> {
+    attempt.take(AFTER_THE_LOG + 2, Report::ending(&order.id, task_outcome)).await.map_err(Lost)
 }
 
 /// One attempt, and the session that stands for it.
@@ -127,19 +131,20 @@ struct Delegate {
 
 impl Delegate {
     async fn run(&self) -> Result<(), Lost> {
-        let mut delivery = match self.see_through().await {
+        let mut task_outcome = match self.see_through().await {
             Ok(session) => self.collect(&session).await?,
-            Err(failure) => Delivery::failed(failure),
+            Err(failure) => TaskOutcome::failed(failure),
         };
         // The server would take this for its own shutdown, and start the task again.
-        if delivery.outcome.status == Status::Cancelled && !self.attempt.canceller().is_cancelled()
+        if task_outcome.outcome.status == Status::Cancelled
+            && !self.attempt.canceller().is_cancelled()
         {
-            delivery.end(Err(Failure::new(
+            task_outcome.end(Err(Failure::new(
                 FailureKind::Interrupted,
                 "its session was cancelled on the cluster",
             )));
         }
-        finish(&*self.attempt, &self.order, delivery).await?;
+        finish(&*self.attempt, &self.order, task_outcome).await?;
         // The server has all of it now. If this fails, the session expires.
         let _ = ask(self.sessions.delete(&self.name, &DeleteParams::background())).await;
         Ok(())
@@ -270,7 +275,7 @@ impl Delegate {
     }
 
     /// Stores the patch, and returns the outcome.
-    async fn collect(&self, session: &AgenticSession) -> Result<Delivery, Lost> {
+    async fn collect(&self, session: &AgenticSession) -> Result<TaskOutcome, Lost> {
         let (maps, name) = (
             Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace),
             session.child_name(),

@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{ApiError, ask, check_access, connect, need_some_access};
-use super::diagnosis::{Finding, age, cancelled, diagnose, has_ended, phase_of, timed_out};
+use super::diagnosis::{Diagnosis, age, cancelled, diagnose, has_ended, phase_of, timed_out};
 use super::objects::{Blueprint, OURS, Objects, SESSION_ANNOTATION};
 use super::resource::AgenticSession;
 use super::status::{Phase, SessionStatus, Time};
@@ -162,23 +162,23 @@ impl Operator {
                 note_job(&mut status, &job);
                 let pod = self.pod_of(session).await?;
                 match diagnose(session, &job, pod.as_ref()) {
-                    Finding::Waiting(why) if pod.is_none() => {
-                        Finding::Waiting(self.refusal_of_pod(&job).await.unwrap_or(why))
+                    Diagnosis::Waiting(why) if pod.is_none() => {
+                        Diagnosis::Waiting(self.refusal_of_pod(&job).await.unwrap_or(why))
                     }
                     finding => finding,
                 }
             }
-            None if status.job.is_some() => Finding::Ended(Failure::new(
+            None if status.job.is_some() => Diagnosis::Ended(Failure::new(
                 FailureKind::Interrupted,
                 "the session's Job was deleted",
             )),
-            None if session.spec.cancel => Finding::Ended(cancelled()),
+            None if session.spec.cancel => Diagnosis::Ended(cancelled()),
             None => self.launch(session, &mut status).await,
         };
         match finding {
-            Finding::Working => {}
-            Finding::Ended(failure) => status.fail(failure),
-            Finding::Waiting(why) => {
+            Diagnosis::Working => {}
+            Diagnosis::Ended(failure) => status.fail(failure),
+            Diagnosis::Waiting(why) => {
                 status.work.say(&why);
                 status.enter(status.phase);
             }
@@ -230,8 +230,8 @@ impl Operator {
         Ok(ask(pods.list(&ListParams::default().labels(&of_job))).await?.items.pop())
     }
 
-    async fn launch(&self, session: &AgenticSession, status: &mut SessionStatus) -> Finding {
-        let refused = |why: String| Finding::Ended(Failure::new(FailureKind::Config, why));
+    async fn launch(&self, session: &AgenticSession, status: &mut SessionStatus) -> Diagnosis {
+        let refused = |why: String| Diagnosis::Ended(Failure::new(FailureKind::Config, why));
         let objects = match self.blueprint.objects(session) {
             Ok(objects) => objects,
             Err(why) => return refused(why),
@@ -240,7 +240,7 @@ impl Operator {
         match self.create_all(session, &objects).await {
             Ok(()) => {
                 note_job(status, &objects.job);
-                Finding::Waiting("starting the Pod".to_owned())
+                Diagnosis::Waiting("starting the Pod".to_owned())
             }
             Err(error) if error.is(400) || error.is(422) => {
                 refused(format!("the cluster refuses the Job: {error}"))
@@ -251,9 +251,9 @@ impl Operator {
             {
                 let mut failure = timed_out(limit);
                 failure.message += &format!(" before the work began: {error}");
-                Finding::Ended(failure)
+                Diagnosis::Ended(failure)
             }
-            Err(error) => Finding::Waiting(format!("the Job cannot be made yet: {error}")),
+            Err(error) => Diagnosis::Waiting(format!("the Job cannot be made yet: {error}")),
         }
     }
 

@@ -23,7 +23,7 @@ use crate::event::{EventKind, Failure, FailureKind, Usage};
 use crate::jobs::{Lease, Local, Order, Report};
 use crate::run::{Canceller, StartError};
 use crate::text;
-use crate::workflow::{Delivery, Recipe, TaskEvent, TaskEventKind};
+use crate::workflow::{RunTemplate, TaskEvent, TaskEventKind, TaskOutcome};
 
 pub(super) const PATCH_KEY: &str = "patch";
 pub(super) const OUTCOME_KEY: &str = "outcome.json";
@@ -47,14 +47,14 @@ struct Claim {
 /// Starts the job of the session `name`, and returns its events, numbered.
 pub(crate) async fn work(
     name: &str,
-    mut recipe: Recipe,
+    mut template: RunTemplate,
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
-    let Some(pod) = recipe.env.get(POD_VARIABLE).map(str::to_owned) else {
+    let Some(pod) = template.env.get(POD_VARIABLE).map(str::to_owned) else {
         return Err(StartError::usage("--session is for the Pods that `reckon operator` makes"));
     };
-    guard_secrets(&mut recipe);
-    let config = recipe.config(None, None)?.settings;
+    guard_secrets(&mut template);
+    let config = template.config(None, None)?.settings;
     let client = connect().await.map_err(StartError::usage)?;
     let sessions = Api::default_namespaced(client.clone());
     // The rights of a new ServiceAccount take a moment to hold.
@@ -65,8 +65,8 @@ pub(crate) async fn work(
             StartError::usage(format!("the session {name} has ended, or is another Pod's"))
         })?;
 
-    let redis = recipe.env.get("RECKON_REDIS_URL").map(str::to_owned);
-    let local = Local::new(recipe, redis)?;
+    let redis = template.env.get("RECKON_REDIS_URL").map(str::to_owned);
+    let local = Local::new(template, redis)?;
     let timeout = session.spec.timeout_under(&config);
     let claim = Arc::new(Claim { client, sessions, session, timeout });
     let reports = local.run(claim.order(&config), claim.clone(), canceller.clone());
@@ -76,19 +76,19 @@ pub(crate) async fn work(
 }
 
 /// Gives the Secrets' variables their own names, and keeps all of the Secrets from commands.
-fn guard_secrets(recipe: &mut Recipe) {
-    let given = recipe.env.texts().filter_map(|(name, value)| {
+fn guard_secrets(template: &mut RunTemplate) {
+    let given = template.env.texts().filter_map(|(name, value)| {
         Some((
             name.strip_prefix(SECRET_PREFIX)?.to_owned(),
             value.trim_end_matches(['\r', '\n']).to_owned(),
         ))
     });
     let given: Vec<_> = given.collect();
-    recipe.env = recipe.env.filtered(|name| !name.starts_with(SECRET_PREFIX));
-    recipe.isolation.secret_variables.extend(given.iter().map(|(name, _)| name.clone()));
-    recipe.env.extend(given);
-    let mounts = recipe.env.get(HIDDEN_VARIABLE).into_iter().flat_map(|list| list.split(':'));
-    recipe.isolation.hidden.extend(mounts.map(PathBuf::from));
+    template.env = template.env.filtered(|name| !name.starts_with(SECRET_PREFIX));
+    template.isolation.secret_variables.extend(given.iter().map(|(name, _)| name.clone()));
+    template.env.extend(given);
+    let mounts = template.env.get(HIDDEN_VARIABLE).into_iter().flat_map(|list| list.split(':'));
+    template.isolation.hidden.extend(mounts.map(PathBuf::from));
 }
 
 /// Kubernetes may start a Job's Pod twice. The first to write its name does the work.
@@ -199,34 +199,34 @@ impl Claim {
                         patch.extend(bytes.into_iter().filter(|_| patch_size <= MAX_PATCH));
                     }
                     Report::Event(event) => {
-                        if let TaskEventKind::JobFinished(delivery) = event.kind {
-                            return *delivery;
+                        if let TaskEventKind::JobFinished(task_outcome) = event.kind {
+                            return *task_outcome;
                         }
                         work.send_if_modified(|work| work.apply(&event.kind, &mut spent));
                         let _ = listener.send(numbered(*event)).await;
                     }
                 }
             }
-            Delivery::failed(Failure::crashed())
+            TaskOutcome::failed(Failure::crashed())
         };
-        let mut delivery = tokio::select! {
-            delivery = gather => delivery,
+        let mut task_outcome = tokio::select! {
+            task_outcome = gather => task_outcome,
             never = self.report_progress(work.subscribe()) => never,
             never = self.obey(canceller) => never,
         };
         let (id, work) = (self.order(&Settings::default()).id, work.borrow().clone());
-        self.explain(&mut delivery).await;
-        let notes = self.deliver(&mut delivery, work, patch, patch_size).await;
+        self.explain(&mut task_outcome).await;
+        let notes = self.deliver(&mut task_outcome, work, patch, patch_size).await;
         let warnings =
             notes.into_iter().map(|message| TaskEventKind::OfRun(EventKind::Warning { message }));
-        for kind in warnings.chain([TaskEventKind::JobFinished(Box::new(delivery))]) {
+        for kind in warnings.chain([TaskEventKind::JobFinished(Box::new(task_outcome))]) {
             let _ = listener.send(numbered(TaskEvent::of_job(&id, kind))).await;
         }
     }
 
     /// Puts the ending in the session's terms: a signal to a Pod is not a person's cancellation.
-    async fn explain(&self, delivery: &mut Delivery) {
-        let failure = match delivery.outcome.error.as_ref().map(|failure| failure.kind) {
+    async fn explain(&self, task_outcome: &mut TaskOutcome) {
+        let failure = match task_outcome.outcome.error.as_ref().map(|failure| failure.kind) {
             Some(FailureKind::Timeout) => timed_out(self.timeout),
             Some(FailureKind::Cancelled | FailureKind::Fenced)
                 if self.fetch().await.is_ok_and(|now| now.spec.cancel) =>
@@ -239,27 +239,27 @@ impl Claim {
             ),
             _ => return,
         };
-        delivery.end(Err(failure));
+        task_outcome.end(Err(failure));
     }
 
     /// Saves the patch and the outcome, and then ends the session. Returns what went wrong.
     async fn deliver(
         &self,
-        delivery: &mut Delivery,
+        task_outcome: &mut TaskOutcome,
         work: Work,
         patch: Vec<u8>,
         size: usize,
     ) -> Vec<String> {
-        let has_patch = !delivery.outcome.files_changed.is_empty();
+        let has_patch = !task_outcome.outcome.files_changed.is_empty();
         let mut lost = (has_patch && (size == 0 || size > MAX_PATCH)).then(|| {
             format!(
                 "the patch is too large for a ConfigMap, which takes {} KiB of it",
                 MAX_PATCH / 1024
             )
         });
-        self.note_loss(delivery, lost.as_deref());
+        self.note_loss(task_outcome, lost.as_deref());
         let content =
-            Patch::Merge(result(delivery, Some(patch).filter(|_| has_patch && lost.is_none())));
+            Patch::Merge(result(task_outcome, Some(patch).filter(|_| has_patch && lost.is_none())));
         let (maps, name) =
             (Api::<ConfigMap>::default_namespaced(self.client.clone()), self.session.child_name());
         let options = PatchParams::default();
@@ -268,7 +268,7 @@ impl Claim {
                 .await
         {
             lost = has_patch.then(|| format!("the patch could not be stored: {error}"));
-            self.note_loss(delivery, lost.as_deref());
+            self.note_loss(task_outcome, lost.as_deref());
         }
         let kept = has_patch.then(|| KeptPatch {
             bytes: size as u64,
@@ -280,7 +280,7 @@ impl Claim {
                 status.work = work.clone();
             }
             status.patch.clone_from(&kept);
-            status.conclude(delivery);
+            status.conclude(task_outcome);
         };
         let unsaved = persist(PATIENCE, ApiError::may_pass, || self.update(end)).await.err();
         lost.into_iter()
@@ -291,9 +291,11 @@ impl Claim {
     }
 
     /// Work that was not pushed and has no patch is gone, which is no success.
-    fn note_loss(&self, delivery: &mut Delivery, why: Option<&str>) {
-        if let Some(why) = why.filter(|_| !delivery.pushed && delivery.outcome.error.is_none()) {
-            delivery.end(Err(Failure::new(
+    fn note_loss(&self, task_outcome: &mut TaskOutcome, why: Option<&str>) {
+        if let Some(why) =
+            why.filter(|_| !task_outcome.pushed && task_outcome.outcome.error.is_none())
+        {
+            task_outcome.end(Err(Failure::new(
                 FailureKind::Io,
                 format!("{why}; use the mode `background`, which pushes"),
             )));
@@ -302,8 +304,8 @@ impl Claim {
 }
 
 /// What the Pod adds to its ConfigMap.
-fn result(delivery: &Delivery, patch: Option<Vec<u8>>) -> ConfigMap {
-    let mut brief = text::rewrite_strings(delivery.clone(), &|text| {
+fn result(task_outcome: &TaskOutcome, patch: Option<Vec<u8>>) -> ConfigMap {
+    let mut brief = text::rewrite_strings(task_outcome.clone(), &|text| {
         (text.len() > MAX_TEXT).then(|| text::abridge(text, MAX_TEXT).into_owned())
     });
     let mut size = 0;

@@ -13,7 +13,7 @@ use super::resource::AgenticSession;
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Status, Usage};
 use crate::text::abridge;
-use crate::workflow::{Delivery, TaskEventKind};
+use crate::workflow::{TaskEventKind, TaskOutcome};
 
 const MAX_CHECKS: usize = 50;
 const MAX_MESSAGE: usize = 200;
@@ -205,14 +205,15 @@ impl SessionStatus {
     }
 
     pub(super) fn fail(&mut self, failure: Failure) {
-        self.conclude(&Delivery::failed(failure));
+        self.conclude(&TaskOutcome::failed(failure));
     }
 
     /// Notes where the work went even if the session has ended already.
-    pub(super) fn conclude(&mut self, delivery: &Delivery) {
-        let (outcome, cut) = (&delivery.outcome, |text: &str| abridge(text, MAX_TEXT).into_owned());
-        self.branch = delivery.pushed.then(|| delivery.branch.clone());
-        (self.commit, self.pr_url) = (delivery.commit.clone(), delivery.pr_url.clone());
+    pub(super) fn conclude(&mut self, task_outcome: &TaskOutcome) {
+        let (outcome, cut) =
+            (&task_outcome.outcome, |text: &str| abridge(text, MAX_TEXT).into_owned());
+        self.branch = task_outcome.pushed.then(|| task_outcome.branch.clone());
+        (self.commit, self.pr_url) = (task_outcome.commit.clone(), task_outcome.pr_url.clone());
         if outcome.usage != Usage::default() {
             self.work.note_usage(outcome.usage);
         }
@@ -223,10 +224,11 @@ impl SessionStatus {
         outcome.checks.iter().for_each(|check| self.work.note_check(check));
         self.error =
             outcome.error.as_ref().map(|error| Failure::new(error.kind, cut(&error.message)));
-        self.work.say(&self.error.as_ref().map_or_else(|| delivery.verdict(), Failure::to_string));
+        self.work
+            .say(&self.error.as_ref().map_or_else(|| task_outcome.verdict(), Failure::to_string));
         self.output = Some(cut(&outcome.output)).filter(|output| !output.is_empty());
         (self.outcome, self.verified) = (Some(outcome.status), Some(outcome.verified));
-        (self.mock, self.completion_time) = (delivery.mock.then_some(true), Some(Time::now()));
+        (self.mock, self.completion_time) = (task_outcome.mock.then_some(true), Some(Time::now()));
         self.enter(match outcome.status {
             Status::Completed | Status::NoChanges => Phase::Completed,
             Status::TimedOut => Phase::Timeout,
@@ -236,18 +238,18 @@ impl SessionStatus {
     }
 
     /// For a session whose Pod left no outcome, for the reason `why`.
-    pub(super) fn as_delivery(&self, why: &str) -> Delivery {
-        let mut delivery = Delivery::on(self.branch.as_deref().unwrap_or_default());
-        (delivery.commit, delivery.pr_url) = (self.commit.clone(), self.pr_url.clone());
-        (delivery.pushed, delivery.mock) = (self.branch.is_some(), self.mock.is_some());
-        delivery.outcome.verified = self.verified.unwrap_or_default();
+    pub(super) fn as_delivery(&self, why: &str) -> TaskOutcome {
+        let mut task_outcome = TaskOutcome::on(self.branch.as_deref().unwrap_or_default());
+        (task_outcome.commit, task_outcome.pr_url) = (self.commit.clone(), self.pr_url.clone());
+        (task_outcome.pushed, task_outcome.mock) = (self.branch.is_some(), self.mock.is_some());
+        task_outcome.outcome.verified = self.verified.unwrap_or_default();
         let unread = || Failure::new(FailureKind::Io, format!("the outcome cannot be read: {why}"));
-        delivery.end(match (&self.error, self.outcome) {
+        task_outcome.end(match (&self.error, self.outcome) {
             (Some(failure), _) => Err(failure.clone()),
-            (None, Some(status)) if delivery.pushed || self.patch.is_none() => Ok(status),
+            (None, Some(status)) if task_outcome.pushed || self.patch.is_none() => Ok(status),
             (None, _) => Err(unread()),
         });
-        delivery
+        task_outcome
     }
 
     /// Fails with a conflict unless the cluster still has `session` as it is here.

@@ -13,7 +13,7 @@ use futures::future::join_all;
 pub(crate) use auth::login::{log_in, log_out};
 pub(crate) use client::report::{Finding, ServerReport, Severity};
 pub(crate) use client::spec::ServerSpec;
-pub(crate) use server::endpoint::Endpoint;
+pub(crate) use server::endpoint::ToolEndpoint;
 pub(crate) use server::toolbox::{Gate, serve_stdio};
 
 use self::client::connection::Connection;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::rig::provider::ProviderModel;
-use super::{Answer, Fragment, Model, ModelError, ModelSetup, Request, Tokens, catalog};
+use super::{Answer, Fragment, Model, ModelError, ModelRequest, ModelSetup, Tokens, catalog};
 use crate::config::ConfigError;
 use crate::conversation::Reply;
-use crate::conversation::history::{Entry, reply_weight, tokens_in};
+use crate::conversation::history::{HistoryEntry, reply_weight, tokens_in};
 use crate::environment::{Secrets, StreamMask};
 use crate::event::{EventKind, Failure, FailureKind, Usage, millis};
 
@@ -57,7 +57,7 @@ impl Client {
     /// A whole reply. No part of a failed one is returned.
     pub(crate) async fn ask(
         &mut self,
-        request: &Request<'_>,
+        request: &ModelRequest<'_>,
         host: &dyn ModelHost,
     ) -> Result<(Reply, Usage), Failure> {
         let (mut attempt, began) = (0, Instant::now());
@@ -70,9 +70,9 @@ impl Client {
                     let usage = self.usage(tokens, request, &reply, host)?;
                     return Ok((reply, usage));
                 }
-                Err(ModelError::Lasting(failure)) => return Err(failure),
+                Err(ModelError::Permanent(failure)) => return Err(failure),
                 Err(ModelError::Unreached(message)) => (FailureKind::Unreachable, message, None),
-                Err(ModelError::Passing { message, wait }) => {
+                Err(ModelError::Transient { message, wait }) => {
                     self.reached = true;
                     (FailureKind::Provider, message, wait)
                 }
@@ -108,7 +108,7 @@ impl Client {
     /// `None` if there is no model to write a summary.
     pub(crate) async fn summarise(
         &mut self,
-        request: &Request<'_>,
+        request: &ModelRequest<'_>,
         host: &dyn ModelHost,
     ) -> Result<Option<(Reply, Usage)>, Failure> {
         if self.setup.script.is_some() { Ok(None) } else { self.ask(request, host).await.map(Some) }
@@ -117,7 +117,7 @@ impl Client {
     /// Also returns how many bytes of the reply arrived.
     async fn attempt(
         &self,
-        request: &Request<'_>,
+        request: &ModelRequest<'_>,
         host: &dyn ModelHost,
     ) -> (Result<Answer, ModelError>, usize) {
         let (mut mask, mut streamed) = (StreamMask::new(&self.secrets), 0);
@@ -158,7 +158,7 @@ impl Client {
     fn usage(
         &mut self,
         counted: Option<Tokens>,
-        request: &Request,
+        request: &ModelRequest,
         reply: &Reply,
         host: &dyn ModelHost,
     ) -> Result<Usage, Failure> {
@@ -181,9 +181,10 @@ impl Client {
     }
 }
 
-fn estimate(request: &Request, reply_bytes: usize) -> Tokens {
+fn estimate(request: &ModelRequest, reply_bytes: usize) -> Tokens {
     let tools = serde_json::to_vec(request.tools).map_or(0, |json| json.len());
-    let sent =
-        request.system.len() + tools + request.history.iter().map(Entry::weight).sum::<usize>();
+    let sent = request.system.len()
+        + tools
+        + request.history.iter().map(HistoryEntry::weight).sum::<usize>();
     Tokens { input: tokens_in(sent), output: tokens_in(reply_bytes), ..Tokens::default() }
 }

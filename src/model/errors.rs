@@ -46,7 +46,7 @@ const REQUEST_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "INV
 pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError {
     let (provider, url) = (endpoint.provider, &endpoint.base_url);
     let wrong_server = |what: &dyn std::fmt::Display| {
-        ModelError::lasting(FailureKind::Provider, format!("{what}; check the base URL, {url}"))
+        ModelError::permanent(FailureKind::Provider, format!("{what}; check the base URL, {url}"))
     };
     // Some servers quote the key, which could not be recognised once the message is cut.
     let read = |status, body: &str| {
@@ -72,24 +72,24 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
                     | TransportError::TooLarge
                     | TransportError::NoStream(_)),
                 ) => wrong_server(error),
-                _ => ModelError::passing(format!("{provider}: {error}")),
+                _ => ModelError::transient(format!("{provider}: {error}")),
             },
             http_client::Error::InvalidContentType(kind) => {
                 wrong_server(&format!("the server answered with {kind:?}, not with a stream"))
             }
-            error => ModelError::passing(format!("{provider}: {error}")),
+            error => ModelError::transient(format!("{provider}: {error}")),
         },
         ProviderError::Truncated => {
-            ModelError::passing(format!("{provider}: the reply broke off before its end"))
+            ModelError::transient(format!("{provider}: the reply broke off before its end"))
         }
         ProviderError::Json(_) | ProviderError::Response(_) => {
-            ModelError::passing(format!("{provider} sent a garbled reply ({error})"))
+            ModelError::transient(format!("{provider} sent a garbled reply ({error})"))
         }
-        ProviderError::UnsupportedOption(option) => ModelError::lasting(
+        ProviderError::UnsupportedOption(option) => ModelError::permanent(
             FailureKind::Provider,
             format!("{option}; change or leave out --effort"),
         ),
-        error => ModelError::lasting(FailureKind::Provider, format!("{provider}: {error}")),
+        error => ModelError::permanent(FailureKind::Provider, format!("{provider}: {error}")),
     }
 }
 
@@ -140,10 +140,11 @@ impl Complaint {
             Some(status) => format!("{} answered {status}: {}", endpoint.provider, self.message),
             None => format!("{} reported: {}", endpoint.provider, self.message),
         };
-        let lasting = |kind, advice: &str| ModelError::lasting(kind, format!("{said}\n{advice}"));
+        let permanent =
+            |kind, advice: &str| ModelError::permanent(kind, format!("{said}\n{advice}"));
 
         if self.status == Some(413) || has_code(OVERFLOW_CODES) || says(OVERFLOW_WORDS) {
-            return lasting(
+            return permanent(
                 FailureKind::ContextOverflow,
                 "Compaction cannot make the request fit. Shorten the task, allow fewer tools, or lower --max-output-tokens.",
             );
@@ -153,7 +154,7 @@ impl Complaint {
             || says(QUOTA_WORDS)
             || self.names_daily_quota()
         {
-            return lasting(
+            return permanent(
                 FailureKind::Quota,
                 "The account's quota or credit is spent. Add some or wait for it, then resume the run.",
             );
@@ -163,13 +164,13 @@ impl Complaint {
                 "RECKON_API_KEY, or the variable that agent.apiKeyEnv names".to_owned(),
                 |key| key.source(),
             );
-            return lasting(
+            return permanent(
                 FailureKind::Authentication,
                 &format!("Check the key in {source}, and that it may use this model."),
             );
         }
         if self.status == Some(404) || has_code(MODEL_CODES) {
-            return lasting(
+            return permanent(
                 FailureKind::UnknownModel,
                 &format!(
                     "Check --model ({}) and the base URL ({}).",
@@ -183,14 +184,14 @@ impl Complaint {
             (_, None) => !has_code(REQUEST_CODES),
         };
         match header("location") {
-            _ if passes => ModelError::Passing { wait: self.wait_hint(header), message: said },
-            Some(location) => lasting(
+            _ if passes => ModelError::Transient { wait: self.wait_hint(header), message: said },
+            Some(location) => permanent(
                 FailureKind::Provider,
                 &format!(
                     "It redirects to {location}, and reckon takes no key there. Correct the base URL."
                 ),
             ),
-            None => ModelError::lasting(FailureKind::Provider, said),
+            None => ModelError::permanent(FailureKind::Provider, said),
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) use rig::transport::chat_template_takes_tools;
 pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
 
 use crate::config::{ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig};
-use crate::conversation::history::Entry;
+use crate::conversation::history::HistoryEntry;
 use crate::conversation::{CallResult, Reply, ToolSpec};
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind};
@@ -27,12 +27,12 @@ use crate::event::{Failure, FailureKind};
 trait Model: Send + Sync {
     async fn reply(
         &self,
-        request: &Request<'_>,
-        hear: &mut Listener<'_>,
+        request: &ModelRequest<'_>,
+        hear: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError>;
 }
 
-type Listener<'a> = dyn FnMut(Fragment) + Send + 'a;
+type FragmentSink<'a> = dyn FnMut(Fragment) + Send + 'a;
 
 /// A piece of a reply, as it arrives.
 enum Fragment<'a> {
@@ -41,12 +41,12 @@ enum Fragment<'a> {
     Other(usize),
 }
 
-pub(crate) struct Request<'a> {
+pub(crate) struct ModelRequest<'a> {
     pub(crate) system: &'a str,
     pub(crate) tools: &'a [ToolSpec],
-    pub(crate) history: &'a [Entry],
-    /// Among requests of one edition, the history only grows. Absent if the request stands alone.
-    pub(crate) edition: Option<u64>,
+    pub(crate) history: &'a [HistoryEntry],
+    /// Among requests of one generation, the history only grows. Absent if the request stands alone.
+    pub(crate) generation: Option<u64>,
     /// Absent if the request does not drive the task.
     pub(crate) script: Option<Script<'a>>,
 }
@@ -75,22 +75,22 @@ struct Tokens {
 #[derive(Debug, PartialEq)]
 enum ModelError {
     /// The same request may work later.
-    Passing {
+    Transient {
         message: String,
         wait: Option<Duration>,
     },
     /// No connection could be made.
     Unreached(String),
-    Lasting(Failure),
+    Permanent(Failure),
 }
 
 impl ModelError {
-    fn passing(message: impl Into<String>) -> Self {
-        Self::Passing { message: message.into(), wait: None }
+    fn transient(message: impl Into<String>) -> Self {
+        Self::Transient { message: message.into(), wait: None }
     }
 
-    fn lasting(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self::Lasting(Failure::new(kind, message))
+    fn permanent(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self::Permanent(Failure::new(kind, message))
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Fragment, Listener, Model, ModelError, Request, Tokens};
+use super::{Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, Tokens};
 use crate::config::{ConfigError, Format};
 use crate::conversation::{Block, Call, CallResult, Content, Reply, Stop};
 use crate::event::FailureKind;
@@ -144,8 +144,8 @@ impl ScriptedCall {
 impl Model for ScriptModel {
     async fn reply(
         &self,
-        request: &Request<'_>,
-        hear: &mut Listener<'_>,
+        request: &ModelRequest<'_>,
+        hear: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
         let (played, results) = request
             .script
@@ -158,13 +158,13 @@ impl Model for ScriptModel {
                 if let Some(complaint) = call.complaint(result, self.is_replay) {
                     let message =
                         format!("in step {number} of the script, {} {complaint}", call.tool);
-                    return Err(ModelError::lasting(FailureKind::ScriptMismatch, message));
+                    return Err(ModelError::permanent(FailureKind::ScriptMismatch, message));
                 }
             }
         }
         let Some((_, step)) = self.steps.get(played) else {
             let steps = text::counted(self.steps.len(), "step");
-            return Err(ModelError::lasting(
+            return Err(ModelError::permanent(
                 FailureKind::Provider,
                 format!(
                     "the script has {steps}, and the run needs another; add one with a final `text`"

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Canceller, Request, Run, StartError};
+use super::{Canceller, Run, RunRequest, StartError};
 use crate::config::{AgentConfig, Check, SandboxMode, Settings};
 use crate::environment::Environment;
 use crate::tools::Tool;
@@ -14,13 +14,13 @@ use crate::tools::Tool;
 #[must_use]
 pub struct RunBuilder {
     prompt: String,
-    request: Request,
+    request: RunRequest,
 }
 
 impl RunBuilder {
     pub(super) fn new(agent: AgentConfig, prompt: String) -> Self {
         let mut request =
-            Request { cwd: ".".into(), env: Environment::of_process(), ..Request::default() };
+            RunRequest { cwd: ".".into(), env: Environment::of_process(), ..RunRequest::default() };
         request.options.settings.agent = agent.into();
         request.options.sources.no_project_config = true;
         Self { prompt, request }
@@ -83,6 +83,6 @@ impl RunBuilder {
 
     /// Checks the settings, and starts the run as a task of the current Tokio runtime.
     pub async fn start(self) -> Result<Run, StartError> {
-        super::start(self.request, super::Origin::New(self.prompt), Canceller::new()).await
+        super::start(self.request, super::RunStart::New(self.prompt), Canceller::new()).await
     }
 }

@@ -23,9 +23,9 @@ pub(crate) use export::export;
 pub use handle::{Canceller, Run};
 pub(crate) use serve::serve_tools;
 pub(crate) use session::budget::Limits;
-pub(crate) use session::services::Equipment;
+pub(crate) use session::services::Services;
 pub(crate) use spec::{RunSpec, checked_folder};
-pub(crate) use start::{MAX_PROMPT, Origin, Resumable, check_message, start};
+pub(crate) use start::{MAX_PROMPT, Resumable, RunStart, check_message, start};
 pub(crate) use verify::checks::{AUTO, expand_auto, is_auto};
 
 use crate::config::{ConfigError, Endpoint, Fallback, Kind};
@@ -37,7 +37,7 @@ use crate::tools::Tool;
 
 /// A run as it was asked for. Nothing has been checked yet.
 #[derive(Clone, Default)]
-pub(crate) struct Request {
+pub(crate) struct RunRequest {
     pub(crate) cwd: PathBuf,
     pub(crate) env: Environment,
     /// The provider variables of Claude Code's settings.
@@ -52,19 +52,19 @@ pub(crate) struct Request {
     pub(crate) warnings: Vec<String>,
     /// This and the rest are for a run that is one of several.
     pub(crate) isolation: Isolation,
-    pub(crate) gate: Option<Gate>,
+    pub(crate) answer_check: Option<AnswerCheck>,
     /// With the limit that it stands for.
     pub(crate) deadline: Option<(Instant, Duration)>,
     /// Counts against the budget.
     pub(crate) spent_before: Usage,
     /// Files that earlier checks made.
-    pub(crate) leftovers: BTreeSet<String>,
+    pub(crate) generated_files: BTreeSet<String>,
 }
 
 /// Given a final answer, says why the run's work is not complete, if it is not.
-pub(crate) type Gate = Arc<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
+pub(crate) type AnswerCheck = Arc<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
 
-impl Request {
+impl RunRequest {
     /// With the mock in place of an agent that has no key, if the settings ask for that.
     pub(crate) fn with_fallback(mut self) -> Self {
         let lacks_key = || {
@@ -89,7 +89,8 @@ impl Request {
         options.settings.agent.kind = Some(Kind::Mock);
         options.settings.mcp_servers.clear();
         (options.checks_only, options.settings.verify.max_repairs) = (true, Some(0));
-        (options.output_schema, options.allowed_tools, self.gate) = (None, Some(Vec::new()), None);
+        (options.output_schema, options.allowed_tools, self.answer_check) =
+            (None, Some(Vec::new()), None);
         self
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Canceller, Equipment, RunSpec};
+use super::{Canceller, RunSpec, Services};
 use crate::config::SandboxMode;
 use crate::mcp::{Gate, serve_stdio};
 use crate::workspace::git_guard::GitGuard;
@@ -31,15 +31,15 @@ impl Gate for Guarded {
 /// Serves on stdin and stdout until the client leaves, and returns the exit code.
 pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result<u8, String> {
     let _in_use = spec.folder.borrow().map_err(|error| error.to_string())?;
-    let equipment = Equipment::new(spec);
+    let services = Services::new(spec);
     let guard = (spec.sandbox.mode == SandboxMode::Workspace)
         .then(|| GitGuard::new(&spec.workspace, &spec.folder.baseline(), &spec.env));
     let gate = Arc::new(Guarded(guard));
     let ended = tokio::select! {
-        served = serve_stdio(equipment.toolbox(spec), gate.clone()) => served.map(|()| 0),
+        served = serve_stdio(services.toolbox(spec), gate.clone()) => served.map(|()| 0),
         () = canceller.cancelled() => Ok(canceller.exit_code().unwrap_or_default()),
     };
-    equipment.shut_down().await;
+    services.shut_down().await;
     gate.after().await;
     ended
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::session::Driver;
 use super::session::ledger::Ledger;
 use super::session::recorder::Recorder;
-use super::{Canceller, Equipment, Request, Run, RunSpec, StartError, StartErrorKind};
+use super::{Canceller, Run, RunRequest, RunSpec, Services, StartError, StartErrorKind};
 use crate::event::{EventKind, Usage, now_ms};
 use crate::files::MIB;
 use crate::journal::{
@@ -20,7 +20,7 @@ pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
 
 const EARLY_EVENTS: usize = 1000;
 
-pub(crate) enum Origin {
+pub(crate) enum RunStart {
     New(String),
     /// With a follow-up message, perhaps.
     Resumed(Box<Resumable>, Option<String>),
@@ -57,25 +57,26 @@ impl Resumable {
 }
 
 pub(crate) async fn start(
-    mut request: Request,
-    origin: Origin,
+    mut request: RunRequest,
+    origin: RunStart,
     canceller: Canceller,
 ) -> Result<Run, StartError> {
     let began = Instant::now();
     let folder = match &origin {
-        Origin::New(prompt) => {
+        RunStart::New(prompt) => {
             check_message(prompt)?;
             Store::of(&request.env)?.allot()
         }
-        Origin::Resumed(earlier, follow_up) => {
+        RunStart::Resumed(earlier, follow_up) => {
             follow_up.as_deref().map(check_message).transpose()?;
             earlier.folder.clone()
         }
     };
-    let (verbose, leftovers) = (request.verbose, std::mem::take(&mut request.leftovers));
+    let (verbose, generated_files) =
+        (request.verbose, std::mem::take(&mut request.generated_files));
     let mut spec = RunSpec::resolve(request, folder)?;
     spec.lack().map_or(Ok(()), Err)?;
-    if let Origin::Resumed(earlier, _) = &origin
+    if let RunStart::Resumed(earlier, _) = &origin
         && spec.limits.usd.is_some()
         && earlier.ledger.usage.is_some_and(|usage| usage.cost_usd.is_none())
     {
@@ -87,41 +88,41 @@ pub(crate) async fn start(
         StartError::new(StartErrorKind::Journal, format!("cannot read the run's snapshot: {error}"))
     })?;
 
-    changes.pass_over(leftovers);
+    changes.mark_generated(generated_files);
 
     // A run that is stopped this early still starts, so that it has events and can be resumed.
     let deadline = spec.deadline(began);
-    let mut equipment = Equipment::new(&spec);
+    let mut services = Services::new(&spec);
     // What the servers say while they start is told once the run has.
     let (server_events, mut early) = tokio::sync::mpsc::channel(EARLY_EVENTS);
     let heard_by = Arc::new(OnceLock::<Arc<Recorder>>::new());
     let listening = Arc::clone(&heard_by);
-    equipment.servers.listen(move |event| match (event, listening.get()) {
+    services.servers.listen(move |event| match (event, listening.get()) {
         (EventKind::Output { .. }, _) if !verbose => {}
         (event, Some(recorder)) => recorder.hear(event),
         (event, None) => drop(server_events.try_send(event)),
     });
     let warnings = tokio::select! {
-        connected = equipment.connect(&spec) => connected?,
+        connected = services.connect(&spec) => connected?,
         () = canceller.cancelled() => Vec::new(),
         () = tokio::time::sleep_until(deadline) => Vec::new(),
     };
     spec.warnings.extend(warnings);
-    spec.briefing.conditions.append(&mut equipment.instructions);
-    let toolbox = Arc::new(equipment.toolbox(&spec));
-    let announcement = spec.announcement(&toolbox.names(), matches!(origin, Origin::Resumed(..)));
+    spec.briefing.conditions.append(&mut services.instructions);
+    let toolbox = Arc::new(services.toolbox(&spec));
+    let announcement = spec.announcement(&toolbox.names(), matches!(origin, RunStart::Resumed(..)));
     let opened = spec
         .agent
         .runner(&spec.briefing, toolbox, &spec.output, |cli| spec.confinement_of(cli))
         .map_err(StartError::from)
         .and_then(|mut runner| {
-            let opened = open_journal(origin, &spec, &equipment, &mut *runner)?;
+            let opened = open_journal(origin, &spec, &services, &mut *runner)?;
             Ok((runner, opened))
         });
     let (runner, (journal, ledger, message)) = match opened {
         Ok(opened) => opened,
         Err(error) => {
-            equipment.shut_down().await;
+            services.shut_down().await;
             return Err(error);
         }
     };
@@ -136,7 +137,7 @@ pub(crate) async fn start(
     spec.skipped.drain(..).for_each(|check| recorder.show(EventKind::CheckSkipped(check)));
     let run = Run::new(spec.folder.id.clone(), events, canceller.clone(), spec.secrets().clone());
     tokio::spawn(
-        Driver::new(spec, equipment, recorder, changes, began).drive(runner, message, canceller),
+        Driver::new(spec, services, recorder, changes, began).drive(runner, message, canceller),
     );
     Ok(run)
 }
@@ -156,14 +157,14 @@ pub(crate) fn check_message(message: &str) -> Result<(), StartError> {
 
 /// The journal, what it says so far, and the first message to send.
 fn open_journal(
-    origin: Origin,
+    origin: RunStart,
     spec: &RunSpec,
-    equipment: &Equipment,
+    services: &Services,
     runner: &mut dyn Runner,
 ) -> Result<(Journal, Ledger, Option<Message>), JournalError> {
     let (Resumable { header, mut journal, ledger, .. }, follow_up) = match origin {
-        Origin::Resumed(earlier, follow_up) => (*earlier, follow_up),
-        Origin::New(prompt) => {
+        RunStart::Resumed(earlier, follow_up) => (*earlier, follow_up),
+        RunStart::New(prompt) => {
             let header = Header {
                 version: VERSION,
                 id: spec.folder.id.clone(),
@@ -189,7 +190,7 @@ fn open_journal(
     for record in Reader::open(&spec.folder)?.1 {
         let record = record?;
         if let Record::CallFinished { file: Some(file), .. } = &record {
-            equipment.workspace.remember(file);
+            services.workspace.remember(file);
         }
         runner.restore(record);
     }

@@ -56,7 +56,7 @@ pub(crate) trait Host: Send + Sync {
     fn allowance(&self) -> Allowance;
 
     /// Waits until whoever reads the events has caught up.
-    async fn keep_pace(&self);
+    async fn wait_for_reader(&self);
 
     /// Must come before anything that may change the workspace.
     async fn before_write(&self);

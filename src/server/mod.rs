@@ -39,7 +39,7 @@ use crate::text::counted;
 /// How long jobs have to wind down once a drain is cut short.
 const WIND_DOWN: Duration = Duration::from_secs(25);
 
-pub(crate) struct Limits {
+pub(crate) struct ServerLimits {
     pub(crate) per_user: u32,
     pub(crate) per_project: u32,
     pub(crate) jobs: u32,
@@ -50,7 +50,7 @@ pub(crate) struct Limits {
 pub(crate) struct Server {
     database: Database,
     policy: Policy,
-    limits: Limits,
+    limits: ServerLimits,
     executor: Arc<dyn Executor>,
     proxies: Vec<IpNet>,
     tell: fn(&str),
@@ -100,7 +100,7 @@ impl Server {
     pub(crate) fn new(
         database: Database,
         policy: Policy,
-        limits: Limits,
+        limits: ServerLimits,
         executor: Arc<dyn Executor>,
         tell: fn(&str),
     ) -> Result<Self, String> {

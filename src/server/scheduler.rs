@@ -235,15 +235,15 @@ fn store(db: &Connection, server: &Shared, row: &mut Row, report: Report) -> Res
             return Ok(file.write_all_at(&bytes, offset)?);
         }
     };
-    if let TaskEventKind::JobFinished(delivery) = &mut event.kind {
-        let is_fenced = delivery
+    if let TaskEventKind::JobFinished(task_outcome) = &mut event.kind {
+        let is_fenced = task_outcome
             .outcome
             .error
             .as_ref()
             .is_some_and(|failure| failure.kind == FailureKind::Fenced);
         if row.task.cancel_requested && is_fenced {
-            delivery.end(Err(Failure::cancelled()));
-        } else if !row.task.cancel_requested && delivery.outcome.status == Status::Cancelled {
+            task_outcome.end(Err(Failure::cancelled()));
+        } else if !row.task.cancel_requested && task_outcome.outcome.status == Status::Cancelled {
             return go_again(db, row, "it was stopped with the machine that had it");
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
 use crate::text;
-use crate::workflow::{Delivery, Stage, TaskEventKind};
+use crate::workflow::{Stage, TaskEventKind, TaskOutcome};
 
 pub(super) const WAITING: &str = "waiting for its turn";
 
@@ -145,7 +145,7 @@ impl Task {
                 self.mock |= started.agent == "mock"
             }
             TaskEventKind::OfRun(EventKind::CheckFinished(check)) => self.note_check(check),
-            TaskEventKind::JobFinished(delivery) => self.conclude(delivery, earlier),
+            TaskEventKind::JobFinished(task_outcome) => self.conclude(task_outcome, earlier),
             _ => {}
         }
     }
@@ -169,12 +169,12 @@ impl Task {
         }
     }
 
-    fn conclude(&mut self, delivery: &Delivery, earlier: Usage) {
-        let outcome = &delivery.outcome;
+    fn conclude(&mut self, task_outcome: &TaskOutcome, earlier: Usage) {
+        let outcome = &task_outcome.outcome;
         self.status = outcome.status.as_str().parse().unwrap_or(TaskStatus::Failed);
         (self.error, self.exit_code, self.verified) =
             (outcome.error.clone(), Some(outcome.exit_code), outcome.verified);
-        (self.message, self.finished_at) = (delivery.verdict(), Some(now_ms()));
+        (self.message, self.finished_at) = (task_outcome.verdict(), Some(now_ms()));
         // An attempt that was killed has only its events to say what it did.
         if outcome.usage != Usage::default() {
             self.spend(earlier.plus(outcome.usage));
@@ -186,14 +186,14 @@ impl Task {
         self.output = text::abridge(&outcome.output, MAX_OUTPUT).into_owned();
         self.files_changed = outcome.files_changed.iter().take(MAX_FILES).cloned().collect();
         (self.skipped_checks, self.agents) =
-            (delivery.skipped_checks.clone(), delivery.agents.clone());
-        self.mock |= delivery.mock;
-        self.base = delivery.base.clone().or(self.base.take());
-        self.branch = Some(delivery.branch.clone())
+            (task_outcome.skipped_checks.clone(), task_outcome.agents.clone());
+        self.mock |= task_outcome.mock;
+        self.base = task_outcome.base.clone().or(self.base.take());
+        self.branch = Some(task_outcome.branch.clone())
             .filter(|branch| !branch.is_empty())
             .or(self.branch.take());
-        self.commit = delivery.commit.clone().or(self.commit.take());
-        self.pr_url.clone_from(&delivery.pr_url);
+        self.commit = task_outcome.commit.clone().or(self.commit.take());
+        self.pr_url.clone_from(&task_outcome.pr_url);
     }
 
     /// Back to the queue, for another attempt.

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ToolOutput;
-use super::coerce::fit;
+use super::coerce::coerce;
 use crate::config::schema_of;
 
 /// Models learned these elsewhere. They change nothing here, and need no remark.
@@ -34,7 +34,7 @@ where
     F: Future<Output = Result<ToolOutput, String>>,
 {
     let schema = schema_of::<T>();
-    fit(&mut arguments, &schema);
+    coerce(&mut arguments, &schema);
     let sent = arguments.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
     let is_unknown =
         |name: &&str| schema["properties"].get(name).is_none() && !HARMLESS.contains(name);

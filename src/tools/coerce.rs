@@ -7,7 +7,7 @@ const MAX_HOPS: usize = 8;
 /// So may a list that holds only itself.
 const MAX_DEPTH: usize = 64;
 
-pub(crate) fn fit(arguments: &mut Value, schema: &Value) {
+pub(crate) fn coerce(arguments: &mut Value, schema: &Value) {
     fit_within(arguments, schema, schema, 0);
 }
 
@@ -146,7 +146,7 @@ mod tests {
             let point = json!({ "type": "object", "properties": { "x": { "type": "number" }, "y": { "type": "number" } } });
             let schema = json!({ "type": "object", "properties": { "p": parameter }, "$defs": { "Point": point } });
             let mut arguments = json!({ "p": sent });
-            fit(&mut arguments, &schema);
+            coerce(&mut arguments, &schema);
             assert_eq!(arguments["p"], fitted, "{parameter}");
         }
     }

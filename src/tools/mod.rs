@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use coerce::fit;
-pub(crate) use fs::access::Workspace;
+pub(crate) use coerce::coerce;
+pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
 pub(crate) use toolbox::Toolbox;
 
@@ -71,14 +71,14 @@ trait FileTool: 'static {
 
     /// An error is a message for the model. `stop` is set when nobody waits for the result.
     fn run(
-        workspace: &Workspace,
+        workspace: &FileAccess,
         args: Self::Args,
         stop: &CancellationToken,
     ) -> Result<ToolOutput, String>;
 }
 
 struct OnThread<T> {
-    workspace: Arc<Workspace>,
+    workspace: Arc<FileAccess>,
     tool: PhantomData<fn() -> T>,
 }
 
@@ -101,8 +101,8 @@ impl<T: FileTool> Tool for OnThread<T> {
     }
 }
 
-pub(crate) fn built_in(workspace: &Arc<Workspace>, shell: &Arc<Shell>) -> Vec<Arc<dyn Tool>> {
-    fn on_thread<T: FileTool>(workspace: &Arc<Workspace>) -> Arc<dyn Tool> {
+pub(crate) fn built_in(workspace: &Arc<FileAccess>, shell: &Arc<Shell>) -> Vec<Arc<dyn Tool>> {
+    fn on_thread<T: FileTool>(workspace: &Arc<FileAccess>) -> Arc<dyn Tool> {
         Arc::new(OnThread::<T> { workspace: Arc::clone(workspace), tool: PhantomData })
     }
     vec![

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::ToolOutput;
-use super::coerce::fit;
+use super::coerce::coerce;
 use crate::conversation::ToolSpec;
 
 pub(super) const SEARCH: &str = "SearchTools";
@@ -58,7 +58,7 @@ pub(super) fn unwrap_call(
 ) -> Result<(String, Map<String, Value>), &'static str> {
     let has_others = arguments.keys().any(|key| key != "name" && key != "arguments");
     let mut arguments = Value::Object(arguments);
-    fit(&mut arguments, &call_parameters());
+    coerce(&mut arguments, &call_parameters());
     match (arguments["name"].take(), arguments["arguments"].take()) {
         (Value::String(name), Value::Object(inner)) => Ok((name, inner)),
         (Value::String(name), Value::Null) if !has_others => Ok((name, Map::new())),

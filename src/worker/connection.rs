@@ -9,7 +9,7 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
 
-use super::held_attempts::{Capacity, Holdings};
+use super::held_attempts::{Capacity, HeldAttempts};
 use super::wire::dispatch_client::DispatchClient;
 use super::wire::{Hello, LONGEST_WAIT, Leave, MAX_MESSAGE, SILENCE, from_worker};
 use crate::jobs::Local;
@@ -17,12 +17,12 @@ use crate::net;
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 
-pub(crate) struct Server {
+pub(crate) struct ServerAddress {
     endpoint: Endpoint,
     authorization: AsciiMetadataValue,
 }
 
-impl Server {
+impl ServerAddress {
     /// `authority` is a certificate in PEM, to be trusted in place of the system's.
     pub(crate) fn at(
         url: &reqwest::Url,
@@ -50,28 +50,28 @@ impl Server {
 }
 
 enum Break {
-    Passing(String),
-    Lasting(String),
+    Transient(String),
+    Permanent(String),
 }
 
 impl From<Status> for Break {
     fn from(status: Status) -> Self {
         match status.code() {
             Code::Unauthenticated | Code::FailedPrecondition => {
-                Self::Lasting(status.message().to_owned())
+                Self::Permanent(status.message().to_owned())
             }
-            Code::Unimplemented => Self::Lasting(
+            Code::Unimplemented => Self::Permanent(
                 "that is no reckon server, or one built without the feature grpc".to_owned(),
             ),
-            _ => Self::Passing(status.message().to_owned()),
+            _ => Self::Transient(status.message().to_owned()),
         }
     }
 }
 
 struct Worker<'a> {
-    server: &'a Server,
+    server: &'a ServerAddress,
     hello: Hello,
-    holdings: Holdings,
+    held_attempts: HeldAttempts,
     drain: &'a CancellationToken,
     stop: &'a CancellationToken,
     wait: Duration,
@@ -80,7 +80,7 @@ struct Worker<'a> {
 
 /// Works until `stop`, or until its jobs are done after `drain`, or until the server refuses it.
 pub(crate) async fn work(
-    server: &Server,
+    server: &ServerAddress,
     name: String,
     capacity: Capacity,
     local: Local,
@@ -92,7 +92,7 @@ pub(crate) async fn work(
     let mut worker = Worker {
         server,
         hello,
-        holdings: Holdings::new(local, capacity, tell),
+        held_attempts: HeldAttempts::new(local, capacity, tell),
         drain,
         stop,
         wait: FIRST_WAIT,
@@ -101,8 +101,8 @@ pub(crate) async fn work(
     let ending = loop {
         let why = match worker.converse().await {
             Ok(()) => break Ok(()),
-            Err(Break::Lasting(why)) => break Err(why),
-            Err(Break::Passing(why)) => why,
+            Err(Break::Permanent(why)) => break Err(why),
+            Err(Break::Transient(why)) => why,
         };
         // Workers that lost the server together must not come back together.
         let wait = worker.wait.mul_f64(1.0 - fastrand::f64() / 4.0);
@@ -111,14 +111,14 @@ pub(crate) async fn work(
             "no connection to the server ({why}); trying again in {:.1} s",
             wait.as_secs_f64()
         ));
-        let is_idle = worker.holdings.attempts().is_empty();
+        let is_idle = worker.held_attempts.attempts().is_empty();
         tokio::select! {
             () = sleep(wait) => {}
             () = stop.cancelled() => break Ok(()),
             () = drain.cancelled(), if is_idle => break Ok(()),
         }
     };
-    worker.holdings.abandon().await;
+    worker.held_attempts.abandon().await;
     ending
 }
 
@@ -126,11 +126,11 @@ impl Worker<'_> {
     async fn converse(&mut self) -> Result<(), Break> {
         let (outbox, mut sent) = mpsc::unbounded_channel();
         if self.drain.is_cancelled() {
-            self.holdings.drain();
+            self.held_attempts.drain();
         }
         let hello = Hello {
-            health: Some(self.holdings.health()),
-            held: self.holdings.attempts(),
+            health: Some(self.held_attempts.health()),
+            held: self.held_attempts.attempts(),
             ..self.hello.clone()
         };
         let _ = outbox.send(from_worker::Kind::Hello(hello).into());
@@ -141,7 +141,7 @@ impl Worker<'_> {
             async {
                 let channel =
                     self.server.endpoint.connect().await.map_err(|error| {
-                        Break::Passing(net::explain_tls(net::root_cause(&error)))
+                        Break::Transient(net::explain_tls(net::root_cause(&error)))
                     })?;
                 Ok::<_, Break>(
                     DispatchClient::new(channel)
@@ -151,7 +151,7 @@ impl Worker<'_> {
                         .into_inner(),
                 )
             };
-        let silent = || Break::Passing("it is silent".to_owned());
+        let silent = || Break::Transient("it is silent".to_owned());
         let Some(attached) =
             self.stop.run_until_cancelled(timeout(net::CONNECT_TIMEOUT + SILENCE, attach)).await
         else {
@@ -160,24 +160,24 @@ impl Worker<'_> {
         let mut inbox = attached.map_err(|_| silent())??;
         (self.tell)(&format!("connected as {}", self.hello.name));
 
-        self.holdings.repeat_all(&outbox);
+        self.held_attempts.repeat_all(&outbox);
         let (connected_at, mut heard_at) = (Instant::now(), Instant::now());
-        while !self.holdings.is_drained() {
-            self.holdings.send_reports(&outbox);
+        while !self.held_attempts.is_drained() {
+            self.held_attempts.send_reports(&outbox);
             tokio::select! {
                 message = inbox.message() => {
-                    let message = message?.ok_or_else(|| Break::Passing("it closed the stream".to_owned()))?;
-                    message.kind.map_or(Ok(()), |kind| self.holdings.obey(kind, &outbox)).map_err(Break::Lasting)?;
+                    let message = message?.ok_or_else(|| Break::Transient("it closed the stream".to_owned()))?;
+                    message.kind.map_or(Ok(()), |kind| self.held_attempts.obey(kind, &outbox)).map_err(Break::Permanent)?;
                     heard_at = Instant::now();
                     // A connection that breaks at once is no reason to hurry.
                     if connected_at.elapsed() > FIRST_WAIT {
                         self.wait = FIRST_WAIT;
                     }
                 }
-                Some(note) = self.holdings.noted.recv() => self.holdings.note(note, &outbox),
-                () = self.drain.cancelled(), if !self.holdings.is_draining() => {
-                    self.holdings.drain();
-                    let _ = outbox.send(from_worker::Kind::Health(self.holdings.health()).into());
+                Some(note) = self.held_attempts.noted.recv() => self.held_attempts.note(note, &outbox),
+                () = self.drain.cancelled(), if !self.held_attempts.is_draining() => {
+                    self.held_attempts.drain();
+                    let _ = outbox.send(from_worker::Kind::Health(self.held_attempts.health()).into());
                     (self.tell)("finishing the jobs in hand; a second signal hands them back");
                 }
                 () = self.stop.cancelled() => break,

@@ -15,7 +15,7 @@ use super::wire::{Attempt, Health, from_worker, to_worker};
 use crate::event::Failure;
 use crate::jobs::{Lease, Local, Order, Report};
 use crate::run::Canceller;
-use crate::workflow::Delivery;
+use crate::workflow::TaskOutcome;
 
 /// A job pauses while so many bytes of its reports are not yet stored.
 const BACKLOG: u32 = 32 << 20;
@@ -48,7 +48,7 @@ struct Held {
     _unforgotten: oneshot::Sender<()>,
 }
 
-pub(super) struct Holdings {
+pub(super) struct HeldAttempts {
     local: Local,
     capacity: Capacity,
     slots: Arc<Semaphore>,
@@ -60,7 +60,7 @@ pub(super) struct Holdings {
     tell: fn(&str),
 }
 
-impl Holdings {
+impl HeldAttempts {
     pub(super) fn new(local: Local, capacity: Capacity, tell: fn(&str)) -> Self {
         let ((notes, noted), slots) =
             (mpsc::unbounded_channel(), Arc::new(Semaphore::new(capacity.slots as usize)));
@@ -227,8 +227,9 @@ impl Holdings {
 }
 
 fn cancelled_in_the_queue(id: &str) -> mpsc::Receiver<Report> {
-    let ((report, reports), delivery) = (mpsc::channel(1), Delivery::failed(Failure::cancelled()));
-    let _ = report.try_send(Report::ending(id, delivery));
+    let ((report, reports), task_outcome) =
+        (mpsc::channel(1), TaskOutcome::failed(Failure::cancelled()));
+    let _ = report.try_send(Report::ending(id, task_outcome));
     reports
 }
 

@@ -6,7 +6,7 @@ mod pool;
 mod service;
 mod wire;
 
-pub(crate) use connection::{Server, work};
+pub(crate) use connection::{ServerAddress, work};
 pub(crate) use held_attempts::Capacity;
 pub(crate) use pool::Pool;
 pub(crate) use service::routes;

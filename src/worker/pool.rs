@@ -24,16 +24,16 @@ pub(crate) struct Pool(Arc<Shared>);
 struct Shared {
     /// How long a worker may be away before its jobs are given out again.
     grace: Duration,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     room_made: Notify,
     tell: fn(&str),
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     /// By instance.
     workers: HashMap<String, Link>,
-    jobs: HashMap<wire::Attempt, Entry>,
+    jobs: HashMap<wire::Attempt, PooledAttempt>,
 }
 
 struct Link {
@@ -43,7 +43,7 @@ struct Link {
     outbox: Outbox,
 }
 
-struct Entry {
+struct PooledAttempt {
     order: Order,
     attempt: Arc<dyn Attempt>,
     holder: Holder,
@@ -68,14 +68,14 @@ impl Link {
         let _ = self.outbox.try_send(Ok(kind.into()));
     }
 
-    fn hand(&self, entry: &Entry) {
+    fn hand(&self, entry: &PooledAttempt) {
         self.send(Kind::OrderJson(serde_json::to_string(&entry.order).unwrap_or_default()));
         let (attempt, name) = (Arc::clone(&entry.attempt), self.name.clone());
         tokio::spawn(async move { attempt.place(&name, &format!("in the queue of {name}")).await });
     }
 }
 
-impl State {
+impl PoolState {
     /// The one with the most free slots, of those that have a slot or a place in their queue.
     fn freest(&self, except: &[String]) -> Option<String> {
         let free = self.workers.iter().filter(|(instance, _)| !except.contains(instance)).map(
@@ -114,7 +114,7 @@ impl Pool {
         Self(Arc::new(Shared { grace, state: Mutex::default(), room_made: Notify::new(), tell }))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -169,7 +169,7 @@ impl Pool {
     /// Takes a job from a worker that cannot start it, if there is another worker left to try.
     pub(super) fn pass_on(&self, instance: &str, key: &wire::Attempt, why: &str) -> bool {
         let mut guard = self.state();
-        let State { workers, jobs } = &mut *guard;
+        let PoolState { workers, jobs } = &mut *guard;
         let Some((entry, link)) = jobs.get_mut(key).zip(workers.get(instance)) else {
             return false;
         };
@@ -265,7 +265,14 @@ impl Executor for Pool {
             if attempt.reported_before().is_some() { Holder::Unknown } else { Holder::Nobody };
         self.state().jobs.insert(
             key.clone(),
-            Entry { order, attempt, holder, unable: Vec::new(), held_at: Instant::now(), ending },
+            PooledAttempt {
+                order,
+                attempt,
+                holder,
+                unable: Vec::new(),
+                held_at: Instant::now(),
+                ending,
+            },
         );
         self.tend(&key);
         let pool = self.clone();

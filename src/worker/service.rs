@@ -19,7 +19,7 @@ use super::wire::{
 use crate::event::{Failure, FailureKind};
 use crate::jobs::{self, Gatekeeper};
 use crate::text;
-use crate::workflow::Delivery;
+use crate::workflow::TaskOutcome;
 
 const OUTBOX: usize = 4096;
 const REFUSED: &str =
@@ -139,7 +139,7 @@ impl Session {
                     for (key, attempt) in self.pool.leave(&self.instance) {
                         let stopped = jobs::Report::ending(
                             &key.job_id,
-                            Delivery::failed(Failure::cancelled()),
+                            TaskOutcome::failed(Failure::cancelled()),
                         );
                         attempt.take(u64::MAX, stopped).await.map_err(Status::unavailable)?;
                         self.pool.end(&key);

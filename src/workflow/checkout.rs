@@ -13,10 +13,10 @@ use crate::files;
 use crate::git::repository::{FALLBACK_EMAIL, FALLBACK_NAME, knows_who};
 use crate::git::{Git, Repository, fields, key_of, nul_separated, path_of};
 use crate::process::remove_tree;
-use crate::run::Request;
+use crate::run::RunRequest;
 
 /// Untracked files that checks or set-up commands made, spelled by `key_of`.
-pub(crate) type Leftovers = BTreeSet<String>;
+pub(crate) type GeneratedFiles = BTreeSet<String>;
 
 const MAX_NESTING: usize = 16;
 /// These would make the index or the checkout something other than a whole tree.
@@ -30,19 +30,19 @@ const WHOLE_TREE: [(&str, &str); 7] = [
     ("GIT_CONFIG_VALUE_2", "false"),
 ];
 
-pub(crate) struct Site<'a> {
+pub(crate) struct Checkout<'a> {
     pub(super) repository: &'a Repository,
     path: PathBuf,
     index: PathBuf,
     git: Git,
 }
 
-impl<'a> Site<'a> {
-    /// The site at `path`, whether or not it exists. Its index lies beside it.
+impl<'a> Checkout<'a> {
+    /// The checkout at `path`, whether or not it exists. Its index lies beside it.
     pub(crate) fn at(path: PathBuf, repository: &'a Repository) -> Self {
         let index = path.with_added_extension("index");
         let places = [("GIT_DIR", &repository.git_dir), ("GIT_WORK_TREE", &path)];
-        let git = match repository.checkout {
+        let git = match repository.work_tree {
             Some(_) => Git::at(&path, &repository.env).with(places),
             // The user's filters, such as that of LFS, have nothing to work with in a bare clone.
             None => Git::with_store(&path, &repository.git_dir, &repository.env),
@@ -63,8 +63,8 @@ impl<'a> Site<'a> {
         remove_tree(&self.path);
     }
 
-    /// Lets `request` read the objects that the site's `.git` borrows.
-    pub(crate) fn admit(&self, request: &mut Request) {
+    /// Lets `request` read the objects that the checkout's `.git` borrows.
+    pub(crate) fn admit(&self, request: &mut RunRequest) {
         request.isolation.readable.push(self.repository.git_dir.join("objects"));
     }
 
@@ -108,7 +108,7 @@ impl<'a> Site<'a> {
         let mut refs =
             list("--format=%(objectname) %(refname)", &["refs/tags", "refs/heads", "refs/remotes"])
                 .await?;
-        if self.repository.checkout.is_none() {
+        if self.repository.work_tree.is_none() {
             refs.extend(
                 list(
                     "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=2)",
@@ -126,19 +126,19 @@ impl<'a> Site<'a> {
         files::copy_with_time(&self.index, &own.join("index"))
     }
 
-    pub(super) async fn untracked(&self) -> io::Result<Leftovers> {
+    pub(super) async fn untracked(&self) -> io::Result<GeneratedFiles> {
         let listed = self.git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         Ok(fields(&listed).map(key_of).collect())
     }
 
     /// A quick look that changes nothing, for while a run is going.
-    pub(crate) async fn looks_changed(&self, leftovers: &Leftovers) -> bool {
+    pub(crate) async fn looks_changed(&self, generated_files: &GeneratedFiles) -> bool {
         self.git.run(&["ls-files", "--modified"]).await.is_ok_and(|listed| !listed.is_empty())
-            || self.untracked().await.is_ok_and(|untracked| !untracked.is_subset(leftovers))
+            || self.untracked().await.is_ok_and(|untracked| !untracked.is_subset(generated_files))
     }
 
-    /// The files as a tree, without `leftovers` and what git ignores.
-    pub(crate) async fn tree(&self, leftovers: &Leftovers) -> io::Result<String> {
+    /// The files as a tree, without `generated_files` and what git ignores.
+    pub(crate) async fn tree(&self, generated_files: &GeneratedFiles) -> io::Result<String> {
         let draft = self.index.with_added_extension("draft");
         let _ = std::fs::remove_file(draft.with_added_extension("lock"));
         files::copy_with_time(&self.index, &draft)?;
@@ -179,7 +179,7 @@ impl<'a> Site<'a> {
             .unwrap_or_default();
         let tracked: BTreeSet<_> = entries.iter().map(|(_, path)| *path).collect();
         let is_new = |key: &String| {
-            !leftovers.contains(key)
+            !generated_files.contains(key)
                 && self
                     .path
                     .join(path_of(key))
@@ -196,7 +196,7 @@ impl<'a> Site<'a> {
 
         for _ in 0..MAX_NESTING {
             let listed = git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-            let new = fields(&listed).map(key_of).filter(|key| !leftovers.contains(key));
+            let new = fields(&listed).map(key_of).filter(|key| !generated_files.contains(key));
             let (nested, plain): (Vec<_>, Vec<_>) = new.partition(|key| key.ends_with('/'));
             git.feed(
                 &["update-index", "--add", "--replace", "-z", "--stdin"],

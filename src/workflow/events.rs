@@ -62,13 +62,13 @@ pub(crate) enum TaskEventKind {
         approved: bool,
         reasons: Vec<String>,
     },
-    ItemFinished(Box<Delivery>),
+    ItemFinished(Box<TaskOutcome>),
     JobProgress {
         progress: u8,
         stage: Stage,
         message: String,
     },
-    JobFinished(Box<Delivery>),
+    JobFinished(Box<TaskOutcome>),
     #[serde(untagged)]
     OfRun(EventKind),
 }
@@ -116,7 +116,7 @@ impl Stage {
 
 /// How an item or a job ended: a run's outcome, summed, and where the work went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Delivery {
+pub(crate) struct TaskOutcome {
     #[serde(flatten)]
     pub(crate) outcome: Outcome,
     pub(crate) skipped_checks: Vec<SkippedCheck>,
@@ -138,7 +138,7 @@ pub(crate) struct Delivery {
     pub(crate) log: Option<PathBuf>,
 }
 
-impl Delivery {
+impl TaskOutcome {
     pub(crate) fn on(branch: &str) -> Self {
         Self {
             outcome: Outcome::of(Ok(String::new())),
@@ -159,9 +159,9 @@ impl Delivery {
 
     /// Of a job that did not get as far as its own account.
     pub(crate) fn failed(failure: Failure) -> Self {
-        let mut delivery = Self::on("");
-        delivery.end(Err(failure));
-        delivery
+        let mut task_outcome = Self::on("");
+        task_outcome.end(Err(failure));
+        task_outcome
     }
 
     pub(crate) fn end(&mut self, ending: Result<Status, Failure>) {

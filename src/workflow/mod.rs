@@ -11,37 +11,37 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use checkout::{Leftovers, Site};
-pub(crate) use events::{Delivery, Reporter, Stage, TaskEvent, TaskEventKind};
-pub(crate) use template::Recipe;
+pub(crate) use checkout::{Checkout, GeneratedFiles};
+pub(crate) use events::{Reporter, Stage, TaskEvent, TaskEventKind, TaskOutcome};
+pub(crate) use template::RunTemplate;
 
 use crate::config::{Check, Kind, Settings};
 use crate::detect::Detected;
 use crate::event::{EventKind, Failure, FailureKind, Outcome, Status, Usage, millis};
 use crate::journal::{RunFolder, Store};
-use crate::run::{Canceller, Limits, Origin, Request, Run, StartError, StartErrorKind};
+use crate::run::{Canceller, Limits, Run, RunRequest, RunStart, StartError, StartErrorKind};
 use crate::workspace::Changes;
 use crate::{run, text};
 
-pub(crate) struct Series {
-    pub(crate) recipe: Recipe,
+pub(crate) struct RunGroup {
+    pub(crate) template: RunTemplate,
     pub(crate) reporter: Reporter,
     /// Filled in as the work goes on.
-    pub(crate) delivery: Delivery,
+    pub(crate) task_outcome: TaskOutcome,
     canceller: Canceller,
     began: Instant,
     timeout: Duration,
     warned: BTreeSet<String>,
 }
 
-/// A run of a series that has started.
-pub(crate) struct Step {
+/// A run of a group that has started.
+pub(crate) struct StartedRun {
     run: Run,
     folder: RunFolder,
-    request: Request,
+    request: RunRequest,
 }
 
-impl Step {
+impl StartedRun {
     pub(crate) fn id(&self) -> &str {
         self.run.id()
     }
@@ -57,19 +57,19 @@ impl From<StartError> for Failure {
     }
 }
 
-impl Series {
+impl RunGroup {
     pub(crate) fn new(
-        recipe: Recipe,
+        template: RunTemplate,
         settings: &Settings,
         reporter: Reporter,
         canceller: Canceller,
         branch: &str,
     ) -> Self {
-        let (timeout, delivery) = (Limits::of(settings).timeout, Delivery::on(branch));
+        let (timeout, task_outcome) = (Limits::of(settings).timeout, TaskOutcome::on(branch));
         Self {
-            recipe,
+            template,
             reporter,
-            delivery,
+            task_outcome,
             canceller,
             began: Instant::now(),
             timeout,
@@ -99,15 +99,15 @@ impl Series {
         }
     }
 
-    /// What the series has spent counts against the run's budget.
+    /// What the group has spent counts against the run's budget.
     pub(crate) async fn start(
         &mut self,
-        mut request: Request,
-        origin: Origin,
-    ) -> Result<Step, Failure> {
+        mut request: RunRequest,
+        origin: RunStart,
+    ) -> Result<StartedRun, Failure> {
         self.bounded(std::future::ready(Ok::<_, Failure>(()))).await?;
         request.deadline = Some((self.deadline(), self.timeout));
-        request.spent_before = self.delivery.outcome.usage;
+        request.spent_before = self.task_outcome.outcome.usage;
         request.options.part_of = match (&self.reporter.job_id, &self.reporter.item_id) {
             (Some(job), _) => Some(format!("job {job}")),
             (None, item) => item.as_ref().map(|item| format!("item {item}")),
@@ -115,15 +115,15 @@ impl Series {
         let run = run::start(request.clone(), origin, self.canceller.child()).await?;
         self.reporter.secrets = self.reporter.secrets.and(&run.secrets);
         let folder = Store::of(&request.env).map_err(StartError::from)?.at(run.id());
-        Ok(Step { run, folder, request })
+        Ok(StartedRun { run, folder, request })
     }
 
     /// Passes on the run's next event, and returns it.
-    pub(crate) async fn follow(&mut self, step: &mut Step) -> Option<EventKind> {
-        let event = step.run.next_event().await?;
+    pub(crate) async fn follow(&mut self, started_run: &mut StartedRun) -> Option<EventKind> {
+        let event = started_run.run.next_event().await?;
         let is_news = match &event.kind {
             EventKind::Warning { message } => self.warned.insert(text::digest(message)),
-            EventKind::RunStarted(started) if !step.request.options.checks_only => {
+            EventKind::RunStarted(started) if !started_run.request.options.checks_only => {
                 let model = started
                     .model
                     .as_ref()
@@ -146,26 +146,32 @@ impl Series {
     }
 
     pub(crate) fn note_agent(&mut self, agent: String) {
-        self.delivery.mock |= agent == Kind::Mock.as_str();
-        if !self.delivery.agents.contains(&agent) {
-            self.delivery.agents.push(agent);
+        self.task_outcome.mock |= agent == Kind::Mock.as_str();
+        if !self.task_outcome.agents.contains(&agent) {
+            self.task_outcome.agents.push(agent);
         }
     }
 
-    /// Follows the run to its end, and adds what it spent. `leftovers` gains what its checks made.
-    pub(crate) async fn finish(&mut self, mut step: Step, leftovers: &mut Leftovers) -> Outcome {
-        while self.follow(&mut step).await.is_some() {}
-        let outcome = step.run.wait().await;
+    /// Follows the run to its end, and adds what it spent. `generated_files` gains what its checks made.
+    pub(crate) async fn finish(
+        &mut self,
+        mut started_run: StartedRun,
+        generated_files: &mut GeneratedFiles,
+    ) -> Outcome {
+        while self.follow(&mut started_run).await.is_some() {}
+        let outcome = started_run.run.wait().await;
         self.spend(outcome.usage, outcome.iterations);
-        if let Ok(changes) = Changes::load(&step.folder, &step.request.cwd, &step.request.env) {
-            leftovers.retain(|path| !changes.includes(path));
-            leftovers.extend(changes.left_by_checks().iter().cloned());
+        if let Ok(changes) =
+            Changes::load(&started_run.folder, &started_run.request.cwd, &started_run.request.env)
+        {
+            generated_files.retain(|path| !changes.includes(path));
+            generated_files.extend(changes.left_by_checks().iter().cloned());
         }
         outcome
     }
 
     pub(crate) fn spend(&mut self, usage: Usage, iterations: u64) {
-        let total = &mut self.delivery.outcome;
+        let total = &mut self.task_outcome.outcome;
         total.iterations = total.iterations.saturating_add(iterations);
         total.usage = total.usage.plus(usage);
     }
@@ -174,15 +180,16 @@ impl Series {
     /// they become events.
     pub(crate) async fn check(
         &mut self,
-        like: &Request,
+        like: &RunRequest,
         checks: Vec<Check>,
         shown: bool,
     ) -> Result<Outcome, Failure> {
         let mut request = like.clone().without_agent();
         request.options.settings.verify.checks = Some(checks);
         request.options.settings.verify.protect = None;
-        let mut step = self.start(request, Origin::New("run the checks".to_owned())).await?;
-        while let Some(event) = step.run.next_event().await {
+        let mut started_run =
+            self.start(request, RunStart::New("run the checks".to_owned())).await?;
+        while let Some(event) = started_run.run.next_event().await {
             if shown
                 && matches!(
                     event.kind,
@@ -192,30 +199,30 @@ impl Series {
                 self.reporter.send(TaskEventKind::OfRun(event.kind), None, event.ts).await;
             }
         }
-        let outcome = step.run.wait().await;
-        let _ = step.folder.remove();
+        let outcome = started_run.run.wait().await;
+        let _ = started_run.folder.remove();
         match outcome.error {
             Some(failure) if failure.kind != FailureKind::Verification => Err(failure),
             _ => Ok(outcome),
         }
     }
 
-    /// Runs the set-up commands of the chosen environment in `site`, and returns what they left.
+    /// Runs the set-up commands of the chosen environment in `checkout`, and returns what they left.
     pub(crate) async fn set_up(
         &mut self,
-        like: &Request,
-        site: &Site<'_>,
+        like: &RunRequest,
+        checkout: &Checkout<'_>,
         shown: bool,
-    ) -> Result<Leftovers, Failure> {
+    ) -> Result<GeneratedFiles, Failure> {
         let named = self
-            .recipe
+            .template
             .environment
             .as_ref()
             .and_then(|name| like.options.settings.environments.get(name));
         let Some(commands) =
             named.map(|named| &named.setup).filter(|commands| !commands.is_empty())
         else {
-            return Ok(Leftovers::new());
+            return Ok(GeneratedFiles::new());
         };
         for command in commands {
             let name = Some(format!("setup: {command}"));
@@ -234,28 +241,34 @@ impl Series {
                 ));
             }
         }
-        self.bounded(site.untracked()).await
+        self.bounded(checkout.untracked()).await
     }
 
-    /// The checks for work in `site`: the configured or detected ones, and the pre-commit hook.
-    pub(crate) async fn checks_for(&mut self, like: &Request, site: &Site<'_>) -> Vec<Check> {
+    /// The checks for work in `checkout`: the configured or detected ones, and the pre-commit hook.
+    pub(crate) async fn checks_for(
+        &mut self,
+        like: &RunRequest,
+        checkout: &Checkout<'_>,
+    ) -> Vec<Check> {
         let configured = like.options.settings.checks();
         let auto = [Check::Command(run::AUTO.to_owned())];
-        let Detected { mut checks, skipped } =
-            run::expand_auto(if configured.is_empty() { &auto } else { configured }, site.path());
-        self.delivery.skipped_checks = skipped;
-        checks.extend(site.repository.pre_commit_check(site.path()).await);
+        let Detected { mut checks, skipped } = run::expand_auto(
+            if configured.is_empty() { &auto } else { configured },
+            checkout.path(),
+        );
+        self.task_outcome.skipped_checks = skipped;
+        checks.extend(checkout.repository.pre_commit_check(checkout.path()).await);
         checks
     }
 
     /// The last word, once the ending is known.
-    pub(crate) fn conclude(&mut self, ending: Result<Status, Failure>) -> Delivery {
-        self.delivery.end(ending);
-        let outcome = &mut self.delivery.outcome;
+    pub(crate) fn conclude(&mut self, ending: Result<Status, Failure>) -> TaskOutcome {
+        self.task_outcome.end(ending);
+        let outcome = &mut self.task_outcome.outcome;
         outcome.duration_ms = millis(self.began.elapsed());
         if outcome.status == Status::Cancelled {
             outcome.exit_code = self.canceller.exit_code().unwrap_or(outcome.exit_code);
         }
-        self.reporter.secrets.mask_all(self.delivery.clone())
+        self.reporter.secrets.mask_all(self.task_outcome.clone())
     }
 }

@@ -3,23 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::{
-    Config, ConfigError, Provider, Query, SandboxMode, Setting, Settings, Sources,
+    Config, ConfigError, Provider, Query, RunContext, SandboxMode, Settings, Sources,
 };
 use crate::environment::{Environment, Secrets};
 use crate::journal::{Options, Store};
-use crate::run::{Request, RunSpec, StartError};
+use crate::run::{RunRequest, RunSpec, StartError};
 use crate::sandbox::Isolation;
 use crate::text;
 
 #[derive(Clone)]
-pub(crate) struct Recipe {
+pub(crate) struct RunTemplate {
     pub(crate) env: Environment,
     /// Relative paths in settings start here.
     pub(crate) started_in: PathBuf,
     pub(crate) flags: Settings,
     /// All that the flags say besides settings.
     pub(crate) options: Options,
-    pub(crate) setting: Setting,
+    pub(crate) context: RunContext,
     pub(crate) trust: bool,
     pub(crate) verbose: bool,
     /// The name of one of the configured `environments`.
@@ -29,7 +29,7 @@ pub(crate) struct Recipe {
     pub(crate) isolation: Isolation,
 }
 
-impl Recipe {
+impl RunTemplate {
     /// With the files of `project`, if there is one yet.
     pub(crate) fn config(
         &self,
@@ -45,7 +45,7 @@ impl Recipe {
             trust: self.trust,
             phase,
             flags: &self.flags,
-            setting: self.setting,
+            context: self.context,
         })
     }
 
@@ -67,10 +67,10 @@ impl Recipe {
         config: Config,
         cwd: &Path,
         phase: Option<&str>,
-    ) -> Result<Request, StartError> {
+    ) -> Result<RunRequest, StartError> {
         let mut settings = config.settings;
         self.anchor(&mut settings);
-        if self.setting == Setting::Job {
+        if self.context == RunContext::Job {
             // A mode that is named must be enforced.
             settings.sandbox.mode.get_or_insert(SandboxMode::Workspace);
         }
@@ -88,7 +88,7 @@ impl Recipe {
             phase: phase.map(str::to_owned),
             ..self.options.clone()
         };
-        let request = Request {
+        let request = RunRequest {
             cwd: cwd.to_owned(),
             env,
             claude_variables: config.claude_variables,
@@ -97,7 +97,7 @@ impl Recipe {
             verbose: self.verbose,
             warnings: config.warnings,
             isolation: self.isolation.clone(),
-            ..Request::default()
+            ..RunRequest::default()
         };
         Ok(request.with_fallback())
     }

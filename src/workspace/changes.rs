@@ -26,7 +26,7 @@ pub(crate) struct Change {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct State {
+struct StoredChanges {
     changes: BTreeMap<String, Change>,
     open: Option<OpenPart>,
     /// Some part of the run wrote with no snapshot to compare with.
@@ -61,7 +61,7 @@ impl OpenPart {
 pub(crate) struct Changes {
     pub(crate) snapshots: Snapshots,
     stored: Stored,
-    state: State,
+    state: StoredChanges,
     pub(crate) last_active: SystemTime,
     pub(crate) folder: PathBuf,
 }
@@ -70,7 +70,7 @@ impl Changes {
     /// To be called before this process writes to the run's journal.
     pub(crate) fn load(run: &RunFolder, workspace: &Path, env: &Environment) -> io::Result<Self> {
         let stored = Stored::at(run.baseline().join("changes.json"));
-        let mut state: State = stored.load()?.unwrap_or_default();
+        let mut state: StoredChanges = stored.load()?.unwrap_or_default();
         let commands_ended = run.end_marker().metadata().and_then(|marker| marker.modified());
         let last_active = commands_ended.into_iter().fold(run.last_written(), Ord::max);
         if let Some(open) = state.open.as_mut().filter(|open| open.abandoned.is_none()) {
@@ -103,8 +103,9 @@ impl Changes {
     }
 
     /// Takes these for files that the run's own checks made.
-    pub(crate) fn pass_over(&mut self, leftovers: BTreeSet<String>) {
-        let untouched = leftovers.into_iter().filter(|key| !self.state.changes.contains_key(key));
+    pub(crate) fn mark_generated(&mut self, generated_files: BTreeSet<String>) {
+        let untouched =
+            generated_files.into_iter().filter(|key| !self.state.changes.contains_key(key));
         self.state.left_by_checks.extend(untouched);
     }
 

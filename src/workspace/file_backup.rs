@@ -14,7 +14,7 @@ use crate::git::{key_of, path_of};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Entry {
+pub(crate) enum FileBackup {
     File {
         mode: u32,
         base64: String,
@@ -24,7 +24,7 @@ pub(crate) enum Entry {
     Other,
 }
 
-impl Entry {
+impl FileBackup {
     pub(crate) fn bytes(&self) -> Option<Vec<u8>> {
         let Self::File { base64, .. } = self else { return None };
         BASE64_STANDARD.decode(base64).ok()
@@ -32,30 +32,30 @@ impl Entry {
 }
 
 /// `None` for a folder, and for nothing.
-pub(crate) fn entry_at(path: &Path) -> Option<Entry> {
+pub(crate) fn backup_of(path: &Path) -> Option<FileBackup> {
     let found = path.symlink_metadata().ok().filter(|found| !found.is_dir())?;
     if let Ok(target) = path.read_link() {
-        return Some(Entry::Link(key_of(target.as_os_str().as_bytes())));
+        return Some(FileBackup::Link(key_of(target.as_os_str().as_bytes())));
     }
     let bytes = files::read_regular(path, 4 * files::MIB);
-    Some(bytes.map_or(Entry::Other, |bytes| Entry::File {
+    Some(bytes.map_or(FileBackup::Other, |bytes| FileBackup::File {
         mode: found.permissions().mode() & 0o7777,
         base64: BASE64_STANDARD.encode(bytes),
     }))
 }
 
-pub(crate) fn put(path: &Path, entry: Option<&Entry>) -> io::Result<()> {
+pub(crate) fn put(path: &Path, entry: Option<&FileBackup>) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => std::fs::remove_dir_all(path)?,
         Ok(_) => std::fs::remove_file(path)?,
         Err(_) => std::fs::create_dir_all(path.parent().unwrap_or(path))?,
     }
     match entry {
-        Some(Entry::File { mode, base64 }) => {
+        Some(FileBackup::File { mode, base64 }) => {
             std::fs::write(path, BASE64_STANDARD.decode(base64).map_err(io::Error::other)?)?;
             std::fs::set_permissions(path, PermissionsExt::from_mode(*mode))
         }
-        Some(Entry::Link(target)) => std::os::unix::fs::symlink(path_of(target), path),
-        Some(Entry::Other) | None => Ok(()),
+        Some(FileBackup::Link(target)) => std::os::unix::fs::symlink(path_of(target), path),
+        Some(FileBackup::Other) | None => Ok(()),
     }
 }

@@ -11,7 +11,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::changes::changed_at;
-use super::file_backup::{Entry, entry_at, put};
+use super::file_backup::{FileBackup, backup_of, put};
 use super::snapshot::Snapshots;
 use crate::environment::Environment;
 use crate::event::{millis, now_ms};
@@ -67,7 +67,7 @@ struct Baseline {
     /// Those of repositories inside the workspace, which `git status` enters.
     nested: BTreeSet<PathBuf>,
     taken_ms: u64,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, FileBackup>,
 }
 
 /// Config keys, each with its values.
@@ -81,7 +81,7 @@ struct Report {
 
 pub(crate) struct GitGuard {
     /// Keeps a copy of whatever is undone.
-    attic: PathBuf,
+    backup_dir: PathBuf,
     workspace: PathBuf,
     stored: Stored,
     scratch: PathBuf,
@@ -97,7 +97,7 @@ impl GitGuard {
             workspace: workspace.to_owned(),
             stored: Stored::at(folder.join("git-guard.json")),
             scratch: folder.join("git-config"),
-            attic: folder.join("undone-in-git"),
+            backup_dir: folder.join("undone-in-git"),
             snapshots: Snapshots::new(workspace, folder, env),
             git,
         }
@@ -151,8 +151,8 @@ impl GitGuard {
                 )];
             }
         };
-        let attic = self.attic.display();
-        let undone = (!undone.is_empty()).then(|| format!("undid changes that would make git run programs outside the sandbox: {} (copies are in {attic})", list(undone)));
+        let backup_dir = self.backup_dir.display();
+        let undone = (!undone.is_empty()).then(|| format!("undid changes that would make git run programs outside the sandbox: {} (copies are in {backup_dir})", list(undone)));
         let spared = (!spared.is_empty()).then(|| {
             format!(
                 "these changed after the run was killed, and are left as they are: {}",
@@ -185,8 +185,8 @@ impl GitGuard {
 
         let mut now = self.survey(&git_dir, &nested);
         // What was put in a folder's place goes first, so that nothing is written through a link.
-        let is_odd = |(key, entry): &(&String, &Entry)| {
-            !matches!(entry, Entry::File { .. }) && before.get(*key) != Some(entry)
+        let is_odd = |(key, entry): &(&String, &FileBackup)| {
+            !matches!(entry, FileBackup::File { .. }) && before.get(*key) != Some(entry)
         };
         for (key, _) in now.iter().filter(is_odd).filter(|(key, _)| !is_spared(&path_of(key))) {
             put(&path_of(key), None)?;
@@ -209,7 +209,7 @@ impl GitGuard {
             if old == new
                 || has_moved
                 || !repository.is_some_and(Path::is_dir)
-                || old == Some(&Entry::Other)
+                || old == Some(&FileBackup::Other)
             {
                 continue;
             }
@@ -218,7 +218,7 @@ impl GitGuard {
                 continue;
             }
             put(
-                &self.attic.join(
+                &self.backup_dir.join(
                     path.strip_prefix(&self.workspace)
                         .unwrap_or(&path)
                         .to_string_lossy()
@@ -228,7 +228,7 @@ impl GitGuard {
             )?;
             if CONFIG_FILES.iter().any(|name| path.ends_with(name))
                 && new.is_some()
-                && !matches!(old, Some(Entry::Link(_)))
+                && !matches!(old, Some(FileBackup::Link(_)))
             {
                 let keys = self.restore_config(&path, old, &mut namesakes).await?;
                 report.undone.extend(keys.iter().map(|name| format!("{name} in {key}")));
@@ -241,7 +241,7 @@ impl GitGuard {
         Ok(report)
     }
 
-    async fn risky_keys_of(&self, config: &Entry) -> io::Result<Keys> {
+    async fn risky_keys_of(&self, config: &FileBackup) -> io::Result<Keys> {
         put(&self.scratch, Some(config))?;
         self.risky_keys(&self.scratch).await
     }
@@ -251,8 +251,8 @@ impl GitGuard {
     async fn restore_config(
         &self,
         path: &Path,
-        old: Option<&Entry>,
-        others: &mut (dyn Iterator<Item = &Entry> + Send),
+        old: Option<&FileBackup>,
+        others: &mut (dyn Iterator<Item = &FileBackup> + Send),
     ) -> io::Result<Vec<String>> {
         let Ok(now) = self.risky_keys(path).await else {
             put(path, old)?;
@@ -318,7 +318,7 @@ impl GitGuard {
 
     /// The hooks and config of the repository, its submodules and its work trees, and whatever
     /// could point git elsewhere.
-    fn survey(&self, git_dir: &Path, nested: &BTreeSet<PathBuf>) -> BTreeMap<String, Entry> {
+    fn survey(&self, git_dir: &Path, nested: &BTreeSet<PathBuf>) -> BTreeMap<String, FileBackup> {
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
         let children = |path: &Path| {
             let entries =
@@ -339,7 +339,7 @@ impl GitGuard {
             paths.extend(CONFIG_FILES.iter().chain(&["hooks"]).map(|name| folder.join(name)));
             let common = folder.join("commondir");
             let is_usual = folder.parent().is_some_and(|parent| parent.ends_with("worktrees"))
-                && entry_at(&common)
+                && backup_of(&common)
                     .and_then(|entry| entry.bytes())
                     .is_some_and(|bytes| bytes == b"../..\n");
             paths.extend((!is_usual).then_some(common));
@@ -352,7 +352,7 @@ impl GitGuard {
         }
         paths
             .iter()
-            .filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), entry_at(path)?)))
+            .filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), backup_of(path)?)))
             .collect()
     }
 }

@@ -34,7 +34,7 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
     snapshots.prepare().await?;
     let now = snapshots.take(&changes.all().keys().cloned().collect()).await?;
     let mut undone = Undone::default();
-    let attic = changes.folder.join(format!("removed-{}", crate::event::now_ms()));
+    let backup_dir = changes.folder.join(format!("removed-{}", crate::event::now_ms()));
     let began = changes.folder.metadata().and_then(|folder| folder.created()).ok();
     let mut report = |key: &str, result: Result<(), String>| {
         let path = path_of(key).to_string_lossy().into_owned();
@@ -65,7 +65,7 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
             Some(version) => to_restore.push((key, version)),
             None => report(
                 key,
-                remove(&snapshots.workspace, &path_of(key), &attic, began)
+                remove(&snapshots.workspace, &path_of(key), &backup_dir, began)
                     .map_err(|error| error.to_string()),
             ),
         }
@@ -96,22 +96,22 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
         report(key, restore.await.map_err(|error| error.to_string()));
     }
     undone.restored.sort();
-    undone.removed_to = attic.exists().then_some(attic);
+    undone.removed_to = backup_dir.exists().then_some(backup_dir);
     changes.forget(|key| {
         undone.refused.iter().all(|file| file.path != path_of(key).to_string_lossy())
     })?;
     Ok(undone)
 }
 
-/// Moves a file to the `attic`, and removes the folders that the run made and that are now empty.
+/// Moves a file to the `backup_dir`, and removes the folders that the run made and that are now empty.
 fn remove(
     workspace: &Path,
     relative: &Path,
-    attic: &Path,
+    backup_dir: &Path,
     run_began: Option<SystemTime>,
 ) -> io::Result<()> {
-    let (file, kept) = (workspace.join(relative), attic.join(relative));
-    crate::files::create_private_dir(kept.parent().unwrap_or(attic))?;
+    let (file, kept) = (workspace.join(relative), backup_dir.join(relative));
+    crate::files::create_private_dir(kept.parent().unwrap_or(backup_dir))?;
     if std::fs::rename(&file, &kept).is_err() {
         if !file.is_symlink() {
             std::fs::copy(&file, &kept)?;

@@ -12,12 +12,12 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::render::{one_line, spending};
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{ConfigError, Setting};
+use crate::config::{ConfigError, RunContext};
 use crate::event::Status;
 use crate::items::{Backlog, Item, Prd, StoryStatus};
 use crate::run::{MAX_PROMPT, StartError, check_message};
 use crate::workflow::commit_text::title;
-use crate::workflow::{Reporter, Series};
+use crate::workflow::{Reporter, RunGroup};
 use crate::{files, items, text};
 
 fn as_json(item: &Item, prd: Option<&Prd>) -> Value {
@@ -68,20 +68,24 @@ pub(crate) async fn add_from(invocation: &Invocation, file: &Path, flags: &RunFl
     if notes.trim().is_empty() {
         return Err(StartError::usage("the notes are empty; write the tasks into them"));
     }
-    let (recipe, checkout) = (
-        invocation.recipe(flags, &DeliveryFlags::default(), Setting::Item)?,
+    let (template, project_dir) = (
+        invocation.template(flags, &DeliveryFlags::default(), RunContext::Item)?,
         invocation.workspace().to_owned(),
     );
-    recipe.preflight(Some(&checkout), &checkout, &[Some(items::IDEA_PHASE)])?;
-    let settings = recipe.config(Some(&checkout), None)?.settings;
-    let (reporter, events) = Reporter::new(recipe.secrets(&settings));
-    let mut series =
-        Series::new(recipe, &settings, reporter, signals::cancel_on_signals(signals::TO_STOP), "");
+    template.preflight(Some(&project_dir), &project_dir, &[Some(items::IDEA_PHASE)])?;
+    let settings = template.config(Some(&project_dir), None)?.settings;
+    let (reporter, events) = Reporter::new(template.secrets(&settings));
+    let mut group = RunGroup::new(
+        template,
+        &settings,
+        reporter,
+        signals::cancel_on_signals(signals::TO_STOP),
+        "",
+    );
     let work = tokio::spawn(async move {
-        let added = items::split_notes(&mut series, &checkout, &notes).await;
-        let outcome = series
-            .conclude(added.as_ref().map(|_| Status::Completed).map_err(Clone::clone))
-            .outcome;
+        let added = items::split_notes(&mut group, &project_dir, &notes).await;
+        let outcome =
+            group.conclude(added.as_ref().map(|_| Status::Completed).map_err(Clone::clone)).outcome;
         (added.unwrap_or_default(), outcome)
     });
     task_progress::follow(&invocation.global, events).await;

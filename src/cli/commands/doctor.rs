@@ -13,7 +13,7 @@ use crate::files;
 use crate::git::Git;
 use crate::model::chat_template_takes_tools;
 use crate::process::version_of;
-use crate::run::{Equipment, RunSpec};
+use crate::run::{RunSpec, Services};
 use crate::runners::CliSetup;
 use crate::text::counted;
 
@@ -26,13 +26,13 @@ enum Level {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Diagnostic {
     name: &'static str,
     level: Level,
     detail: String,
 }
 
-impl Finding {
+impl Diagnostic {
     fn new(name: &'static str, level: Level, detail: impl Into<String>) -> Self {
         Self { name, level, detail: detail.into() }
     }
@@ -48,18 +48,18 @@ impl Finding {
 pub(crate) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
     let git = Git::at(&invocation.cwd, &invocation.env).line(&["--version"]).await;
     let mut findings = vec![
-        Finding::new("reckon", Level::Ok, env!("CARGO_PKG_VERSION")),
-        Finding::of(
+        Diagnostic::new("reckon", Level::Ok, env!("CARGO_PKG_VERSION")),
+        Diagnostic::of(
             "git",
             Level::Warning,
             git.map_err(|why| format!("{why}; without it, runs cannot be diffed or undone")),
         ),
-        Finding::of("state", Level::Error, writable_home(invocation)),
+        Diagnostic::of("state", Level::Error, writable_home(invocation)),
     ];
     match invocation.request(flags).and_then(|request| invocation.spec(request)) {
-        Err(error) => findings.push(Finding::new("config", Level::Error, error.message)),
+        Err(error) => findings.push(Diagnostic::new("config", Level::Error, error.message)),
         Ok(spec) => {
-            findings.push(Finding::new(
+            findings.push(Diagnostic::new(
                 "config",
                 Level::Ok,
                 format!(
@@ -69,7 +69,9 @@ pub(crate) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
                 ),
             ));
             findings.extend(
-                spec.warnings.iter().map(|warning| Finding::new("config", Level::Warning, warning)),
+                spec.warnings
+                    .iter()
+                    .map(|warning| Diagnostic::new("config", Level::Warning, warning)),
             );
             findings.extend(model(&spec).await);
             findings.extend(clis(invocation, &spec).await);
@@ -106,18 +108,18 @@ fn writable_home(invocation: &Invocation) -> Result<String, String> {
         .map_err(|error| format!("cannot write in {}: {error}; set RECKON_HOME", home.display()))
 }
 
-async fn model(spec: &RunSpec) -> Vec<Finding> {
+async fn model(spec: &RunSpec) -> Vec<Diagnostic> {
     let Some(endpoint) = spec.agent.model().map(|model| &model.endpoint) else { return Vec::new() };
     if let Some(advice) = &endpoint.missing_key {
-        return vec![Finding::new("key", Level::Error, advice)];
+        return vec![Diagnostic::new("key", Level::Error, advice)];
     }
-    let mut findings = vec![Finding::new(
+    let mut findings = vec![Diagnostic::new(
         "model",
         Level::Ok,
         format!("{} ({}) {}", endpoint.model, endpoint.provider, endpoint.base_url),
     )];
     findings.extend(endpoint.key.iter().map(|key| {
-        Finding::new("key", Level::Ok, format!("found in {}; not tried", key.source()))
+        Diagnostic::new("key", Level::Ok, format!("found in {}; not tried", key.source()))
     }));
     if matches!(endpoint.provider, Provider::OpenAiCompatible | Provider::Ollama) {
         let tried = match chat_template_takes_tools(endpoint).await {
@@ -126,13 +128,13 @@ async fn model(spec: &RunSpec) -> Vec<Finding> {
             Ok(None) => Ok("answers".to_owned()),
             Err(why) => Err(format!("cannot reach {}: {why}", endpoint.base_url)),
         };
-        findings.push(Finding::of("server", Level::Error, tried));
+        findings.push(Diagnostic::of("server", Level::Error, tried));
     }
     findings
 }
 
 /// Each vendor's CLI and its version. Only the one that the config chooses must be there.
-async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Finding> {
+async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Diagnostic> {
     let chosen = spec.agent.cli();
     let others =
         Kind::VENDORS.into_iter().filter(|kind| chosen.is_none_or(|cli| cli.kind != *kind));
@@ -156,15 +158,15 @@ async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Finding> {
                 .await
                 .map(|version| format!("{version} ({})", program.display())),
         };
-        Finding::of(cli.kind.as_str(), if_not, version)
+        Diagnostic::of(cli.kind.as_str(), if_not, version)
     });
     futures::future::join_all(findings).await
 }
 
 /// Runs a command in the real sandbox, and starts the MCP servers.
-async fn processes(spec: &RunSpec) -> Vec<Finding> {
-    let mut equipment = Equipment::new(spec);
-    let bash = match equipment.shell.run("echo \"$BASH_VERSION\"", Duration::from_secs(10)).await {
+async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
+    let mut services = Services::new(spec);
+    let bash = match services.shell.run("echo \"$BASH_VERSION\"", Duration::from_secs(10)).await {
         Ok(ran) if ran.succeeded() => Ok(ran.output.trim().to_owned()),
         Ok(ran) => Err(ran.output),
         Err(error) => Err(format!("cannot start bash: {error}")),
@@ -174,26 +176,26 @@ async fn processes(spec: &RunSpec) -> Vec<Finding> {
         false => Err(format!("{}, not enforced", spec.sandbox.mode)),
     };
     let mut findings = vec![
-        Finding::of("bash", Level::Error, bash),
-        Finding::of("sandbox", Level::Warning, sandbox),
+        Diagnostic::of("bash", Level::Error, bash),
+        Diagnostic::of("sandbox", Level::Warning, sandbox),
     ];
     let withheld = spec.announcement(&[], false).withheld_env;
     if !withheld.is_empty() {
-        findings.push(Finding::new(
+        findings.push(Diagnostic::new(
             "withheld",
             Level::Ok,
             format!("commands do not get {} (see --pass-env)", withheld.join(", ")),
         ));
     }
-    match equipment.connect(spec).await {
-        Err(error) => findings.push(Finding::new("mcp", Level::Error, error.message)),
+    match services.connect(spec).await {
+        Err(error) => findings.push(Diagnostic::new("mcp", Level::Error, error.message)),
         Ok(warnings) if warnings.is_empty() => {
-            findings.push(Finding::new("mcp", Level::Ok, counted(spec.servers.len(), "server")))
+            findings.push(Diagnostic::new("mcp", Level::Ok, counted(spec.servers.len(), "server")))
         }
         Ok(warnings) => findings.extend(
-            warnings.into_iter().map(|warning| Finding::new("mcp", Level::Warning, warning)),
+            warnings.into_iter().map(|warning| Diagnostic::new("mcp", Level::Warning, warning)),
         ),
     }
-    equipment.shut_down().await;
+    services.shut_down().await;
     findings
 }

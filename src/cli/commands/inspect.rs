@@ -8,13 +8,13 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::one_line;
 use crate::config::{Check, mcp_prefix};
-use crate::run::{Equipment, Request, RunSpec};
+use crate::run::{RunRequest, RunSpec, Services};
 
 pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
     warnings.iter().for_each(|warning| output::warning(&spec.secrets().mask(warning)));
 }
 
-pub(crate) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -> Ended {
+pub(crate) fn dry_run(invocation: &Invocation, request: RunRequest, prompt: &str) -> Ended {
     dry_run_without(&[], invocation, request, prompt)
 }
 
@@ -22,12 +22,12 @@ pub(crate) fn dry_run(invocation: &Invocation, request: Request, prompt: &str) -
 pub(crate) fn dry_run_without(
     left_out: &[&str],
     invocation: &Invocation,
-    request: Request,
+    request: RunRequest,
     prompt: &str,
 ) -> Ended {
     crate::run::check_message(prompt)?;
     let spec = invocation.spec(request)?;
-    let toolbox = Equipment::new(&spec).toolbox(&spec);
+    let toolbox = Services::new(&spec).toolbox(&spec);
     let remote: Vec<_> = spec.servers.iter().map(|server| mcp_prefix(&server.name) + "*").collect();
     let tools: Vec<_> =
         toolbox.names().into_iter().chain(remote.iter().map(String::as_str)).collect();
@@ -122,11 +122,11 @@ pub(crate) async fn tools(invocation: &Invocation, flags: &RunFlags) -> Ended {
         return dry_run(invocation, request, "(none)");
     }
     let spec = invocation.spec(request)?;
-    let mut equipment = Equipment::new(&spec);
-    let warnings = equipment.connect(&spec).await?;
+    let mut services = Services::new(&spec);
+    let warnings = services.connect(&spec).await?;
     let tools =
-        spec.secrets().mask_all(equipment.toolbox(&spec).specs().cloned().collect::<Vec<_>>());
-    equipment.shut_down().await;
+        spec.secrets().mask_all(services.toolbox(&spec).specs().cloned().collect::<Vec<_>>());
+    services.shut_down().await;
     warn(&spec, &[spec.warnings.clone(), warnings].concat());
     if invocation.global.json {
         output::document(&tools);

@@ -12,14 +12,14 @@ use crate::cli::args::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{Setting, Settings};
+use crate::config::{RunContext, Settings};
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::Repository;
 use crate::items;
 use crate::items::{Assignment, Backlog, Item, Phase};
 use crate::jobs::{Destination, Provenance, Publication, Remote, Standalone};
 use crate::run::{Canceller, StartError};
-use crate::workflow::{Leftovers, Recipe, Reporter, Series, TaskEventKind};
+use crate::workflow::{GeneratedFiles, Reporter, RunGroup, RunTemplate, TaskEventKind};
 
 pub(crate) async fn item(invocation: &Invocation, command: ItemCommand) -> Ended {
     match command {
@@ -45,9 +45,9 @@ pub(crate) fn refuse_flags_of_one_run(flags: &RunFlags) -> Result<(), StartError
 /// What is the same for every item of one command.
 #[derive(Clone)]
 struct Plan {
-    recipe: Recipe,
+    template: RunTemplate,
     settings: Settings,
-    checkout: PathBuf,
+    project_dir: PathBuf,
     repository: Repository,
     destination: Option<Destination>,
     until: Option<Phase>,
@@ -59,8 +59,8 @@ pub(crate) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
     if args.delivery.draft && !args.pr {
         return Err(StartError::usage("--draft is for a pull request; pass --pr too"));
     }
-    let (checkout, env) = (invocation.workspace(), &invocation.env);
-    let backlog = Backlog::of(checkout);
+    let (project_dir, env) = (invocation.workspace(), &invocation.env);
+    let backlog = Backlog::of(project_dir);
     let mut code = 0;
     let mut chosen = match &args.id {
         Some(id) => vec![backlog.find(id)?],
@@ -84,34 +84,34 @@ pub(crate) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
         return Ok(code);
     }
 
-    let mut recipe = invocation.recipe(&args.flags, &args.delivery, Setting::Item)?;
-    let settings = recipe.config(Some(checkout), None)?.settings;
+    let mut template = invocation.template(&args.flags, &args.delivery, RunContext::Item)?;
+    let settings = template.config(Some(project_dir), None)?.settings;
     let not_git = |_| {
         StartError::usage(format!(
             "an item's work is committed, and {} is no git repository; run `git init` and commit",
-            checkout.display()
+            project_dir.display()
         ))
     };
-    let repository = Repository::of_checkout(checkout, env).await.map_err(not_git)?;
+    let repository = Repository::of_work_tree(project_dir, env).await.map_err(not_git)?;
     let mut destination = None;
     if args.pr {
-        let origin = Remote::origin_of(checkout, env)
+        let origin = Remote::origin_of(project_dir, env)
             .await
             .map_err(|why| StartError::usage(format!("{why}; add one, or leave out --pr")))?;
-        destination = Some(Destination::new(origin, &settings, &mut recipe)?);
+        destination = Some(Destination::new(origin, &settings, &mut template)?);
     }
     let phases = |item: &Item| items::phases_to_run(item.record.phase, args.until, args.pr);
     if args.flags.dry_run {
-        return dry_run(invocation, &recipe, chosen.iter().map(|item| (item, phases(item))));
+        return dry_run(invocation, &template, chosen.iter().map(|item| (item, phases(item))));
     }
     let earliest =
         chosen.iter().min_by_key(|item| item.record.phase).map(phases).unwrap_or_default();
-    recipe.preflight(Some(checkout), checkout, &earliest)?;
+    template.preflight(Some(project_dir), project_dir, &earliest)?;
 
     let plan = Plan {
-        recipe,
+        template,
         settings,
-        checkout: checkout.to_owned(),
+        project_dir: project_dir.to_owned(),
         repository,
         destination,
         until: args.until,
@@ -139,42 +139,42 @@ async fn run_one(invocation: &Invocation, plan: Plan, item: &Item, canceller: Ca
     let (private, _lock) = items::hold(item, &invocation.env)?;
     // Another process may have worked on it until now.
     let mut item = Item::open(&item.folder)?;
-    let (reporter, events) = Reporter::new(plan.recipe.secrets(&plan.settings));
-    let mut series =
-        Series::new(plan.recipe.clone(), &plan.settings, reporter, canceller, &item.branch());
+    let (reporter, events) = Reporter::new(plan.template.secrets(&plan.settings));
+    let mut group =
+        RunGroup::new(plan.template.clone(), &plan.settings, reporter, canceller, &item.branch());
     tokio::spawn(async move {
         let work =
-            AssertUnwindSafe(plan.deliver(&mut series, &mut item, private)).catch_unwind().await;
-        let delivery = series.conclude(work.unwrap_or_else(|_| Err(Failure::crashed())));
-        series.reporter.tell(TaskEventKind::ItemFinished(Box::new(delivery))).await;
+            AssertUnwindSafe(plan.deliver(&mut group, &mut item, private)).catch_unwind().await;
+        let task_outcome = group.conclude(work.unwrap_or_else(|_| Err(Failure::crashed())));
+        group.reporter.tell(TaskEventKind::ItemFinished(Box::new(task_outcome))).await;
     });
     Ok(task_progress::follow(&invocation.global, events)
         .await
-        .map_or(FAILED, |delivery| delivery.outcome.exit_code))
+        .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }
 
 impl Plan {
     async fn deliver(
         &self,
-        series: &mut Series,
+        group: &mut RunGroup,
         item: &mut Item,
         private: PathBuf,
     ) -> Result<Status, Failure> {
         let repository = &self.repository;
         let assignment = Assignment {
-            checkout: &self.checkout,
+            project_dir: &self.project_dir,
             repository,
             private,
             until: self.until,
             wants_pull_request: self.destination.is_some(),
             trailers: Vec::new(),
         };
-        let status = items::advance(series, item, assignment, &mut Leftovers::new()).await?;
+        let status = items::advance(group, item, assignment, &mut GeneratedFiles::new()).await?;
         let (Some(destination), Phase::Pr, Some(base), Some(commit)) = (
             &self.destination,
             item.record.phase,
             &item.record.base,
-            series.delivery.commit.clone(),
+            group.task_outcome.commit.clone(),
         ) else {
             return Ok(status);
         };
@@ -190,7 +190,7 @@ impl Plan {
         if let Some(known) = &known
             && !repository.is_ancestor(&start, known).await
         {
-            series.reporter.warn(format!("the item started from commits that origin/{branch} lacks, and these are pushed with it")).await;
+            group.reporter.warn(format!("the item started from commits that origin/{branch} lacks, and these are pushed with it")).await;
         }
         let work = Publication {
             repository,
@@ -202,9 +202,9 @@ impl Plan {
             draft: self.draft,
             provenance: &Provenance::default(),
         };
-        destination.publish(series, &Standalone, &work).await?;
-        (item.record.phase, item.record.pr_url, series.delivery.next_phase) =
-            (Phase::Done, series.delivery.pr_url.clone(), None);
+        destination.publish(group, &Standalone, &work).await?;
+        (item.record.phase, item.record.pr_url, group.task_outcome.next_phase) =
+            (Phase::Done, group.task_outcome.pr_url.clone(), None);
         item.save()?;
         Ok(status)
     }
@@ -212,13 +212,13 @@ impl Plan {
 
 fn dry_run<'a>(
     invocation: &Invocation,
-    recipe: &Recipe,
+    template: &RunTemplate,
     chosen: impl Iterator<Item = (&'a Item, Vec<Option<&'a str>>)>,
 ) -> Ended {
     for (item, phases) in chosen {
         let mut rows = Vec::new();
         for phase in phases {
-            let settings = recipe.config(Some(invocation.workspace()), phase)?.settings;
+            let settings = template.config(Some(invocation.workspace()), phase)?.settings;
             rows.push([
                 phase.unwrap_or_default().to_owned(),
                 settings.kind().to_string(),

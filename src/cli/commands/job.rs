@@ -10,11 +10,11 @@ use super::task_args::JobRun;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::Setting;
+use crate::config::RunContext;
 use crate::jobs;
 use crate::jobs::{Destination, JobSpec, Provenance, Remote, Standalone};
 use crate::run::StartError;
-use crate::workflow::Recipe;
+use crate::workflow::RunTemplate;
 use crate::workflow::commit_text::title;
 
 pub(crate) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
@@ -22,18 +22,18 @@ pub(crate) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
     if phased {
         item::refuse_flags_of_one_run(&flags)?;
     }
-    let recipe = invocation.recipe(&flags, &delivery, Setting::Job)?;
+    let template = invocation.template(&flags, &delivery, RunContext::Job)?;
     match session {
         #[cfg(feature = "kubernetes")]
-        Some(name) => return super::operator::run_session(invocation, &name, recipe).await,
+        Some(name) => return super::operator::run_session(invocation, &name, template).await,
         #[cfg(not(feature = "kubernetes"))]
         Some(_) => return Err(crate::cli::lacks_feature("kubernetes")),
         None => {}
     }
-    let (env, checkout) = (&invocation.env, invocation.workspace());
+    let (env, project_dir) = (&invocation.env, invocation.workspace());
     let remote = match repo {
         Some(repo) => Remote::parse(&repo, &invocation.cwd, env),
-        None => Remote::origin_of(checkout, env)
+        None => Remote::origin_of(project_dir, env)
             .await
             .map_err(|why| format!("{why}; name the repository with --repo")),
     };
@@ -51,29 +51,29 @@ pub(crate) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
         provenance: Provenance::default(),
     };
     if flags.dry_run {
-        return dry_run(invocation, &spec, recipe);
+        return dry_run(invocation, &spec, template);
     }
-    jobs::sweep(env, &recipe.secrets(&recipe.config(None, None)?.settings))
+    jobs::sweep(env, &template.secrets(&template.config(None, None)?.settings))
         .await
         .iter()
         .for_each(|note| output::warning(note));
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
-    let events = jobs::start(spec, recipe, Arc::new(Standalone), canceller).await?;
+    let events = jobs::start(spec, template, Arc::new(Standalone), canceller).await?;
     Ok(task_progress::follow(&invocation.global, events)
         .await
-        .map_or(FAILED, |delivery| delivery.outcome.exit_code))
+        .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }
 
-fn dry_run(invocation: &Invocation, spec: &JobSpec, mut recipe: Recipe) -> Ended {
+fn dry_run(invocation: &Invocation, spec: &JobSpec, mut template: RunTemplate) -> Ended {
     crate::run::check_message(&spec.prompt)?;
-    let settings = recipe.config(None, None)?.settings;
-    let destination = Destination::new(spec.remote.clone(), &settings, &mut recipe);
+    let settings = template.config(None, None)?.settings;
+    let destination = Destination::new(spec.remote.clone(), &settings, &mut template);
     let (forge, warning) = match destination {
         Ok(destination) => (destination.forge_api().filter(|_| spec.push), None),
         Err(error) => (None, spec.push.then(|| format!("a real job would not start: {error}"))),
     };
     let (repo, base, agent) = (&spec.remote.url, &settings.base_branch, settings.kind());
-    let branch = spec.branch(&title(&recipe.secrets(&settings).mask(&spec.prompt)))?;
+    let branch = spec.branch(&title(&template.secrets(&settings).mask(&spec.prompt)))?;
     if invocation.global.json {
         let warnings = Vec::from_iter(warning);
         output::json_line(

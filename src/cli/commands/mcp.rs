@@ -15,7 +15,7 @@ use crate::config::{Kind, McpServer, mcp_prefix};
 use crate::event::EventKind;
 use crate::mcp::{ServerReport, Servers, log_in, log_out};
 use crate::process::open_in_browser;
-use crate::run::{Request, RunSpec, StartError, StartErrorKind, serve_tools};
+use crate::run::{RunRequest, RunSpec, StartError, StartErrorKind, serve_tools};
 use crate::{config, text};
 
 /// What a server after `--` is called, unless it is told otherwise.
@@ -99,7 +99,7 @@ pub(crate) fn request_with(
     invocation: &Invocation,
     flags: &RunFlags,
     direct: Option<(&str, McpServer)>,
-) -> Result<Request, StartError> {
+) -> Result<RunRequest, StartError> {
     let mut invocation = invocation.clone();
     invocation.global.no_project_config |= direct.is_some();
     if let Some(what) = invocation.config(flags)?.skipped_servers {

@@ -12,24 +12,24 @@ use crate::text;
 use crate::text::counted;
 
 #[derive(Serialize, Deserialize)]
-struct Server {
+struct ListedServer {
     name: String,
-    state: State,
+    state: ServerState,
     error: Option<String>,
     start_ms: u64,
     protocol_version: Option<String>,
-    tools: Vec<Tool>,
+    tools: Vec<ListedTool>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum ServerState {
     Ready,
     Failed,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Tool {
+struct ListedTool {
     name: String,
     /// Absent for the two tools that reckon adds for resources.
     server_name: Option<String>,
@@ -39,9 +39,9 @@ struct Tool {
     prompt_bytes: usize,
 }
 
-impl Server {
+impl ListedServer {
     fn of(report: &ServerReport, spec: &RunSpec) -> Self {
-        let tools = report.specs().map(|(tool, own)| Tool {
+        let tools = report.specs().map(|(tool, own)| ListedTool {
             name: tool.name.clone(),
             server_name: own.map(str::to_owned),
             description: tool.description.clone(),
@@ -51,7 +51,7 @@ impl Server {
         });
         spec.secrets().mask_all(Self {
             name: report.name.clone(),
-            state: if report.failure.is_some() { State::Failed } else { State::Ready },
+            state: if report.failure.is_some() { ServerState::Failed } else { ServerState::Ready },
             error: report.failure.clone(),
             start_ms: report.start_ms,
             protocol_version: report.revision.clone(),
@@ -59,7 +59,7 @@ impl Server {
         })
     }
 
-    fn print(&self, describe: impl Fn(&Tool) -> String) {
+    fn print(&self, describe: impl Fn(&ListedTool) -> String) {
         let Self { name, start_ms, .. } = self;
         output::line(&match (&self.error, &self.protocol_version) {
             (None, Some(version)) => format!(
@@ -75,7 +75,7 @@ impl Server {
 }
 
 pub(crate) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerReport]) -> u8 {
-    let servers: Vec<_> = reports.iter().map(|report| Server::of(report, spec)).collect();
+    let servers: Vec<_> = reports.iter().map(|report| ListedServer::of(report, spec)).collect();
     if invocation.global.json {
         output::document(&json!({ "servers": servers }));
     }
@@ -109,7 +109,7 @@ pub(crate) async fn check(
     let checked = futures::future::join_all(reports.iter().map(async |report| {
         let last = report.probe().await;
         let findings = Vec::from_iter(report.findings().into_iter().chain(last));
-        (Server::of(report, spec), spec.secrets().mask_all(findings))
+        (ListedServer::of(report, spec), spec.secrets().mask_all(findings))
     }))
     .await;
     let count = |severity| {

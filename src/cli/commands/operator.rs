@@ -9,12 +9,12 @@ use crate::cli::args::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{Setting, Settings};
+use crate::config::{RunContext, Settings};
 use crate::jobs::Executor;
 use crate::kubernetes;
 use crate::kubernetes::{Blueprint, Cluster, Scope, keys_that_stay_behind};
 use crate::run::{StartError, StartErrorKind};
-use crate::workflow::Recipe;
+use crate::workflow::RunTemplate;
 
 fn invalid(why: String) -> StartError {
     StartError::new(StartErrorKind::Config, why)
@@ -25,9 +25,9 @@ pub(crate) async fn operator(invocation: &Invocation, args: OperatorArgs) -> End
         output::raw(kubernetes::definition().as_bytes());
         return Ok(0);
     }
-    let recipe =
-        invocation.recipe(&RunFlags::default(), &DeliveryFlags::default(), Setting::Job)?;
-    let blueprint = Blueprint::new(recipe.config(None, None)?.settings).map_err(invalid)?;
+    let template =
+        invocation.template(&RunFlags::default(), &DeliveryFlags::default(), RunContext::Job)?;
+    let blueprint = Blueprint::new(template.config(None, None)?.settings).map_err(invalid)?;
     let scope = match args.namespace {
         _ if args.all_namespaces => Scope::All,
         names if names.is_empty() => Scope::Own,
@@ -38,11 +38,15 @@ pub(crate) async fn operator(invocation: &Invocation, args: OperatorArgs) -> End
     Ok(0)
 }
 
-pub(crate) async fn run_session(invocation: &Invocation, name: &str, recipe: Recipe) -> Ended {
+pub(crate) async fn run_session(
+    invocation: &Invocation,
+    name: &str,
+    template: RunTemplate,
+) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
-    let events = kubernetes::work(name, recipe, canceller).await?;
-    let delivery = task_progress::follow(&invocation.global, events).await;
-    Ok(delivery.map_or(FAILED, |delivery| delivery.outcome.exit_code))
+    let events = kubernetes::work(name, template, canceller).await?;
+    let task_outcome = task_progress::follow(&invocation.global, events).await;
+    Ok(task_outcome.map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }
 
 /// What is meant for this server alone, or for one project, must not be dropped in silence.

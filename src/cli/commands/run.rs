@@ -12,7 +12,7 @@ use crate::cli::{Ended, signals};
 use crate::config::{Check, Format, Provider};
 use crate::event::Status;
 use crate::model::ScriptFile;
-use crate::run::{Limits, MAX_PROMPT, Origin, Request, Resumable, StartError};
+use crate::run::{Limits, MAX_PROMPT, Resumable, RunRequest, RunStart, StartError};
 use crate::{config, files, run, text};
 
 pub(crate) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
@@ -21,7 +21,7 @@ pub(crate) async fn run(invocation: &Invocation, prompt: String, flags: &RunFlag
     if flags.dry_run {
         return inspect::dry_run(invocation, request, &prompt);
     }
-    watch(invocation, request, Origin::New(prompt)).await
+    watch(invocation, request, RunStart::New(prompt)).await
 }
 
 pub(crate) async fn verify(invocation: &Invocation, flags: &RunFlags) -> Ended {
@@ -37,7 +37,7 @@ pub(crate) async fn verify(invocation: &Invocation, flags: &RunFlags) -> Ended {
         let of_an_agent = ["prompt", "agent", "model", "phase", "tools", "protected", "limits"];
         return inspect::dry_run_without(&of_an_agent, invocation, request, PROMPT);
     }
-    watch(invocation, request, Origin::New(PROMPT.to_owned())).await
+    watch(invocation, request, RunStart::New(PROMPT.to_owned())).await
 }
 
 pub(crate) async fn resume(
@@ -72,7 +72,7 @@ pub(crate) async fn resume(
             message.as_ref().unwrap_or(&earlier.header.prompt),
         );
     }
-    watch(invocation, request, Origin::Resumed(Box::new(earlier), message)).await
+    watch(invocation, request, RunStart::Resumed(Box::new(earlier), message)).await
 }
 
 pub(crate) async fn replay(
@@ -116,7 +116,7 @@ pub(crate) async fn replay(
     if flags.dry_run {
         return inspect::dry_run_without(&["agent", "limits"], &invocation, request, &prompt);
     }
-    watch(&invocation, request, Origin::New(prompt)).await
+    watch(&invocation, request, RunStart::New(prompt)).await
 }
 
 /// The argument, or for `-` the text on stdin.
@@ -132,7 +132,7 @@ pub(crate) fn message_from(argument: String) -> Result<String, StartError> {
     text::from_person(&bytes).map_err(|why| cannot(&why))
 }
 
-async fn watch(invocation: &Invocation, request: Request, origin: Origin) -> Ended {
+async fn watch(invocation: &Invocation, request: RunRequest, origin: RunStart) -> Ended {
     signals::exit_after(
         Limits::of(&request.options.settings).timeout + signals::TO_STOP,
         Status::TimedOut.exit_code(),

@@ -10,11 +10,11 @@ use super::server_args::{ExecutorKind, JobFlags, ServeArgs, TokenCommand, Worker
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{Setting, Settings};
+use crate::config::{RunContext, Settings};
 use crate::jobs::{Executor, Local};
 use crate::run::{StartError, StartErrorKind};
-use crate::server::{Database, Limits, Listener, Policy, Role, Server};
-use crate::workflow::Recipe;
+use crate::server::{Database, Listener, Policy, Role, Server, ServerLimits};
+use crate::workflow::RunTemplate;
 use crate::{files, jobs};
 
 /// Longer than this, the clock cannot count.
@@ -29,10 +29,10 @@ fn database(invocation: &Invocation) -> Result<Database, StartError> {
         .map_err(|why| StartError::new(StartErrorKind::Journal, why))
 }
 
-fn recipe(
+fn template(
     invocation: &Invocation,
     JobFlags { delivery, flags, .. }: &JobFlags,
-) -> Result<Recipe, StartError> {
+) -> Result<RunTemplate, StartError> {
     if invocation.global.trust {
         return Err(StartError::usage(
             "--trust would let any task's repository run programs here; put the settings into a file named by --config",
@@ -43,29 +43,33 @@ fn recipe(
     let most = limit.maximum.unwrap_or(u64::MAX).min(16_384);
     limit.current = limit.current.map(|current| current.max(most));
     let _ = setrlimit(Resource::Nofile, limit);
-    let mut recipe = invocation.recipe(flags, delivery, Setting::Job)?;
+    let mut template = invocation.template(flags, delivery, RunContext::Job)?;
     // These may hold the secrets of other projects.
-    let sources = &recipe.options.sources;
-    recipe.isolation.hidden.extend(sources.config_file.iter().chain(&sources.mcp_files).cloned());
-    Ok(recipe)
+    let sources = &template.options.sources;
+    template.isolation.hidden.extend(sources.config_file.iter().chain(&sources.mcp_files).cloned());
+    Ok(template)
 }
 
 /// For jobs on this machine. It also ends those that were here when reckon was last killed.
-async fn local(recipe: Recipe, flags: &JobFlags, after_a_kill: &str) -> Result<Local, StartError> {
-    let redis = flags.redis.clone().or(recipe.env.get("RECKON_REDIS_URL").map(str::to_owned));
+async fn local(
+    template: RunTemplate,
+    flags: &JobFlags,
+    after_a_kill: &str,
+) -> Result<Local, StartError> {
+    let redis = flags.redis.clone().or(template.env.get("RECKON_REDIS_URL").map(str::to_owned));
     redis.as_deref().map(jobs::check_redis).transpose().map_err(StartError::usage)?;
-    jobs::sweep(&recipe.env, &recipe.secrets(&recipe.config(None, None)?.settings))
+    jobs::sweep(&template.env, &template.secrets(&template.config(None, None)?.settings))
         .await
         .iter()
         .for_each(|note| output::warning(&format!("{note}{after_a_kill}")));
     let empty = tempfile::tempdir()
         .map_err(|error| StartError::usage(format!("cannot make a temp folder: {error}")))?;
-    if let Err(error) = recipe.preflight(None, empty.path(), &[None]) {
+    if let Err(error) = template.preflight(None, empty.path(), &[None]) {
         output::warning(&format!(
             "with only the settings of this machine, a task would fail: {error}"
         ));
     }
-    Local::new(recipe, redis)
+    Local::new(template, redis)
 }
 
 /// An order does not carry these.
@@ -86,11 +90,11 @@ fn refuse_flags_of_one_machine(JobFlags { flags, redis, .. }: &JobFlags) -> Resu
 }
 
 pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
-    let mut recipe = recipe(invocation, &args.jobs)?;
+    let mut template = template(invocation, &args.jobs)?;
     if args.executor != ExecutorKind::Local {
         refuse_flags_of_one_machine(&args.jobs)?;
     }
-    let settings = recipe.config(None, None)?.settings;
+    let settings = template.config(None, None)?.settings;
     let (database, home) = (database(invocation)?, invocation.env.reckon_home()?);
     let _only_one = files::lock_folder(&home.join("server")).map_err(|_| {
         StartError::usage(format!(
@@ -102,7 +106,7 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         path.as_ref().map(|path| invocation.env.locate(&invocation.cwd, path))
     };
     let (chain, key) = (locate(&args.tls_cert), locate(&args.tls_key));
-    recipe.isolation.hidden.extend(key.clone());
+    template.isolation.hidden.extend(key.clone());
     let listener = Listener::bind(&args.listen, chain.as_deref().zip(key.as_deref()))
         .await
         .map_err(StartError::usage)?;
@@ -110,9 +114,9 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
     let policy = Policy {
         url: settings.server.public_url.clone().or(listener.url_for_links()),
         settings,
-        forge_is_named: recipe.forge_is_named,
+        forge_is_named: template.forge_is_named,
         allows_local_repos: args.allow_local_repos,
-        environment: recipe.environment.take(),
+        environment: template.environment.take(),
     };
     if policy.url.is_none() {
         output::note("Pull requests will not link to their tasks; set server.publicUrl.");
@@ -126,7 +130,7 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         Some(workers) => workers,
         #[cfg(feature = "kubernetes")]
         None if args.executor == ExecutorKind::Kubernetes => {
-            super::operator::executor(&recipe.flags, &policy.settings).await?
+            super::operator::executor(&template.flags, &policy.settings).await?
         }
         #[cfg(not(feature = "kubernetes"))]
         None if args.executor == ExecutorKind::Kubernetes => {
@@ -134,7 +138,7 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         }
         None => {
             let moved = "; a task's patch moves to `reckon job show ID --patch`";
-            let local = local(recipe, &args.jobs, moved).await?;
+            let local = local(template, &args.jobs, moved).await?;
             // The flags are in every order, below the project's own settings.
             Arc::new(local.with_flags(Settings {
                 sandbox: policy.settings.sandbox.clone(),
@@ -142,7 +146,7 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
             }))
         }
     };
-    let limits = Limits {
+    let limits = ServerLimits {
         per_user: args.max_per_user,
         per_project: args.max_per_project,
         jobs: args.max_jobs,
@@ -272,15 +276,16 @@ mod workers {
 
     pub(crate) async fn worker(invocation: &Invocation, args: WorkerArgs) -> Ended {
         let Address { url, token, authority } = Address::of(invocation, &args.connection)?;
-        let server = worker::Server::at(&url, &token, authority).map_err(StartError::usage)?;
-        let mut recipe = recipe(invocation, &args.jobs)?;
-        recipe.isolation.withheld.push("RECKON_TOKEN".to_owned());
+        let server =
+            worker::ServerAddress::at(&url, &token, authority).map_err(StartError::usage)?;
+        let mut template = template(invocation, &args.jobs)?;
+        template.isolation.withheld.push("RECKON_TOKEN".to_owned());
         let name = args
             .name
             .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
         let (capacity, local) = (
             Capacity { slots: args.slots, queue: args.queue },
-            local(recipe, &args.jobs, "").await?,
+            local(template, &args.jobs, "").await?,
         );
         let ended =
             worker::work(&server, name, capacity, local, &signals::drain_then_stop(), tell).await;

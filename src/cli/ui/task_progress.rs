@@ -10,13 +10,13 @@ use super::render::{Renderer, changed_files, expenses, one_line};
 use crate::cli::args::GlobalFlags;
 use crate::detect::defines_checks;
 use crate::event::{EventKind, Status};
-use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
 /// Shows the events until they end, and returns the last outcome among them.
 pub(crate) async fn follow(
     global: &GlobalFlags,
     mut events: Receiver<TaskEvent>,
-) -> Option<Delivery> {
+) -> Option<TaskOutcome> {
     let (mut view, mut last) = (View { global, run: None, fancy: output::is_fancy() }, None);
     while let Some(event) = events.recv().await {
         if global.json {
@@ -24,10 +24,10 @@ pub(crate) async fn follow(
         } else {
             view.show(&event)
         }
-        if let TaskEventKind::ItemFinished(delivery) | TaskEventKind::JobFinished(delivery) =
-            event.kind
+        if let TaskEventKind::ItemFinished(task_outcome)
+        | TaskEventKind::JobFinished(task_outcome) = event.kind
         {
-            last = Some(*delivery);
+            last = Some(*task_outcome);
         }
     }
     last
@@ -49,8 +49,9 @@ impl View<'_> {
             TaskEventKind::OfRun(kind) => {
                 self.show_of_run(kind, event.run_id.as_deref().unwrap_or_default())
             }
-            TaskEventKind::ItemFinished(delivery) | TaskEventKind::JobFinished(delivery) => {
-                self.conclude(&subject, delivery, event)
+            TaskEventKind::ItemFinished(task_outcome)
+            | TaskEventKind::JobFinished(task_outcome) => {
+                self.conclude(&subject, task_outcome, event)
             }
             _ if self.global.quiet => {}
             kind => {
@@ -83,21 +84,21 @@ impl View<'_> {
         self.run.take_if(|_| matches!(kind, EventKind::RunFinished(_)));
     }
 
-    fn conclude(&self, subject: &str, delivery: &Delivery, event: &TaskEvent) {
-        let outcome = &delivery.outcome;
+    fn conclude(&self, subject: &str, task_outcome: &TaskOutcome, event: &TaskEvent) {
+        let outcome = &task_outcome.outcome;
         // The link comes last, for `tail -n 1`.
-        [Some(&outcome.output), delivery.pr_url.as_ref()]
+        [Some(&outcome.output), task_outcome.pr_url.as_ref()]
             .into_iter()
             .flatten()
             .filter(|text| !text.is_empty())
             .for_each(|text| output::line(text));
         if self.global.quiet {
             // Then the patch is all that there is.
-            if outcome.error.is_none() && !delivery.pushed && delivery.patch.is_some() {
-                delivery.whereabouts().iter().for_each(|place| output::note(place));
+            if outcome.error.is_none() && !task_outcome.pushed && task_outcome.patch.is_some() {
+                task_outcome.whereabouts().iter().for_each(|place| output::note(place));
             }
             let place =
-                delivery.whereabouts().map(|place| format!(" ({place})")).unwrap_or_default();
+                task_outcome.whereabouts().map(|place| format!(" ({place})")).unwrap_or_default();
             return outcome
                 .error
                 .iter()
@@ -105,10 +106,10 @@ impl View<'_> {
         }
         let (mark, style) = match outcome.error {
             Some(_) => ('✗', Style::new().red()),
-            None if outcome.verified && !delivery.mock => ('✓', Style::new().green()),
+            None if outcome.verified && !task_outcome.mock => ('✓', Style::new().green()),
             None => ('✓', Style::new().yellow()),
         };
-        let detail = match (&outcome.error, &delivery.next_phase) {
+        let detail = match (&outcome.error, &task_outcome.next_phase) {
             (Some(failure), _) => failure.message.clone(),
             (None, Some(phase)) => format!("stopped before the phase {phase}"),
             _ if outcome.status == Status::NoChanges => "there is nothing to deliver".to_owned(),
@@ -117,7 +118,7 @@ impl View<'_> {
             }
             _ => "no check was configured or detected".to_owned(),
         };
-        let go_on = event.item_id.as_ref().filter(|_| delivery.next_phase.is_some());
+        let go_on = event.item_id.as_ref().filter(|_| task_outcome.next_phase.is_some());
         let commands = || outcome.checks.iter().map(|check| check.command.as_str());
         let defining: Vec<_> = outcome
             .files_changed
@@ -130,10 +131,10 @@ impl View<'_> {
             (!defining.is_empty()).then(|| {
                 format!("look closely at {}: that defines the checks", defining.join(", "))
             }),
-            delivery.whereabouts(),
+            task_outcome.whereabouts(),
             (!outcome.files_changed.is_empty()).then(|| changed_files(&outcome.files_changed)),
             Some(expenses(outcome)),
-            delivery
+            task_outcome
                 .log
                 .as_ref()
                 .filter(|_| outcome.error.is_some())
@@ -143,7 +144,7 @@ impl View<'_> {
         output::painted_note(&format!(
             "\n{}",
             labelled(
-                &format!("{mark} {subject} {}:", delivery.verdict()),
+                &format!("{mark} {subject} {}:", task_outcome.verdict()),
                 style,
                 &detail,
                 self.fancy

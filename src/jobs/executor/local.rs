@@ -20,7 +20,7 @@ use crate::jobs::{JobSpec, Lease, Provenance, Remote};
 use crate::journal::Store;
 use crate::run::{Canceller, StartError};
 use crate::text;
-use crate::workflow::{Delivery, Recipe, TaskEvent, TaskEventKind};
+use crate::workflow::{RunTemplate, TaskEvent, TaskEventKind, TaskOutcome};
 
 pub(crate) const MAX_PATCH: u64 = 64 * MIB;
 const PATCH_PIECE: u64 = 256 * 1024;
@@ -31,25 +31,25 @@ const MAX_FILES_NAMED: usize = 1000;
 #[derive(Clone)]
 pub(crate) struct Local {
     /// Its flags are this machine's own.
-    recipe: Recipe,
+    template: RunTemplate,
     redis: Option<String>,
     /// Apart from the one that answers the network, which a busy job must not hold up.
     runtime: Handle,
 }
 
 impl Local {
-    pub(crate) fn new(recipe: Recipe, redis: Option<String>) -> Result<Self, StartError> {
+    pub(crate) fn new(template: RunTemplate, redis: Option<String>) -> Result<Self, StartError> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("jobs")
             .enable_all()
             .build()
             .map_err(|error| StartError::usage(format!("cannot start a thread: {error}")))?;
         // It lasts as long as the process.
-        Ok(Self { recipe, redis, runtime: Box::leak(Box::new(runtime)).handle().clone() })
+        Ok(Self { template, redis, runtime: Box::leak(Box::new(runtime)).handle().clone() })
     }
 
     pub(crate) fn with_flags(mut self, flags: Settings) -> Self {
-        self.recipe.flags = flags;
+        self.template.flags = flags;
         self
     }
 
@@ -62,13 +62,13 @@ impl Local {
     ) -> Receiver<Report> {
         let ((reports, received), local) = (mpsc::channel(16), self.clone());
         self.runtime.spawn(async move {
-            let delivery = match local.start(&order, lease, canceller).await {
+            let task_outcome = match local.start(&order, lease, canceller).await {
                 Ok((events, limit)) => local.pass_on(events, limit, &reports).await,
-                Err(error) => Some(Delivery::failed(error.into())),
+                Err(error) => Some(TaskOutcome::failed(error.into())),
             };
             conclude(
                 &order.id,
-                delivery.unwrap_or_else(|| Delivery::failed(Failure::crashed())),
+                task_outcome.unwrap_or_else(|| TaskOutcome::failed(Failure::crashed())),
                 &reports,
             )
             .await;
@@ -82,16 +82,16 @@ impl Local {
         lease: Arc<dyn Lease>,
         canceller: Canceller,
     ) -> Result<(Receiver<TaskEvent>, usize), StartError> {
-        let mut recipe = self.recipe.clone();
-        recipe.flags = with_own(&order.settings, recipe.flags)?;
-        recipe.environment = order.environment.clone().or(recipe.environment);
-        recipe.forge_is_named |= order.forge_is_named;
-        let limit = recipe.flags.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES);
+        let mut template = self.template.clone();
+        template.flags = with_own(&order.settings, template.flags)?;
+        template.environment = order.environment.clone().or(template.environment);
+        template.forge_is_named |= order.forge_is_named;
+        let limit = template.flags.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES);
         let spec = JobSpec {
             id: order.id.clone(),
             attempt: order.attempt,
             prompt: order.prompt.clone(),
-            remote: Remote::parse(&order.repo, Path::new("/"), &recipe.env)
+            remote: Remote::parse(&order.repo, Path::new("/"), &template.env)
                 .map_err(StartError::usage)?,
             name: order.name.clone(),
             phased: order.phased,
@@ -104,7 +104,7 @@ impl Local {
                 link: order.link.as_ref().and_then(|link| link.parse().ok()),
             },
         };
-        Ok((crate::jobs::start(spec, recipe, lease, canceller).await?, limit))
+        Ok((crate::jobs::start(spec, template, lease, canceller).await?, limit))
     }
 
     /// The server keeps the log, so the runs' journals go.
@@ -113,14 +113,14 @@ impl Local {
         mut events: Receiver<TaskEvent>,
         limit: usize,
         reports: &Sender<Report>,
-    ) -> Option<Delivery> {
+    ) -> Option<TaskOutcome> {
         let (mut cap, mut runs) = (Cap::of(limit), Vec::new());
         while let Some(mut event) = events.recv().await {
             match event.kind {
-                TaskEventKind::JobFinished(delivery) => {
-                    let store = Store::of(&self.recipe.env).ok()?;
+                TaskEventKind::JobFinished(task_outcome) => {
+                    let store = Store::of(&self.template.env).ok()?;
                     runs.iter().for_each(|id: &String| drop(store.at(id).remove()));
-                    return Some(*delivery);
+                    return Some(*task_outcome);
                 }
                 TaskEventKind::OfRun(EventKind::TextDelta { .. }) => continue,
                 TaskEventKind::OfRun(EventKind::RunStarted(_)) => runs.extend(event.run_id.clone()),
@@ -148,7 +148,7 @@ impl Local {
 
     fn folder_of(&self, order: &Order) -> Option<JobFolder> {
         JobFolder::hold(
-            &self.recipe.env.reckon_home().ok()?,
+            &self.template.env.reckon_home().ok()?,
             &folder_name(&order.id, order.attempt),
         )
         .ok()
@@ -159,9 +159,9 @@ impl Local {
         let stored = self
             .folder_of(order)
             .and_then(|folder| folder.record().load::<JobRecord>().ok()??.outcome);
-        let mut delivery =
-            stored.unwrap_or_else(|| Delivery::failed(Failure::new(FailureKind::Interrupted, "")));
-        if let Some(failure) = delivery
+        let mut task_outcome = stored
+            .unwrap_or_else(|| TaskOutcome::failed(Failure::new(FailureKind::Interrupted, "")));
+        if let Some(failure) = task_outcome
             .outcome
             .error
             .as_mut()
@@ -171,7 +171,7 @@ impl Local {
                 .clone_into(&mut failure.message);
         }
         let ((reports, received), id) = (mpsc::channel(16), order.id.clone());
-        self.runtime.spawn(async move { conclude(&id, delivery, &reports).await });
+        self.runtime.spawn(async move { conclude(&id, task_outcome, &reports).await });
         received
     }
 }
@@ -194,8 +194,8 @@ fn abridged(event: TaskEvent) -> Report {
 }
 
 /// Sends the patch, and then the outcome without the paths of this machine.
-async fn conclude(id: &str, mut delivery: Delivery, reports: &Sender<Report>) {
-    let mut patch = delivery.patch.take().and_then(|path| std::fs::File::open(path).ok());
+async fn conclude(id: &str, mut task_outcome: TaskOutcome, reports: &Sender<Report>) {
+    let mut patch = task_outcome.patch.take().and_then(|path| std::fs::File::open(path).ok());
     if patch.take_if(|patch| patch.metadata().is_ok_and(|about| about.len() > MAX_PATCH)).is_some()
     {
         let message = format!(
@@ -213,10 +213,10 @@ async fn conclude(id: &str, mut delivery: Delivery, reports: &Sender<Report>) {
         };
         let _ = reports.send(Report::Patch { offset, bytes }).await;
     }
-    delivery.log = None;
-    delivery.outcome.files_changed.truncate(MAX_FILES_NAMED);
+    task_outcome.log = None;
+    task_outcome.outcome.files_changed.truncate(MAX_FILES_NAMED);
     let _ = reports
-        .send(abridged(TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(delivery)))))
+        .send(abridged(TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(task_outcome)))))
         .await;
 }
 

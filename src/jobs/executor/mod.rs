@@ -12,7 +12,7 @@ use super::Lease;
 use crate::config::Settings;
 use crate::event::{EventKind, Failure};
 use crate::run::Canceller;
-use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
 /// One attempt at a job, as it travels to the machine that runs it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,8 +43,11 @@ pub(crate) enum Report {
 
 impl Report {
     /// The last one of the job `id`.
-    pub(crate) fn ending(id: &str, delivery: Delivery) -> Self {
-        Self::Event(Box::new(TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(delivery)))))
+    pub(crate) fn ending(id: &str, task_outcome: TaskOutcome) -> Self {
+        Self::Event(Box::new(TaskEvent::of_job(
+            id,
+            TaskEventKind::JobFinished(Box::new(task_outcome)),
+        )))
     }
 
     pub(crate) fn warning(id: &str, message: String) -> Self {
@@ -57,8 +60,8 @@ impl Report {
     /// The failure, if this is the last report and the job had one.
     pub(crate) fn failure(&self) -> Option<&Failure> {
         let Self::Event(event) = self else { return None };
-        let TaskEventKind::JobFinished(delivery) = &event.kind else { return None };
-        delivery.outcome.error.as_ref()
+        let TaskEventKind::JobFinished(task_outcome) = &event.kind else { return None };
+        task_outcome.outcome.error.as_ref()
     }
 
     pub(crate) fn is_last(&self) -> bool {

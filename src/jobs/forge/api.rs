@@ -7,7 +7,7 @@ use reqwest::{Method, StatusCode, Url};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::detect::{Flavour, Forge};
+use super::detect::{Forge, ForgeDialect};
 use crate::event::{Failure, FailureKind};
 use crate::workflow::Reporter;
 use crate::{net, text};
@@ -56,11 +56,11 @@ struct Complaint {
     errors: Option<Vec<Complaint>>,
 }
 
-enum Trouble {
+enum ForgeError {
     /// The request may have been carried out all the same.
-    Passing(String),
+    Transient(String),
     Refused(StatusCode, String),
-    Lasting(String),
+    Permanent(String),
 }
 
 pub(crate) struct ForgeApi<'a> {
@@ -75,7 +75,9 @@ impl ForgeApi<'_> {
         let mut attempt = 0;
         loop {
             match self.look_for(branch).await {
-                Err(Trouble::Passing(_)) if attempt + 1 < ATTEMPTS => pause(&mut attempt).await,
+                Err(ForgeError::Transient(_)) if attempt + 1 < ATTEMPTS => {
+                    pause(&mut attempt).await
+                }
                 found => {
                     return found
                         .map_err(|trouble| self.failure("list the pull requests of", trouble));
@@ -84,8 +86,8 @@ impl ForgeApi<'_> {
         }
     }
 
-    async fn look_for(&self, branch: &str) -> Result<Option<PullRequest>, Trouble> {
-        let Forge { flavour, owner, name, .. } = self.forge;
+    async fn look_for(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
+        let Forge { dialect, owner, name, .. } = self.forge;
         // Gitea ignores the filter, and a fork may have a branch of the same name.
         let is_ours = |pull: &PullRequest| {
             let source = |head: &Head| head.repo.as_ref().and_then(|repo| repo.full_name.clone());
@@ -100,11 +102,11 @@ impl ForgeApi<'_> {
         for page in 1..=MAX_PAGES {
             let mut url = self.pulls_url();
             url.query_pairs_mut().append_pair("state", "open");
-            match flavour {
-                Flavour::GitHub => {
+            match dialect {
+                ForgeDialect::GitHub => {
                     url.query_pairs_mut().append_pair("head", &format!("{owner}:{branch}"))
                 }
-                Flavour::Gitea => url
+                ForgeDialect::Gitea => url
                     .query_pairs_mut()
                     .extend_pairs([("limit", PAGE_SIZE), ("page", &page.to_string())]),
             };
@@ -112,7 +114,7 @@ impl ForgeApi<'_> {
             let first = pulls.first().map(|pull| pull.html_url.clone());
             let found = pulls.into_iter().find(is_ours);
             if found.is_some()
-                || *flavour == Flavour::GitHub
+                || *dialect == ForgeDialect::GitHub
                 || first.is_none()
                 || first == last_first
             {
@@ -120,12 +122,12 @@ impl ForgeApi<'_> {
             }
             last_first = first;
         }
-        Err(Trouble::Lasting("it has too many open ones to look through".to_owned()))
+        Err(ForgeError::Permanent("it has too many open ones to look through".to_owned()))
     }
 
     /// The link to the new pull request, or to the one that its branch has already.
     pub(crate) async fn open(&self, mut pull: NewPullRequest) -> Result<String, Failure> {
-        if self.forge.flavour == Flavour::Gitea && std::mem::take(&mut pull.draft) {
+        if self.forge.dialect == ForgeDialect::Gitea && std::mem::take(&mut pull.draft) {
             pull.title.insert_str(0, "WIP: ");
         }
         let mut attempt = 0;
@@ -135,14 +137,14 @@ impl ForgeApi<'_> {
                     Ok(opened) => return Ok(opened.html_url),
                     Err(trouble) => trouble,
                 };
-            let is_passing = matches!(trouble, Trouble::Passing(_));
+            let is_passing = matches!(trouble, ForgeError::Transient(_));
             if is_passing {
                 pause(&mut attempt).await;
             }
             let may_exist = is_passing
                 || matches!(
                     trouble,
-                    Trouble::Refused(StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY, _)
+                    ForgeError::Refused(StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY, _)
                 );
             if may_exist && let Ok(Some(open)) = self.look_for(&pull.head).await {
                 return Ok(open.html_url);
@@ -167,8 +169,8 @@ impl ForgeApi<'_> {
         method: Method,
         url: Url,
         body: Option<&NewPullRequest>,
-    ) -> Result<T, Trouble> {
-        let passing = |error: reqwest::Error| Trouble::Passing(net::root_cause(&error));
+    ) -> Result<T, ForgeError> {
+        let passing = |error: reqwest::Error| ForgeError::Transient(net::root_cause(&error));
         // A redirect would take the token with it.
         let client = net::client_for(&url)
             .timeout(CALL_DEADLINE)
@@ -178,9 +180,9 @@ impl ForgeApi<'_> {
         loop {
             let mut request =
                 client.request(method.clone(), url.clone()).bearer_auth(&self.forge.token);
-            request = match self.forge.flavour {
-                Flavour::GitHub => request.header(ACCEPT, "application/vnd.github+json"),
-                Flavour::Gitea => request.header(ACCEPT, "application/json"),
+            request = match self.forge.dialect {
+                ForgeDialect::GitHub => request.header(ACCEPT, "application/vnd.github+json"),
+                ForgeDialect::Gitea => request.header(ACCEPT, "application/json"),
             };
             if let Some(body) = body {
                 request = request
@@ -196,7 +198,7 @@ impl ForgeApi<'_> {
             }
             if status.is_success() {
                 let odd = |_| {
-                    Trouble::Lasting(
+                    ForgeError::Permanent(
                         "its answer is not that of a forge's API; check --forge and --forge-url"
                             .to_owned(),
                     )
@@ -213,7 +215,7 @@ impl ForgeApi<'_> {
             let said = text::abridge(&said.join(": "), 600).into_owned();
             match rate_limit(status, response.headers(), &said) {
                 Some(wait) if wait >= self.deadline.saturating_duration_since(Instant::now()) => {
-                    return Err(Trouble::Lasting(format!(
+                    return Err(ForgeError::Permanent(format!(
                         "{said} (its rate limit ends in {} s, after the --timeout)",
                         wait.as_secs()
                     )));
@@ -224,17 +226,17 @@ impl ForgeApi<'_> {
                         .await;
                     tokio::time::sleep(wait).await;
                 }
-                None if status.is_server_error() => return Err(Trouble::Passing(said)),
-                None => return Err(Trouble::Refused(status, said)),
+                None if status.is_server_error() => return Err(ForgeError::Transient(said)),
+                None => return Err(ForgeError::Refused(status, said)),
             }
         }
     }
 
-    fn failure(&self, action: &str, trouble: Trouble) -> Failure {
+    fn failure(&self, action: &str, trouble: ForgeError) -> Failure {
         let Forge { api, owner, name, token_variable, .. } = self.forge;
         let why = match trouble {
-            Trouble::Passing(why) | Trouble::Lasting(why) => why,
-            Trouble::Refused(status, why) => match status.as_u16() {
+            ForgeError::Transient(why) | ForgeError::Permanent(why) => why,
+            ForgeError::Refused(status, why) => match status.as_u16() {
                 300..=399 => {
                     format!("{why}; the repository or the API has moved, so give its new URL")
                 }

@@ -3,7 +3,7 @@
 use crate::detect::defines_checks;
 use crate::text;
 use crate::text::counted;
-use crate::workflow::Delivery;
+use crate::workflow::TaskOutcome;
 use crate::workflow::commit_text::inert;
 
 /// GitHub takes 65,536 characters in all.
@@ -18,10 +18,10 @@ pub(crate) struct Provenance {
     pub(crate) link: Option<reqwest::Url>,
 }
 
-pub(crate) fn describe(task: &str, delivery: &Delivery, provenance: &Provenance) -> String {
-    let outcome = &delivery.outcome;
+pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Provenance) -> String {
+    let outcome = &task_outcome.outcome;
     let mut parts = Vec::new();
-    if delivery.mock {
+    if task_outcome.mock {
         parts.push(
             "> **This is a mock result.** No model was called, and the task was not done."
                 .to_owned(),
@@ -48,7 +48,7 @@ pub(crate) fn describe(task: &str, delivery: &Delivery, provenance: &Provenance)
             check.duration_ms as f64 / 1e3
         )
     });
-    let skipped = delivery
+    let skipped = task_outcome
         .skipped_checks
         .iter()
         .map(|check| format!("| {} | | skipped |", code(&check.name)));
@@ -65,13 +65,13 @@ pub(crate) fn describe(task: &str, delivery: &Delivery, provenance: &Provenance)
             defining.join(", ")
         ));
     }
-    parts.extend(["---".to_owned(), footer(delivery, provenance)]);
+    parts.extend(["---".to_owned(), footer(task_outcome, provenance)]);
     parts.join("\n\n") + "\n"
 }
 
-fn footer(delivery: &Delivery, Provenance { creator, link }: &Provenance) -> String {
-    let usage = delivery.outcome.usage;
-    let agents: Vec<_> = delivery.agents.iter().map(|agent| code(agent)).collect();
+fn footer(task_outcome: &TaskOutcome, Provenance { creator, link }: &Provenance) -> String {
+    let usage = task_outcome.outcome.usage;
+    let agents: Vec<_> = task_outcome.agents.iter().map(|agent| code(agent)).collect();
     let parts = [
         Some(format!("Opened by reckon. Agent: {}", agents.join(", "))),
         Some(counted(usage.total_tokens(), "token")),

@@ -11,14 +11,14 @@ const GITHUB: &str = "github.com";
 const GITEA_API: &str = "/api/v1";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Flavour {
+pub(crate) enum ForgeDialect {
     GitHub,
     Gitea,
 }
 
 #[derive(Clone)]
 pub(crate) struct Forge {
-    pub(crate) flavour: Flavour,
+    pub(crate) dialect: ForgeDialect,
     pub(crate) api: Url,
     pub(crate) owner: String,
     pub(crate) name: String,
@@ -54,12 +54,12 @@ impl Forge {
         } else {
             (None, None)
         };
-        let flavour = match (kind, &url) {
+        let dialect = match (kind, &url) {
             (Some(ForgeKind::None), _) => return Ok(None),
-            (Some(ForgeKind::GitHub), _) => Flavour::GitHub,
-            (Some(ForgeKind::Gitea), _) => Flavour::Gitea,
-            (None, Some(url)) if url.path().ends_with(GITEA_API) => Flavour::Gitea,
-            (None, _) if is_github => Flavour::GitHub,
+            (Some(ForgeKind::GitHub), _) => ForgeDialect::GitHub,
+            (Some(ForgeKind::Gitea), _) => ForgeDialect::Gitea,
+            (None, Some(url)) if url.path().ends_with(GITEA_API) => ForgeDialect::Gitea,
+            (None, _) if is_github => ForgeDialect::GitHub,
             (None, Some(_)) => {
                 return Err("--forge-url needs --forge github or --forge gitea".to_owned());
             }
@@ -71,9 +71,9 @@ impl Forge {
                 remote.url
             ));
         };
-        let mut api = match (url, &remote.place, flavour) {
+        let mut api = match (url, &remote.place, dialect) {
             (Some(url), ..) => url,
-            (None, _, Flavour::GitHub) if is_github => api_url("https://api.github.com")?,
+            (None, _, ForgeDialect::GitHub) if is_github => api_url("https://api.github.com")?,
             (None, Place::Local, _) => {
                 return Err(
                     "a local repository has no forge of its own; pass --forge-url".to_owned()
@@ -86,14 +86,19 @@ impl Forge {
                     }
                     _ => format!("https://{}", remote.host().unwrap_or_default()),
                 };
-                api_url(&(root + if flavour == Flavour::GitHub { "/api/v3" } else { GITEA_API }))?
+                api_url(
+                    &(root + if dialect == ForgeDialect::GitHub { "/api/v3" } else { GITEA_API }),
+                )?
             }
         };
-        if flavour == Flavour::Gitea && api.path() == "/" {
+        if dialect == ForgeDialect::Gitea && api.path() == "/" {
             api.set_path(GITEA_API);
         }
-        let variables =
-            if flavour == Flavour::GitHub { &TOKEN_VARIABLES[..2] } else { &TOKEN_VARIABLES[2..] };
+        let variables = if dialect == ForgeDialect::GitHub {
+            &TOKEN_VARIABLES[..2]
+        } else {
+            &TOKEN_VARIABLES[2..]
+        };
         let found = variables.iter().find_map(|name| Some((*name, env.get(name)?.trim())));
         let Some((token_variable, token)) = found.filter(|(_, token)| {
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
@@ -104,7 +109,7 @@ impl Forge {
             ));
         };
         Ok(Some(Self {
-            flavour,
+            dialect,
             api,
             owner: owner.clone(),
             name: name.clone(),

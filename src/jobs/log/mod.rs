@@ -12,13 +12,13 @@ use serde::Serialize;
 
 use crate::event::{EventKind, Stream};
 use crate::text;
-use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
 const MAX_LINE: usize = 4000;
 
 /// One line of text. The JSON form is a public format.
 #[derive(Serialize)]
-pub(super) struct Entry {
+pub(super) struct LogEntry {
     timestamp: u64,
     line: String,
     stream: Stream,
@@ -70,7 +70,7 @@ impl Log {
     }
 
     /// Writes the event down, and returns its lines. A full disk must not end the job.
-    pub(super) fn take(&mut self, event: &TaskEvent) -> Vec<Entry> {
+    pub(super) fn take(&mut self, event: &TaskEvent) -> Vec<LogEntry> {
         if matches!(event.kind, TaskEventKind::OfRun(EventKind::TextDelta { .. })) {
             return Vec::new();
         }
@@ -92,7 +92,7 @@ impl Log {
                 Admission::Notice(notice) => (notice, Stream::Stderr),
                 Admission::Drop => return None,
             };
-            Some(Entry { timestamp: event.ts, line, stream })
+            Some(LogEntry { timestamp: event.ts, line, stream })
         };
         said.lines().filter_map(entry).collect()
     }
@@ -102,8 +102,8 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
     let of = |is_bad: bool| if is_bad { Stream::Stderr } else { Stream::Stdout };
     let TaskEventKind::OfRun(event) = event else {
         return Some(match event {
-            TaskEventKind::JobFinished(delivery) => {
-                (of(delivery.outcome.error.is_some()), ending(delivery))
+            TaskEventKind::JobFinished(task_outcome) => {
+                (of(task_outcome.outcome.error.is_some()), ending(task_outcome))
             }
             event => (Stream::Stdout, event.headline()?),
         });
@@ -136,11 +136,11 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
     })
 }
 
-fn ending(delivery: &Delivery) -> String {
+fn ending(task_outcome: &TaskOutcome) -> String {
     let parts = [
-        Some(format!("job {}", delivery.verdict())),
-        delivery.outcome.error.as_ref().map(ToString::to_string),
-        delivery.whereabouts(),
+        Some(format!("job {}", task_outcome.verdict())),
+        task_outcome.outcome.error.as_ref().map(ToString::to_string),
+        task_outcome.whereabouts(),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(": ").replace(['\n', '\r'], " ")
 }

@@ -1,6 +1,6 @@
 //! Takes the place of `redis.rs` in a build without that feature.
 
-use super::Entry;
+use super::LogEntry;
 
 pub(crate) enum RedisLog {}
 
@@ -13,7 +13,7 @@ impl RedisLog {
         check_url(url).map(|never| match never {})
     }
 
-    pub(crate) fn push(&self, _: Entry) {}
+    pub(crate) fn push(&self, _: LogEntry) {}
 
     pub(crate) fn warning(&mut self) -> Option<String> {
         None

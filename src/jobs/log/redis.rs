@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::Entry;
+use super::LogEntry;
 
 const KEPT_SECONDS: i64 = 24 * 3600;
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ const BATCH: usize = 500;
 
 pub(crate) struct RedisLog {
     /// Bounded by the cap on a job's lines.
-    entries: UnboundedSender<Entry>,
+    entries: UnboundedSender<LogEntry>,
     trouble: watch::Receiver<Option<String>>,
     has_warned: bool,
     sender: JoinHandle<()>,
@@ -39,7 +39,7 @@ impl RedisLog {
         Ok(Self { entries, trouble, has_warned: false, sender })
     }
 
-    pub(crate) fn push(&self, entry: Entry) {
+    pub(crate) fn push(&self, entry: LogEntry) {
         let _ = self.entries.send(entry);
     }
 
@@ -62,7 +62,7 @@ impl RedisLog {
 async fn send_all(
     client: redis::Client,
     key: String,
-    mut queue: UnboundedReceiver<Entry>,
+    mut queue: UnboundedReceiver<LogEntry>,
     complain: watch::Sender<Option<String>>,
 ) {
     let (mut connection, mut batch) = (None::<MultiplexedConnection>, Vec::new());

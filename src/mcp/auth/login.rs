@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::oauth::OAuth;
 use crate::mcp::client::connection::Connection;
-use crate::mcp::client::session::Trouble;
+use crate::mcp::client::session::McpError;
 use crate::mcp::client::spec::{Address, Remote};
 use crate::mcp::{ServerSpec, Servers};
 
@@ -61,10 +61,10 @@ pub(crate) async fn log_in(
                 None
             }
             Ok(_) => break Ok(rounds > 0),
-            Err(Trouble::Unauthorised(challenge)) if can_log_in && rounds < MAX_ROUNDS => {
+            Err(McpError::Unauthorised(challenge)) if can_log_in && rounds < MAX_ROUNDS => {
                 Some(challenge)
             }
-            Err(trouble) => break Err(connection.explain(trouble)),
+            Err(error) => break Err(connection.explain(error)),
         };
         if challenge.is_none() && login.token.is_none() && !oauth.is_offered().await {
             break Ok(false);

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::listing::{Offer, offer_of};
-use super::session::{Session, Trouble};
+use super::session::{McpError, Session};
 use super::spec::Address;
 use super::stdio::Noise;
 use crate::event::EventKind;
@@ -19,7 +19,7 @@ pub(crate) struct Connection {
     pub(crate) spec: ServerSpec,
     shared: Arc<Shared>,
     noise: Arc<Noise>,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
 }
 
 pub(crate) struct CallFailure {
@@ -35,7 +35,7 @@ impl From<&str> for CallFailure {
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     session: Option<Arc<Session>>,
     restarts: u32,
 }
@@ -52,16 +52,16 @@ impl Connection {
 
     /// An error goes on from "the server …".
     pub(crate) async fn start(&self) -> Result<Offer, String> {
-        self.try_start().await.map_err(|trouble| self.explain(trouble))
+        self.try_start().await.map_err(|error| self.explain(error))
     }
 
-    pub(crate) async fn try_start(&self) -> Result<Offer, Trouble> {
+    pub(crate) async fn try_start(&self) -> Result<Offer, McpError> {
         let (session, offer) = self.open().await?;
         self.state.lock().await.session = Some(session);
         Ok(offer)
     }
 
-    async fn open(&self) -> Result<(Arc<Session>, Offer), Trouble> {
+    async fn open(&self) -> Result<(Arc<Session>, Offer), McpError> {
         let open = async {
             let session = Session::open(&self.spec, &self.shared, &self.noise).await?;
             let offer = offer_of(&session).await?;
@@ -69,7 +69,7 @@ impl Connection {
         };
         let limit = self.spec.start_timeout;
         let too_slow = |_| {
-            Err(Trouble::Other(format!(
+            Err(McpError::Other(format!(
                 "was not ready within {} s (startTimeoutSeconds)",
                 limit.as_secs()
             )))
@@ -89,7 +89,7 @@ impl Connection {
             let session = self.session().await?;
             let limit = self.spec.call_timeout;
             let too_slow = |_| {
-                Err(Trouble::Other(format!(
+                Err(McpError::Other(format!(
                     "did not answer within {} s (callTimeoutSeconds), and the call was cancelled",
                     limit.as_secs()
                 )))
@@ -97,25 +97,25 @@ impl Connection {
             let answer = timeout(limit, session.until_gone(send(Arc::clone(&session))))
                 .await
                 .unwrap_or_else(too_slow);
-            answer.map_err(|trouble| match trouble {
-                Trouble::Gone(how) => Trouble::Gone(format!(
+            answer.map_err(|error| match error {
+                McpError::Gone(how) => McpError::Gone(format!(
                     "{how}. The call was not repeated, and may or may not have taken effect"
                 )),
-                trouble => trouble,
+                error => error,
             })
         };
         let mut answer = attempt().await;
         // A token from client credentials cannot be refreshed, but another can be had.
-        if let (Err(Trouble::Unauthorised(_)), Ok(Address::Remote(remote))) =
+        if let (Err(McpError::Unauthorised(_)), Ok(Address::Remote(remote))) =
             (&answer, &self.spec.address)
             && remote.oauth.is_unattended()
             && self.try_start().await.is_ok()
         {
             answer = attempt().await;
         }
-        answer.map_err(|trouble| CallFailure {
-            unanswered: !matches!(trouble, Trouble::Refused(_)),
-            message: format!("the MCP server `{}` {}", self.spec.name, self.explain(trouble)),
+        answer.map_err(|error| CallFailure {
+            unanswered: !matches!(error, McpError::Refused(_)),
+            message: format!("the MCP server `{}` {}", self.spec.name, self.explain(error)),
         })
     }
 
@@ -123,12 +123,12 @@ impl Connection {
     pub(crate) async fn probe(&self) -> Option<String> {
         let session = self.state.lock().await.session.clone()?;
         match timeout(self.spec.start_timeout, offer_of(&session)).await {
-            Ok(listed) => listed.err().map(|trouble| self.explain(trouble)),
+            Ok(listed) => listed.err().map(|error| self.explain(error)),
             Err(_) => Some("does not answer a second time".to_owned()),
         }
     }
 
-    async fn session(&self) -> Result<Arc<Session>, Trouble> {
+    async fn session(&self) -> Result<Arc<Session>, McpError> {
         let mut state = self.state.lock().await;
         if let Some(session) = state.session.as_ref().filter(|session| !session.is_gone()) {
             return Ok(Arc::clone(session));
@@ -137,7 +137,7 @@ impl Connection {
         // Connecting again costs a remote server nothing.
         if matches!(self.spec.address, Ok(Address::Program(_))) {
             if state.restarts == MAX_RESTARTS {
-                return Err(Trouble::Gone(format!(
+                return Err(McpError::Gone(format!(
                     "has stopped again after {MAX_RESTARTS} restarts, and stays down"
                 )));
             }
@@ -151,21 +151,23 @@ impl Connection {
         Ok(Arc::clone(state.session.insert(self.open().await?.0)))
     }
 
-    pub(crate) fn explain(&self, trouble: Trouble) -> String {
-        match (trouble, &self.spec.address) {
-            (Trouble::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
+    pub(crate) fn explain(&self, error: McpError) -> String {
+        match (error, &self.spec.address) {
+            (McpError::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
                 "refuses the token in its Authorization header".to_owned()
             }
-            (Trouble::Unauthorised(challenge), Ok(Address::Remote(remote))) => remote.oauth.advice(
-                &challenge,
-                if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
-            ),
-            (Trouble::Refused(why), _)
+            (McpError::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
+                remote.oauth.advice(
+                    &challenge,
+                    if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
+                )
+            }
+            (McpError::Refused(why), _)
                 if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
             {
                 why
             }
-            (trouble, _) => format!("{trouble}{}", self.noise.quoted_stderr()),
+            (error, _) => format!("{error}{}", self.noise.quoted_stderr()),
         }
     }
 

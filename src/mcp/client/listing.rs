@@ -6,7 +6,7 @@ use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::session::{Session, Trouble};
+use super::session::{McpError, Session};
 
 const UNDECLARED_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_TOOLS: usize = 10_000;
@@ -28,11 +28,11 @@ pub(crate) struct Listed {
     pub(crate) read_only: bool,
 }
 
-pub(crate) async fn offer_of(session: &Session) -> Result<Offer, Trouble> {
+pub(crate) async fn offer_of(session: &Session) -> Result<Offer, McpError> {
     let about = session
         .service
         .peer_info()
-        .ok_or_else(|| Trouble::Other("told nothing about itself".to_owned()))?;
+        .ok_or_else(|| McpError::Other("told nothing about itself".to_owned()))?;
     let tools = match about.capabilities.tools {
         Some(_) => tools_of(session).await?,
         // Some servers have tools and forget to say so.
@@ -50,7 +50,7 @@ pub(crate) async fn offer_of(session: &Session) -> Result<Offer, Trouble> {
     })
 }
 
-async fn tools_of(session: &Session) -> Result<Vec<Listed>, Trouble> {
+async fn tools_of(session: &Session) -> Result<Vec<Listed>, McpError> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let (mut tools, mut cursor) = (Vec::new(), None);
     for _ in 0..MAX_PAGES {
@@ -62,7 +62,7 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, Trouble> {
             .await?;
         let page = serde_json::to_value(page).unwrap_or_default();
         let listed = page["tools"].as_array().ok_or_else(|| {
-            Trouble::Other("answered tools/list with no list of tools".to_owned())
+            McpError::Other("answered tools/list with no list of tools".to_owned())
         })?;
         tools.extend(listed.iter().map(|tool| Listed {
             name: text(&tool["name"]).unwrap_or_default(),
@@ -78,7 +78,7 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, Trouble> {
             next => cursor = next,
         }
     }
-    Err(Trouble::Other(format!(
+    Err(McpError::Other(format!(
         "lists tools without end (the limits are {MAX_TOOLS} tools and {MAX_PAGES} pages)"
     )))
 }

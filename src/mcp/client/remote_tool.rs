@@ -11,7 +11,7 @@ use super::connection::{CallFailure, Connection};
 use super::content;
 use super::spec::Address;
 use crate::conversation::ToolSpec;
-use crate::tools::{Tool, ToolOutput, fit};
+use crate::tools::{Tool, ToolOutput, coerce};
 
 #[derive(Clone)]
 pub(crate) struct RemoteTool {
@@ -136,7 +136,7 @@ impl Tool for RemoteTool {
     }
 
     async fn call(&self, mut arguments: Value) -> ToolOutput {
-        fit(&mut arguments, &self.spec.parameters);
+        coerce(&mut arguments, &self.spec.parameters);
         let mut output = self.perform(arguments).await.unwrap_or_else(|failure| {
             let mut output = ToolOutput::error(failure.message);
             output.result.unanswered = failure.unanswered;

@@ -22,7 +22,7 @@ use crate::{net, text};
 
 /// Why a server did not do as asked. Each text goes on from "the server …".
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum McpError {
     /// It wants a token, or a better one, and says so in this `WWW-Authenticate` header.
     #[error("refuses access")]
     Unauthorised(String),
@@ -49,12 +49,14 @@ impl Session {
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, McpError> {
         let attempt = |revision| Self::open_as(revision, spec, shared, noise);
         match attempt(spec.revision.unwrap_or(McpRevision::V2025_11_25)).await {
-            Err(refusal @ Trouble::Refused(_)) if spec.revision.is_none() => {
+            Err(refusal @ McpError::Refused(_)) if spec.revision.is_none() => {
                 match attempt(McpRevision::V2026_07_28).await {
-                    Err(Trouble::Refused(_) | Trouble::Gone(_) | Trouble::Other(_)) => Err(refusal),
+                    Err(McpError::Refused(_) | McpError::Gone(_) | McpError::Other(_)) => {
+                        Err(refusal)
+                    }
                     second => second,
                 }
             }
@@ -67,7 +69,7 @@ impl Session {
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, McpError> {
         let known = ProtocolVersion::KNOWN_VERSIONS
             .iter()
             .find(|known| known.as_str() == revision.as_str());
@@ -77,7 +79,7 @@ impl Session {
             false => ClientLifecycleMode::Discover { preferred_versions: vec![revision.clone()] },
         };
         let handler = Handler { server: spec.name.clone(), revision, shared: Arc::clone(shared) };
-        match spec.address.as_ref().map_err(|fault| Trouble::Other(fault.clone()))? {
+        match spec.address.as_ref().map_err(|fault| McpError::Other(fault.clone()))? {
             Address::Remote(remote) => Ok(Self {
                 service: connect(remote, handler, mode).await?,
                 process: None,
@@ -85,14 +87,14 @@ impl Session {
             }),
             Address::Program(launch) => {
                 if !launch.cwd.is_dir() {
-                    return Err(Trouble::Other(format!(
+                    return Err(McpError::Other(format!(
                         "cannot start in {}, which is no folder",
                         launch.cwd.display()
                     )));
                 }
                 let started = Process::start(&spec.name, launch, shared, noise).await;
                 let (process, pipes) = started.map_err(|error| {
-                    Trouble::Other(format!("could not be started: {}: {error}", launch.program))
+                    McpError::Other(format!("could not be started: {}: {error}", launch.program))
                 })?;
                 match process
                     .exited
@@ -103,9 +105,9 @@ impl Session {
                         Ok(Self { service, process: Some(process), lost: false.into() })
                     }
                     Some(Err(ClientInitializeError::JsonRpcError(error))) => {
-                        Err(Trouble::Refused(format!("refused the handshake: {}", error.message)))
+                        Err(McpError::Refused(format!("refused the handshake: {}", error.message)))
                     }
-                    failed => Err(Trouble::Gone(match (process.ending().await, failed) {
+                    failed => Err(McpError::Gone(match (process.ending().await, failed) {
                         (Some(status), _) if !status.success() => {
                             format!("ended while starting ({status})")
                         }
@@ -130,7 +132,7 @@ impl Session {
     pub(crate) async fn until_gone<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, McpError> {
         let ended = async {
             match &self.process {
                 Some(process) => process.exited.cancelled().await,
@@ -147,7 +149,7 @@ impl Session {
             () = ended => ServiceError::TransportClosed,
         };
         if let Some(challenge) = error.auth_challenge() {
-            return Err(Trouble::Unauthorised(challenge.to_owned()));
+            return Err(McpError::Unauthorised(challenge.to_owned()));
         }
         let is_lost = matches!(
             (&error, &self.process),
@@ -160,26 +162,26 @@ impl Session {
                     .data
                     .map(|data| format!(" {}", text::abridge(&data.to_string(), 2000)))
                     .unwrap_or_default();
-                Trouble::Refused(format!("refused the request: {}{detail}", error.message))
+                McpError::Refused(format!("refused the request: {}{detail}", error.message))
             }
             (ServiceError::TransportClosed | ServiceError::TransportSend(_), Some(process)) => {
-                Trouble::Gone(
+                McpError::Gone(
                     process.ending().await.map_or("has stopped".to_owned(), |status| {
                         format!("has stopped ({status})")
                     }),
                 )
             }
             (ServiceError::TransportClosed, None) => {
-                Trouble::Gone("has closed the connection".to_owned())
+                McpError::Gone("has closed the connection".to_owned())
             }
             (ServiceError::TransportSend(error), None) => match http_cause(&*error.error) {
-                cause if is_bare_401(&cause) => Trouble::Unauthorised(String::new()),
-                cause => Trouble::Other(format!("did not answer: {cause}")),
+                cause if is_bare_401(&cause) => McpError::Unauthorised(String::new()),
+                cause => McpError::Other(format!("did not answer: {cause}")),
             },
             (ServiceError::ResponseTooLarge { .. }, _) => {
-                Trouble::Other("sent a message above the limit of 16 MiB".to_owned())
+                McpError::Other("sent a message above the limit of 16 MiB".to_owned())
             }
-            (error, _) => Trouble::Other(format!("gave no usable answer: {error}")),
+            (error, _) => McpError::Other(format!("gave no usable answer: {error}")),
         })
     }
 
@@ -204,7 +206,7 @@ async fn connect(
     remote: &Remote,
     handler: Handler,
     mode: ClientLifecycleMode,
-) -> Result<RunningService<RoleClient, Handler>, Trouble> {
+) -> Result<RunningService<RoleClient, Handler>, McpError> {
     // Servers redirect /mcp to /mcp/, but the headers must not follow to another host.
     let origin = remote.url.origin();
     let redirects = reqwest::redirect::Policy::custom(move |attempt| {
@@ -216,7 +218,7 @@ async fn connect(
     });
     let client = net::client_for(&remote.url).redirect(redirects).build();
     let client = client.map_err(|error| {
-        Trouble::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
+        McpError::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
     })?;
     let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.clone());
@@ -243,7 +245,7 @@ async fn connect(
         }
     };
     served.map_err(|error| match (error.auth_challenge(), &error) {
-        (Some(challenge), _) => Trouble::Unauthorised(challenge.to_owned()),
+        (Some(challenge), _) => McpError::Unauthorised(challenge.to_owned()),
         (None, ClientInitializeError::TransportError { error, .. }) => {
             let cause = http_cause(&*error.error);
             let advice = if remote.url.path().ends_with("/sse") {
@@ -252,12 +254,12 @@ async fn connect(
                 String::new()
             };
             if is_bare_401(&cause) {
-                Trouble::Unauthorised(String::new())
+                McpError::Unauthorised(String::new())
             } else {
-                Trouble::Refused(format!("cannot be used at its URL: {cause}{advice}"))
+                McpError::Refused(format!("cannot be used at its URL: {cause}{advice}"))
             }
         }
-        (None, error) => Trouble::Refused(format!(
+        (None, error) => McpError::Refused(format!(
             "failed its handshake ({})",
             text::abridge(&error.to_string(), 500)
         )),

@@ -24,17 +24,17 @@ const LINE_KEPT: usize = 16 * 1024;
 
 /// What a server's processes have printed beside their messages.
 #[derive(Default)]
-pub(crate) struct Noise(Mutex<Heard>);
+pub(crate) struct Noise(Mutex<NoiseLog>);
 
 #[derive(Default)]
-struct Heard {
+struct NoiseLog {
     stderr: String,
     /// How many lines of stdout were no message, and the first of them.
     junk: Option<(usize, String)>,
 }
 
 impl Noise {
-    fn heard(&self) -> MutexGuard<'_, Heard> {
+    fn heard(&self) -> MutexGuard<'_, NoiseLog> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::toolbox::Server;
+use super::toolbox::ToolboxServer;
 use crate::config::BUILT_IN_TOOLS;
 use crate::text;
 use crate::tools::Toolbox;
@@ -26,7 +26,7 @@ const OWN_SERVER: &str = "reckon";
 const MAX_CONNECTIONS: usize = 256;
 
 /// Each server has a path of its own, so that a CLI names its tools as reckon does.
-pub(crate) struct Endpoint {
+pub(crate) struct ToolEndpoint {
     pub(crate) token: String,
     /// For each server's name, its URL.
     pub(crate) urls: BTreeMap<String, String>,
@@ -35,7 +35,7 @@ pub(crate) struct Endpoint {
     _stop: DropGuard,
 }
 
-impl Endpoint {
+impl ToolEndpoint {
     /// Each tool that is offered, as its server's name and its own.
     pub(crate) fn tools(&self) -> impl Iterator<Item = (&String, &String)> {
         self.routes.iter().flat_map(|(server, tools)| tools.keys().map(move |tool| (server, tool)))
@@ -61,7 +61,7 @@ impl Endpoint {
         let address = listener.local_addr()?;
 
         let services = routes.iter().map(|(name, tools)| {
-            let server = Server::new(Arc::clone(toolbox), tools.clone(), None);
+            let server = ToolboxServer::new(Arc::clone(toolbox), tools.clone(), None);
             let mut config = StreamableHttpServerConfig::default();
             (config.legacy_session_mode, config.cancellation_token) = (false, stop.clone());
             (

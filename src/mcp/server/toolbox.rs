@@ -25,7 +25,7 @@ pub(crate) trait Gate: Send + Sync {
 }
 
 #[derive(Clone)]
-pub(crate) struct Server {
+pub(crate) struct ToolboxServer {
     toolbox: Arc<Toolbox>,
     /// For each name that is offered, the toolbox's.
     names: Arc<BTreeMap<String, String>>,
@@ -34,7 +34,7 @@ pub(crate) struct Server {
     turn: Arc<RwLock<()>>,
 }
 
-impl Server {
+impl ToolboxServer {
     pub(crate) fn new(
         toolbox: Arc<Toolbox>,
         names: BTreeMap<String, String>,
@@ -48,14 +48,17 @@ impl Server {
 pub(crate) async fn serve_stdio(toolbox: Toolbox, gate: Arc<dyn Gate>) -> Result<(), String> {
     let names =
         toolbox.names().into_iter().map(|name| (name.to_owned(), name.to_owned())).collect();
-    match Server::new(Arc::new(toolbox), names, Some(gate)).serve(rmcp::transport::stdio()).await {
+    match ToolboxServer::new(Arc::new(toolbox), names, Some(gate))
+        .serve(rmcp::transport::stdio())
+        .await
+    {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(format!("the client's handshake failed: {error}")),
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for ToolboxServer {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().build();
         ServerConfig::new(capabilities)

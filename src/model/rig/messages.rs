@@ -8,19 +8,21 @@ use rig_core::message::{
 use serde_json::{Map, Value};
 
 use super::prefix::STAND_IN;
-use crate::conversation::history::Entry;
-use crate::conversation::{Block, Call, CallResult, Content, ImageFormat, Origin, Reply, Stop};
+use crate::conversation::history::HistoryEntry;
+use crate::conversation::{
+    Block, Call, CallResult, Content, ImageFormat, Reply, ReplyOrigin, Stop,
+};
 use crate::event::FailureKind;
 use crate::model::{Answer, ModelError, Tokens};
 
 /// A stand-in takes the place of the first `kept` entries.
-pub(crate) fn encode(system: &str, history: &[Entry], kept: usize) -> Vec<Message> {
+pub(crate) fn encode(system: &str, history: &[HistoryEntry], kept: usize) -> Vec<Message> {
     let mut messages = vec![Message::system(system)];
     messages.extend((kept > 0).then(|| Message::user(STAND_IN)));
     for entry in history.iter().skip(kept) {
         match entry {
-            Entry::User(text) => messages.push(Message::user(text)),
-            Entry::Exchange(exchange) => {
+            HistoryEntry::User(text) => messages.push(Message::user(text)),
+            HistoryEntry::Exchange(exchange) => {
                 let content: Vec<_> =
                     exchange.reply.blocks.iter().filter_map(encode_block).collect();
                 // Providers refuse an empty message.
@@ -43,7 +45,7 @@ pub(crate) fn encode(system: &str, history: &[Entry], kept: usize) -> Vec<Messag
     messages
 }
 
-fn encode_origin(origin: &Origin) -> rig::Origin {
+fn encode_origin(origin: &ReplyOrigin) -> rig::Origin {
     let mut encoded = rig::Origin::new(origin.wire.clone(), &origin.provider, &origin.model);
     encoded.context =
         origin.context.clone().and_then(|hex| serde_json::from_value(hex.into()).ok());
@@ -127,7 +129,7 @@ pub(crate) fn decode(response: CompletionResponse) -> Result<Answer, ModelError>
         cache_write: usage.cache_creation_input_tokens.unwrap_or(0),
         output: usage.output_tokens.unwrap_or(0),
     });
-    let origin = Origin {
+    let origin = ReplyOrigin {
         wire: response.origin.api.to_string(),
         provider: response.origin.provider,
         model: response.origin.model,
@@ -162,7 +164,7 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
     match response.raw["stop_reason"].as_str() {
         Some("pause_turn") => return Ok(Stop::Unfinished("it was paused".to_owned())),
         Some("model_context_window_exceeded") => {
-            return Err(ModelError::lasting(
+            return Err(ModelError::permanent(
                 FailureKind::ContextOverflow,
                 "the reply ran into the end of the context window",
             ));
@@ -208,14 +210,14 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
         (Some(FinishReason::Other(reason)), _)
             if BREAKS.iter().any(|word| reason.to_lowercase().contains(word)) =>
         {
-            return Err(ModelError::passing(format!(
+            return Err(ModelError::transient(format!(
                 "the provider ended the reply with `{reason}`"
             )));
         }
         // A reason that was invented after this was written.
         (Some(FinishReason::Other(_)), _) => Stop::Finished,
         (_, StopReason::Error(why)) => Stop::Refused(said(&why)),
-        (_, StopReason::Aborted(why)) => return Err(ModelError::passing(why)),
+        (_, StopReason::Aborted(why)) => return Err(ModelError::transient(why)),
         _ => Stop::Finished,
     })
 }

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use crate::conversation::Content;
-use crate::conversation::history::Entry;
-use crate::model::Request;
+use crate::conversation::history::HistoryEntry;
+use crate::model::ModelRequest;
 
 /// The text of the user message that stands for all that is kept.
 pub(crate) const STAND_IN: &str = "reckon-earlier-messages";
@@ -23,7 +23,7 @@ pub(crate) struct NoList;
 
 #[derive(Default)]
 pub(crate) struct Prefix {
-    edition: u64,
+    generation: u64,
     /// The messages of the first `kept_entries` entries, each followed by a comma.
     kept: Vec<u8>,
     kept_entries: usize,
@@ -45,11 +45,11 @@ struct Plan {
 
 impl Prefix {
     /// How many entries of `request` are to be left to the stand-in.
-    pub(crate) fn begin(&mut self, request: &Request) -> usize {
+    pub(crate) fn begin(&mut self, request: &ModelRequest) -> usize {
         self.plan = None;
-        let Some(edition) = request.edition else { return 0 };
-        if edition != self.edition {
-            *self = Self { edition, ..Self::default() };
+        let Some(generation) = request.generation else { return 0 };
+        if generation != self.generation {
+            *self = Self { generation, ..Self::default() };
         }
         self.inspect(request.history);
         if self.is_entangled {
@@ -57,7 +57,7 @@ impl Prefix {
         }
         // A reply with a call is always sent, so nothing merges across its start.
         let starts_a_message = |(entries, _): &(usize, usize)| {
-            let next = request.history.get(*entries).and_then(Entry::exchange);
+            let next = request.history.get(*entries).and_then(HistoryEntry::exchange);
             next.is_some_and(|exchange| !exchange.slots.is_empty())
         };
         let keep = self.last_sent.filter(starts_a_message);
@@ -66,8 +66,8 @@ impl Prefix {
     }
 
     /// rig numbers the calls that have no id or a repeated one, and pairs opaque blocks.
-    fn inspect(&mut self, history: &[Entry]) {
-        let replies = history.iter().skip(self.inspected).filter_map(Entry::exchange);
+    fn inspect(&mut self, history: &[HistoryEntry]) {
+        let replies = history.iter().skip(self.inspected).filter_map(HistoryEntry::exchange);
         for block in replies.flat_map(|exchange| &exchange.reply.blocks) {
             self.is_entangled |= match &block.content {
                 Content::Call(call) => call.local_id || !self.call_ids.insert(call.id.clone()),

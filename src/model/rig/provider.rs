@@ -21,7 +21,7 @@ use super::messages;
 use super::transport::Transport;
 use crate::config::{ConfigError, Effort, Provider};
 use crate::model::errors::classify;
-use crate::model::{Answer, Fragment, Listener, Model, ModelError, ModelSetup, Request};
+use crate::model::{Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ModelSetup};
 
 /// A server may send only keep-alives while the model thinks, but not for ever.
 const KEEP_ALIVE_PATIENCE: u32 = 3;
@@ -74,7 +74,7 @@ impl ProviderModel {
         Ok(Self { model, transport, setup: setup.clone() })
     }
 
-    fn encode(&self, request: &Request) -> CompletionRequest {
+    fn encode(&self, request: &ModelRequest) -> CompletionRequest {
         let ModelSetup { endpoint, window, max_tokens, effort, .. } = &self.setup;
         let tools = request.tools.iter().filter_map(|tool| {
             Some(ToolDefinition::new(
@@ -118,13 +118,16 @@ impl ProviderModel {
 impl Model for ProviderModel {
     async fn reply(
         &self,
-        request: &Request<'_>,
-        hear: &mut Listener<'_>,
+        request: &ModelRequest<'_>,
+        hear: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
         let failed = |error: ProviderError| classify(&error, &self.setup.endpoint);
         let patience: Duration = self.setup.idle_timeout * KEEP_ALIVE_PATIENCE;
         let stalled = |_| {
-            ModelError::passing(format!("the reply made no progress for {} s", patience.as_secs()))
+            ModelError::transient(format!(
+                "the reply made no progress for {} s",
+                patience.as_secs()
+            ))
         };
         tracing::debug!(entries = request.history.len(), "calling the model");
         let mut stream = self.model.stream(self.encode(request)).map_err(failed)?;

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::recorder::Recorder;
 use super::verify::checks::Round;
 use super::verify::output_schema::MAX_SCHEMA_RETRIES;
-use super::{Canceller, Equipment, RunSpec};
+use super::{Canceller, RunSpec, Services};
 use crate::config::SandboxMode;
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status, millis};
 use crate::journal::{Purpose, Record};
@@ -35,7 +35,7 @@ const HURRIED_SNAPSHOT: Duration = Duration::from_millis(800);
 
 pub(super) struct Driver {
     spec: RunSpec,
-    equipment: Equipment,
+    services: Services,
     recorder: Arc<Recorder>,
     changes: Mutex<Changes>,
     git_guard: GitGuard,
@@ -57,7 +57,7 @@ struct Progress {
 impl Driver {
     pub(super) fn new(
         spec: RunSpec,
-        equipment: Equipment,
+        services: Services,
         recorder: Arc<Recorder>,
         changes: Changes,
         began: Instant,
@@ -68,7 +68,7 @@ impl Driver {
         let git_guard = GitGuard::new(&spec.workspace, &spec.folder.baseline(), &spec.env);
         Self {
             spec,
-            equipment,
+            services,
             recorder,
             changes: changes.into(),
             git_guard,
@@ -103,7 +103,7 @@ impl Driver {
             outcome.exit_code = canceller.exit_code().unwrap_or(outcome.exit_code);
         }
 
-        tokio::join!(runner.shut_down(), self.equipment.shut_down());
+        tokio::join!(runner.shut_down(), self.services.shut_down());
         // If the journal cannot take these, a resume writes them.
         let _ = runner.interrupt(&self);
         self.restore_guarded(Some(self.last_active).filter(|_| !self.guarded.initialized())).await;
@@ -169,7 +169,9 @@ impl Driver {
             self.reset_cli_settings()?;
             let answer = runner.turn(message, self).await?;
             self.reset_cli_settings()?;
-            if let Some(Err(why)) = self.spec.gate.as_ref().map(|gate| gate(&answer)) {
+            if let Some(Err(why)) =
+                self.spec.answer_check.as_ref().map(|answer_check| answer_check(&answer))
+            {
                 if retries == MAX_SCHEMA_RETRIES {
                     return Err(Failure::new(
                         FailureKind::Artifact,
@@ -226,7 +228,7 @@ impl Driver {
             self.arm_guards().await;
             changes.before_checks().await;
         }
-        let run = || Round::run(checks, protection, &self.equipment.shell, &self.recorder);
+        let run = || Round::run(checks, protection, &self.services.shell, &self.recorder);
         // What will be committed must have passed every check, also those before one that changed it.
         let times =
             (checks.len() > 1 && self.spec.options.part_of.is_some()).then(|| changes.times());
@@ -329,8 +331,8 @@ impl Host for Driver {
         })
     }
 
-    async fn keep_pace(&self) {
-        self.recorder.keep_pace().await;
+    async fn wait_for_reader(&self) {
+        self.recorder.wait_for_reader().await;
     }
 
     async fn before_write(&self) {

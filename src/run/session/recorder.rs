@@ -95,7 +95,7 @@ impl Recorder {
         }
     }
 
-    pub(crate) async fn keep_pace(&self) {
+    pub(crate) async fn wait_for_reader(&self) {
         let _ = self.events.reserve_many(QUEUE - BACKLOG).await;
     }
 

@@ -7,18 +7,18 @@ use crate::mcp::Servers;
 use crate::process::Shell;
 use crate::run::{RunSpec, StartError, StartErrorKind};
 use crate::tools;
-use crate::tools::{Tool, Toolbox, Workspace};
+use crate::tools::{FileAccess, Tool, Toolbox};
 
-pub(crate) struct Equipment {
+pub(crate) struct Services {
     pub(crate) shell: Arc<Shell>,
-    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) workspace: Arc<FileAccess>,
     pub(crate) servers: Servers,
     /// How each server wants to be used.
     pub(crate) instructions: Vec<String>,
     remote_tools: Vec<Arc<dyn Tool>>,
 }
 
-impl Equipment {
+impl Services {
     /// Starts no process.
     pub(crate) fn new(spec: &RunSpec) -> Self {
         let shell = Shell::new(
@@ -28,7 +28,7 @@ impl Equipment {
             spec.output.clone(),
             spec.folder.end_marker(),
         );
-        let workspace = Workspace::new(
+        let workspace = FileAccess::new(
             &spec.cwd,
             &spec.env,
             spec.sandbox.clone(),

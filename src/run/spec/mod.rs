@@ -12,7 +12,7 @@ use self::briefing::{conditions, instructions};
 use super::session::budget::Limits;
 use super::verify::checks::{expand_auto, is_auto};
 use super::verify::output_schema::OutputSchema;
-use super::{Gate, Request, StartError, StartErrorKind};
+use super::{AnswerCheck, RunRequest, StartError, StartErrorKind};
 use crate::config::{
     self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_TOOL_RESULT_BYTES, Kind, READ_ONLY_PHASE,
     SandboxMode, Settings,
@@ -47,7 +47,7 @@ pub(crate) struct RunSpec {
     pub(super) protected: Patterns,
     pub(super) output_schema: Option<OutputSchema>,
     pub(super) briefing: Briefing,
-    pub(super) gate: Option<Gate>,
+    pub(super) answer_check: Option<AnswerCheck>,
     pub(super) skipped: Vec<SkippedCheck>,
     /// In place of the one that follows from the timeout.
     deadline: Option<Instant>,
@@ -55,8 +55,8 @@ pub(crate) struct RunSpec {
 
 impl RunSpec {
     /// Starts nothing and writes nothing.
-    pub(crate) fn resolve(request: Request, folder: RunFolder) -> Result<Self, StartError> {
-        let Request {
+    pub(crate) fn resolve(request: RunRequest, folder: RunFolder) -> Result<Self, StartError> {
+        let RunRequest {
             cwd,
             env,
             claude_variables,
@@ -65,7 +65,7 @@ impl RunSpec {
             extra_tools,
             mut warnings,
             mut isolation,
-            gate,
+            answer_check,
             deadline,
             spent_before,
             ..
@@ -211,7 +211,7 @@ impl RunSpec {
             protected,
             output_schema,
             briefing,
-            gate,
+            answer_check,
             skipped,
             deadline: deadline.map(|(at, _)| at),
         };

@@ -5,10 +5,12 @@ use std::fmt::Write as _;
 
 use super::state::RunState;
 use crate::conversation::Stop;
-use crate::conversation::history::{Entry, arguments_text, bytes_in, text_weight, tokens_in};
+use crate::conversation::history::{
+    HistoryEntry, arguments_text, bytes_in, text_weight, tokens_in,
+};
 use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::Record;
-use crate::model::{Client, Request};
+use crate::model::{Client, ModelRequest};
 use crate::runners::Host;
 use crate::text;
 
@@ -82,11 +84,11 @@ async fn summarise(
         transcript(state, max_input / 8 * 5, 4000),
         max_summary / 8,
     );
-    let request = Request {
+    let request = ModelRequest {
         system: SUMMARISER,
         tools: &[],
-        history: &[Entry::User(request)],
-        edition: None,
+        history: &[HistoryEntry::User(request)],
+        generation: None,
         script: None,
     };
     match client.summarise(&request, &host).await {
@@ -125,8 +127,8 @@ fn transcript(state: &RunState, room: usize, piece: usize) -> String {
     for entry in state.history.iter().skip(1).rev() {
         let mut step = String::new();
         match entry {
-            Entry::User(text) => step += &format!("User: {}\n", cut(text)),
-            Entry::Exchange(exchange) => {
+            HistoryEntry::User(text) => step += &format!("User: {}\n", cut(text)),
+            HistoryEntry::Exchange(exchange) => {
                 let said = exchange.reply.text();
                 if !said.is_empty() {
                     let _ = writeln!(step, "Agent: {}", cut(&said));

@@ -25,7 +25,7 @@ use crate::conversation::{Call, CallResult};
 use crate::environment::Secrets;
 use crate::event::{Failure, FailureKind, millis};
 use crate::journal::{Context, Record};
-use crate::model::{Client, Request, Script};
+use crate::model::{Client, ModelRequest, Script};
 use crate::tools::{ToolOutput, Toolbox};
 
 pub(super) struct Rlm {
@@ -48,8 +48,9 @@ impl Runner for Rlm {
         host: &dyn Host,
     ) -> Result<String, Failure> {
         loop {
-            host.keep_pace().await;
-            match self.state.next(message.as_ref(), &self.context.basis, &host.allowance()) {
+            host.wait_for_reader().await;
+            match self.state.next(message.as_ref(), &self.context.context_digest, &host.allowance())
+            {
                 Step::Adopt => self.record(host, Record::Context(self.context.clone()))?,
                 Step::Tell(Message { purpose, text }) => {
                     message.take_if(|message| message.purpose == purpose);
@@ -100,11 +101,11 @@ impl Rlm {
 
     async fn ask(&mut self, host: &dyn Host) -> Result<(), Failure> {
         let state = &self.state;
-        let request = Request {
+        let request = ModelRequest {
             system: &state.context.system,
             tools: &state.context.tools,
             history: &state.history,
-            edition: Some(state.edition),
+            generation: Some(state.generation),
             script: Some(Script { replies: state.replies, last_results: state.last_results() }),
         };
         match self.client.ask(&request, &host).await {

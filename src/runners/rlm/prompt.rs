@@ -35,5 +35,5 @@ pub(super) fn context(briefing: &Briefing, toolbox: &Toolbox) -> Context {
     let callable: Vec<_> = tools.iter().map(|tool| (&tool.name, &tool.parameters)).collect();
     let mut chosen = serde_json::json!([briefing.additions, callable]);
     chosen.sort_all_objects();
-    Context { system: parts.join("\n\n"), basis: text::digest(chosen.to_string()), tools }
+    Context { system: parts.join("\n\n"), context_digest: text::digest(chosen.to_string()), tools }
 }

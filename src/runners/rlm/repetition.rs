@@ -19,7 +19,7 @@ pub(super) struct Repetition {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Finding {
+pub(super) enum Repeating {
     Warn,
     Stuck,
 }
@@ -40,10 +40,10 @@ impl Repetition {
         self.warned = true;
     }
 
-    pub(super) fn finding(&self) -> Option<Finding> {
+    pub(super) fn finding(&self) -> Option<Repeating> {
         match self.rounds_past_warning()? {
-            _ if !self.warned => Some(Finding::Warn),
-            ROUNDS_AFTER_WARNING.. => Some(Finding::Stuck),
+            _ if !self.warned => Some(Repeating::Warn),
+            ROUNDS_AFTER_WARNING.. => Some(Repeating::Stuck),
             _ => None,
         }
     }

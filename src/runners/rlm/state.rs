@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::compaction::Cause;
-use super::repetition::{Finding, Repetition};
+use super::repetition::{Repeating, Repetition};
 use super::verdict::{Verdict, judge};
 use crate::conversation::history::{
-    Entry, Exchange, Slot, arguments_text, reply_weight, result_weight, text_weight, tokens_in,
+    Exchange, HistoryEntry, Slot, arguments_text, reply_weight, result_weight, text_weight,
+    tokens_in,
 };
 use crate::conversation::{Call, CallResult, Stop};
 use crate::event::{Failure, FailureKind};
@@ -39,9 +40,9 @@ pub(super) enum Step {
 #[derive(Default)]
 pub(super) struct RunState {
     pub(super) context: Context,
-    pub(super) history: Vec<Entry>,
+    pub(super) history: Vec<HistoryEntry>,
     /// How often the context or the history has been replaced.
-    pub(super) edition: u64,
+    pub(super) generation: u64,
     pub(super) replies: u64,
     pub(super) window: u64,
     /// A request larger than this is compacted first.
@@ -76,18 +77,18 @@ impl RunState {
         Self { window, threshold, may_repeat, ..Self::default() }
     }
 
-    /// `message` has yet to be told, and `basis` is that of this invocation's context.
+    /// `message` has yet to be told, and `context_digest` is that of this invocation's context.
     pub(super) fn next(
         &self,
         message: Option<&Message>,
-        basis: &str,
+        context_digest: &str,
         allowance: &Allowance,
     ) -> Step {
         let tell = |purpose, text: String| Step::Tell(Message { purpose, text });
         if let Some(step) = self.next_call(message.is_some()) {
             return step;
         }
-        let needs_new_context = self.context.basis != basis;
+        let needs_new_context = self.context.context_digest != context_digest;
         if needs_new_context && !self.can_compact() {
             return Step::Adopt;
         }
@@ -113,7 +114,7 @@ impl RunState {
         if let Some(nudge) = nudge {
             return tell(Purpose::Nudge, nudge);
         }
-        if self.repetition.finding() == Some(Finding::Warn) {
+        if self.repetition.finding() == Some(Repeating::Warn) {
             return tell(
                 Purpose::Repeating,
                 format!(
@@ -192,7 +193,7 @@ impl RunState {
                     "the model's replies keep holding neither a usable tool call nor an answer; try another --model"
                 }
             }
-        } else if self.repetition.finding() == Some(Finding::Stuck) {
+        } else if self.repetition.finding() == Some(Repeating::Stuck) {
             "the agent kept making the same calls with the same results, even after a warning"
         } else {
             return None;
@@ -211,7 +212,7 @@ impl RunState {
         match record {
             Record::Context(context) => {
                 self.context = context;
-                self.begin_edition();
+                self.begin_generation();
             }
             Record::Message { purpose, text } => {
                 match purpose {
@@ -227,7 +228,7 @@ impl RunState {
                     self.unanswered.push(text.clone());
                 }
                 self.weight += text_weight(&text);
-                self.history.push(Entry::User(text));
+                self.history.push(HistoryEntry::User(text));
             }
             Record::Reply { reply, usage, .. } => {
                 let useless = match reply.calls().next() {
@@ -242,7 +243,7 @@ impl RunState {
                 self.unanswered.clear();
                 self.weight += reply_weight(&reply);
                 self.measured = Some((usage.total_tokens(), self.weight));
-                self.history.push(Entry::Exchange(Exchange::new(reply)));
+                self.history.push(HistoryEntry::Exchange(Exchange::new(reply)));
             }
             Record::CallStarted { index, .. } => self.fill(index, Slot::Running),
             Record::CallFinished { index, result, duration_ms, file, .. } => {
@@ -257,9 +258,9 @@ impl RunState {
             }
             Record::Compacted { message, summary, .. } => {
                 self.compacted_results = self.last_results().into_iter().cloned().collect();
-                self.history = vec![Entry::User(message)];
+                self.history = vec![HistoryEntry::User(message)];
                 (self.summary, self.signatures_broken) = (summary, false);
-                self.begin_edition();
+                self.begin_generation();
             }
             Record::Finished(outcome) => match outcome.error.map(|error| error.kind) {
                 Some(FailureKind::GaveUp | FailureKind::Refusal) => self.dismissed = true,
@@ -276,7 +277,7 @@ impl RunState {
     }
 
     fn fill(&mut self, index: usize, slot: Slot) {
-        if let Some(Entry::Exchange(exchange)) = self.history.last_mut()
+        if let Some(HistoryEntry::Exchange(exchange)) = self.history.last_mut()
             && let Some(place) = exchange.slots.get_mut(index)
         {
             *place = slot;
@@ -284,7 +285,7 @@ impl RunState {
     }
 
     fn note_repetition(&mut self, index: usize, duration_ms: u64) {
-        let Some(Entry::Exchange(exchange)) = self.history.last() else { return };
+        let Some(HistoryEntry::Exchange(exchange)) = self.history.last() else { return };
         // Asking the same thing again after a real pause is waiting, and waiting is honest work.
         let sleeps = |call| arguments_text(call).contains("sleep");
         self.waited |= duration_ms >= 1000 && exchange.reply.calls().nth(index).is_some_and(sleeps);
@@ -295,9 +296,10 @@ impl RunState {
         }
     }
 
-    fn begin_edition(&mut self) {
-        self.edition += 1;
-        self.weight = self.context_weight() + self.history.iter().map(Entry::weight).sum::<usize>();
+    fn begin_generation(&mut self) {
+        self.generation += 1;
+        self.weight =
+            self.context_weight() + self.history.iter().map(HistoryEntry::weight).sum::<usize>();
         self.measured = None;
     }
 
@@ -366,7 +368,7 @@ impl RunState {
 
     /// The results of the last reply's calls, even if they have been compacted away.
     pub(super) fn last_results(&self) -> Vec<&CallResult> {
-        match self.history.iter().rev().find_map(Entry::exchange) {
+        match self.history.iter().rev().find_map(HistoryEntry::exchange) {
             Some(exchange) => exchange.answered().map(|(_, result)| result).collect(),
             None => self.compacted_results.iter().collect(),
         }

@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::CliSetup;
 use crate::event::{Failure, FailureKind, Usage};
-use crate::mcp::Endpoint;
+use crate::mcp::ToolEndpoint;
 
 /// The variable that holds the token of reckon's MCP endpoint.
 pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
 
 /// Made anew for each turn.
 pub(super) trait Dialect: Send {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation>;
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand>;
 
     /// Passes over whatever it does not know.
-    fn hear(&mut self, line: &Value) -> Vec<Heard>;
+    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent>;
 }
 
 pub(super) struct Turn<'a> {
@@ -28,7 +28,7 @@ pub(super) struct Turn<'a> {
     pub(super) briefing: &'a str,
     /// The built-in tools that are allowed, by reckon's names.
     pub(super) tools: Vec<&'a str>,
-    pub(super) endpoint: Option<&'a Endpoint>,
+    pub(super) endpoint: Option<&'a ToolEndpoint>,
     pub(super) iterations_left: u64,
     pub(super) usd_limit: Option<f64>,
     /// A folder that the CLI can read and not write.
@@ -54,14 +54,14 @@ impl Turn<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Invocation {
+pub(super) struct CliCommand {
     pub(super) args: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
     /// The briefing has no flag, and must go with the prompt.
     pub(super) briefs_in_prompt: bool,
 }
 
-impl Invocation {
+impl CliCommand {
     pub(super) fn add<S: ToString>(&mut self, args: impl IntoIterator<Item = S>) {
         self.args.extend(args.into_iter().map(|arg| arg.to_string()));
     }
@@ -76,7 +76,7 @@ impl Invocation {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Heard {
+pub(super) enum CliEvent {
     Session(String),
     Model(String),
     Delta(String),

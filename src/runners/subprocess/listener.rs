@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 
 use super::CliSetup;
-use super::dialect::{Counted, Dialect, Heard};
+use super::dialect::{CliEvent, Counted, Dialect};
 use super::lines::{MAX_LINE, Piece};
 use super::state::Conversation;
 use crate::config::{Kind, Prices};
@@ -11,7 +11,7 @@ use crate::conversation::CallResult;
 use crate::environment::StreamMask;
 use crate::event::{EventKind, Failure, FailureKind, Stream, Usage, now_ms};
 use crate::journal::Record;
-use crate::mcp::Endpoint;
+use crate::mcp::ToolEndpoint;
 use crate::model::{cost_of, list_prices};
 use crate::process::OutputLimit;
 use crate::runners::Host;
@@ -22,12 +22,12 @@ const STDERR_KEPT: usize = 2000;
 const STDOUT_KEPT: usize = 1 << 20;
 const MAX_OPEN_CALLS: usize = 1000;
 
-pub(super) struct Listener<'a> {
+pub(super) struct TurnReader<'a> {
     setup: &'a CliSetup,
     dialect: Box<dyn Dialect>,
     conversation: &'a mut Conversation,
     host: &'a dyn Host,
-    endpoint: Option<&'a Endpoint>,
+    endpoint: Option<&'a ToolEndpoint>,
     limit: &'a OutputLimit,
     prices: Option<Prices>,
     usage_before: Usage,
@@ -42,13 +42,13 @@ pub(super) struct Listener<'a> {
     ending: Option<Result<String, Failure>>,
 }
 
-impl<'a> Listener<'a> {
+impl<'a> TurnReader<'a> {
     pub(super) fn new(
         setup: &'a CliSetup,
         dialect: Box<dyn Dialect>,
         conversation: &'a mut Conversation,
         host: &'a dyn Host,
-        endpoint: Option<&'a Endpoint>,
+        endpoint: Option<&'a ToolEndpoint>,
         limit: &'a OutputLimit,
     ) -> Self {
         Self {
@@ -88,9 +88,11 @@ impl<'a> Listener<'a> {
                 ),
             })?,
             Piece::Event(line) => match serde_json::from_slice::<serde_json::Value>(&line) {
-                Ok(event) if event.is_object() => {
-                    self.dialect.hear(&event).into_iter().try_for_each(|heard| self.hear(heard))?
-                }
+                Ok(event) if event.is_object() => self
+                    .dialect
+                    .parse_line(&event)
+                    .into_iter()
+                    .try_for_each(|heard| self.hear(heard))?,
                 _ if line.trim_ascii().is_empty() => {}
                 _ => self.text(
                     Stream::Stdout,
@@ -135,26 +137,26 @@ impl<'a> Listener<'a> {
         }
     }
 
-    fn hear(&mut self, heard: Heard) -> Result<(), Failure> {
+    fn hear(&mut self, heard: CliEvent) -> Result<(), Failure> {
         let record = match heard {
             // It goes on a command line.
-            Heard::Session(id)
+            CliEvent::Session(id)
                 if self.conversation.session.as_ref() != Some(&id)
                     && id.starts_with(char::is_alphanumeric) =>
             {
                 Record::Session { id }
             }
-            Heard::Session(_) => return Ok(()),
-            Heard::Model(model) => {
+            CliEvent::Session(_) => return Ok(()),
+            CliEvent::Model(model) => {
                 self.prices = self.prices.or(list_prices(&model));
                 return Ok(());
             }
-            Heard::Delta(text) => {
+            CliEvent::Delta(text) => {
                 let text = String::from_utf8_lossy(&self.mask.push(text.as_bytes())).into_owned();
                 self.host.show(EventKind::TextDelta { text });
                 return Ok(());
             }
-            Heard::Text(text) => {
+            CliEvent::Text(text) => {
                 let held = self.mask.finish();
                 if !held.is_empty() {
                     self.host.show(EventKind::TextDelta {
@@ -164,9 +166,11 @@ impl<'a> Listener<'a> {
                 self.last_text.clone_from(&text);
                 Record::Said { text, is_thinking: false }
             }
-            Heard::Thinking(text) => Record::Said { text, is_thinking: true },
-            Heard::CallStarted { .. } if self.call_times.len() == MAX_OPEN_CALLS => return Ok(()),
-            Heard::CallStarted { id, tool, input } => {
+            CliEvent::Thinking(text) => Record::Said { text, is_thinking: true },
+            CliEvent::CallStarted { .. } if self.call_times.len() == MAX_OPEN_CALLS => {
+                return Ok(());
+            }
+            CliEvent::CallStarted { id, tool, input } => {
                 // What was said before a call is no answer, and a last event before it was not the last.
                 (self.last_text, self.ending) = (String::new(), None);
                 self.call_times.push((id.clone(), now_ms()));
@@ -176,7 +180,7 @@ impl<'a> Listener<'a> {
                     .map_or(tool.clone(), str::to_owned);
                 Record::CallStarted { index: self.call_times.len() - 1, call_id: id, tool, input }
             }
-            Heard::CallFinished { id, output, is_error } => {
+            CliEvent::CallFinished { id, output, is_error } => {
                 let Some((index, _, tool)) =
                     self.conversation.open_calls.iter().find(|(_, open, _)| *open == id).cloned()
                 else {
@@ -202,7 +206,7 @@ impl<'a> Listener<'a> {
                     file: None,
                 }
             }
-            Heard::Step { usage, goes_on } => {
+            CliEvent::Step { usage, goes_on } => {
                 self.goes_on = goes_on;
                 let usage = usage.map(|counted| self.priced(counted));
                 // Only Claude Code, and a price of ours, can hold such a run to a cost.
@@ -217,19 +221,19 @@ impl<'a> Listener<'a> {
                 }
                 return Ok(());
             }
-            Heard::TurnTotal(total) => {
+            CliEvent::TurnTotal(total) => {
                 self.remainder(total, minus(self.conversation.usage, self.usage_before))
             }
-            Heard::SessionTotal(total) => self.remainder(total, self.conversation.usage),
-            Heard::Retry { message, attempt, wait_ms } => {
+            CliEvent::SessionTotal(total) => self.remainder(total, self.conversation.usage),
+            CliEvent::Retry { message, attempt, wait_ms } => {
                 self.host.show(EventKind::Retry { message, attempt, wait_ms });
                 return Ok(());
             }
-            Heard::Warning(message) => {
+            CliEvent::Warning(message) => {
                 Record::Warning { message: format!("{}: {message}", self.setup.kind) }
             }
-            Heard::Hopeless(failure) => return Err(self.explained(failure)),
-            Heard::Ended(ending) => {
+            CliEvent::Hopeless(failure) => return Err(self.explained(failure)),
+            CliEvent::Ended(ending) => {
                 (self.ending, self.goes_on) = (Some(ending), false);
                 return Ok(());
             }

@@ -21,9 +21,9 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use settings_guard::SettingsGuard;
 pub(crate) use setup::CliSetup;
 
-use self::dialect::{Dialect, Invocation, TOKEN_VARIABLE, Turn};
+use self::dialect::{CliCommand, Dialect, TOKEN_VARIABLE, Turn};
 use self::lines::Piece;
-use self::listener::Listener;
+use self::listener::TurnReader;
 use self::state::Conversation;
 use self::vendors::{amp, claude, codex, opencode, plain};
 use super::giving_up::{self, GIVE_UP};
@@ -32,7 +32,7 @@ use crate::config::{BUILT_IN_TOOLS, Kind};
 use crate::conversation::CallResult;
 use crate::event::{Failure, FailureKind, Stream};
 use crate::journal::Record;
-use crate::mcp::Endpoint;
+use crate::mcp::ToolEndpoint;
 use crate::process::{Child, Launch, OutputLimit, Pipes, Setup, Supervisor};
 use crate::tools::Toolbox;
 
@@ -45,7 +45,7 @@ pub(super) struct Subprocess {
     /// Apart from that of the checks, which get neither the CLI's key nor its login.
     supervisor: Supervisor,
     toolbox: Arc<Toolbox>,
-    endpoint: Option<Endpoint>,
+    endpoint: Option<ToolEndpoint>,
     briefing: String,
     limit: OutputLimit,
     conversation: Conversation,
@@ -91,11 +91,11 @@ impl Subprocess {
         host: &dyn Host,
     ) -> io::Result<(Child, Receiver<Piece>)> {
         if self.endpoint.is_none() {
-            self.endpoint = Endpoint::open(&self.toolbox).await?;
+            self.endpoint = ToolEndpoint::open(&self.toolbox).await?;
         }
         crate::files::create_private_dir(&self.limit.spill_folder)?;
         let allowance = host.allowance();
-        let Invocation { args, mut env, briefs_in_prompt } = dialect.invocation(&Turn {
+        let CliCommand { args, mut env, briefs_in_prompt } = dialect.invocation(&Turn {
             setup: &self.setup,
             session: self.conversation.session.as_deref(),
             briefing: &self.briefing,
@@ -162,7 +162,7 @@ impl Subprocess {
         };
         let (mut child, mut pieces) =
             self.start(&mut *dialect, prompt, host).await.map_err(broken)?;
-        let mut listener = Listener::new(
+        let mut listener = TurnReader::new(
             &self.setup,
             dialect,
             &mut self.conversation,
@@ -171,7 +171,7 @@ impl Subprocess {
             &self.limit,
         );
         let status = loop {
-            host.keep_pace().await;
+            host.wait_for_reader().await;
             tokio::select! {
                 status = child.wait() => break status.map_err(broken)?,
                 Some(piece) = pieces.recv() => if let Err(failure) = listener.take(piece) {
@@ -189,7 +189,7 @@ impl Subprocess {
                 break;
             }
             let paused = Instant::now();
-            host.keep_pace().await;
+            host.wait_for_reader().await;
             latest += paused.elapsed();
         }
         // What it left in the background would block on a full pipe, and die on a closed one.

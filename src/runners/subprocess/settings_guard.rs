@@ -14,14 +14,14 @@ use crate::files::Stored;
 use crate::git::{key_of, path_of};
 use crate::runners::CliSetup;
 use crate::workspace::changes::changed_at;
-use crate::workspace::file_backup::{Entry, entry_at, put};
+use crate::workspace::file_backup::{FileBackup, backup_of, put};
 use crate::{files, text};
 
 const MAX_FILES: usize = 5000;
 
 #[derive(Serialize, Deserialize)]
 struct Baseline {
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, FileBackup>,
     /// The servers in the account file, by their place in it.
     servers: BTreeMap<String, Value>,
 }
@@ -31,7 +31,7 @@ pub(crate) struct SettingsGuard {
     /// The CLI rewrites this at every start, so only its servers are guarded.
     account_file: Option<PathBuf>,
     stored: Stored,
-    attic: PathBuf,
+    backup_dir: PathBuf,
 }
 
 impl SettingsGuard {
@@ -41,7 +41,7 @@ impl SettingsGuard {
             paths,
             account_file,
             stored: Stored::at(folder.join("cli-settings.json")),
-            attic: folder.join("undone-settings"),
+            backup_dir: folder.join("undone-settings"),
         }
     }
 
@@ -56,7 +56,7 @@ impl SettingsGuard {
             Ok(undone) => Some(format!(
                 "undid changes to the CLI's own settings: {} (copies are in {})",
                 text::abridge(&undone.join(", "), 2000),
-                self.attic.display()
+                self.backup_dir.display()
             )),
             Err(error) => Some(format!(
                 "check the CLI's own settings, whose changes could not be undone: {error}"
@@ -73,9 +73,9 @@ impl SettingsGuard {
         // In the order of their paths, so a link in a folder's place goes before anything is put there.
         for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let (path, old) = (path_of(key), before.get(key));
-            let new = entry_at(&path);
-            if old != new.as_ref() && old != Some(&Entry::Other) && !is_spared(&path) {
-                put(&self.attic.join(key.replace(['/', '\0'], "_")), new.as_ref())?;
+            let new = backup_of(&path);
+            if old != new.as_ref() && old != Some(&FileBackup::Other) && !is_spared(&path) {
+                put(&self.backup_dir.join(key.replace(['/', '\0'], "_")), new.as_ref())?;
                 put(&path, old)?;
                 // opencode adds `$schema` to each config that it reads, which is no news.
                 let meaning = old.and_then(meaning_of);
@@ -98,7 +98,7 @@ impl SettingsGuard {
                 }
             }
             files::write_private(
-                &self.attic.join("mcpServers.json"),
+                &self.backup_dir.join("mcpServers.json"),
                 &serde_json::to_vec(&changed)?,
             )?;
             files::write_private(file, format!("{account:#}").as_bytes())?;
@@ -117,7 +117,7 @@ impl SettingsGuard {
     }
 
     /// With the folder above each path, which could be replaced by a link.
-    fn survey(&self) -> BTreeMap<String, Entry> {
+    fn survey(&self) -> BTreeMap<String, FileBackup> {
         let parents = self
             .paths
             .iter()
@@ -141,13 +141,13 @@ impl SettingsGuard {
                 .chain([root.clone()])
         };
         let all = self.paths.iter().flat_map(walk).chain(parents);
-        all.filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), entry_at(&path)?)))
+        all.filter_map(|path| Some((key_of(path.as_os_str().as_bytes()), backup_of(&path)?)))
             .collect()
     }
 }
 
 /// A JSON object without its `$schema`.
-fn meaning_of(entry: &Entry) -> Option<Value> {
+fn meaning_of(entry: &FileBackup) -> Option<Value> {
     let mut config = crate::config::parse_json(&text::decode(&entry.bytes()?), "").ok()?;
     config.as_object_mut()?.remove("$schema");
     Some(config)

@@ -23,7 +23,7 @@ pub(crate) const MAX_STREAMS: usize = 1000;
 const PULSE: Duration = Duration::from_secs(5);
 
 #[derive(serde::Deserialize)]
-pub(crate) struct Options {
+pub(crate) struct StreamOptions {
     /// False for only the events so far.
     follow: Option<bool>,
 }
@@ -42,9 +42,9 @@ pub(crate) async fn events(
     State(server): State<Shared>,
     member: Member,
     headers: HeaderMap,
-    options: Result<Query<Options>, QueryRejection>,
+    options: Result<Query<StreamOptions>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
-    let Query(Options { follow }) =
+    let Query(StreamOptions { follow }) =
         options.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
     let last_id = headers
         .get("last-event-id")

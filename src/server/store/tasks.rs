@@ -7,7 +7,7 @@ use crate::config::BudgetSettings;
 use crate::event::{Failure, Usage};
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::task::{Filter, NewTask, Task, TaskPage, TaskStatus};
-use crate::workflow::{Delivery, TaskEvent, TaskEventKind};
+use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
 const EVENTS_AT_ONCE: u32 = 50;
 
@@ -156,7 +156,7 @@ impl Row {
 
     /// Ends a task that no job will report on.
     pub(crate) fn fail(&mut self, db: &Connection, failure: Failure) -> Result<(), Problem> {
-        let kind = TaskEventKind::JobFinished(Box::new(Delivery::failed(failure)));
+        let kind = TaskEventKind::JobFinished(Box::new(TaskOutcome::failed(failure)));
         self.add_event(db, &TaskEvent::of_job(&self.task.id, kind))
     }
 

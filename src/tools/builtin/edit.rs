@@ -10,7 +10,7 @@ use crate::tools::fs::change::{Change, explain};
 use crate::tools::fs::near_miss::near_miss;
 use crate::tools::fs::splice;
 use crate::tools::fs::splice::Refusal;
-use crate::tools::{FileTool, ToolOutput, Workspace};
+use crate::tools::{FileAccess, FileTool, ToolOutput};
 
 pub(crate) struct Edit;
 
@@ -35,7 +35,11 @@ impl FileTool for Edit {
         if needed, or set replace_all. Line endings and encoding are kept.";
     const READ_ONLY: bool = false;
 
-    fn run(workspace: &Workspace, args: Args, _: &CancellationToken) -> Result<ToolOutput, String> {
+    fn run(
+        workspace: &FileAccess,
+        args: Args,
+        _: &CancellationToken,
+    ) -> Result<ToolOutput, String> {
         if args.old_string.is_empty() {
             return Err("old_string is empty. To create a file use Write; to insert, replace a neighbouring line.".into());
         }

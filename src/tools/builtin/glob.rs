@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::split_glob;
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileTool, ToolOutput, Workspace};
+use crate::tools::{FileAccess, FileTool, ToolOutput};
 
 pub(crate) struct Glob;
 
@@ -28,7 +28,7 @@ impl FileTool for Glob {
     const READ_ONLY: bool = true;
 
     fn run(
-        workspace: &Workspace,
+        workspace: &FileAccess,
         args: Args,
         stop: &CancellationToken,
     ) -> Result<ToolOutput, String> {

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::text;
 use crate::tools::fs::access::open_unlinked;
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileTool, ToolOutput, Workspace};
+use crate::tools::{FileAccess, FileTool, ToolOutput};
 
 const DEFAULT_LIMIT: usize = 250;
 const MAX_OFFSET: usize = 100_000;
@@ -78,7 +78,7 @@ impl FileTool for Grep {
     const READ_ONLY: bool = true;
 
     fn run(
-        workspace: &Workspace,
+        workspace: &FileAccess,
         args: Args,
         stop: &CancellationToken,
     ) -> Result<ToolOutput, String> {
@@ -212,7 +212,7 @@ impl<R: Read> Read for Stoppable<'_, R> {
 
 /// Collects the result lines of one file.
 struct Lines<'a> {
-    workspace: &'a Workspace,
+    workspace: &'a FileAccess,
     matcher: &'a RegexMatcher,
     name: &'a str,
     mode: Mode,

@@ -14,7 +14,7 @@ use crate::text;
 use crate::tools::fs::access::version_of;
 use crate::tools::fs::encoding::is_binary;
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
-use crate::tools::{FileTool, ToolOutput, Workspace};
+use crate::tools::{FileAccess, FileTool, ToolOutput};
 
 const DEFAULT_LINES: u64 = 2000;
 /// A line that is read by itself may fill the whole result instead.
@@ -42,7 +42,7 @@ impl FileTool for Read {
     const READ_ONLY: bool = true;
 
     fn run(
-        workspace: &Workspace,
+        workspace: &FileAccess,
         args: Args,
         stop: &CancellationToken,
     ) -> Result<ToolOutput, String> {
@@ -90,7 +90,7 @@ struct Page {
 fn page(
     file: File,
     args: &Args,
-    workspace: &Workspace,
+    workspace: &FileAccess,
     stop: &CancellationToken,
 ) -> io::Result<Page> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);

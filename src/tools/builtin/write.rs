@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::text;
 use crate::tools::fs::change::{Change, explain};
 use crate::tools::fs::splice;
-use crate::tools::{FileTool, ToolOutput, Workspace};
+use crate::tools::{FileAccess, FileTool, ToolOutput};
 
 pub(crate) struct Write;
 
@@ -26,7 +26,11 @@ impl FileTool for Write {
         To change part of a file, use Edit.";
     const READ_ONLY: bool = false;
 
-    fn run(workspace: &Workspace, args: Args, _: &CancellationToken) -> Result<ToolOutput, String> {
+    fn run(
+        workspace: &FileAccess,
+        args: Args,
+        _: &CancellationToken,
+    ) -> Result<ToolOutput, String> {
         if args.file_path.ends_with('/') {
             return Err(format!("{} names a folder; give a file's path.", args.file_path));
         }

@@ -22,7 +22,7 @@ pub(crate) const MAX_REWRITE: u64 = 64 * MIB;
 /// Left free in a result, for the notes that follow it.
 const NOTES: usize = 400;
 
-pub(crate) struct Workspace {
+pub(crate) struct FileAccess {
     pub(crate) cwd: PathBuf,
     pub(crate) sandbox: Sandbox,
     pub(crate) secrets: Secrets,
@@ -35,7 +35,7 @@ pub(crate) struct Workspace {
     paged: Mutex<HashMap<PathBuf, (Option<String>, u64)>>,
 }
 
-impl Workspace {
+impl FileAccess {
     pub(crate) fn new(
         cwd: &Path,
         env: &Environment,

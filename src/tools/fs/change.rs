@@ -10,7 +10,7 @@ use super::replace::replace_file;
 use super::splice::Refusal;
 use crate::files::MIB;
 use crate::text;
-use crate::tools::{ToolOutput, Workspace};
+use crate::tools::{FileAccess, ToolOutput};
 
 /// How much of the diff the model gets. It wrote the change, and needs only to see where it went.
 const DIFF_FOR_MODEL: usize = 2000;
@@ -25,7 +25,11 @@ pub(crate) struct Change<'a> {
 }
 
 impl Change<'_> {
-    pub(crate) fn store(&self, workspace: &Workspace, summary: &str) -> Result<ToolOutput, String> {
+    pub(crate) fn store(
+        &self,
+        workspace: &FileAccess,
+        summary: &str,
+    ) -> Result<ToolOutput, String> {
         let name = workspace.show(self.path);
         let version = replace_file(self.path, self.after)
             .map_err(|error| format!("cannot write {name}: {error}"))?;

@@ -10,7 +10,7 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use tokio_util::sync::CancellationToken;
 
 use crate::files;
-use crate::tools::Workspace;
+use crate::tools::FileAccess;
 
 /// A glob as in ignore files and ripgrep: one with no slash matches a name at any depth.
 pub(crate) struct PathFilter {
@@ -47,7 +47,7 @@ impl PathFilter {
 }
 
 pub(crate) struct Walk<'a> {
-    pub(crate) workspace: &'a Workspace,
+    pub(crate) workspace: &'a FileAccess,
     pub(crate) root: &'a Path,
     pub(crate) filter: Option<PathFilter>,
     pub(crate) types: Option<Types>,

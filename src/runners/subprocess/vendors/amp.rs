@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::claude::Claude;
-use crate::runners::subprocess::dialect::{Dialect, Heard, Invocation, Turn};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Turn};
 
 /// reckon's name for each tool, and Amp's.
 const TOOLS: [(&str, &str); 6] = [
@@ -19,8 +19,8 @@ const TOOLS: [(&str, &str); 6] = [
 pub(crate) struct Amp(Claude);
 
 impl Dialect for Amp {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation> {
-        let mut call = Invocation { briefs_in_prompt: true, ..Invocation::default() };
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+        let mut call = CliCommand { briefs_in_prompt: true, ..CliCommand::default() };
         let own = TOOLS
             .iter()
             .filter(|(ours, _)| turn.tools.contains(ours))
@@ -43,10 +43,10 @@ impl Dialect for Amp {
         Ok(call)
     }
 
-    fn hear(&mut self, line: &Value) -> Vec<Heard> {
-        let mut heard = self.0.hear(line);
+    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
+        let mut heard = self.0.parse_line(line);
         for heard in &mut heard {
-            if let Heard::CallStarted { tool, .. } = heard
+            if let CliEvent::CallStarted { tool, .. } = heard
                 && let Some((ours, _)) = TOOLS.iter().find(|(_, its)| its == tool)
             {
                 (*ours).clone_into(tool);

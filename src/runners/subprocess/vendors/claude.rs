@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::event::{Failure, FailureKind};
 use crate::runners::subprocess::dialect::{
-    Counted, Dialect, Heard, Invocation, Turn, content_text, count, provider_failure, string,
+    CliCommand, CliEvent, Counted, Dialect, Turn, content_text, count, provider_failure, string,
 };
 
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub(crate) struct Claude {
 }
 
 impl Dialect for Claude {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation> {
-        let (setup, mut call) = (turn.setup, Invocation::default());
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+        let (setup, mut call) = (turn.setup, CliCommand::default());
         call.add([
             "-p",
             "--verbose",
@@ -55,7 +55,7 @@ impl Dialect for Claude {
         Ok(call)
     }
 
-    fn hear(&mut self, line: &Value) -> Vec<Heard> {
+    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
         let blocks = line["message"]["content"].as_array().into_iter().flatten();
         match (
             line["type"].as_str().unwrap_or_default(),
@@ -68,13 +68,13 @@ impl Dialect for Claude {
                     .flatten()
                     .filter(|server| server["status"] == "failed");
                 let warnings = failed.map(|server| {
-                    Heard::Warning(format!(
+                    CliEvent::Warning(format!(
                         "the CLI could not connect to the MCP server {}",
                         server["name"]
                     ))
                 });
-                let model = line["model"].as_str().map(|model| Heard::Model(model.to_owned()));
-                [Heard::Session(string(&line["session_id"]))]
+                let model = line["model"].as_str().map(|model| CliEvent::Model(model.to_owned()));
+                [CliEvent::Session(string(&line["session_id"]))]
                     .into_iter()
                     .chain(model)
                     .chain(warnings)
@@ -87,21 +87,21 @@ impl Dialect for Claude {
                     string(&line["error"])
                 );
                 vec![match provider_failure(line["error_status"].as_u64(), message) {
-                    Failure { kind: FailureKind::Provider, message } => Heard::Retry {
+                    Failure { kind: FailureKind::Provider, message } => CliEvent::Retry {
                         message,
                         attempt: count(&line["attempt"]) as u32,
                         wait_ms: line["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64,
                     },
-                    lasting => Heard::Hopeless(lasting),
+                    lasting => CliEvent::Hopeless(lasting),
                 }]
             }
             ("stream_event", _) => self.streamed(&line["event"]).into_iter().collect(),
             ("assistant", _) if line["is_api_error_message"] != true => {
                 let mut heard: Vec<_> = blocks
                     .filter_map(|block| match block["type"].as_str()? {
-                        "text" => Some(Heard::Text(string(&block["text"]))),
-                        "thinking" => Some(Heard::Thinking(string(&block["thinking"]))),
-                        "tool_use" => Some(Heard::CallStarted {
+                        "text" => Some(CliEvent::Text(string(&block["text"]))),
+                        "thinking" => Some(CliEvent::Thinking(string(&block["thinking"]))),
+                        "tool_use" => Some(CliEvent::CallStarted {
                             id: string(&block["id"]),
                             tool: string(&block["name"]),
                             input: block["input"].clone(),
@@ -113,8 +113,8 @@ impl Dialect for Claude {
                 let id = string(&line["message"]["id"]);
                 if id.is_empty() || std::mem::replace(&mut self.counted_id, id) != self.counted_id {
                     let goes_on =
-                        heard.iter().any(|heard| matches!(heard, Heard::CallStarted { .. }));
-                    heard.push(Heard::Step {
+                        heard.iter().any(|heard| matches!(heard, CliEvent::CallStarted { .. }));
+                    heard.push(CliEvent::Step {
                         usage: counted(&line["message"]["usage"], None),
                         goes_on,
                     });
@@ -124,7 +124,7 @@ impl Dialect for Claude {
             ("user", _) => {
                 let results = blocks.filter(|block| block["type"] == "tool_result");
                 results
-                    .map(|block| Heard::CallFinished {
+                    .map(|block| CliEvent::CallFinished {
                         id: string(&block["tool_use_id"]),
                         output: content_text(&block["content"]),
                         is_error: block["is_error"] == true,
@@ -134,9 +134,9 @@ impl Dialect for Claude {
             ("result", subtype) => {
                 let total = counted(&line["usage"], line["total_cost_usd"].as_f64());
                 total
-                    .map(Heard::TurnTotal)
+                    .map(CliEvent::TurnTotal)
                     .into_iter()
-                    .chain([Heard::Ended(ending(line, subtype))])
+                    .chain([CliEvent::Ended(ending(line, subtype))])
                     .collect()
             }
             _ => Vec::new(),
@@ -145,7 +145,7 @@ impl Dialect for Claude {
 }
 
 impl Claude {
-    fn streamed(&mut self, event: &Value) -> Option<Heard> {
+    fn streamed(&mut self, event: &Value) -> Option<CliEvent> {
         match event["type"].as_str()? {
             "message_start" => {
                 self.counted_id = string(&event["message"]["id"]);
@@ -154,7 +154,7 @@ impl Claude {
                 None
             }
             "content_block_delta" => {
-                Some(Heard::Delta(event["delta"]["text"].as_str()?.to_owned()))
+                Some(CliEvent::Delta(event["delta"]["text"].as_str()?.to_owned()))
             }
             "message_delta" => {
                 let (usage, goes_on) = self.streaming.as_mut()?;
@@ -169,7 +169,7 @@ impl Claude {
             "message_stop" => self
                 .streaming
                 .take()
-                .map(|(usage, goes_on)| Heard::Step { usage: counted(&usage, None), goes_on }),
+                .map(|(usage, goes_on)| CliEvent::Step { usage: counted(&usage, None), goes_on }),
             _ => None,
         }
     }

@@ -11,7 +11,7 @@ use crate::environment::Environment;
 use crate::event::{FailureKind, Usage};
 use crate::files;
 use crate::runners::subprocess::dialect::{
-    Counted, Dialect, Heard, Invocation, TOKEN_VARIABLE, Turn, content_text, count,
+    CliCommand, CliEvent, Counted, Dialect, TOKEN_VARIABLE, Turn, content_text, count,
     provider_failure, string,
 };
 
@@ -51,8 +51,8 @@ pub(crate) struct Codex {
 }
 
 impl Dialect for Codex {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation> {
-        let (setup, mut call) = (turn.setup, Invocation::default());
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+        let (setup, mut call) = (turn.setup, CliCommand::default());
         // Its own sandbox cannot start inside reckon's, which confines all of it.
         call.add([
             "exec",
@@ -121,10 +121,10 @@ impl Dialect for Codex {
         Ok(call)
     }
 
-    fn hear(&mut self, line: &Value) -> Vec<Heard> {
+    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
         let usage = &line["usage"];
         match line["type"].as_str().unwrap_or_default() {
-            "thread.started" => vec![Heard::Session(string(&line["thread_id"]))],
+            "thread.started" => vec![CliEvent::Session(string(&line["thread_id"]))],
             "item.started" => self.item(&line["item"], false),
             "item.completed" => self.item(&line["item"], true),
             // Any other error comes again in `turn.failed`.
@@ -136,12 +136,16 @@ impl Dialect for Codex {
                         if failure.kind == FailureKind::Provider
                             || failure.message.contains("url: ws") =>
                     {
-                        Heard::Retry { message: failure.message, attempt: self.retries, wait_ms: 0 }
+                        CliEvent::Retry {
+                            message: failure.message,
+                            attempt: self.retries,
+                            wait_ms: 0,
+                        }
                     }
-                    lasting => Heard::Hopeless(lasting),
+                    lasting => CliEvent::Hopeless(lasting),
                 }]
             }
-            "turn.failed" => vec![Heard::Ended(Err(failure(&line["error"]["message"])))],
+            "turn.failed" => vec![CliEvent::Ended(Err(failure(&line["error"]["message"])))],
             "turn.completed" => {
                 let [input_tokens, cached_tokens, output_tokens] =
                     ["input_tokens", "cached_input_tokens", "output_tokens"]
@@ -151,9 +155,9 @@ impl Dialect for Codex {
                     cache_write: 0,
                 };
                 vec![
-                    Heard::Step { usage: None, goes_on: false },
-                    Heard::SessionTotal(total),
-                    Heard::Ended(Ok(String::new())),
+                    CliEvent::Step { usage: None, goes_on: false },
+                    CliEvent::SessionTotal(total),
+                    CliEvent::Ended(Ok(String::new())),
                 ]
             }
             _ => Vec::new(),
@@ -172,13 +176,13 @@ fn failure(message: &Value) -> crate::event::Failure {
 }
 
 impl Codex {
-    fn item(&mut self, item: &Value, is_complete: bool) -> Vec<Heard> {
+    fn item(&mut self, item: &Value, is_complete: bool) -> Vec<CliEvent> {
         let (tool, input, output) = match item["type"].as_str().unwrap_or_default() {
-            "agent_message" if is_complete => return vec![Heard::Text(string(&item["text"]))],
-            "reasoning" if is_complete => return vec![Heard::Thinking(string(&item["text"]))],
+            "agent_message" if is_complete => return vec![CliEvent::Text(string(&item["text"]))],
+            "reasoning" if is_complete => return vec![CliEvent::Thinking(string(&item["text"]))],
             // reckon has given its own advice on trust.
             "error" if is_complete && !string(&item["message"]).contains("exec --trust") => {
-                return vec![Heard::Warning(string(&item["message"]))];
+                return vec![CliEvent::Warning(string(&item["message"]))];
             }
             "command_execution" => (
                 "Bash".to_owned(),
@@ -207,14 +211,14 @@ impl Codex {
         let id = string(&item["id"]);
         let mut heard = Vec::new();
         if self.started.insert(id.clone()) {
-            heard.push(Heard::CallStarted { id: id.clone(), tool, input });
+            heard.push(CliEvent::CallStarted { id: id.clone(), tool, input });
         }
         if is_complete {
             self.started.remove(&id);
             // It does not show its model calls, so each tool call stands for one.
             heard.extend([
-                Heard::CallFinished { id, output, is_error: item["status"] != "completed" },
-                Heard::Step { usage: None, goes_on: true },
+                CliEvent::CallFinished { id, output, is_error: item["status"] != "completed" },
+                CliEvent::Step { usage: None, goes_on: true },
             ]);
         }
         heard

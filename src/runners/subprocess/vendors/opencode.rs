@@ -4,10 +4,10 @@ use serde_json::{Map, Value, json};
 
 use crate::config::BUILT_IN_TOOLS;
 use crate::event::{Failure, FailureKind};
-use crate::mcp::Endpoint;
+use crate::mcp::ToolEndpoint;
 use crate::runners::subprocess::CliSetup;
 use crate::runners::subprocess::dialect::{
-    Counted, Dialect, Heard, Invocation, TOKEN_VARIABLE, Turn, count, provider_failure, string,
+    CliCommand, CliEvent, Counted, Dialect, TOKEN_VARIABLE, Turn, count, provider_failure, string,
 };
 use crate::{config, files};
 
@@ -18,9 +18,9 @@ const CALL_TIMEOUT_MS: u64 = 86_400_000;
 pub(crate) struct Opencode;
 
 impl Dialect for Opencode {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation> {
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
         let (setup, mut call) =
-            (turn.setup, Invocation { briefs_in_prompt: true, ..Invocation::default() });
+            (turn.setup, CliCommand { briefs_in_prompt: true, ..CliCommand::default() });
         // With a title it makes no model call to find one.
         call.add(["run", "--format", "json", "--auto", "--title", "reckon"]);
         call.option("--model", setup.model.as_ref());
@@ -37,7 +37,7 @@ impl Dialect for Opencode {
             .chain(
                 turn.endpoint
                     .into_iter()
-                    .flat_map(Endpoint::tools)
+                    .flat_map(ToolEndpoint::tools)
                     .map(|(server, tool)| format!("{server}_{tool}")),
             )
             .chain(["external_directory", "doom_loop"].map(str::to_owned));
@@ -71,12 +71,12 @@ impl Dialect for Opencode {
         Ok(call)
     }
 
-    fn hear(&mut self, line: &Value) -> Vec<Heard> {
+    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
         let part = &line["part"];
         match line["type"].as_str().unwrap_or_default() {
-            "step_start" => vec![Heard::Session(string(&line["sessionID"]))],
-            "text" => vec![Heard::Text(string(&part["text"]))],
-            "reasoning" => vec![Heard::Thinking(string(&part["text"]))],
+            "step_start" => vec![CliEvent::Session(string(&line["sessionID"]))],
+            "text" => vec![CliEvent::Text(string(&part["text"]))],
+            "reasoning" => vec![CliEvent::Thinking(string(&part["text"]))],
             "tool_use" => call(part),
             "step_finish" => {
                 let tokens = &part["tokens"];
@@ -101,16 +101,16 @@ impl Dialect for Opencode {
                         format!("its last reply ended with `{reason}`"),
                     ))),
                 };
-                [Heard::Step { usage: Some(usage), goes_on: ending.is_none() }]
+                [CliEvent::Step { usage: Some(usage), goes_on: ending.is_none() }]
                     .into_iter()
-                    .chain(ending.map(Heard::Ended))
+                    .chain(ending.map(CliEvent::Ended))
                     .collect()
             }
             "error" => {
                 let (name, data) = (&line["error"]["name"], &line["error"]["data"]);
                 let status =
                     data["statusCode"].as_u64().or((name == "ProviderAuthError").then_some(401));
-                vec![Heard::Ended(Err(provider_failure(
+                vec![CliEvent::Ended(Err(provider_failure(
                     status,
                     string(if data["message"].is_string() { &data["message"] } else { name }),
                 )))]
@@ -132,7 +132,7 @@ fn own_servers(setup: &CliSetup) -> impl Iterator<Item = String> {
 }
 
 /// It tells of a call only when the call is over.
-fn call(part: &Value) -> Vec<Heard> {
+fn call(part: &Value) -> Vec<CliEvent> {
     let (id, state) = (string(&part["callID"]), &part["state"]);
     let (mut tool, mut input) = (string(&part["tool"]), state["input"].clone());
     if let Some(ours) = BUILT_IN_TOOLS.iter().find(|ours| ours.eq_ignore_ascii_case(&tool)) {
@@ -148,8 +148,8 @@ fn call(part: &Value) -> Vec<Heard> {
         || tool == "invalid"
         || state["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
     vec![
-        Heard::CallStarted { id: id.clone(), tool, input },
-        Heard::CallFinished {
+        CliEvent::CallStarted { id: id.clone(), tool, input },
+        CliEvent::CallFinished {
             id,
             output: string(&state["output"]) + &string(&state["error"]),
             is_error,

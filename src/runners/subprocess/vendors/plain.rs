@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::runners::subprocess::dialect::{Dialect, Heard, Invocation, Turn};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Turn};
 
 pub(crate) struct Plain;
 
 impl Dialect for Plain {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<Invocation> {
-        let mut call = Invocation { briefs_in_prompt: true, ..Invocation::default() };
+    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+        let mut call = CliCommand { briefs_in_prompt: true, ..CliCommand::default() };
         call.add(&turn.setup.args);
         if turn.endpoint.is_some() {
             call.set("RECKON_MCP_CONFIG", json!({ "mcpServers": turn.server_entries() }));
@@ -16,7 +16,7 @@ impl Dialect for Plain {
         Ok(call)
     }
 
-    fn hear(&mut self, _: &Value) -> Vec<Heard> {
+    fn parse_line(&mut self, _: &Value) -> Vec<CliEvent> {
         Vec::new()
     }
 }
