@@ -132,6 +132,15 @@ pub struct RunStarted {
     pub resumed: bool,
 }
 
+impl RunStarted {
+    /// The `agent` of a run that has none, such as `reckon verify`.
+    pub(crate) const NO_AGENT: &str = "none";
+
+    pub(crate) fn has_agent(&self) -> bool {
+        self.agent != Self::NO_AGENT
+    }
+}
+
 /// Tokens and their price.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]

@@ -1,8 +1,8 @@
 //! reckon is the coding agent that you can leave alone.
 //!
 //! Start a [`Run`] from an [`AgentConfig`], read its [`Event`]s, cancel it, and give it a [`Tool`]
-//! of your own. A run needs a Tokio runtime with I/O and time enabled. It reads no config file,
-//! and changes nothing about the process, so one process can hold many.
+//! of your own. A run needs a Tokio runtime with I/O and time enabled. It reads no config file
+//! unless asked to, and changes nothing about the process, so one process can hold many.
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), reckon::StartError> {
@@ -56,8 +56,8 @@ pub use async_trait::async_trait;
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use config::{
-    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
-    SandboxMode, UnknownKeyword,
+    AgentConfig, CliConfig, Effort, McpServerConfig, MockConfig, Prices, ProcessConfig, Provider,
+    RlmConfig, SandboxMode, UnknownKeyword,
 };
 pub use conversation::ToolSpec;
 pub use event::{
@@ -65,4 +65,4 @@ pub use event::{
     Stream, Usage,
 };
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
-pub use tools::{Tool, ToolOutput};
+pub use tools::{CallContext, Tool, ToolOutput};

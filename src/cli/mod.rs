@@ -93,7 +93,7 @@ async fn dispatch(cli: Cli) -> Ended {
             run::resume(&invocation, run, message, last, &flags).await
         }
         Command::Replay { script, flags, direct } => {
-            run::replay(invocation, &script, flags, &direct).await
+            run::replay(&invocation, &script, &flags, &direct).await
         }
         Command::Verify(flags) => run::verify(&invocation, &flags).await,
         Command::Item(command) => item::item(&invocation, command).await,
@@ -114,7 +114,7 @@ async fn dispatch(cli: Cli) -> Ended {
         Command::Operator(args) => operator::operator(&invocation, args).await,
         #[cfg(not(feature = "kubernetes"))]
         Command::Operator(_) => Err(lacks_feature("kubernetes")),
-        Command::Mcp(command) => mcp::mcp(invocation, command).await,
+        Command::Mcp(command) => mcp::mcp(&invocation, command).await,
         Command::Runs(command) => runs::runs(&invocation, command).await,
         Command::Tools(flags) => inspect::tools(&invocation, &flags).await,
         Command::Demo(flags) => demo::demo(invocation, flags).await,

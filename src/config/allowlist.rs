@@ -117,3 +117,8 @@ pub(crate) fn mcp_prefix(server: &str) -> String {
         text::head(&legal, MAX_SERVER_NAME).split('_').filter(|word| !word.is_empty()).collect();
     format!("mcp__{}__", words.join("_"))
 }
+
+/// The server's part of `mcp__server__tool`.
+pub(crate) fn mcp_server_of(tool: &str) -> Option<&str> {
+    Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
+}

@@ -16,7 +16,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use allowlist::{Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix};
+pub(crate) use allowlist::{
+    Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix, mcp_server_of,
+};
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{
@@ -33,6 +35,7 @@ pub(crate) use schema::mcp::{
     DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
     SigningAlgorithm,
 };
+pub use schema::mcp_builder::McpServerConfig;
 #[cfg(feature = "server")]
 pub(crate) use schema::server::ProjectSettings;
 pub use schema::settings::SandboxMode;
@@ -98,6 +101,8 @@ pub(crate) struct Query<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum RunContext {
     Alone,
+    /// A library run that reads only the files that it names, and no `RECKON_*` variable.
+    Embedded,
     Item,
     /// Nobody is there to trust its clone, so what needs trust is passed over.
     Job,
@@ -147,12 +152,14 @@ impl McpFile {
 impl Config {
     pub(crate) fn load(query: &Query) -> Result<Self, ConfigError> {
         let mut config = Self::default();
-        if let Some(path) = query.env.reckon_config().map(|folder| folder.join("config.json"))
+        let reads_surroundings = query.context != RunContext::Embedded;
+        if reads_surroundings
+            && let Some(path) = query.env.reckon_config().map(|folder| folder.join("config.json"))
             && let Some(settings) = json_file::load_if_present::<Settings>(&path, Format::Ours)?
         {
             config.add(Source::File(path), settings.to_tree())?;
         }
-        if !query.sources.no_project_config {
+        if reads_surroundings && !query.sources.no_project_config {
             config.add_project(query)?;
         }
         if let Some(path) = &query.sources.config_file {
@@ -172,10 +179,15 @@ impl Config {
             Layer { source: Source::Phase(name.clone()), tree: agent.to_tree() }
         });
         // The flags of an item are for all its phases, so one phase's own agent beats them.
-        let below = phase.take_if(|_| query.context == RunContext::Alone);
+        let below =
+            phase.take_if(|_| matches!(query.context, RunContext::Alone | RunContext::Embedded));
         let is_job = query.context == RunContext::Job;
         let first_given = config.layers.len();
-        for layer in below.into_iter().chain(layers::from_variables(query.env, is_job)?) {
+        let mut layers = Vec::from_iter(below);
+        if reads_surroundings {
+            layers.extend(layers::from_variables(query.env, is_job)?);
+        }
+        for layer in layers {
             config.add(layer.source, layer.tree)?;
         }
         config.add(Source::Flag, flags_tree(query.flags, &config.settings))?;
@@ -196,9 +208,11 @@ impl Config {
         if query.flags.verify.checks.is_some() {
             config.needs_sandbox.take_if(|key| key == "verify.checks");
         }
-        match endpoint::claude_variables(query.env) {
-            Ok(variables) => config.claude_variables = variables,
-            Err(error) => config.warnings.push(format!("{error}; that file is not used")),
+        if reads_surroundings {
+            match endpoint::claude_variables(query.env) {
+                Ok(variables) => config.claude_variables = variables,
+                Err(error) => config.warnings.push(format!("{error}; that file is not used")),
+            }
         }
         Ok(config)
     }

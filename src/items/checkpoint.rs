@@ -9,6 +9,7 @@ use super::Phase;
 use crate::config::Check;
 use crate::event::{CheckResult, Usage};
 use crate::files::Stored;
+use crate::run::Spent;
 use crate::workflow::GeneratedFiles;
 
 /// Every later release must read it.
@@ -25,6 +26,8 @@ pub(super) struct Checkpoint {
     pub(super) checks: Vec<Check>,
     pub(super) verified: Option<Verified>,
     pub(super) agents: Vec<String>,
+    /// Spent on replies that broke off. It counts against the budget, and is in no public record.
+    pub(super) wasted: Usage,
 }
 
 /// A run whose phase or story has not ended.
@@ -37,7 +40,20 @@ pub(super) struct ActiveRun {
     /// False until reckon has seen it end.
     pub(super) has_ended: bool,
     pub(super) usage_before: Usage,
+    #[serde(default)]
+    pub(super) wasted_before: Usage,
     pub(super) iterations_before: u64,
+}
+
+impl ActiveRun {
+    /// What the item's other runs have spent.
+    pub(super) fn spent_before(&self) -> Spent {
+        Spent {
+            usage: self.usage_before,
+            wasted: self.wasted_before,
+            iterations: self.iterations_before,
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::prompt::{Brief, PromptSection};
-use super::work::{offer, request_for};
+use super::work::request_for;
 use super::{Backlog, Item, tools};
 use crate::config::Kind;
 use crate::event::Failure;
@@ -21,7 +21,7 @@ pub(crate) async fn split_notes(
 ) -> Result<Vec<Item>, Failure> {
     let backlog = Backlog::of(project_dir);
     let mut request = request_for(group, Brief::Idea, project_dir, project_dir)?;
-    let kind = request.options.settings.kind();
+    let kind = request.settings().kind();
     if kind == Kind::Mock {
         group.note_agent(kind.to_string());
         group
@@ -31,14 +31,17 @@ pub(crate) async fn split_notes(
         return Ok(vec![backlog.add(&title(notes), notes)?]);
     }
     let inbox = tools::save_ideas();
-    offer(&mut request, &[], Some(inbox.clone()))?;
-    request.isolation.writes = Writes::Nothing;
+    request.offer_tool(inbox.clone())?;
+    request.limit_writes(Writes::Nothing);
     let demanded = Arc::clone(&inbox);
-    request.answer_check = Some(Arc::new(move |answer| demanded.demand(answer)));
+    request.require(move |answer| demanded.demand(answer));
 
-    let (instructions, warning) =
-        Brief::Idea.instructions(project_dir, group.template.trust).map_err(StartError::from)?;
-    request.warnings.extend(warning);
+    let (instructions, warning) = Brief::Idea
+        .instructions(project_dir, group.template.input.trusts_project)
+        .map_err(StartError::from)?;
+    if let Some(warning) = warning {
+        request.warn(warning);
+    }
     let known: Vec<_> = backlog
         .folders()
         .iter()
@@ -49,7 +52,10 @@ pub(crate) async fn split_notes(
         PromptSection::cut("in_the_backlog_already", &known.join("\n")),
     ];
     let started_run = group
-        .start(request, RunStart::New(Brief::Idea.prompt(&instructions, None, kind, &sections)))
+        .start(
+            request,
+            RunStart::New { prompt: Brief::Idea.prompt(&instructions, None, kind, &sections) },
+        )
         .await?;
     group.finish(started_run, &mut GeneratedFiles::new()).await.error.map_or(Ok(()), Err)?;
 

@@ -6,7 +6,7 @@ use super::backlog::save_text;
 use super::checkpoint::Verified;
 use super::prd::{PRD, Prd, Story, StoryStatus};
 use super::prompt::{Brief, PromptSection};
-use super::work::{RUN_TRAILER, Work, offer};
+use super::work::{RUN_TRAILER, Work};
 use super::{Phase, Review, tools};
 use crate::config::{Check, DEFAULT_MAX_REVIEWS, Kind};
 use crate::detect::is_install;
@@ -72,7 +72,7 @@ impl Work<'_> {
 
     /// For the mock, which has no run of its own in a phase that only writes a document.
     fn stands_in(&mut self, request: &RunRequest) -> bool {
-        let is_mock = request.options.settings.kind() == Kind::Mock;
+        let is_mock = request.settings().kind() == Kind::Mock;
         if is_mock {
             self.group.note_agent(Kind::Mock.to_string());
         }
@@ -86,10 +86,10 @@ impl Work<'_> {
             save_text(&self.item.folder.join("research.md"), &format!("{MOCK_NOTE}\n"))?;
             return self.enter(Phase::Plan);
         }
-        offer(&mut request, &["Write"], None)?;
-        request.isolation.writes = Writes::Only(self.item.folder.clone());
+        request.allow_tools(&["Write"])?;
+        request.limit_writes(Writes::Only(self.item.folder.clone()));
         let item = self.item.clone();
-        request.answer_check = Some(Arc::new(move |_| item.document("research.md").map(drop)));
+        request.require(move |_| item.document("research.md").map(drop));
         let prompt = self.prompt(Brief::Research, &mut request, &[])?;
         self.run(request, prompt).await?;
         self.enter(Phase::Plan)
@@ -114,9 +114,10 @@ impl Work<'_> {
             }]
         } else {
             let (inbox, item) = (tools::save_prd(self.item), self.item.clone());
-            offer(&mut request, &["Write", "Edit"], Some(inbox.clone()))?;
-            request.isolation.writes = Writes::Only(item.folder.clone());
-            request.answer_check = Some(Arc::new(move |answer| {
+            request.allow_tools(&["Write", "Edit"])?;
+            request.offer_tool(inbox.clone())?;
+            request.limit_writes(Writes::Only(item.folder.clone()));
+            request.require(move |answer| {
                 let handed_in = inbox.demand(answer);
                 // The file may also have been written directly.
                 let stories = Prd::if_any(&item).map_err(|error| error.to_string());
@@ -124,7 +125,7 @@ impl Work<'_> {
                 let faults: Vec<_> =
                     item.document("plan.md").err().into_iter().chain(stories.err()).collect();
                 if faults.is_empty() { Ok(()) } else { Err(faults.join(", and ")) }
-            }));
+            });
             let prompt = self.prompt(
                 Brief::Plan,
                 &mut request,
@@ -144,7 +145,7 @@ impl Work<'_> {
         let is_dirty =
             self.checkpoint.active.as_ref().is_some_and(|active| active.phase == Phase::Implement);
         let mut checks = self.group.checks_for(request, &self.checkout).await;
-        let configured = request.options.settings.checks();
+        let configured = request.settings().checks();
         if !configured.is_empty() && !configured.iter().any(crate::run::is_auto) {
             return checks;
         }
@@ -178,7 +179,7 @@ impl Work<'_> {
     async fn implement(&mut self, story: &Story, prd: &Prd) -> Result<(), Failure> {
         let (repository, id) = (self.assignment.repository, story.id.as_str());
         let mut request = self.request(Brief::Implement)?;
-        let (_, tip) = self.base_and_tip(request.options.settings.base_branch.as_deref()).await?;
+        let (_, tip) = self.base_and_tip(request.settings().base_branch.as_deref()).await?;
         if let Some(active) = &self.checkpoint.active
             && repository
                 .has_lines(&tip, &[format!("{RUN_TRAILER}{}", active.id), story_trailer(id)])
@@ -190,7 +191,7 @@ impl Work<'_> {
         self.ensure_branch_is_free().await?;
         self.announce(Some(id), format!("implement {id}: {}", story.title)).await;
         let inbox = tools::update_story_status(self.item, story);
-        offer(&mut request, &[], Some(inbox.clone()))?;
+        request.offer_tool(inbox.clone())?;
         let sections = [
             PromptSection::document("plan", self.item),
             PromptSection::beside(story, prd),
@@ -202,8 +203,9 @@ impl Work<'_> {
             self.checkpoint.active.iter_mut().for_each(|active| active.digest.clear());
         }
         self.prepare_checkout(&request, &prompt, &tip).await?;
-        request.options.settings.verify.checks = Some(self.checks(&request).await);
-        request.generated_files.clone_from(&self.checkpoint.generated_files);
+        let checks = self.checks(&request).await;
+        request.set_checks(checks);
+        request.set_generated_files(self.checkpoint.generated_files.clone());
         Prd::update(self.item, id, |story| story.status = StoryStatus::InProgress)?;
 
         let ran = self.run(request, prompt).await;
@@ -282,9 +284,8 @@ impl Work<'_> {
         brief: Brief,
     ) -> Result<Option<(RunRequest, String)>, Failure> {
         let (repository, mut request) = (self.assignment.repository, self.request(brief)?);
-        request.isolation.writes = Writes::Nothing;
-        let (base, tip) =
-            self.base_and_tip(request.options.settings.base_branch.as_deref()).await?;
+        request.limit_writes(Writes::Nothing);
+        let (base, tip) = self.base_and_tip(request.settings().base_branch.as_deref()).await?;
         let diff = repository.diff(&base, &tip, &["--stat", "--patch", "--find-renames"]).await?;
         let diff =
             if diff.is_empty() { "Nothing was changed.".into() } else { text::lenient(&diff) };
@@ -354,13 +355,13 @@ impl Work<'_> {
             return Ok(());
         };
         *rounds += 1;
-        let limit = request.options.settings.max_reviews.unwrap_or(DEFAULT_MAX_REVIEWS);
+        let limit = request.settings().max_reviews.unwrap_or(DEFAULT_MAX_REVIEWS);
         let mut review = Review { approved: true, reasons: vec![MOCK_NOTE.to_owned()] };
         if !self.stands_in(&request) {
             let inbox = tools::submit_review();
-            offer(&mut request, &[], Some(inbox.clone()))?;
+            request.offer_tool(inbox.clone())?;
             let demanded = Arc::clone(&inbox);
-            request.answer_check = Some(Arc::new(move |answer| demanded.demand(answer)));
+            request.require(move |answer| demanded.demand(answer));
             self.run(request, prompt).await?;
             review = inbox
                 .received()

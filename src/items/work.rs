@@ -1,17 +1,15 @@
 //! An item at work: its branch, its checkout, and runs that can be taken up again after any stop.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::checkpoint::{ActiveRun, Checkpoint};
 use super::prompt::{Brief, PromptSection, without_other_stories};
 use super::{Assignment, Base, CHECKOUT_FOLDER, Item, Phase, Prd, StoryStatus};
-use crate::config::{Allowlist, ConfigError};
+use crate::config::ConfigError;
 use crate::event::{Failure, FailureKind, Outcome, Status};
 use crate::journal::Store;
-use crate::run::{Resumable, RunRequest, RunStart, StartError};
+use crate::run::{Resumable, RunRequest, RunStart, Spent, StartError};
 use crate::text;
-use crate::tools::Tool;
 use crate::workflow::{Checkout, RunGroup, TaskEventKind};
 
 pub(super) const RUN_TRAILER: &str = "Reckon-Run: ";
@@ -33,38 +31,12 @@ pub(super) fn request_for(
     cwd: &Path,
 ) -> Result<RunRequest, Failure> {
     let phase = Some(brief.phase());
-    let mut request =
-        group.template.request(group.template.config(Some(project_dir), phase)?, cwd, phase)?;
-    request.env.set("RECKON_PHASE", brief.phase());
+    let mut request = group.template.request(Some(project_dir), cwd, phase)?;
+    request.set_variable("RECKON_PHASE", brief.phase());
     if !matches!(brief, Brief::Implement) {
-        (request.options.settings.verify, request.options.allowed_tools) = Default::default();
+        request.drop_checks_and_tool_choice();
     }
     Ok(request)
-}
-
-/// Adds built-in tools, and one of the item's own, to those of the phase.
-pub(super) fn offer(
-    request: &mut RunRequest,
-    built_in: &[&str],
-    own: Option<Arc<dyn Tool>>,
-) -> Result<(), ConfigError> {
-    let options = &mut request.options;
-    let mut allowed = match options.allowed_tools.take() {
-        Some(allowed) => allowed,
-        None => {
-            Allowlist::of_phase(options.phase.as_deref().unwrap_or_default(), &options.settings)?
-                .into_patterns()
-        }
-    };
-    allowed.extend(
-        built_in
-            .iter()
-            .map(|name| (*name).to_owned())
-            .chain(own.iter().map(|tool| tool.spec().name)),
-    );
-    options.allowed_tools = Some(allowed);
-    request.extra_tools.extend(own);
-    Ok(())
 }
 
 impl<'a> Work<'a> {
@@ -84,20 +56,37 @@ impl<'a> Work<'a> {
         let checkpoint = Checkpoint::load(&assignment.private).map_err(not_stored)?;
         let checkout =
             Checkout::at(assignment.private.join(CHECKOUT_FOLDER), assignment.repository);
-        let work = Self { group, item, assignment, checkout, checkpoint, branch };
+        let mut work = Self { group, item, assignment, checkout, checkpoint, branch };
 
-        let (mut usage, mut iterations) = (work.item.record.usage, work.item.record.iterations);
-        if let Some(killed) = work.checkpoint.active.clone().filter(|active| !active.has_ended) {
-            // Its agent could write the item's record, and what it spent is only in its journal.
-            (work.item.record.phase, usage, iterations) =
-                (killed.phase, killed.usage_before, killed.iterations_before);
-            let (spent, made) = work.resumable(&killed).map(|run| run.spent()).unwrap_or_default();
-            work.group.spend(spent, made);
-        }
-        work.group.spend(usage, iterations);
+        work.restore_budget();
         work.group.task_outcome.mock |= work.item.record.mock;
         work.group.task_outcome.agents.clone_from(&work.checkpoint.agents);
         Ok(work)
+    }
+
+    /// Brings in what the item spent in earlier processes.
+    fn restore_budget(&mut self) {
+        let budget = self.group.budget();
+        let record = &self.item.record;
+        let recorded = Spent {
+            usage: record.usage,
+            wasted: self.checkpoint.wasted,
+            iterations: record.iterations,
+        };
+        let Some(active) = &self.checkpoint.active else { return budget.carry(recorded) };
+        // The active run may be resumed, so it is counted under its own id, from its journal.
+        match self.resumable(active) {
+            Some(run) => {
+                budget.carry(active.spent_before());
+                budget.report(&active.id, run.spent());
+            }
+            None if active.has_ended => budget.carry(recorded),
+            None => budget.carry(active.spent_before()),
+        }
+        if !active.has_ended {
+            // The run was killed, and its agent could write the item's record.
+            self.item.record.phase = active.phase;
+        }
     }
 
     pub(super) async fn end(mut self, ending: Result<Status, Failure>) -> Result<Status, Failure> {
@@ -136,10 +125,12 @@ impl<'a> Work<'a> {
 
     /// The checkpoint goes first: a stop in between repeats a phase, and never skips one.
     pub(super) fn save(&mut self) -> Result<(), Failure> {
-        let (task_outcome, record) = (&self.group.task_outcome, &mut self.item.record);
-        (record.usage, record.iterations, record.mock) =
-            (task_outcome.outcome.usage, task_outcome.outcome.iterations, task_outcome.mock);
-        self.checkpoint.agents.clone_from(&task_outcome.agents);
+        let spent = self.group.budget().total();
+        self.item.record.usage = spent.usage;
+        self.item.record.iterations = spent.iterations;
+        self.item.record.mock = self.group.task_outcome.mock;
+        self.checkpoint.wasted = spent.wasted;
+        self.checkpoint.agents.clone_from(&self.group.task_outcome.agents);
         self.checkpoint.save(&self.assignment.private).map_err(not_stored)?;
         self.item.save().map_err(not_stored)
     }
@@ -237,8 +228,8 @@ impl<'a> Work<'a> {
             project_dir,
             if is_early { project_dir } else { self.checkout.path() },
         )?;
-        request.env.set("RECKON_ITEM_DIR", &self.item.folder);
-        request.isolation.readable.push(self.item.folder.clone());
+        request.set_variable("RECKON_ITEM_DIR", &self.item.folder);
+        request.allow_reading(self.item.folder.clone());
         self.checkout.admit(&mut request);
         Ok(request)
     }
@@ -249,24 +240,22 @@ impl<'a> Work<'a> {
         request: &mut RunRequest,
         sections: &[PromptSection],
     ) -> Result<String, Failure> {
-        let (instructions, warning) =
-            brief.instructions(self.assignment.project_dir, self.group.template.trust)?;
-        request.warnings.extend(warning);
-        Ok(brief.prompt(&instructions, Some(self.item), request.options.settings.kind(), sections))
+        let (instructions, warning) = brief
+            .instructions(self.assignment.project_dir, self.group.template.input.trusts_project)?;
+        if let Some(warning) = warning {
+            request.warn(warning);
+        }
+        Ok(brief.prompt(&instructions, Some(self.item), request.settings().kind(), sections))
     }
 
     fn resumable(&self, active: &ActiveRun) -> Option<Resumable> {
-        Resumable::open(Store::of(&self.group.template.env).ok()?.at(&active.id)).ok()
+        Resumable::open(Store::of(self.group.template.env()).ok()?.at(&active.id)).ok()
     }
 
     /// The stopped run that `request` and `prompt` would be.
-    fn stopped_run(&self, request: &RunRequest, prompt: &str) -> Option<(ActiveRun, Resumable)> {
-        let active = self
-            .checkpoint
-            .active
-            .clone()
-            .filter(|active| active.digest == digest_of(request, prompt))?;
-        self.resumable(&active).map(|run| (active, run))
+    fn stopped_run(&self, request: &RunRequest, prompt: &str) -> Option<Resumable> {
+        let active = self.checkpoint.active.as_ref()?;
+        if active.digest == digest_of(request, prompt) { self.resumable(active) } else { None }
     }
 
     /// Gives the checkout the files of `tip`, unless it holds the work of a run that will go on.
@@ -321,31 +310,20 @@ impl<'a> Work<'a> {
         prompt: String,
     ) -> Result<Outcome, Failure> {
         let digest = digest_of(&request, &prompt);
-        let total = &self.group.task_outcome.outcome;
-        let now = (total.usage, total.iterations);
-        let (before, origin) = match self.stopped_run(&request, &prompt) {
-            Some((active, run)) => (
-                (active.usage_before, active.iterations_before),
-                RunStart::Resumed(Box::new(run), None),
-            ),
-            None => (now, RunStart::New(prompt)),
+        let how = match self.stopped_run(&request, &prompt) {
+            Some(run) => RunStart::Resumed { earlier: Box::new(run), follow_up: None },
+            None => RunStart::New { prompt },
         };
-        // A resumed run's outcome has all that it ever spent.
-        (self.group.task_outcome.outcome.usage, self.group.task_outcome.outcome.iterations) =
-            before;
-        let started_run = self.group.start(request, origin).await;
-        let started_run = started_run.inspect_err(|_| {
-            (self.group.task_outcome.outcome.usage, self.group.task_outcome.outcome.iterations) =
-                now
-        })?;
-        let (id, phase) = (started_run.id().to_owned(), self.item.record.phase);
+        let started_run = self.group.start(request, how).await?;
+        let before = self.group.budget().total_without(started_run.id());
         self.checkpoint.active = Some(ActiveRun {
-            id,
-            phase,
+            id: started_run.id().to_owned(),
+            phase: self.item.record.phase,
             digest,
             has_ended: false,
-            usage_before: before.0,
-            iterations_before: before.1,
+            usage_before: before.usage,
+            wasted_before: before.wasted,
+            iterations_before: before.iterations,
         });
         self.save()?;
 
@@ -361,7 +339,7 @@ impl<'a> Work<'a> {
 }
 
 fn digest_of(request: &RunRequest, prompt: &str) -> String {
-    text::digest(format!("{} {}", request.options.settings.kind(), without_other_stories(prompt)))
+    text::digest(format!("{} {}", request.settings().kind(), without_other_stories(prompt)))
 }
 
 fn not_stored(error: impl std::fmt::Display) -> Failure {

@@ -132,7 +132,7 @@ pub(crate) async fn start(
         .transpose()
         .map_err(StartError::usage)?;
 
-    let home = template.env.reckon_home()?;
+    let home = template.input.env.reckon_home()?;
     let cannot = |error| {
         StartError::new(
             StartErrorKind::Journal,

@@ -40,9 +40,12 @@ impl Destination {
         settings: &Settings,
         template: &mut RunTemplate,
     ) -> Result<Self, StartError> {
-        let forge = Forge::of(&remote, &settings.forge, template.forge_is_named, &template.env)
+        let forge = Forge::of(&remote, &settings.forge, template.forge_is_named, template.env())
             .map_err(StartError::usage)?;
-        template.env.extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
+        template
+            .input
+            .env
+            .extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
         let tokens =
             TOKEN_VARIABLES.iter().chain([&PASSWORD_VARIABLE]).map(|name| (*name).to_owned());
         template.isolation.withheld.extend(tokens);
@@ -114,7 +117,7 @@ impl Destination {
             title: headline(&secrets.mask(work.title), group.task_outcome.mock),
             body: describe(
                 &secrets.mask(work.task),
-                &secrets.mask_all(group.task_outcome.clone()),
+                &secrets.mask_all(group.outcome_so_far()),
                 work.provenance,
             ),
             head: branch,
@@ -132,7 +135,8 @@ impl Destination {
         repository: &Repository,
         commit: &str,
     ) -> Result<(), Failure> {
-        let (remote, branch, env) = (&self.remote, &group.task_outcome.branch, &group.template.env);
+        let (remote, branch, env) =
+            (&self.remote, &group.task_outcome.branch, group.template.env());
         let mut attempt = 1;
         loop {
             let pushed = remote.push(repository, commit, branch, env).await;

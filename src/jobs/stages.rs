@@ -51,7 +51,7 @@ impl Job {
         folder: JobFolder,
         record: JobRecord,
     ) -> Self {
-        let repository = Repository::bare(&folder.bare(), &group.template.env);
+        let repository = Repository::bare(&folder.bare(), group.template.env());
         Self {
             spec,
             group,
@@ -94,7 +94,7 @@ impl Job {
         &mut self,
         settings: &Settings,
     ) -> Result<Option<Cloned>, StartError> {
-        let only = self.group.template.options.phase.clone();
+        let only = self.group.template.input.choices.phase.clone();
         let phases = if self.spec.phased {
             items::phases_to_run(items::Phase::default(), None, self.spec.push)
         } else {
@@ -201,7 +201,7 @@ impl Job {
         if !self.spec.push {
             return Ok(None);
         }
-        let (remote, env) = (&self.destination.remote, &self.group.template.env);
+        let (remote, env) = (&self.destination.remote, self.group.template.env());
         if self.group.bounded(remote.tip_of(&self.repository, "reckon", env)).await?.is_some() {
             let message = "the remote has a branch named reckon, so git can make none below reckon/; rename it";
             return Err(Failure::new(FailureKind::Git, message));
@@ -264,7 +264,7 @@ impl Job {
     async fn clone_branch(&self, base: Option<&str>) -> Result<Cloned, Failure> {
         let (remote, repository) = (&self.destination.remote, &self.repository);
         remove_tree(&repository.git_dir);
-        remote.clone_into(&repository.git_dir, base, &self.group.template.env).await?;
+        remote.clone_into(&repository.git_dir, base, self.group.template.env()).await?;
         let Some((branch, commit)) =
             repository.current_branch().await.zip(repository.commit_named("HEAD").await)
         else {
@@ -291,7 +291,7 @@ impl Job {
     /// What an earlier job left on the branch, unless the base has it already.
     async fn earlier_attempt(&self, base: &Cloned) -> Result<Option<String>, Failure> {
         let (remote, repository, env) =
-            (&self.destination.remote, &self.repository, &self.group.template.env);
+            (&self.destination.remote, &self.repository, self.group.template.env());
         let branch = &self.record.branch;
         let Some(tip) = remote.tip_of(repository, branch, env).await? else { return Ok(None) };
         remote.fetch(repository, branch, env).await?;
@@ -338,15 +338,12 @@ impl Job {
     fn request(&self, checkout: &Checkout) -> Result<RunRequest, StartError> {
         let template = &self.group.template;
         let phase = template
-            .options
+            .input
+            .choices
             .phase
             .as_deref()
             .or(self.spec.phased.then_some(items::Phase::Implement.as_str()));
-        let mut request = template.request(
-            template.config(Some(&self.project_dir()), phase)?,
-            checkout.path(),
-            phase,
-        )?;
+        let mut request = template.request(Some(&self.project_dir()), checkout.path(), phase)?;
         checkout.admit(&mut request);
         Ok(request)
     }
@@ -357,10 +354,10 @@ impl Job {
         let checkout = Checkout::at(self.folder.checkout(), &repository);
         let mut request = self.request(&checkout)?;
         // Before the set-up, which may install what a fresh clone lacks.
-        request.options.settings.verify.checks =
-            Some(self.group.checks_for(&request, &checkout).await);
+        let checks = self.group.checks_for(&request, &checkout).await;
+        request.set_checks(checks);
         self.generated_files = self.group.set_up(&request, &checkout, true).await?;
-        request.generated_files.clone_from(&self.generated_files);
+        request.set_generated_files(self.generated_files.clone());
         self.record.generated_files.clone_from(&self.generated_files);
         self.folder.record().save(&self.record)?;
         let mut as_set_up = repository.tree_of(&base.commit).await?;
@@ -379,7 +376,7 @@ impl Job {
         }
 
         let mut started_run =
-            self.group.start(request, RunStart::New(self.spec.prompt.clone())).await?;
+            self.group.start(request, RunStart::New { prompt: self.spec.prompt.clone() }).await?;
         self.reach(Stage::AgentStarted, "agent started").await;
         while let Some(event) = self.group.follow(&mut started_run).await {
             let may_have_changed = matches!(event, EventKind::CheckStarted { .. })
@@ -491,7 +488,7 @@ impl Job {
         let keep = self.folder.keep_patch(
             &self.record,
             &self.generated_files,
-            &group.template.env,
+            group.template.env(),
             &group.reporter.secrets,
         );
         match tokio::time::timeout(PATCH_DEADLINE, keep)

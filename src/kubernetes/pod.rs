@@ -50,7 +50,7 @@ pub(crate) async fn work(
     mut template: RunTemplate,
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
-    let Some(pod) = template.env.get(POD_VARIABLE).map(str::to_owned) else {
+    let Some(pod) = template.input.env.get(POD_VARIABLE).map(str::to_owned) else {
         return Err(StartError::usage("--session is for the Pods that `reckon operator` makes"));
     };
     guard_secrets(&mut template);
@@ -65,7 +65,7 @@ pub(crate) async fn work(
             StartError::usage(format!("the session {name} has ended, or is another Pod's"))
         })?;
 
-    let redis = template.env.get("RECKON_REDIS_URL").map(str::to_owned);
+    let redis = template.input.env.get("RECKON_REDIS_URL").map(str::to_owned);
     let local = Local::new(template, redis)?;
     let timeout = session.spec.timeout_under(&config);
     let claim = Arc::new(Claim { client, sessions, session, timeout });
@@ -77,17 +77,18 @@ pub(crate) async fn work(
 
 /// Gives the Secrets' variables their own names, and keeps all of the Secrets from commands.
 fn guard_secrets(template: &mut RunTemplate) {
-    let given = template.env.texts().filter_map(|(name, value)| {
+    let given = template.input.env.texts().filter_map(|(name, value)| {
         Some((
             name.strip_prefix(SECRET_PREFIX)?.to_owned(),
             value.trim_end_matches(['\r', '\n']).to_owned(),
         ))
     });
     let given: Vec<_> = given.collect();
-    template.env = template.env.filtered(|name| !name.starts_with(SECRET_PREFIX));
+    template.input.env = template.input.env.filtered(|name| !name.starts_with(SECRET_PREFIX));
     template.isolation.secret_variables.extend(given.iter().map(|(name, _)| name.clone()));
-    template.env.extend(given);
-    let mounts = template.env.get(HIDDEN_VARIABLE).into_iter().flat_map(|list| list.split(':'));
+    template.input.env.extend(given);
+    let mounts =
+        template.input.env.get(HIDDEN_VARIABLE).into_iter().flat_map(|list| list.split(':'));
     template.isolation.hidden.extend(mounts.map(PathBuf::from));
 }
 

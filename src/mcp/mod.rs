@@ -14,7 +14,7 @@ pub(crate) use auth::login::{log_in, log_out};
 pub(crate) use client::report::{Finding, ServerReport, Severity};
 pub(crate) use client::spec::ServerSpec;
 pub(crate) use server::endpoint::ToolEndpoint;
-pub(crate) use server::toolbox::{Gate, serve_stdio};
+pub(crate) use server::toolbox::serve_stdio;
 
 use self::client::connection::Connection;
 use crate::environment::Environment;

@@ -18,7 +18,7 @@ use std::time::Duration;
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use protocol::{Launch, Setup};
-pub(crate) use shell::{Ending, Shell};
+pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use version::version_of;
 

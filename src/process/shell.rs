@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, MAX_SPILL, OutputLimit};
 use super::protocol::{Launch, Setup};
@@ -51,6 +52,7 @@ pub(crate) enum Ending {
     Exited(i32),
     Signalled(i32),
     TimedOut,
+    Cancelled,
 }
 
 pub(crate) struct Ran {
@@ -105,6 +107,16 @@ impl Shell {
 
     /// Runs `command` until its shell ends. What it leaves in the background lives on.
     pub(crate) async fn run(&self, command: &str, deadline: Duration) -> io::Result<Ran> {
+        self.run_until_cancelled(command, deadline, &CancellationToken::new()).await
+    }
+
+    /// At the deadline or a cancellation, the command's process group is ended before this returns.
+    pub(crate) async fn run_until_cancelled(
+        &self,
+        command: &str,
+        deadline: Duration,
+        cancellation: &CancellationToken,
+    ) -> io::Result<Ran> {
         let (mut child, mut output) = self.start(command).await?;
         let mut capture = Capture::new(&self.limit);
         let mut buffer = vec![0; 64 * 1024];
@@ -120,19 +132,19 @@ impl Shell {
                 }
             }
         };
-        let ending = match timeout(deadline, until_exit).await {
-            Ok(Ok(status)) => status
-                .code()
-                .map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited),
-            Ok(Err(error)) => {
+        let ending = match cancellation.run_until_cancelled(timeout(deadline, until_exit)).await {
+            Some(Ok(Ok(status))) => match status.code() {
+                Some(code) => Ending::Exited(code),
+                None => Ending::Signalled(status.signal().unwrap_or(0)),
+            },
+            Some(Ok(Err(error))) => {
                 self.supervisor.shut_down().await;
                 return Err(error);
             }
-            Err(_) => {
-                child.terminate().await;
-                Ending::TimedOut
-            }
+            Some(Err(_)) => Ending::TimedOut,
+            None => Ending::Cancelled,
         };
+        child.terminate().await;
         let drain = async {
             while let Ok(count @ 1..) = output.read(&mut buffer).await {
                 capture.push(&buffer[..count]);
@@ -151,6 +163,7 @@ impl Shell {
                 "[timed out after {}, and was stopped]",
                 humantime::format_duration(deadline)
             )),
+            Ending::Cancelled => Some("[cancelled, and was stopped]".to_owned()),
         };
         let denial = self.sandbox.explain_denial(&capture.ending(), how.is_some());
         let notes: Vec<_> = how.as_deref().into_iter().chain(denial).collect();
@@ -173,7 +186,7 @@ impl Shell {
             }
             let _ = log.write_all(&mask.finish());
         });
-        Ok((child.group(), path))
+        Ok((child.detach(), path))
     }
 
     async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {

@@ -100,8 +100,14 @@ impl Supervisor {
             live.channel.pass(&descriptors).await?;
             drop(theirs);
         }
-        match channel.ask::<i32>(launch).await {
-            Ok(pid) => Ok(Child { group: Pid::from_raw(pid.map_err(io::Error::other)?), channel }),
+        // In a task of its own, so that a child is never started without a `Child` to end it.
+        let launch = launch.clone();
+        let started = tokio::spawn(async move {
+            let answer = channel.ask::<i32>(&launch).await?;
+            io::Result::Ok(answer.map(|pid| Child { group: Pid::from_raw(pid), channel }))
+        });
+        match started.await? {
+            Ok(child) => child.map_err(io::Error::other),
             Err(error) => {
                 self.shut_down().await;
                 Err(error)
@@ -161,6 +167,7 @@ pub(crate) struct Pipes {
     pub(crate) stderr: pipe::Receiver,
 }
 
+/// Dropping a child that has not ended ends its process group.
 pub(crate) struct Child {
     /// Forgotten when the child has ended, as its id may then be reused.
     group: Option<Pid>,
@@ -168,8 +175,9 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    pub(crate) fn group(&self) -> i32 {
-        Pid::as_raw(self.group)
+    /// Leaves the child running until the supervisor shuts down. Returns its process group.
+    pub(crate) fn detach(mut self) -> i32 {
+        Pid::as_raw(self.group.take())
     }
 
     /// Waits for the child itself, not for what it started. Safe to cancel.
@@ -179,11 +187,26 @@ impl Child {
         status.map(ExitStatus::from_raw)
     }
 
-    /// Asks the child's whole group to end, and then makes it.
+    /// Asks the child's whole group to end, and then makes it. Does nothing once it has ended.
     pub(crate) async fn terminate(&mut self) {
         let Some(group) = self.group else { return };
         let _ = rustix::process::kill_process_group(group, Signal::TERM);
         let _ = timeout(GRACE, self.wait()).await;
         let _ = rustix::process::kill_process_group(group, Signal::KILL);
+        self.group = None;
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let Some(group) = self.group else { return };
+        let _ = rustix::process::kill_process_group(group, Signal::TERM);
+        // Without a runtime, the supervisor is gone too, and ends whatever is left.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move {
+                tokio::time::sleep(GRACE).await;
+                let _ = rustix::process::kill_process_group(group, Signal::KILL);
+            });
+        }
     }
 }

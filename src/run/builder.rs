@@ -1,39 +1,84 @@
-//! How a library user describes a run.
+//! How a library user describes a run. It becomes the same `RunInput` that the command line makes.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Canceller, Run, RunRequest, StartError};
-use crate::config::{AgentConfig, Check, SandboxMode, Settings};
+use serde_json::Value;
+
+use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder};
+use crate::config::{AgentConfig, Check, McpServerConfig, RunContext, SandboxMode, Settings};
 use crate::environment::Environment;
-use crate::tools::Tool;
+use crate::journal::Store;
+use crate::tools::{DescribedTool, Tool};
+
+impl Run {
+    /// Describes a run in the current folder, with this process's variables and default limits.
+    pub fn builder(agent: AgentConfig, prompt: impl Into<String>) -> RunBuilder {
+        RunBuilder::new(Task::New { prompt: prompt.into() }).agent(agent)
+    }
+
+    /// Goes on with an earlier run, after a crash, a limit or a cancel. `run_id` may be the start
+    /// of an id.
+    ///
+    /// The run keeps its folder and its settings, but for those that the builder is given. No
+    /// journal holds custom tools, MCP servers or the agent's `env`, so give those again.
+    pub fn resume(run_id: impl Into<String>) -> RunBuilder {
+        RunBuilder::new(Task::Resume { run_id: run_id.into(), follow_up: None })
+    }
+
+    /// Like [`Run::resume`], with a further message for the agent.
+    pub fn follow_up(run_id: impl Into<String>, message: impl Into<String>) -> RunBuilder {
+        RunBuilder::new(Task::Resume { run_id: run_id.into(), follow_up: Some(message.into()) })
+    }
+}
 
 /// A run that has yet to start. Each setting does what the flag of the same name does.
 #[must_use]
 pub struct RunBuilder {
-    prompt: String,
-    request: RunRequest,
+    task: Task,
+    input: RunInput,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+enum Task {
+    New { prompt: String },
+    Resume { run_id: String, follow_up: Option<String> },
 }
 
 impl RunBuilder {
-    pub(super) fn new(agent: AgentConfig, prompt: String) -> Self {
-        let mut request =
-            RunRequest { cwd: ".".into(), env: Environment::of_process(), ..RunRequest::default() };
-        request.options.settings.agent = agent.into();
-        request.options.sources.no_project_config = true;
-        Self { prompt, request }
+    fn new(task: Task) -> Self {
+        let input = RunInput {
+            cwd: ".".into(),
+            env: Environment::of_process(),
+            flags: Settings::default(),
+            choices: Choices::default(),
+            context: RunContext::Embedded,
+            trusts_project: false,
+            verbose: false,
+        };
+        Self { task, input, tools: Vec::new() }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.request.options.settings);
+        change(&mut self.input.flags);
         self
     }
 
-    /// The folder that the agent works in.
+    /// Who does the work. A resumed run can change its model, but not its kind of agent.
+    pub fn agent(self, agent: AgentConfig) -> Self {
+        self.set(|settings| {
+            let max_iterations = settings.agent.rlm.max_iterations;
+            settings.agent = agent.into();
+            settings.agent.rlm.max_iterations =
+                settings.agent.rlm.max_iterations.or(max_iterations);
+        })
+    }
+
+    /// The folder that the agent works in. A resumed run stays in its own.
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.request.cwd = folder.into();
+        self.input.cwd = folder.into();
         self
     }
 
@@ -42,33 +87,103 @@ impl RunBuilder {
         mut self,
         variables: impl IntoIterator<Item = (N, V)>,
     ) -> Self {
-        self.request.env = Environment::default();
-        self.request.env.extend(variables);
+        self.input.env = Environment::default();
+        self.input.env.extend(variables);
+        self
+    }
+
+    /// Reads what the command line reads: the user's config, the project's `.reckon/` and
+    /// `.mcp.json`, and the `RECKON_*` variables. What the builder is given beats all of them.
+    pub fn load_config(mut self) -> Self {
+        self.input.context = RunContext::Alone;
+        self
+    }
+
+    /// Reads this config file, above any that [`RunBuilder::load_config`] finds.
+    pub fn config_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.input.choices.sources.config_file = Some(file.into());
+        self
+    }
+
+    /// Lets the project's files do what needs trust, such as starting MCP servers.
+    pub fn trust_project(mut self) -> Self {
+        self.input.trusts_project = true;
         self
     }
 
     /// Offers the model one more tool.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
-        self.request.extra_tools.push(Arc::new(tool));
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Offers the tools of an MCP server, as `mcp__NAME__tool`.
+    pub fn mcp_server(self, name: impl Into<String>, server: McpServerConfig) -> Self {
+        self.set(|settings| {
+            settings.mcp_servers.insert(name.into(), server.into());
+        })
+    }
+
+    /// Offers the tools of each server in a file with `mcpServers`.
+    pub fn mcp_config(mut self, file: impl Into<PathBuf>) -> Self {
+        self.input.choices.sources.mcp_files.push(file.into());
         self
     }
 
     /// Offers only the tools that match these names and `*` patterns.
     pub fn allowed_tools<S: Into<String>>(mut self, patterns: impl IntoIterator<Item = S>) -> Self {
-        self.request.options.allowed_tools = Some(patterns.into_iter().map(Into::into).collect());
+        self.input.choices.allowed_tools = Some(patterns.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Adds a shell command that must succeed for the run to complete.
+    /// Offers only the tools of a phase, such as `research` or one from the config.
+    pub fn phase(mut self, name: impl Into<String>) -> Self {
+        self.input.choices.phase = Some(name.into());
+        self
+    }
+
+    /// Adds this to the system prompt.
+    pub fn append_system_prompt(mut self, text: impl Into<String>) -> Self {
+        self.input.choices.append_system_prompt = Some(text.into());
+        self
+    }
+
+    /// Makes the final answer JSON that fits this JSON Schema.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.input.choices.output_schema = Some(schema);
+        self
+    }
+
+    /// Adds a shell command that must succeed for the run to complete. `auto` stands for the
+    /// project's detected checks.
     pub fn verify(self, command: impl Into<String>) -> Self {
-        self.set(|settings| {
-            settings.verify.checks.get_or_insert_default().push(Check::Command(command.into()))
-        })
+        let check = Check::Command(command.into());
+        self.set(|settings| settings.verify.checks.get_or_insert_default().push(check))
+    }
+
+    /// Fails verification if a file that matches this glob changes.
+    pub fn protect(self, glob: impl Into<String>) -> Self {
+        self.set(|settings| settings.verify.protect.get_or_insert_default().push(glob.into()))
     }
 
     /// How often a failed check goes back to the agent.
     pub fn max_repairs(self, repairs: u32) -> Self {
         self.set(|settings| settings.verify.max_repairs = Some(repairs))
+    }
+
+    /// The most model calls.
+    pub fn max_iterations(self, iterations: u64) -> Self {
+        self.set(|settings| settings.agent.rlm.max_iterations = Some(iterations))
+    }
+
+    /// The most tokens, input and output together, over the run and all its resumes.
+    pub fn max_total_tokens(self, tokens: u64) -> Self {
+        self.set(|settings| settings.budget.tokens = Some(tokens))
+    }
+
+    /// The most US dollars, over the run and all its resumes.
+    pub fn max_cost(self, usd: f64) -> Self {
+        self.set(|settings| settings.budget.usd = Some(usd))
     }
 
     /// The run's deadline, rounded up to whole seconds.
@@ -81,8 +196,79 @@ impl RunBuilder {
         self.set(|settings| settings.sandbox.mode = Some(mode))
     }
 
+    /// Cuts the commands' network, loopback included.
+    pub fn no_network(self) -> Self {
+        self.set(|settings| settings.sandbox.network = Some(false))
+    }
+
+    /// Also allows writing here.
+    pub fn add_dir(self, path: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.sandbox.writable.get_or_insert_default().push(path.into()))
+    }
+
+    /// Allows reading this credential store.
+    pub fn allow_read(self, path: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.sandbox.readable.get_or_insert_default().push(path.into()))
+    }
+
+    /// Gives commands this variable, even if it looks secret.
+    pub fn pass_env(self, name: impl Into<String>) -> Self {
+        self.set(|settings| settings.sandbox.pass_env.get_or_insert_default().push(name.into()))
+    }
+
     /// Checks the settings, and starts the run as a task of the current Tokio runtime.
     pub async fn start(self) -> Result<Run, StartError> {
-        super::start(self.request, super::RunStart::New(self.prompt), Canceller::new()).await
+        let Self { task, mut input, tools } = self;
+        check_values(&input.flags)?;
+        input.cwd = checked_folder(&input.cwd)?;
+        let sources = &mut input.choices.sources;
+        for file in sources.config_file.iter_mut().chain(&mut sources.mcp_files) {
+            *file = input.env.locate(&input.cwd, file);
+        }
+
+        let (mut request, how) = match task {
+            Task::New { prompt } => {
+                // Stored, so that `reckon resume` does not bring in what this run never had.
+                sources.no_project_config = input.context == RunContext::Embedded;
+                (input.into_request()?.with_fallback(), RunStart::New { prompt })
+            }
+            Task::Resume { run_id, follow_up } => {
+                let earlier = Box::new(Resumable::open(Store::of(&input.env)?.find(&run_id)?)?);
+                (earlier.request(input)?, RunStart::Resumed { earlier, follow_up })
+            }
+        };
+        request.custom_tools = tools.into_iter().map(DescribedTool::new).collect();
+        super::start(request, how, Canceller::new()).await
     }
+}
+
+/// Refuses values that no flag or config file could hold. Settings are merged and stored as JSON,
+/// which would lose them.
+fn check_values(settings: &Settings) -> Result<(), StartError> {
+    let mut amounts = vec![("max_cost", settings.budget.usd)];
+    if let Some(prices) = settings.agent.rlm.prices {
+        amounts.extend([
+            ("prices.input", Some(prices.input)),
+            ("prices.output", Some(prices.output)),
+            ("prices.cache_read", prices.cache_read),
+            ("prices.cache_write", prices.cache_write),
+        ]);
+    }
+    for (name, amount) in amounts {
+        if let Some(usd) = amount
+            && !(usd.is_finite() && usd >= 0.0)
+        {
+            return Err(StartError::usage(format!(
+                "{name} is {usd}; give an amount of dollars that is finite and not negative"
+            )));
+        }
+    }
+    let sandbox = &settings.sandbox;
+    for path in sandbox.writable.iter().chain(&sandbox.readable).flatten() {
+        if path.to_str().is_none() {
+            let path = path.display();
+            return Err(StartError::usage(format!("the path {path} is not UTF-8; rename it")));
+        }
+    }
+    Ok(())
 }

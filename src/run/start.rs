@@ -1,145 +1,100 @@
 //! Everything that can still keep a run from starting, for a new run and a resumed one alike.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use tokio::time::Instant;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
 
-use super::session::Driver;
-use super::session::ledger::Ledger;
-use super::session::recorder::Recorder;
-use super::{Canceller, Run, RunRequest, RunSpec, Services, StartError, StartErrorKind};
-use crate::event::{EventKind, Usage, now_ms};
+use super::recorder::{Ledger, Recorder};
+use super::session::{Connected, Services, Session};
+use super::{Canceller, Mode, Resumable, Run, RunRequest, RunSpec, StartError, StartErrorKind};
+use crate::event::{EventKind, RunStarted, now_ms};
 use crate::files::MIB;
 use crate::journal::{
-    Header, Journal, JournalError, Purpose, Reader, Record, RunFolder, Store, VERSION,
+    Header, Journal, JournalError, Options, Purpose, Reader, Record, RunFolder, Store, VERSION,
 };
 use crate::runners::{Message, Runner};
 use crate::workspace::Changes;
 
 pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
 
-const EARLY_EVENTS: usize = 1000;
+/// How many events of MCP servers are kept from before the run has started.
+const MAX_EARLY_EVENTS: usize = 1000;
 
 pub(crate) enum RunStart {
-    New(String),
-    /// With a follow-up message, perhaps.
-    Resumed(Box<Resumable>, Option<String>),
+    New { prompt: String },
+    Resumed { earlier: Box<Resumable>, follow_up: Option<String> },
 }
 
-/// An earlier run, which this process now holds.
-pub(crate) struct Resumable {
-    /// Its options are the latest that the run was given.
-    pub(crate) header: Header,
-    pub(crate) folder: RunFolder,
-    journal: Journal,
-    ledger: Ledger,
-}
-
-impl Resumable {
-    pub(crate) fn open(folder: RunFolder) -> Result<Self, JournalError> {
-        let mut journal = Journal::lock(&folder)?;
-        let (mut header, mut reader) = Reader::open(&folder)?;
-        let mut ledger = Ledger::default();
-        for record in &mut reader {
-            match record? {
-                Record::Resumed { options, .. } => header.options = *options,
-                record => ledger.apply(&record),
-            }
-        }
-        journal.continue_after(&reader);
-        Ok(Self { header, folder, journal, ledger })
-    }
-
-    /// Its usage and its iterations so far.
-    pub(crate) fn spent(&self) -> (Usage, u64) {
-        (self.ledger.usage.unwrap_or_default(), self.ledger.iterations)
-    }
-}
-
+/// Starts a run of one turn, as a task of the current runtime.
 pub(crate) async fn start(
-    mut request: RunRequest,
-    origin: RunStart,
+    request: RunRequest,
+    how: RunStart,
     canceller: Canceller,
 ) -> Result<Run, StartError> {
-    let began = Instant::now();
-    let folder = match &origin {
-        RunStart::New(prompt) => {
-            check_message(prompt)?;
-            Store::of(&request.env)?.allot()
-        }
-        RunStart::Resumed(earlier, follow_up) => {
-            follow_up.as_deref().map(check_message).transpose()?;
-            earlier.folder.clone()
-        }
-    };
-    let (verbose, generated_files) =
-        (request.verbose, std::mem::take(&mut request.generated_files));
-    let mut spec = RunSpec::resolve(request, folder)?;
-    spec.lack().map_or(Ok(()), Err)?;
-    if let RunStart::Resumed(earlier, _) = &origin
-        && spec.limits.usd.is_some()
-        && earlier.ledger.usage.is_some_and(|usage| usage.cost_usd.is_none())
-    {
-        return Err(StartError::usage(
-            "--max-cost cannot be kept, as part of this run had no known price; use --max-total-tokens",
-        ));
-    }
-    let mut changes = Changes::load(&spec.folder, &spec.workspace, &spec.env).map_err(|error| {
-        StartError::new(StartErrorKind::Journal, format!("cannot read the run's snapshot: {error}"))
-    })?;
-
-    changes.mark_generated(generated_files);
-
-    // A run that is stopped this early still starts, so that it has events and can be resumed.
-    let deadline = spec.deadline(began);
-    let mut services = Services::new(&spec);
-    // What the servers say while they start is told once the run has.
-    let (server_events, mut early) = tokio::sync::mpsc::channel(EARLY_EVENTS);
-    let heard_by = Arc::new(OnceLock::<Arc<Recorder>>::new());
-    let listening = Arc::clone(&heard_by);
-    services.servers.listen(move |event| match (event, listening.get()) {
-        (EventKind::Output { .. }, _) if !verbose => {}
-        (event, Some(recorder)) => recorder.hear(event),
-        (event, None) => drop(server_events.try_send(event)),
+    let OpenedSession { mut session, message, run } = open(request, how, &canceller).await?;
+    tokio::spawn(async move {
+        let outcome = session.take_turn(message, &canceller).await;
+        session.close(outcome).await;
     });
-    let warnings = tokio::select! {
+    Ok(run)
+}
+
+pub(super) struct OpenedSession {
+    pub(super) session: Session,
+    /// What the first turn is to say, unless it only goes on.
+    pub(super) message: Option<Message>,
+    pub(super) run: Run,
+}
+
+pub(super) async fn open(
+    request: RunRequest,
+    how: RunStart,
+    canceller: &Canceller,
+) -> Result<OpenedSession, StartError> {
+    let began = Instant::now();
+    let spec = RunSpec::resolve(&request, folder_for(&request, &how)?)?;
+    spec.check_agent_can_start()?;
+    check_cost_is_known(&spec, &how)?;
+    let mut changes = load_changes(&spec)?;
+    changes.mark_generated(request.generated_files.clone());
+
+    let mut services = Services::new(&spec);
+    let server_events = ServerEvents::listen(&services, request.verbose);
+    // A run that is stopped this early still starts, so that it has events and can be resumed.
+    let mut connected = tokio::select! {
         connected = services.connect(&spec) => connected?,
-        () = canceller.cancelled() => Vec::new(),
-        () = tokio::time::sleep_until(deadline) => Vec::new(),
+        () = canceller.cancelled() => Connected::default(),
+        () = sleep_until(spec.deadline(began)) => Connected::default(),
     };
-    spec.warnings.extend(warnings);
-    spec.briefing.conditions.append(&mut services.instructions);
-    let toolbox = Arc::new(services.toolbox(&spec));
-    let announcement = spec.announcement(&toolbox.names(), matches!(origin, RunStart::Resumed(..)));
-    let opened = spec
-        .agent
-        .runner(&spec.briefing, toolbox, &spec.output, |cli| spec.confinement_of(cli))
-        .map_err(StartError::from)
-        .and_then(|mut runner| {
-            let opened = open_journal(origin, &spec, &services, &mut *runner)?;
-            Ok((runner, opened))
-        });
-    let (runner, (journal, ledger, message)) = match opened {
-        Ok(opened) => opened,
+    let server_warnings = std::mem::take(&mut connected.warnings);
+    let prepared = match prepare(&request, how, &spec, &services, connected) {
+        Ok(prepared) => prepared,
         Err(error) => {
             services.shut_down().await;
             return Err(error);
         }
     };
 
-    let (recorder, events) = Recorder::new(&spec.folder.id, journal, ledger, spec.secrets());
-    recorder.show(EventKind::RunStarted(announcement));
-    let recorder = Arc::clone(heard_by.get_or_init(|| Arc::new(recorder)));
-    while let Ok(event) = early.try_recv() {
-        recorder.hear(event);
+    let id = spec.workspace.run_folder.id.clone();
+    let secrets = spec.secrets().clone();
+    let OpenedJournal { journal, ledger, message } = prepared.journal;
+    let (recorder, events) =
+        Recorder::new(&id, journal, ledger, spec.budget.clone(), secrets.clone());
+    let recorder = Arc::new(recorder);
+    recorder.show(EventKind::RunStarted(prepared.run_started));
+    server_events.lock().forward_to(&recorder);
+    for warning in spec.warnings.iter().cloned().chain(server_warnings) {
+        recorder.warn(warning);
     }
-    spec.warnings.drain(..).for_each(|warning| recorder.warn(warning));
-    spec.skipped.drain(..).for_each(|check| recorder.show(EventKind::CheckSkipped(check)));
-    let run = Run::new(spec.folder.id.clone(), events, canceller.clone(), spec.secrets().clone());
-    tokio::spawn(
-        Driver::new(spec, services, recorder, changes, began).drive(runner, message, canceller),
-    );
-    Ok(run)
+    for check in &spec.checks.skipped {
+        recorder.show(EventKind::CheckSkipped(check.clone()));
+    }
+    Ok(OpenedSession {
+        session: Session::new(spec, services, prepared.runner, recorder, changes, began),
+        message,
+        run: Run::new(id, events, canceller.clone(), secrets),
+    })
 }
 
 pub(crate) fn check_message(message: &str) -> Result<(), StartError> {
@@ -155,50 +110,197 @@ pub(crate) fn check_message(message: &str) -> Result<(), StartError> {
     Ok(())
 }
 
-/// The journal, what it says so far, and the first message to send.
-fn open_journal(
-    origin: RunStart,
+/// Also refuses a prompt or a follow-up that cannot be used.
+fn folder_for(request: &RunRequest, how: &RunStart) -> Result<RunFolder, StartError> {
+    match how {
+        RunStart::New { prompt } => {
+            check_message(prompt)?;
+            Ok(Store::of(&request.env)?.allot())
+        }
+        RunStart::Resumed { earlier, follow_up } => {
+            if let Some(follow_up) = follow_up {
+                check_message(follow_up)?;
+            }
+            Ok(earlier.folder.clone())
+        }
+    }
+}
+
+fn check_cost_is_known(spec: &RunSpec, how: &RunStart) -> Result<(), StartError> {
+    if let RunStart::Resumed { earlier, .. } = how
+        && spec.limits.usd.is_some()
+        && earlier.ledger.has_unknown_cost()
+    {
+        return Err(StartError::usage(
+            "--max-cost cannot be kept, as part of this run had no known price; use --max-total-tokens",
+        ));
+    }
+    Ok(())
+}
+
+fn load_changes(spec: &RunSpec) -> Result<Changes, StartError> {
+    let workspace = &spec.workspace;
+    Changes::load(&workspace.run_folder, &workspace.root, &workspace.env).map_err(|error| {
+        StartError::new(StartErrorKind::Journal, format!("cannot read the run's snapshot: {error}"))
+    })
+}
+
+/// What MCP servers say. While they start there is no recorder yet, so it is held back.
+enum ServerEvents {
+    Held(Vec<EventKind>),
+    Forwarded(Arc<Recorder>),
+}
+
+impl ServerEvents {
+    fn listen(services: &Services, verbose: bool) -> Arc<Mutex<Self>> {
+        let shared = Arc::new(Mutex::new(Self::Held(Vec::new())));
+        let events = Arc::clone(&shared);
+        services.servers.listen(move |event| {
+            if verbose || !matches!(event, EventKind::Output { .. }) {
+                events.lock().take(event);
+            }
+        });
+        shared
+    }
+
+    fn take(&mut self, event: EventKind) {
+        match self {
+            Self::Held(held) if held.len() < MAX_EARLY_EVENTS => held.push(event),
+            Self::Held(_) => {}
+            Self::Forwarded(recorder) => recorder.show_from_server(event),
+        }
+    }
+
+    fn forward_to(&mut self, recorder: &Arc<Recorder>) {
+        if let Self::Held(held) = std::mem::replace(self, Self::Forwarded(Arc::clone(recorder))) {
+            for event in held {
+                recorder.show_from_server(event);
+            }
+        }
+    }
+}
+
+struct Prepared {
+    runner: Box<dyn Runner>,
+    journal: OpenedJournal,
+    run_started: RunStarted,
+}
+
+struct OpenedJournal {
+    journal: Journal,
+    ledger: Ledger,
+    message: Option<Message>,
+}
+
+fn prepare(
+    request: &RunRequest,
+    how: RunStart,
     spec: &RunSpec,
     services: &Services,
-    runner: &mut dyn Runner,
-) -> Result<(Journal, Ledger, Option<Message>), JournalError> {
-    let (Resumable { header, mut journal, ledger, .. }, follow_up) = match origin {
-        RunStart::Resumed(earlier, follow_up) => (*earlier, follow_up),
-        RunStart::New(prompt) => {
-            let header = Header {
-                version: VERSION,
-                id: spec.folder.id.clone(),
-                created_ms: now_ms(),
-                cwd: spec.cwd.clone(),
-                workspace: spec.workspace.clone(),
-                prompt: spec.secrets().mask(&prompt).into_owned(),
-                options: spec.secrets().mask_all(spec.options.clone()),
-            };
-            let journal = Journal::create(&spec.folder, &header)?;
-            return Ok((
-                journal,
-                Ledger::default(),
-                Some(Message { purpose: Purpose::Task, text: header.prompt }),
-            ));
+    connected: Connected,
+) -> Result<Prepared, StartError> {
+    let toolbox = Arc::new(services.toolbox(spec, connected.tools));
+    let run_started = spec.run_started(&toolbox.names(), matches!(how, RunStart::Resumed { .. }));
+    let mut briefing = spec.briefing.clone();
+    briefing.conditions.extend(connected.instructions);
+    let confinement = |cli: &_| spec.confinement_of(cli);
+    let mut runner =
+        spec.agent.setup.runner(&briefing, toolbox, &spec.tools.output, confinement)?;
+
+    let options = spec.secrets().mask_all(stored_options(request, spec));
+    let journal = match how {
+        RunStart::New { prompt } => create_journal(spec, options, &prompt)?,
+        RunStart::Resumed { earlier, follow_up } => {
+            let opened = continue_journal(*earlier, options, follow_up)?;
+            restore(spec, services, &mut *runner)?;
+            opened
         }
     };
-    journal.append(
-        &spec
-            .secrets()
-            .mask_all(Record::Resumed { ts: now_ms(), options: Box::new(spec.options.clone()) }),
-    )?;
-    for record in Reader::open(&spec.folder)?.1 {
-        let record = record?;
-        if let Record::CallFinished { file: Some(file), .. } = &record {
-            services.workspace.remember(file);
-        }
-        runner.restore(record);
+    Ok(Prepared { runner, journal, run_started })
+}
+
+/// The request in the form that the journal keeps.
+fn stored_options(request: &RunRequest, spec: &RunSpec) -> Options {
+    // A resume must not detect other checks, or pick another provider because other keys are set.
+    let mut settings = request.settings.clone();
+    if settings.verify.checks.is_some() {
+        settings.verify.checks = Some(spec.checks.commands.clone());
     }
+    if let Some(model) = spec.agent.model() {
+        settings.agent.rlm.ai_provider = Some(model.endpoint.provider);
+        settings.agent.rlm.model = Some(model.endpoint.model.clone());
+    }
+    let choices = request.choices.clone();
+    let owner = request.parent.as_ref().and_then(|parent| parent.owner.as_ref());
+    Options {
+        settings,
+        sources: choices.sources,
+        needs_sandbox: request.needs_sandbox.clone(),
+        phase: choices.phase,
+        allowed_tools: choices.allowed_tools,
+        append_system_prompt: choices.append_system_prompt,
+        output_schema: choices.output_schema,
+        is_replay: request.mode == Mode::Replay,
+        checks_only: request.mode == Mode::ChecksOnly,
+        part_of: owner.map(ToString::to_string),
+    }
+}
+
+fn create_journal(
+    spec: &RunSpec,
+    options: Options,
+    prompt: &str,
+) -> Result<OpenedJournal, JournalError> {
+    let workspace = &spec.workspace;
+    let header = Header {
+        version: VERSION,
+        id: workspace.run_folder.id.clone(),
+        created_ms: now_ms(),
+        cwd: workspace.cwd.clone(),
+        workspace: workspace.root.clone(),
+        prompt: spec.secrets().mask(prompt).into_owned(),
+        options,
+    };
+    Ok(OpenedJournal {
+        journal: Journal::create(&workspace.run_folder, &header)?,
+        ledger: Ledger::default(),
+        message: Some(Message { purpose: Purpose::Task, text: header.prompt }),
+    })
+}
+
+fn continue_journal(
+    earlier: Resumable,
+    options: Options,
+    follow_up: Option<String>,
+) -> Result<OpenedJournal, JournalError> {
+    let Resumable { header, mut journal, ledger, .. } = earlier;
+    journal.append(&Record::Resumed { ts: now_ms(), options: Box::new(options) })?;
     let message = if ledger.has_task {
         follow_up.map(|text| Message { purpose: Purpose::FollowUp, text })
     } else {
-        let text = [header.prompt].into_iter().chain(follow_up).collect::<Vec<_>>().join("\n\n");
+        // The run stopped before the agent had heard its task.
+        let text = match follow_up {
+            Some(follow_up) => format!("{}\n\n{follow_up}", header.prompt),
+            None => header.prompt,
+        };
         Some(Message { purpose: Purpose::Task, text })
     };
-    Ok((journal, ledger, message))
+    Ok(OpenedJournal { journal, ledger, message })
+}
+
+/// Brings the runner and the file tools to where the journal ends.
+fn restore(
+    spec: &RunSpec,
+    services: &Services,
+    runner: &mut dyn Runner,
+) -> Result<(), JournalError> {
+    let (_, records) = Reader::open(&spec.workspace.run_folder)?;
+    for record in records {
+        let record = record?;
+        if let Record::CallFinished { file: Some(file), .. } = &record {
+            services.files.remember(file);
+        }
+        runner.restore(record);
+    }
+    Ok(())
 }

@@ -46,7 +46,11 @@ impl Runner for Mock {
         }
     }
 
-    async fn turn(&mut self, message: Option<Message>, host: &dyn Host) -> Result<String, Failure> {
+    async fn respond(
+        &mut self,
+        message: Option<Message>,
+        host: &dyn Host,
+    ) -> Result<String, Failure> {
         if let Some(Message { purpose, text }) = message {
             self.restore(host.record(Record::Message { purpose, text })?);
         }

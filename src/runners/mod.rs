@@ -1,4 +1,4 @@
-//! Who does the work. A runner performs one turn: a message goes in, and an answer comes out.
+//! Who does the work. A runner responds to one message: it works until it has an answer.
 //! Knows nothing of checks, repairs or where records are kept.
 
 mod giving_up;
@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::model::ModelSetup;
 
-pub(crate) use subprocess::{CliSetup, SettingsGuard};
+pub(crate) use subprocess::{CliSetup, RunRules, SettingsGuard};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::environment::Environment;
@@ -25,13 +26,17 @@ use crate::tools::Toolbox;
 
 #[async_trait]
 pub(crate) trait Runner: Send {
-    /// Takes in one record of the run so far, before the first turn of a resume.
+    /// Takes in one record of the run so far, before a resumed run goes on.
     fn restore(&mut self, record: Record);
 
     /// Works until the agent answers. With no message, goes on from where it left off.
-    async fn turn(&mut self, message: Option<Message>, host: &dyn Host) -> Result<String, Failure>;
+    async fn respond(
+        &mut self,
+        message: Option<Message>,
+        host: &dyn Host,
+    ) -> Result<String, Failure>;
 
-    /// Records the end of whatever a dropped turn had begun.
+    /// Records the end of whatever a dropped `respond` had begun.
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure>;
 
     /// Ends the runner's own processes.
@@ -54,6 +59,9 @@ pub(crate) trait Host: Send + Sync {
     fn show(&self, event: EventKind);
 
     fn allowance(&self) -> Allowance;
+
+    /// Cancelled when the turn is to stop.
+    fn cancellation(&self) -> &CancellationToken;
 
     /// Waits until whoever reads the events has caught up.
     async fn wait_for_reader(&self);
@@ -171,7 +179,7 @@ struct Absent;
 impl Runner for Absent {
     fn restore(&mut self, _: Record) {}
 
-    async fn turn(&mut self, _: Option<Message>, _: &dyn Host) -> Result<String, Failure> {
+    async fn respond(&mut self, _: Option<Message>, _: &dyn Host) -> Result<String, Failure> {
         Ok(String::new())
     }
 

@@ -1,9 +1,11 @@
-//! What the model can do: the `Tool` trait, the six built-in tools, and the `Toolbox` that every
-//! call goes through. Knows no model and no loop.
+//! What the model can do: the `Tool` trait, the six built-in tools, a run's `Toolbox`, and
+//! `dispatch`, which every call goes through. Knows no model and no loop.
 
 mod arguments;
 mod builtin;
 mod coerce;
+mod context;
+mod dispatch;
 mod fs;
 mod tool_search;
 mod toolbox;
@@ -18,9 +20,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use coerce::coerce;
+pub use context::CallContext;
+pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
-pub(crate) use toolbox::Toolbox;
+pub(crate) use toolbox::{DescribedTool, Toolbox};
 
 use self::builtin::{bash, edit, glob, grep, read, write};
 use crate::conversation::{CallResult, FileTouch, ToolSpec};
@@ -32,9 +36,17 @@ pub trait Tool: Send + Sync {
     /// Asked once, when a run starts.
     fn spec(&self) -> ToolSpec;
 
-    /// Performs one call. `arguments` is the object that the model sent, unchecked. If the run is
+    /// Performs one call. `arguments` is the object that the model sent, unchecked. If the call is
     /// cancelled, the future is dropped.
     async fn call(&self, arguments: Value) -> ToolOutput;
+
+    /// What a run really calls. Implement it to learn the call's id, or to stop work of your own
+    /// when the call is cancelled. It should then return soon. When the whole run is cancelled,
+    /// the future is dropped, and only a clone of `context` still hears of it.
+    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
+        let output = context.cancellation().run_until_cancelled(self.call(arguments)).await;
+        output.unwrap_or_else(ToolOutput::cancelled)
+    }
 }
 
 /// What a tool tells the model.
@@ -43,6 +55,8 @@ pub struct ToolOutput {
     pub(crate) result: CallResult,
     pub(crate) diff: Option<String>,
     pub(crate) file: Option<FileTouch>,
+    /// From `Caller::after_write`, to go beside the result.
+    pub(crate) note: Option<String>,
 }
 
 impl ToolOutput {
@@ -59,6 +73,10 @@ impl ToolOutput {
         let mut output = Self::text(text);
         output.result.is_error = true;
         output
+    }
+
+    fn cancelled() -> Self {
+        Self::error("the call was cancelled")
     }
 }
 
@@ -90,10 +108,14 @@ impl<T: FileTool> Tool for OnThread<T> {
     }
 
     async fn call(&self, arguments: Value) -> ToolOutput {
+        self.call_with(arguments, &CallContext::detached("")).await
+    }
+
+    /// Waits for the thread even when cancelled, so that no write outlasts its call.
+    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
         let workspace = Arc::clone(&self.workspace);
         arguments::with_parsed(arguments, |args| async {
-            let stop = CancellationToken::new();
-            let _when_dropped = stop.clone().drop_guard();
+            let stop = context.cancellation().clone();
             let work = tokio::task::spawn_blocking(move || T::run(&workspace, args, &stop));
             work.await.map_err(|error| format!("the tool crashed: {error}"))?
         })
@@ -101,16 +123,17 @@ impl<T: FileTool> Tool for OnThread<T> {
     }
 }
 
-pub(crate) fn built_in(workspace: &Arc<FileAccess>, shell: &Arc<Shell>) -> Vec<Arc<dyn Tool>> {
+pub(crate) fn built_in(workspace: &Arc<FileAccess>, shell: &Arc<Shell>) -> Vec<DescribedTool> {
     fn on_thread<T: FileTool>(workspace: &Arc<FileAccess>) -> Arc<dyn Tool> {
         Arc::new(OnThread::<T> { workspace: Arc::clone(workspace), tool: PhantomData })
     }
-    vec![
+    let tools: [Arc<dyn Tool>; 6] = [
         on_thread::<read::Read>(workspace),
         on_thread::<write::Write>(workspace),
         on_thread::<edit::Edit>(workspace),
         on_thread::<glob::Glob>(workspace),
         on_thread::<grep::Grep>(workspace),
         Arc::new(bash::Bash { shell: Arc::clone(shell), secrets: workspace.secrets.clone() }),
-    ]
+    ];
+    tools.into_iter().map(DescribedTool::new).collect()
 }

@@ -65,7 +65,7 @@ impl<'a> Checkout<'a> {
 
     /// Lets `request` read the objects that the checkout's `.git` borrows.
     pub(crate) fn admit(&self, request: &mut RunRequest) {
-        request.isolation.readable.push(self.repository.git_dir.join("objects"));
+        request.allow_reading(self.repository.git_dir.join("objects"));
     }
 
     /// Replaces whatever is there with the files of `commit`.

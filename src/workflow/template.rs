@@ -1,27 +1,18 @@
 //! How the runs of an item or a job are configured, wherever each one works.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::config::{
-    Config, ConfigError, Provider, Query, RunContext, SandboxMode, Settings, Sources,
-};
+use crate::config::{Config, ConfigError, Provider, RunContext, SandboxMode, Settings};
 use crate::environment::{Environment, Secrets};
-use crate::journal::{Options, Store};
-use crate::run::{RunRequest, RunSpec, StartError};
+use crate::journal::Store;
+use crate::run::{RunInput, RunRequest, RunSpec, StartError};
 use crate::sandbox::Isolation;
 use crate::text;
 
 #[derive(Clone)]
 pub(crate) struct RunTemplate {
-    pub(crate) env: Environment,
-    /// Relative paths in settings start here.
-    pub(crate) started_in: PathBuf,
-    pub(crate) flags: Settings,
-    /// All that the flags say besides settings.
-    pub(crate) options: Options,
-    pub(crate) context: RunContext,
-    pub(crate) trust: bool,
-    pub(crate) verbose: bool,
+    /// Its `cwd` is where reckon was started. Relative paths in settings start there.
+    pub(crate) input: RunInput,
     /// The name of one of the configured `environments`.
     pub(crate) environment: Option<String>,
     /// The forge was given by flags, and so holds for a repository on any host.
@@ -30,23 +21,26 @@ pub(crate) struct RunTemplate {
 }
 
 impl RunTemplate {
-    /// With the files of `project`, if there is one yet.
+    pub(crate) fn env(&self) -> &Environment {
+        &self.input.env
+    }
+
+    /// The config of a phase, with the files of `project` if there is one yet.
     pub(crate) fn config(
         &self,
         project: Option<&Path>,
         phase: Option<&str>,
     ) -> Result<Config, ConfigError> {
-        let mut sources: Sources = self.options.sources.clone();
-        sources.no_project_config |= project.is_none();
-        Config::load(&Query {
-            cwd: project.unwrap_or(&self.started_in),
-            env: &self.env,
-            sources: &sources,
-            trust: self.trust,
-            phase,
-            flags: &self.flags,
-            context: self.context,
-        })
+        let mut input = self.input_for(project.unwrap_or(&self.input.cwd), phase);
+        input.choices.sources.no_project_config |= project.is_none();
+        input.load_config()
+    }
+
+    fn input_for(&self, cwd: &Path, phase: Option<&str>) -> RunInput {
+        let mut input = self.input.clone();
+        input.cwd = cwd.to_owned();
+        input.choices.phase = phase.map(str::to_owned);
+        input
     }
 
     /// The secrets that are known before any run.
@@ -54,51 +48,38 @@ impl RunTemplate {
         let configured =
             settings.environments.values().map(|named| &named.env).chain([&settings.agent.rlm.env]);
         let configured = configured.flatten().filter(|(_, value)| !value.contains("${"));
-        let variables = self.env.texts().chain(configured.map(|(name, value)| (&**name, &**value)));
+        let variables =
+            self.env().texts().chain(configured.map(|(name, value)| (&**name, &**value)));
         Secrets::new(
-            self.isolation.secrets_in(&self.env),
-            variables.filter(|(_, value)| !self.started_in.iter().any(|folder| folder == *value)),
+            self.isolation.secrets_in(self.env()),
+            variables.filter(|(_, value)| !self.input.cwd.iter().any(|folder| folder == *value)),
         )
     }
 
-    /// A run in `cwd` under `config`.
+    /// A run in `cwd`, under the config of `project`.
     pub(crate) fn request(
         &self,
-        config: Config,
+        project: Option<&Path>,
         cwd: &Path,
         phase: Option<&str>,
     ) -> Result<RunRequest, StartError> {
-        let mut settings = config.settings;
-        self.anchor(&mut settings);
-        if self.context == RunContext::Job {
+        let mut config = self.config(project, phase)?;
+        let mut input = self.input_for(cwd, phase);
+        let settings = &mut config.settings;
+        self.anchor(settings);
+        if input.context == RunContext::Job {
             // A mode that is named must be enforced.
             settings.sandbox.mode.get_or_insert(SandboxMode::Workspace);
         }
-        let mut env = self.env.clone();
         if let Some(name) = &self.environment {
             let Some(named) = settings.environments.get(name) else {
-                return Err(unknown_environment(name, &settings).into());
+                return Err(unknown_environment(name, settings).into());
             };
-            env.extend(self.env.expand_values(&named.env).map_err(ConfigError::from)?);
+            input.env.extend(self.env().expand_values(&named.env).map_err(ConfigError::from)?);
             settings.sandbox.pass_env.get_or_insert_default().extend(named.env.keys().cloned());
         }
-        let options = Options {
-            settings,
-            needs_sandbox: config.needs_sandbox,
-            phase: phase.map(str::to_owned),
-            ..self.options.clone()
-        };
-        let request = RunRequest {
-            cwd: cwd.to_owned(),
-            env,
-            claude_variables: config.claude_variables,
-            options,
-            trusted: self.trust,
-            verbose: self.verbose,
-            warnings: config.warnings,
-            isolation: self.isolation.clone(),
-            ..RunRequest::default()
-        };
+        let mut request = input.into_request_with(config);
+        request.set_isolation(self.isolation.clone());
         Ok(request.with_fallback())
     }
 
@@ -110,10 +91,11 @@ impl RunTemplate {
         phases: &[Option<&str>],
     ) -> Result<(), StartError> {
         for phase in phases {
-            let mut request = self.request(self.config(project, *phase)?, cwd, *phase)?;
+            let mut request = self.request(project, cwd, *phase)?;
             // No run writes the folder that holds these, though `cwd` may stand in for its own.
-            request.isolation.hidden.clear();
-            RunSpec::resolve(request, Store::of(&self.env)?.allot())?.lack().map_or(Ok(()), Err)?;
+            request.set_isolation(Isolation { hidden: Vec::new(), ..self.isolation.clone() });
+            let spec = RunSpec::resolve(&request, Store::of(self.env())?.allot())?;
+            spec.check_agent_can_start()?;
         }
         Ok(())
     }
@@ -125,7 +107,7 @@ impl RunTemplate {
             agent.rlm.model.as_mut().filter(|_| agent.rlm.ai_provider == Some(Provider::Script));
         let program = agent.command.as_mut().filter(|command| command.contains('/'));
         for name in script.into_iter().chain(program) {
-            let path = self.env.locate(&self.started_in, Path::new(name));
+            let path = self.env().locate(&self.input.cwd, Path::new(name));
             if path.exists() {
                 *name = path.to_string_lossy().into_owned();
             }
@@ -133,7 +115,7 @@ impl RunTemplate {
         for path in
             settings.sandbox.writable.iter_mut().chain(&mut settings.sandbox.readable).flatten()
         {
-            *path = self.env.locate(&self.started_in, path);
+            *path = self.env().locate(&self.input.cwd, path);
         }
     }
 }

@@ -27,9 +27,9 @@ pub(crate) fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let mut values = configured(&config);
     let mut secrets = Secrets::new([], invocation.env.texts());
     // What is configured is worth showing even if no run can be made of it.
-    let warnings = match invocation.spec(invocation.request(flags)?) {
+    let warnings = match invocation.spec(&invocation.request(flags)?) {
         Ok(spec) => {
-            for (key, shown) in implied(&spec) {
+            for (key, shown) in implied(&spec, &config.settings) {
                 values.entry(key.to_owned()).or_insert(shown);
             }
             secrets = spec.secrets().clone();
@@ -78,10 +78,9 @@ fn configured(config: &Config) -> BTreeMap<String, Shown> {
 }
 
 /// The values that a run would use where none is configured.
-fn implied(spec: &RunSpec) -> Vec<(&'static str, Shown)> {
+fn implied(spec: &RunSpec, settings: &config::Settings) -> Vec<(&'static str, Shown)> {
     let shown = |value, source: &str| Shown { value, source: source.to_owned() };
     let default = |value| shown(value, "default");
-    let settings = &spec.options.settings;
     let mut values = vec![
         ("agent.kind", default(json!(settings.kind()))),
         (
@@ -94,8 +93,8 @@ fn implied(spec: &RunSpec) -> Vec<(&'static str, Shown)> {
         ("timeoutSeconds", default(json!(spec.limits.timeout.as_secs()))),
         ("toolResultBytes", default(json!(DEFAULT_TOOL_RESULT_BYTES))),
         ("verify.maxRepairs", default(json!(spec.limits.repairs))),
-        ("sandbox.mode", default(json!(spec.sandbox.mode))),
-        ("sandbox.network", default(json!(spec.sandbox.network))),
+        ("sandbox.mode", default(json!(spec.tools.sandbox.mode))),
+        ("sandbox.network", default(json!(spec.tools.sandbox.network))),
     ];
     if let Some(model) = spec.agent.model() {
         let endpoint = &model.endpoint;

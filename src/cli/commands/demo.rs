@@ -37,9 +37,9 @@ pub(crate) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
     let mut notes = vec![format!("Demo in {}", invocation.cwd.display())];
     if !asked_for_a_model
         && invocation
-            .spec(invocation.request(&flags)?)?
-            .lack()
-            .is_some_and(|lack| lack.kind == StartErrorKind::NoKey)
+            .spec(&invocation.request(&flags)?)?
+            .check_agent_can_start()
+            .is_err_and(|error| error.kind == StartErrorKind::NoKey)
     {
         (flags.provider, flags.model) =
             (Some(Provider::Script), Some(script.to_string_lossy().into_owned()));

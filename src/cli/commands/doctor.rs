@@ -56,7 +56,7 @@ pub(crate) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
         ),
         Diagnostic::of("state", Level::Error, writable_home(invocation)),
     ];
-    match invocation.request(flags).and_then(|request| invocation.spec(request)) {
+    match invocation.request(flags).and_then(|request| invocation.spec(&request)) {
         Err(error) => findings.push(Diagnostic::new("config", Level::Error, error.message)),
         Ok(spec) => {
             findings.push(Diagnostic::new(
@@ -64,8 +64,8 @@ pub(crate) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
                 Level::Ok,
                 format!(
                     "agent {}, {}",
-                    spec.options.settings.kind(),
-                    counted(spec.options.settings.checks().len(), "check")
+                    spec.agent.name(),
+                    counted(spec.checks.commands.len(), "check")
                 ),
             ));
             findings.extend(
@@ -151,7 +151,9 @@ async fn clis(invocation: &Invocation, spec: &RunSpec) -> Vec<Diagnostic> {
             None if if_not == Level::Ok => Err("not installed, and not needed".to_owned()),
             None => Err(cli.missing().unwrap_or_default()),
             // A program of the repository's own is not started outside the sandbox.
-            Some(program) if cli.kind == Kind::Process || program.starts_with(&spec.workspace) => {
+            Some(program)
+                if cli.kind == Kind::Process || program.starts_with(&spec.workspace.root) =>
+            {
                 Ok(program.display().to_string())
             }
             Some(program) => version_of(program, &invocation.env)
@@ -171,15 +173,15 @@ async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
         Ok(ran) => Err(ran.output),
         Err(error) => Err(format!("cannot start bash: {error}")),
     };
-    let sandbox = match spec.sandbox.is_enforced() {
-        true => Ok(format!("{}, enforced", spec.sandbox.mode)),
-        false => Err(format!("{}, not enforced", spec.sandbox.mode)),
+    let sandbox = match spec.tools.sandbox.is_enforced() {
+        true => Ok(format!("{}, enforced", spec.tools.sandbox.mode)),
+        false => Err(format!("{}, not enforced", spec.tools.sandbox.mode)),
     };
     let mut findings = vec![
         Diagnostic::of("bash", Level::Error, bash),
         Diagnostic::of("sandbox", Level::Warning, sandbox),
     ];
-    let withheld = spec.announcement(&[], false).withheld_env;
+    let withheld = spec.withheld_variables();
     if !withheld.is_empty() {
         findings.push(Diagnostic::new(
             "withheld",
@@ -187,11 +189,13 @@ async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
             format!("commands do not get {} (see --pass-env)", withheld.join(", ")),
         ));
     }
-    match services.connect(spec).await {
+    match services.connect(spec).await.map(|connected| connected.warnings) {
         Err(error) => findings.push(Diagnostic::new("mcp", Level::Error, error.message)),
-        Ok(warnings) if warnings.is_empty() => {
-            findings.push(Diagnostic::new("mcp", Level::Ok, counted(spec.servers.len(), "server")))
-        }
+        Ok(warnings) if warnings.is_empty() => findings.push(Diagnostic::new(
+            "mcp",
+            Level::Ok,
+            counted(spec.tools.servers.len(), "server"),
+        )),
         Ok(warnings) => findings.extend(
             warnings.into_iter().map(|warning| Diagnostic::new("mcp", Level::Warning, warning)),
         ),

@@ -8,48 +8,54 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::one_line;
 use crate::config::{Check, mcp_prefix};
-use crate::run::{RunRequest, RunSpec, Services};
+use crate::run::{Mode, RunRequest, RunSpec, Services};
 
 pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
     warnings.iter().for_each(|warning| output::warning(&spec.secrets().mask(warning)));
 }
 
-pub(crate) fn dry_run(invocation: &Invocation, request: RunRequest, prompt: &str) -> Ended {
-    dry_run_without(&[], invocation, request, prompt)
+/// The rows of a dry run that mean nothing in this mode.
+fn rows_left_out(mode: Mode) -> &'static [&'static str] {
+    match mode {
+        Mode::Agent => &[],
+        Mode::Replay => &["agent", "limits"],
+        Mode::ChecksOnly => &["prompt", "agent", "model", "phase", "tools", "protected", "limits"],
+        Mode::ToolsOnly => &["prompt", "agent", "model", "checks", "protected", "limits"],
+    }
 }
 
-/// Starts no MCP server, so a server's tools are shown as a pattern. `left_out` names rows of the table.
-pub(crate) fn dry_run_without(
-    left_out: &[&str],
-    invocation: &Invocation,
-    request: RunRequest,
-    prompt: &str,
-) -> Ended {
+/// Starts no MCP server, so a server's tools are shown as a pattern.
+pub(crate) fn dry_run(invocation: &Invocation, request: &RunRequest, prompt: &str) -> Ended {
     crate::run::check_message(prompt)?;
     let spec = invocation.spec(request)?;
-    let toolbox = Services::new(&spec).toolbox(&spec);
-    let remote: Vec<_> = spec.servers.iter().map(|server| mcp_prefix(&server.name) + "*").collect();
+    let toolbox = Services::new(&spec).toolbox(&spec, Vec::new());
+    let remote: Vec<_> =
+        spec.tools.servers.iter().map(|server| mcp_prefix(&server.name) + "*").collect();
     let tools: Vec<_> =
         toolbox.names().into_iter().chain(remote.iter().map(String::as_str)).collect();
-    let plan = spec.announcement(&tools, false);
-    let (settings, limits) = (&spec.options.settings, spec.limits);
-    let checks: Vec<_> = settings.checks().iter().map(Check::command).collect();
+    let plan = spec.run_started(&tools, false);
+    let limits = spec.limits;
+    let checks: Vec<_> = spec.checks.commands.iter().map(Check::command).collect();
     let endpoint = spec.agent.model().map(|model| &model.endpoint);
     let mut warnings = spec.warnings.clone();
-    warnings.extend(spec.servers.iter().filter_map(|server| {
+    warnings.extend(spec.tools.servers.iter().filter_map(|server| {
         Some(format!("the MCP server `{}` {}", server.name, server.fault()?))
     }));
-    warnings.extend(spec.lack().map(|advice| format!("a real run would not start: {advice}")));
+    warnings.extend(
+        spec.check_agent_can_start()
+            .err()
+            .map(|advice| format!("a real run would not start: {advice}")),
+    );
 
     if invocation.global.json {
         let mut document = json!({
             "type": "dry_run",
             "prompt": prompt,
-            "workspace": spec.workspace,
+            "workspace": spec.workspace.root,
             "base_url": endpoint.map(|endpoint| &endpoint.base_url),
-            "network": spec.sandbox.network,
+            "network": spec.tools.sandbox.network,
             "checks": checks,
-            "protect": settings.protected(),
+            "protect": spec.checks.protected_globs,
             "max_iterations": limits.iterations,
             "max_total_tokens": limits.tokens,
             "max_cost_usd": limits.usd,
@@ -86,13 +92,13 @@ pub(crate) fn dry_run_without(
         ("phase", or_none(plan.phase.unwrap_or_default())),
         ("tools", or_none(plan.tools.join(", "))),
         ("checks", or_none(checks.join("; "))),
-        ("protected", or_none(settings.protected().join(", "))),
+        ("protected", or_none(spec.checks.protected_globs.join(", "))),
         (
             "sandbox",
             format!(
                 "{}, network {}",
                 plan.sandbox,
-                if spec.sandbox.network { "on" } else { "off" }
+                if spec.tools.sandbox.network { "on" } else { "off" }
             ),
         ),
         ("withheld", or_none(plan.withheld_env.join(", "))),
@@ -108,7 +114,7 @@ pub(crate) fn dry_run_without(
         ),
     ];
     output::line("Dry run: nothing was called or written.");
-    let rows = rows.into_iter().filter(|(name, _)| !left_out.contains(name));
+    let rows = rows.into_iter().filter(|(name, _)| !rows_left_out(spec.mode).contains(name));
     let rows =
         rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]);
     output::table(&Vec::from_iter(rows));
@@ -117,15 +123,16 @@ pub(crate) fn dry_run_without(
 }
 
 pub(crate) async fn tools(invocation: &Invocation, flags: &RunFlags) -> Ended {
-    let request = invocation.request(flags)?;
+    let request = &invocation.request(flags)?;
     if flags.dry_run {
         return dry_run(invocation, request, "(none)");
     }
     let spec = invocation.spec(request)?;
     let mut services = Services::new(&spec);
-    let warnings = services.connect(&spec).await?;
-    let tools =
-        spec.secrets().mask_all(services.toolbox(&spec).specs().cloned().collect::<Vec<_>>());
+    let connected = services.connect(&spec).await?;
+    let warnings = connected.warnings;
+    let specs: Vec<_> = services.toolbox(&spec, connected.tools).specs().cloned().collect();
+    let tools = spec.secrets().mask_all(specs);
     services.shut_down().await;
     warn(&spec, &[spec.warnings.clone(), warnings].concat());
     if invocation.global.json {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::mcp_args::{McpCommand, Which, is_url};
 use super::{inspect, mcp_report, run};
@@ -11,20 +11,19 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::Renderer;
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{Kind, McpServer, mcp_prefix};
+use crate::config::{McpServer, mcp_prefix};
 use crate::event::EventKind;
 use crate::mcp::{ServerReport, Servers, log_in, log_out};
 use crate::process::open_in_browser;
-use crate::run::{RunRequest, RunSpec, StartError, StartErrorKind, serve_tools};
+use crate::run::{
+    RunInput, RunRequest, RunSpec, StartError, StartErrorKind, call_by_hand, serve_tools,
+};
 use crate::{config, text};
 
 /// What a server after `--` is called, unless it is told otherwise.
 pub(crate) const DEFAULT_NAME: &str = "server";
 
-pub(crate) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ended {
-    // No model is called, so nothing about one may stand in the way.
-    (invocation.global.agent, invocation.global.rlm) = (Some(Kind::Mock), false);
-    let invocation = &invocation;
+pub(crate) async fn mcp(invocation: &Invocation, command: McpCommand) -> Ended {
     match command {
         McpCommand::List(which) => {
             let spec = spec_for(invocation, &which, None)?;
@@ -43,11 +42,11 @@ pub(crate) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ende
         McpCommand::Call { tool, arguments, which } => {
             let arguments: Value =
                 config::parse_json(&run::message_from(arguments)?, "the arguments")?;
-            if !arguments.is_object() {
+            let Value::Object(arguments) = arguments else {
                 return Err(StartError::usage(
                     "the arguments must be a JSON object, as in '{\"text\": \"hello\"}'",
                 ));
-            }
+            };
             let spec = spec_for(invocation, &which, Some(&tool))?;
             with_servers(invocation, &spec, async |reports| {
                 call(invocation, &spec, reports, &tool, arguments).await
@@ -62,9 +61,9 @@ pub(crate) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ende
                     open_in_browser(page, &invocation.env);
                 }
             };
-            let servers = Servers::new(&spec.workspace, &invocation.env);
+            let servers = Servers::new(&spec.workspace.root, &invocation.env);
             let result =
-                log_in(&servers, &spec.servers[0], Duration::from_secs(timeout), visit).await;
+                log_in(&servers, &spec.tools.servers[0], Duration::from_secs(timeout), visit).await;
             Ok(conclude(
                 invocation,
                 &spec,
@@ -77,7 +76,7 @@ pub(crate) async fn mcp(mut invocation: Invocation, command: McpCommand) -> Ende
             Ok(conclude(
                 invocation,
                 &spec,
-                log_out(&spec.servers[0]),
+                log_out(&spec.tools.servers[0]),
                 ["Logged out of", "There was no login for"],
             ))
         }
@@ -96,25 +95,19 @@ fn named(server: String, mcp_config: Vec<std::path::PathBuf>) -> Which {
 
 /// A request in which `direct`, if there is one, is the only server.
 pub(crate) fn request_with(
-    invocation: &Invocation,
-    flags: &RunFlags,
+    mut input: RunInput,
     direct: Option<(&str, McpServer)>,
 ) -> Result<RunRequest, StartError> {
-    let mut invocation = invocation.clone();
-    invocation.global.no_project_config |= direct.is_some();
-    if let Some(what) = invocation.config(flags)?.skipped_servers {
-        return Err(what.into());
+    input.choices.sources.no_project_config |= direct.is_some();
+    let mut config = input.load_config()?;
+    if let Some(why) = config.skipped_servers.take() {
+        return Err(why.into());
     }
-    let mut request = invocation.request(flags)?;
+    let mut request = input.into_request_with(config);
     if let Some((name, server)) = direct {
-        request.options.settings.mcp_servers = [(name.to_owned(), server)].into();
+        request.set_servers([(name.to_owned(), server)].into());
     }
     Ok(request)
-}
-
-/// The server's part of `mcp__server__tool`.
-pub(crate) fn server_of(tool: &str) -> Option<&str> {
-    Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
 }
 
 /// Has at least one server. With a `tool`, only those that it may belong to.
@@ -123,13 +116,21 @@ fn spec_for(
     which: &Which,
     tool: Option<&str>,
 ) -> Result<RunSpec, StartError> {
-    let prefixed = tool.filter(|tool| server_of(tool).is_some());
-    let name = which.server.as_deref().or(prefixed.and_then(server_of)).unwrap_or(DEFAULT_NAME);
+    let prefixed = tool.filter(|tool| config::mcp_server_of(tool).is_some());
+    let name = which
+        .server
+        .as_deref()
+        .or(prefixed.and_then(config::mcp_server_of))
+        .unwrap_or(DEFAULT_NAME);
     let flags = RunFlags::with_mcp_config(which.mcp_config.clone());
-    let mut request =
-        request_with(invocation, &flags, which.direct.settings().map(|server| (name, server)))?;
-    request.warnings.iter().for_each(|warning| output::warning(warning));
-    let servers = &mut request.options.settings.mcp_servers;
+    let mut request = request_with(
+        invocation.input(&flags)?,
+        which.direct.settings().map(|server| (name, server)),
+    )?;
+    for warning in request.take_warnings() {
+        output::warning(&warning);
+    }
+    let mut servers = request.settings().mcp_servers.clone();
     for (name, _) in servers.extract_if(.., |_, server| server.disabled == Some(true)) {
         output::warning(&format!("the MCP server `{name}` is disabled"));
     }
@@ -149,10 +150,7 @@ fn spec_for(
         (server.start_timeout_seconds, server.call_timeout_seconds) =
             (which.timeout, which.timeout);
     }
-    // Nothing here runs in the sandbox, or runs a check.
-    let settings = &mut request.options.settings;
-    (settings.sandbox, settings.verify, request.options.needs_sandbox) = Default::default();
-    invocation.spec(request)
+    invocation.spec(&request.servers_only(servers))
 }
 
 async fn with_servers(
@@ -161,7 +159,7 @@ async fn with_servers(
     work: impl AsyncFnOnce(&[ServerReport]) -> u8,
 ) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_STOP);
-    let mut servers = Servers::new(&spec.workspace, &invocation.env);
+    let mut servers = Servers::new(&spec.workspace.root, &invocation.env);
     let (secrets, verbose) = (spec.secrets().clone(), invocation.global.verbose);
     servers.listen(move |event| {
         if verbose || matches!(event, EventKind::Warning { .. }) {
@@ -170,7 +168,7 @@ async fn with_servers(
         }
     });
     let code = tokio::select! {
-        code = async { work(&servers.start(&spec.servers).await).await } => code,
+        code = async { work(&servers.start(&spec.tools.servers).await).await } => code,
         () = canceller.cancelled() => canceller.exit_code().unwrap_or(FAILED),
     };
     servers.shut_down().await;
@@ -182,10 +180,10 @@ async fn call(
     spec: &RunSpec,
     reports: &[ServerReport],
     name: &str,
-    arguments: Value,
+    arguments: Map<String, Value>,
 ) -> u8 {
     let result = match find_tool(reports, name) {
-        Ok(tool) => tool.call(arguments).await.result,
+        Ok(tool) => call_by_hand(spec, tool, arguments).await.result,
         Err(why) => crate::tools::ToolOutput::error(why).result,
     };
     let text = spec.secrets().mask(&result.text);
@@ -250,7 +248,7 @@ fn conclude(
     result: Result<bool, String>,
     [changed, unchanged]: [&str; 2],
 ) -> u8 {
-    let name = &spec.servers[0].name;
+    let name = &spec.tools.servers[0].name;
     let result = result
         .map_err(|why| spec.secrets().mask(&format!("the MCP server `{name}` {why}")).into_owned());
     match &result {
@@ -264,13 +262,9 @@ fn conclude(
 }
 
 async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
-    let mut request = invocation.request(flags)?;
-    // The project's servers are not ours to offer, and one of them may be this very command.
-    request.options.settings.mcp_servers.clear();
-    request.warnings.clear();
+    let request = &invocation.request(flags)?.built_in_tools_only();
     if flags.dry_run {
-        let of_a_run = ["prompt", "agent", "model", "checks", "protected", "limits"];
-        return inspect::dry_run_without(&of_a_run, invocation, request, "(none)");
+        return inspect::dry_run(invocation, request, "(none)");
     }
     let spec = invocation.spec(request)?;
     inspect::warn(&spec, &spec.warnings);

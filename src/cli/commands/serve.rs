@@ -45,7 +45,7 @@ fn template(
     let _ = setrlimit(Resource::Nofile, limit);
     let mut template = invocation.template(flags, delivery, RunContext::Job)?;
     // These may hold the secrets of other projects.
-    let sources = &template.options.sources;
+    let sources = &template.input.choices.sources;
     template.isolation.hidden.extend(sources.config_file.iter().chain(&sources.mcp_files).cloned());
     Ok(template)
 }
@@ -56,9 +56,10 @@ async fn local(
     flags: &JobFlags,
     after_a_kill: &str,
 ) -> Result<Local, StartError> {
-    let redis = flags.redis.clone().or(template.env.get("RECKON_REDIS_URL").map(str::to_owned));
+    let redis =
+        flags.redis.clone().or(template.input.env.get("RECKON_REDIS_URL").map(str::to_owned));
     redis.as_deref().map(jobs::check_redis).transpose().map_err(StartError::usage)?;
-    jobs::sweep(&template.env, &template.secrets(&template.config(None, None)?.settings))
+    jobs::sweep(template.env(), &template.secrets(&template.config(None, None)?.settings))
         .await
         .iter()
         .for_each(|note| output::warning(&format!("{note}{after_a_kill}")));
@@ -130,7 +131,7 @@ pub(crate) async fn serve(invocation: &Invocation, args: ServeArgs) -> Ended {
         Some(workers) => workers,
         #[cfg(feature = "kubernetes")]
         None if args.executor == ExecutorKind::Kubernetes => {
-            super::operator::executor(&template.flags, &policy.settings).await?
+            super::operator::executor(&template.input.flags, &policy.settings).await?
         }
         #[cfg(not(feature = "kubernetes"))]
         None if args.executor == ExecutorKind::Kubernetes => {

@@ -38,7 +38,7 @@ impl Renderer {
     /// Every line is harmless.
     pub(crate) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
         match event {
-            EventKind::RunStarted(started) if started.agent == "none" => {
+            EventKind::RunStarted(started) if !started.has_agent() => {
                 self.has_agent = false;
                 Vec::new()
             }

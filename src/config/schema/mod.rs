@@ -4,5 +4,6 @@ pub(super) mod agent;
 pub(super) mod keyword;
 pub(super) mod kubernetes;
 pub(super) mod mcp;
+pub(super) mod mcp_builder;
 pub(super) mod server;
 pub(super) mod settings;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::agent::{AgentConfig, Kind, RlmConfig};
+use super::agent::{AgentConfig, CliConfig, Kind, MockConfig, ProcessConfig, RlmConfig};
 use super::keyword::keywords;
 use super::kubernetes::KubernetesSettings;
 use super::mcp::McpServer;
@@ -83,7 +83,7 @@ pub(crate) struct ForgeSettings {
 #[serde(default)]
 pub(crate) struct EnvironmentSettings {
     /// Commands that run in order, in the sandbox.
-    pub(crate) setup: Vec<String>,
+    pub(crate) setup: Option<Vec<String>>,
     /// Variables that commands get, whether or not they look secret.
     pub(crate) env: BTreeMap<String, String>,
     /// The image of a job's Pod, on Kubernetes.
@@ -266,8 +266,41 @@ impl Settings {
 }
 
 impl From<AgentConfig> for AgentSettings {
-    /// The keys of every kind are among these.
     fn from(config: AgentConfig) -> Self {
-        serde_json::to_value(config).and_then(serde_json::from_value).unwrap_or_default()
+        match config {
+            AgentConfig::Rlm(rlm) => Self { kind: Some(Kind::Rlm), rlm, ..Self::default() },
+            AgentConfig::Claude(cli) => Self::of_cli(Kind::Claude, cli),
+            AgentConfig::Codex(cli) => Self::of_cli(Kind::Codex, cli),
+            AgentConfig::Opencode(cli) => Self::of_cli(Kind::Opencode, cli),
+            AgentConfig::Amp(cli) => Self::of_cli(Kind::Amp, cli),
+            AgentConfig::Process(ProcessConfig { command, args, completion_signal, env }) => {
+                let cli = CliConfig { command: Some(command), args, env, ..CliConfig::default() };
+                Self { completion_signal, ..Self::of_cli(Kind::Process, cli) }
+            }
+            AgentConfig::Mock(MockConfig { env }) => {
+                Self::of_cli(Kind::Mock, CliConfig { env, ..CliConfig::default() })
+            }
+        }
+    }
+}
+
+impl AgentSettings {
+    fn of_cli(kind: Kind, cli: CliConfig) -> Self {
+        let CliConfig { model, max_iterations, max_tokens, prices, command, args, env } = cli;
+        Self {
+            kind: Some(kind),
+            rlm: RlmConfig {
+                model,
+                max_iterations,
+                max_tokens,
+                prices,
+                env,
+                ..RlmConfig::default()
+            },
+            command,
+            // An empty list would replace the one in a config file.
+            args: if args.is_empty() { None } else { Some(args) },
+            completion_signal: None,
+        }
     }
 }

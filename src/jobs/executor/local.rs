@@ -49,7 +49,7 @@ impl Local {
     }
 
     pub(crate) fn with_flags(mut self, flags: Settings) -> Self {
-        self.template.flags = flags;
+        self.template.input.flags = flags;
         self
     }
 
@@ -83,15 +83,15 @@ impl Local {
         canceller: Canceller,
     ) -> Result<(Receiver<TaskEvent>, usize), StartError> {
         let mut template = self.template.clone();
-        template.flags = with_own(&order.settings, template.flags)?;
+        template.input.flags = with_own(&order.settings, template.input.flags)?;
         template.environment = order.environment.clone().or(template.environment);
         template.forge_is_named |= order.forge_is_named;
-        let limit = template.flags.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES);
+        let limit = template.input.flags.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES);
         let spec = JobSpec {
             id: order.id.clone(),
             attempt: order.attempt,
             prompt: order.prompt.clone(),
-            remote: Remote::parse(&order.repo, Path::new("/"), &template.env)
+            remote: Remote::parse(&order.repo, Path::new("/"), template.env())
                 .map_err(StartError::usage)?,
             name: order.name.clone(),
             phased: order.phased,
@@ -118,7 +118,7 @@ impl Local {
         while let Some(mut event) = events.recv().await {
             match event.kind {
                 TaskEventKind::JobFinished(task_outcome) => {
-                    let store = Store::of(&self.template.env).ok()?;
+                    let store = Store::of(self.template.env()).ok()?;
                     runs.iter().for_each(|id: &String| drop(store.at(id).remove()));
                     return Some(*task_outcome);
                 }
@@ -148,7 +148,7 @@ impl Local {
 
     fn folder_of(&self, order: &Order) -> Option<JobFolder> {
         JobFolder::hold(
-            &self.template.env.reckon_home().ok()?,
+            &self.template.input.env.reckon_home().ok()?,
             &folder_name(&order.id, order.attempt),
         )
         .ok()

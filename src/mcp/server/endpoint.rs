@@ -19,11 +19,17 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::toolbox::ToolboxServer;
 use crate::config::BUILT_IN_TOOLS;
 use crate::text;
-use crate::tools::Toolbox;
+use crate::tools::{Caller, Toolbox};
 
 /// The server under which tools appear that belong to none.
 const OWN_SERVER: &str = "reckon";
 const MAX_CONNECTIONS: usize = 256;
+
+/// Needs nothing around a call. Its runner takes the snapshot before the CLI starts, and records
+/// each call from the CLI's own output.
+struct VendorCli;
+
+impl Caller for VendorCli {}
 
 /// Each server has a path of its own, so that a CLI names its tools as reckon does.
 pub(crate) struct ToolEndpoint {
@@ -61,7 +67,8 @@ impl ToolEndpoint {
         let address = listener.local_addr()?;
 
         let services = routes.iter().map(|(name, tools)| {
-            let server = ToolboxServer::new(Arc::clone(toolbox), tools.clone(), None);
+            let server =
+                ToolboxServer::new(Arc::clone(toolbox), tools.clone(), Arc::new(VendorCli));
             let mut config = StreamableHttpServerConfig::default();
             (config.legacy_session_mode, config.cancellation_token) = (false, stop.clone());
             (

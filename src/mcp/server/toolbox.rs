@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -11,46 +10,32 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, RoleServer, ServerInitializeError};
 use rmcp::{ErrorData, ServerHandler, ServiceExt};
-use tokio::sync::RwLock;
 
-use crate::tools::{ToolOutput, Toolbox};
-
-/// What must happen around each call that may write.
-#[async_trait]
-pub(crate) trait Gate: Send + Sync {
-    async fn before(&self);
-
-    /// A note for the caller, perhaps.
-    async fn after(&self) -> Option<String>;
-}
+use crate::tools::{Caller, ToolCall, Toolbox, dispatch};
 
 #[derive(Clone)]
 pub(crate) struct ToolboxServer {
     toolbox: Arc<Toolbox>,
     /// For each name that is offered, the toolbox's.
     names: Arc<BTreeMap<String, String>>,
-    gate: Option<Arc<dyn Gate>>,
-    /// Calls that only read run side by side, and any other alone.
-    turn: Arc<RwLock<()>>,
+    caller: Arc<dyn Caller>,
 }
 
 impl ToolboxServer {
     pub(crate) fn new(
         toolbox: Arc<Toolbox>,
         names: BTreeMap<String, String>,
-        gate: Option<Arc<dyn Gate>>,
+        caller: Arc<dyn Caller>,
     ) -> Self {
-        Self { toolbox, names: Arc::new(names), gate, turn: Arc::default() }
+        Self { toolbox, names: Arc::new(names), caller }
     }
 }
 
 /// Serves until the client closes stdin.
-pub(crate) async fn serve_stdio(toolbox: Toolbox, gate: Arc<dyn Gate>) -> Result<(), String> {
+pub(crate) async fn serve_stdio(toolbox: Toolbox, caller: Arc<dyn Caller>) -> Result<(), String> {
     let names =
         toolbox.names().into_iter().map(|name| (name.to_owned(), name.to_owned())).collect();
-    match ToolboxServer::new(Arc::new(toolbox), names, Some(gate))
-        .serve(rmcp::transport::stdio())
-        .await
+    match ToolboxServer::new(Arc::new(toolbox), names, caller).serve(rmcp::transport::stdio()).await
     {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -93,29 +78,25 @@ impl ServerHandler for ToolboxServer {
             );
             return Ok(CallToolResult::error(vec![ContentBlock::text(refusal)]).into());
         };
-        let call = context
-            .ct
-            .run_until_cancelled(self.toolbox.call(name, request.arguments.unwrap_or_default()));
-        let (output, note) = if self.toolbox.may_write(name) {
-            let _alone = self.turn.write().await;
-            match &self.gate {
-                Some(gate) => {
-                    gate.before().await;
-                    (call.await, gate.after().await)
-                }
-                None => (call.await, None),
-            }
-        } else {
-            let _together = self.turn.read().await;
-            (call.await, None)
+        let call = ToolCall {
+            id: context.id.to_string(),
+            tool: name.clone(),
+            arguments: request.arguments.unwrap_or_default(),
         };
-        let result = output.unwrap_or_else(|| ToolOutput::error("the call was cancelled")).result;
+        let output = dispatch(&self.toolbox, call, &*self.caller, &context.ct)
+            .await
+            .map_err(|failure| ErrorData::internal_error(failure.message, None))?;
+        let result = output.result;
         let images = result
             .images
             .into_iter()
             .map(|image| ContentBlock::image(image.base64, image.format.media_type()));
-        let content =
-            [result.text].into_iter().chain(note).map(ContentBlock::text).chain(images).collect();
+        let content = [result.text]
+            .into_iter()
+            .chain(output.note)
+            .map(ContentBlock::text)
+            .chain(images)
+            .collect();
         Ok(if result.is_error {
             CallToolResult::error(content)
         } else {

@@ -1,97 +1,96 @@
-//! A run's tools, and the processes behind them.
+//! What stands behind a run's tools: its shell, its view of the files, and its MCP servers.
 
 use std::sync::Arc;
 
-use crate::config::DEFAULT_MAX_MCP_TOOLS;
 use crate::mcp::Servers;
 use crate::process::Shell;
-use crate::run::{RunSpec, StartError, StartErrorKind};
-use crate::tools;
-use crate::tools::{FileAccess, Tool, Toolbox};
+use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
+use crate::tools::{self, DescribedTool, FileAccess, Toolbox};
 
 pub(crate) struct Services {
     pub(crate) shell: Arc<Shell>,
-    pub(crate) workspace: Arc<FileAccess>,
+    pub(crate) files: Arc<FileAccess>,
     pub(crate) servers: Servers,
+}
+
+/// What came of starting the MCP servers.
+#[derive(Default)]
+pub(crate) struct Connected {
+    pub(crate) tools: Vec<DescribedTool>,
     /// How each server wants to be used.
     pub(crate) instructions: Vec<String>,
-    remote_tools: Vec<Arc<dyn Tool>>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Services {
     /// Starts no process.
     pub(crate) fn new(spec: &RunSpec) -> Self {
+        let workspace = &spec.workspace;
+        let tools = &spec.tools;
         let shell = Shell::new(
-            &spec.cwd,
-            spec.command_env.0.clone(),
-            spec.sandbox.clone(),
-            spec.output.clone(),
-            spec.folder.end_marker(),
+            &workspace.cwd,
+            tools.command_env.visible.clone(),
+            tools.sandbox.clone(),
+            tools.output.clone(),
+            workspace.run_folder.end_marker(),
         );
-        let workspace = FileAccess::new(
-            &spec.cwd,
-            &spec.env,
-            spec.sandbox.clone(),
+        let files = FileAccess::new(
+            &workspace.cwd,
+            &workspace.env,
+            tools.sandbox.clone(),
             spec.secrets().clone(),
-            spec.output.bytes,
+            tools.output.bytes,
         );
         Self {
             shell: Arc::new(shell),
-            workspace: Arc::new(workspace),
-            servers: Servers::new(&spec.workspace, &spec.env),
-            instructions: Vec::new(),
-            remote_tools: Vec::new(),
+            files: Arc::new(files),
+            servers: Servers::new(&workspace.root, &workspace.env),
         }
     }
 
-    /// Starts the MCP servers, and returns warnings about them.
-    pub(crate) async fn connect(&mut self, spec: &RunSpec) -> Result<Vec<String>, StartError> {
-        let mut warnings = Vec::new();
-        for report in self.servers.start(&spec.servers).await {
+    /// Starts the MCP servers. Only one that is required can fail this.
+    pub(crate) async fn connect(&mut self, spec: &RunSpec) -> Result<Connected, StartError> {
+        let mut connected = Connected::default();
+        for report in self.servers.start(&spec.tools.servers).await {
             let name = &report.name;
             match &report.failure {
-                Some(why) if report.required || spec.options.is_replay => {
+                Some(why) if report.required || spec.mode == Mode::Replay => {
                     self.shut_down().await;
                     let message = format!("the MCP server `{name}` is required, and {why}");
-                    return Err(StartError::new(
-                        StartErrorKind::Mcp,
-                        spec.secrets().mask(&message),
-                    ));
+                    let message = spec.secrets().mask(&message);
+                    return Err(StartError::new(StartErrorKind::Mcp, message));
                 }
                 Some(why) => {
-                    warnings.push(format!("going on without the MCP server `{name}`, which {why}"))
+                    let warning = format!("going on without the MCP server `{name}`, which {why}");
+                    connected.warnings.push(warning);
                 }
-                None => warnings.extend(report.left_out_warnings()),
+                None => connected.warnings.extend(report.left_out_warnings()),
             }
-            self.remote_tools.extend(report.tools());
-            self.instructions.extend(
-                report
-                    .instructions
-                    .iter()
-                    .map(|text| format!("\nThe MCP server {name} says of its tools:\n{text}")),
-            );
+            connected.tools.extend(report.tools().map(DescribedTool::new));
+            if let Some(text) = &report.instructions {
+                let text = format!("\nThe MCP server {name} says of its tools:\n{text}");
+                connected.instructions.push(text);
+            }
         }
-        let toolbox = self.toolbox(spec);
-        let unmatched = spec
-            .allowlist
-            .unmatched(&Vec::from_iter(toolbox.allowed().map(|tool| tool.name.as_str())));
-        let misspelt =
-            unmatched.into_iter().filter(|entry| entry.starts_with("mcp__") && *entry != "mcp__*");
-        warnings
-            .extend(misspelt.map(|entry| {
-                format!("`{entry}` is allowed, but no MCP server offers such a tool")
-            }));
-        Ok(warnings)
+
+        let offered = connected.tools.iter().chain(&spec.tools.custom);
+        let offered: Vec<_> = offered.map(|tool| tool.spec.name.as_str()).collect();
+        for entry in spec.tools.allowlist.unmatched(&offered) {
+            if entry.starts_with("mcp__") && entry != "mcp__*" {
+                let warning = format!("`{entry}` is allowed, but no MCP server offers such a tool");
+                connected.warnings.push(warning);
+            }
+        }
+        Ok(connected)
     }
 
-    pub(crate) fn toolbox(&self, spec: &RunSpec) -> Toolbox {
-        let tools = [
-            tools::built_in(&self.workspace, &self.shell),
-            spec.extra_tools.clone(),
-            self.remote_tools.clone(),
-        ];
-        let max_remote = spec.options.settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS);
-        Toolbox::new(tools.concat(), |name| spec.allows(name), max_remote, spec.output.clone())
+    /// The built-in, custom and `remote` tools, under the run's allowlist.
+    pub(crate) fn toolbox(&self, spec: &RunSpec, remote: Vec<DescribedTool>) -> Toolbox {
+        let mut all = tools::built_in(&self.files, &self.shell);
+        all.extend(spec.tools.custom.iter().cloned());
+        all.extend(remote);
+        let offers = |name: &str| spec.tools.offers(name);
+        Toolbox::new(all, offers, spec.tools.max_mcp_tools, spec.tools.output.clone())
     }
 
     /// Ends every process that the run started.

@@ -1,68 +1,94 @@
 //! What the agent is told of the project and of the run's conditions.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::config::{SandboxMode, Settings};
-use crate::environment::Environment;
+use itertools::Itertools;
+
+use super::WorkspaceSpec;
+use super::checks::ChecksSpec;
+use crate::config::{self, Check, SandboxMode};
+use crate::run::RunRequest;
+use crate::runners::Briefing;
 use crate::sandbox::Sandbox;
-use crate::{config, files, text};
+use crate::{files, text};
 
 const MAX_INSTRUCTIONS: usize = 64 * 1024;
 
-pub(crate) fn instructions(
+pub(super) fn of(
+    request: &RunRequest,
+    workspace: &WorkspaceSpec,
+    checks: &ChecksSpec,
+    sandbox: &Sandbox,
+    warnings: &mut Vec<String>,
+) -> Briefing {
+    let mut additions = Vec::from_iter(request.choices.append_system_prompt.clone());
+    if let Some(schema) = &checks.output_schema {
+        additions.push(schema.instruction());
+    }
+    Briefing {
+        cwd: workspace.cwd.clone(),
+        instructions: instructions(request, &workspace.cwd, warnings),
+        conditions: conditions(checks, sandbox),
+        additions,
+    }
+}
+
+fn instructions(
+    request: &RunRequest,
     cwd: &Path,
-    trusted: bool,
-    env: &Environment,
     warnings: &mut Vec<String>,
 ) -> Vec<(PathBuf, String)> {
     let mut found = Vec::new();
     for file in config::instruction_files(cwd) {
         let name = file.path.display();
-        if !trusted
-            && file.needs_trust.is_some_and(|request| !request.untrusted_keys(env).is_empty())
+        if !request.trusts_project
+            && file.needs_trust.is_some_and(|link| !link.untrusted_keys(&request.env).is_empty())
         {
             warnings.push(format!("{name} is a link that leaves the repository, and is not followed; run `reckon trust` or pass --trust"));
             continue;
         }
-        let mut bytes = Vec::new();
-        match files::open_regular(&file.path)
-            .and_then(|file| file.take(files::MIB).read_to_end(&mut bytes))
-        {
-            Ok(_) => {
-                let mut text = text::decode(&bytes).replace("\r\n", "\n");
-                if text.len() > MAX_INSTRUCTIONS {
-                    warnings.push(format!(
-                        "only the first {} KiB of {name} are in the prompt",
-                        MAX_INSTRUCTIONS / 1024
-                    ));
-                    text = format!(
-                        "{}\n[cut: Read the file for the rest]",
-                        text::head(&text, MAX_INSTRUCTIONS)
-                    );
-                }
-                found.push((file.path, text));
+        let mut text = match read_text(&file.path) {
+            Ok(text) => text,
+            Err(error) => {
+                warnings.push(format!("cannot read {name}: {error}"));
+                continue;
             }
-            Err(error) => warnings.push(format!("cannot read {name}: {error}")),
+        };
+        if text.len() > MAX_INSTRUCTIONS {
+            let kib = MAX_INSTRUCTIONS / 1024;
+            warnings.push(format!("only the first {kib} KiB of {name} are in the prompt"));
+            let head = text::head(&text, MAX_INSTRUCTIONS);
+            text = format!("{head}\n[cut: Read the file for the rest]");
         }
+        found.push((file.path, text));
     }
     found
 }
 
-pub(crate) fn conditions(settings: &Settings, sandbox: &Sandbox) -> Vec<String> {
-    let quoted = |items: Vec<&str>| {
-        items.iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
-    };
-    let checks = quoted(settings.checks().iter().map(config::Check::command).collect());
-    let protected = quoted(settings.protected().iter().map(String::as_str).collect());
-    let conditions = [
-        (sandbox.mode == SandboxMode::ReadOnly).then(|| "The workspace is read-only.".to_owned()),
-        (!sandbox.network).then(|| "Commands have no network.".to_owned()),
-        (!checks.is_empty()).then(|| {
-            format!("After your final answer these checks are run, and must pass: {checks}")
-        }),
-        (!protected.is_empty())
-            .then(|| format!("Any change to these files fails the run: {protected}")),
-    ];
-    conditions.into_iter().flatten().collect()
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    files::open_regular(path)?.take(files::MIB).read_to_end(&mut bytes)?;
+    Ok(text::decode(&bytes).replace("\r\n", "\n"))
+}
+
+fn conditions(checks: &ChecksSpec, sandbox: &Sandbox) -> Vec<String> {
+    let mut conditions = Vec::new();
+    if sandbox.mode == SandboxMode::ReadOnly {
+        conditions.push("The workspace is read-only.".to_owned());
+    }
+    if !sandbox.network {
+        conditions.push("Commands have no network.".to_owned());
+    }
+    if !checks.commands.is_empty() {
+        let commands = checks.commands.iter().map(Check::command).join("`, `");
+        conditions.push(format!(
+            "After your final answer these checks are run, and must pass: `{commands}`"
+        ));
+    }
+    if !checks.protected_globs.is_empty() {
+        let globs = checks.protected_globs.join("`, `");
+        conditions.push(format!("Any change to these files fails the run: `{globs}`"));
+    }
+    conditions
 }

@@ -7,8 +7,8 @@ use crate::config::Check;
 use crate::detect::{Detected, Use, detect};
 use crate::event::{CheckResult, EventKind, Failure, millis};
 use crate::journal::Record;
-use crate::process::{Ending, Shell};
-use crate::run::session::recorder::Recorder;
+use crate::process::{Ending, Ran, Shell};
+use crate::run::recorder::Recorder;
 use crate::workspace::protect::Protection;
 
 /// The name of the check that fails when a protected file has changed.
@@ -47,58 +47,49 @@ impl Round {
         recorder: &Recorder,
     ) -> Result<Self, Failure> {
         let mut round = Self::default();
-        let look = async || match protection {
-            Some(protection) => protection.violations().await,
-            None => None,
-        };
         // Before and after, since a check runs the agent's code and so may change files too.
-        let violations = look().await;
+        let mut violations = violations_of(protection).await;
         for check in checks {
-            let (name, command) = (check.name().to_owned(), check.command().to_owned());
-            recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
-            let began = Instant::now();
-            let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
-            let (passed, output) =
-                match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout).await {
-                    Ok(ran) => {
-                        // The same codes from deeper down, as from a script, are the project's to mend.
-                        let complainers: &[&str] = match ran.ending {
-                            Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
-                            Ending::Exited(2) => &["bash: -c: "],
-                            _ => &[],
-                        };
-                        round.cannot_start |= ran
-                            .output
-                            .lines()
-                            .any(|line| complainers.iter().any(|who| line.starts_with(who)));
-                        (ran.succeeded(), ran.output)
-                    }
-                    Err(error) => {
-                        round.cannot_start = true;
-                        (false, format!("bash could not run the check: {error}"))
-                    }
-                };
-
-            round.add(
-                CheckResult { name, command, passed, output, duration_ms: millis(began.elapsed()) },
-                recorder,
-            )?;
+            let result = round.run_one(check, shell, recorder).await;
+            round.add(result, recorder)?;
         }
-        let violations =
-            if violations.is_none() && !checks.is_empty() { look().await } else { violations };
+        if violations.is_none() && !checks.is_empty() {
+            violations = violations_of(protection).await;
+        }
         if let Some(output) = violations {
-            round.add(
-                CheckResult {
-                    name: PROTECT.to_owned(),
-                    command: String::new(),
-                    passed: false,
-                    output,
-                    duration_ms: 0,
-                },
-                recorder,
-            )?;
+            let name = PROTECT.to_owned();
+            let result =
+                CheckResult { name, command: String::new(), passed: false, output, duration_ms: 0 };
+            round.add(result, recorder)?;
         }
         Ok(round)
+    }
+
+    async fn run_one(&mut self, check: &Check, shell: &Shell, recorder: &Recorder) -> CheckResult {
+        let name = check.name().to_owned();
+        let command = check.command().to_owned();
+        recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
+        let began = Instant::now();
+        let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
+        let mut result =
+            CheckResult { name, command, passed: false, output: String::new(), duration_ms: 0 };
+        match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout).await {
+            Ok(ran) => {
+                self.cannot_start |= never_started(&ran);
+                result.passed = ran.succeeded();
+                result.output = ran.output;
+            }
+            Err(error) => {
+                self.cannot_start = true;
+                result.output = format!("bash could not run the check: {error}");
+            }
+        }
+        result.duration_ms = millis(began.elapsed());
+        result
+    }
+
+    pub(crate) fn has_passed(&self) -> bool {
+        self.failures().next().is_none()
     }
 
     fn add(&mut self, result: CheckResult, recorder: &Recorder) -> Result<(), Failure> {
@@ -121,4 +112,19 @@ impl Round {
             reports.collect::<Vec<_>>().join("\n\n")
         )
     }
+}
+
+async fn violations_of(protection: Option<&Protection>) -> Option<String> {
+    protection?.violations().await
+}
+
+/// Whether bash itself could not find or parse the command. The same exit codes from deeper down,
+/// as from a script, are the project's to mend.
+fn never_started(ran: &Ran) -> bool {
+    let prefixes: &[&str] = match ran.ending {
+        Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
+        Ending::Exited(2) => &["bash: -c: "],
+        _ => &[],
+    };
+    ran.output.lines().any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix)))
 }

@@ -1,4 +1,5 @@
 //! How a run's work is judged: its checks, and the form of its final answer.
 
+pub(super) mod answer;
 pub(super) mod checks;
 pub(super) mod output_schema;

@@ -6,8 +6,6 @@ use serde_json::Value;
 use crate::config::ConfigError;
 use crate::text;
 
-pub(crate) const MAX_SCHEMA_RETRIES: u32 = 2;
-
 pub(crate) struct OutputSchema {
     schema: Value,
     validator: Validator,

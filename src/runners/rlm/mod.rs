@@ -1,5 +1,6 @@
 //! reckon's own loop: think, act, observe. `state` decides each step; this file performs it.
 
+mod calls;
 mod compaction;
 mod model_host;
 mod prompt;
@@ -7,13 +8,9 @@ mod repetition;
 mod state;
 mod verdict;
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use futures::stream::FuturesOrdered;
 
 use crate::model::ModelSetup;
 
@@ -21,12 +18,11 @@ use self::compaction::Cause;
 use self::state::{RunState, Step};
 use super::{Briefing, Host, Message, Runner};
 use crate::config::ConfigError;
-use crate::conversation::{Call, CallResult};
 use crate::environment::Secrets;
-use crate::event::{Failure, FailureKind, millis};
+use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Record};
 use crate::model::{Client, ModelRequest, Script};
-use crate::tools::{ToolOutput, Toolbox};
+use crate::tools::Toolbox;
 
 pub(super) struct Rlm {
     client: Client,
@@ -42,7 +38,7 @@ impl Runner for Rlm {
         self.state.apply(record);
     }
 
-    async fn turn(
+    async fn respond(
         &mut self,
         mut message: Option<Message>,
         host: &dyn Host,
@@ -57,11 +53,10 @@ impl Runner for Rlm {
                     self.record(host, Record::Message { purpose, text })?;
                 }
                 Step::Ask => self.ask(host).await?,
-                Step::Run(calls) => self.run(calls, host).await?,
-                Step::Decline(index, why) => {
-                    self.start_call(index, host)?;
-                    self.finish_call(index, ToolOutput::error(format!("Error: {why}")), 0, host)?;
+                Step::Run(indices) => {
+                    calls::run(indices, &mut self.state, &self.toolbox, host).await?
                 }
+                Step::Decline(index, why) => calls::decline(index, why, &mut self.state, host)?,
                 Step::ReportInterrupted => self.interrupt(host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
                 Step::End(ending) => return ending,
@@ -70,12 +65,7 @@ impl Runner for Rlm {
     }
 
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure> {
-        const TEXT: &str = "Error: this call was interrupted, and may or may not have taken effect. Check before you repeat it.";
-        for index in self.state.running_calls() {
-            let result = CallResult { interrupted: true, ..ToolOutput::error(TEXT).result };
-            self.finish_call(index, ToolOutput { result, ..ToolOutput::default() }, 0, host)?;
-        }
-        Ok(())
+        calls::report_interrupted(&mut self.state, host)
     }
 }
 
@@ -115,56 +105,6 @@ impl Rlm {
             }
             Err(failure) => Err(failure),
         }
-    }
-
-    async fn run(&mut self, indices: Range<usize>, host: &dyn Host) -> Result<(), Failure> {
-        if indices.clone().any(|index| self.toolbox.may_write(&self.state.call(index).tool)) {
-            host.before_write().await;
-        }
-        let mut running = FuturesOrdered::new();
-        for index in indices {
-            let Call { tool, arguments, .. } = self.start_call(index, host)?;
-            let toolbox = Arc::clone(&self.toolbox);
-            running.push_back(async move {
-                let began = Instant::now();
-                (index, toolbox.call(&tool, arguments).await, millis(began.elapsed()))
-            });
-        }
-        while let Some((index, output, duration_ms)) = running.next().await {
-            self.finish_call(index, output, duration_ms, host)?;
-        }
-        Ok(())
-    }
-
-    fn start_call(&mut self, index: usize, host: &dyn Host) -> Result<Call, Failure> {
-        let call = self.state.call(index).clone();
-        let (call_id, tool, input) =
-            (call.id.clone(), call.tool.clone(), call.arguments.clone().into());
-        self.record(host, Record::CallStarted { index, call_id, tool, input })?;
-        Ok(call)
-    }
-
-    fn finish_call(
-        &mut self,
-        index: usize,
-        output: ToolOutput,
-        duration_ms: u64,
-        host: &dyn Host,
-    ) -> Result<(), Failure> {
-        let Call { id, tool, .. } = self.state.call(index);
-        let ToolOutput { result, diff, file } = output;
-        self.record(
-            host,
-            Record::CallFinished {
-                index,
-                call_id: id.clone(),
-                tool: tool.clone(),
-                result,
-                duration_ms,
-                diff,
-                file,
-            },
-        )
     }
 
     async fn compact(&mut self, cause: Cause, host: &dyn Host) -> Result<(), Failure> {

@@ -4,6 +4,7 @@
 mod dialect;
 mod lines;
 mod listener;
+mod rules;
 mod settings_guard;
 mod setup;
 mod state;
@@ -18,6 +19,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
 
+pub(crate) use rules::RunRules;
 pub(crate) use settings_guard::SettingsGuard;
 pub(crate) use setup::CliSetup;
 
@@ -204,7 +206,11 @@ impl Runner for Subprocess {
         self.conversation.apply(record);
     }
 
-    async fn turn(&mut self, message: Option<Message>, host: &dyn Host) -> Result<String, Failure> {
+    async fn respond(
+        &mut self,
+        message: Option<Message>,
+        host: &dyn Host,
+    ) -> Result<String, Failure> {
         self.interrupt(host)?;
         let is_fresh = message.is_some();
         if let Some(Message { purpose, text }) = message {

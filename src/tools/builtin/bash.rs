@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::conversation::ToolSpec;
 use crate::environment::Secrets;
 use crate::process::Shell;
-use crate::tools::{Tool, ToolOutput, arguments};
+use crate::tools::{CallContext, Tool, ToolOutput, arguments};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
@@ -42,12 +42,16 @@ impl Tool for Bash {
     }
 
     async fn call(&self, arguments: Value) -> ToolOutput {
-        arguments::with_parsed(arguments, |args| self.run(args)).await
+        self.call_with(arguments, &CallContext::detached("")).await
+    }
+
+    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
+        arguments::with_parsed(arguments, |args| self.run(args, context)).await
     }
 }
 
 impl Bash {
-    async fn run(&self, args: Args) -> Result<ToolOutput, String> {
+    async fn run(&self, args: Args, context: &CallContext) -> Result<ToolOutput, String> {
         if args.command.trim().is_empty() || args.command.contains('\0') {
             return Err("the command is empty, or holds a NUL".to_owned());
         }
@@ -67,7 +71,11 @@ impl Bash {
         }
         let timeout =
             Duration::from_millis(args.timeout.filter(|ms| *ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS));
-        let ran = self.shell.run(&args.command, timeout).await.map_err(cannot)?;
+        let ran = self
+            .shell
+            .run_until_cancelled(&args.command, timeout, context.cancellation())
+            .await
+            .map_err(cannot)?;
         if ran.succeeded() {
             Ok(ToolOutput::text(ran.output))
         } else {

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use crate::event::Usage;
 use crate::journal::{Purpose, Record};
+use crate::run::Spent;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    pub(crate) iterations: u64,
-    /// Iterations before the last follow-up, which no longer count against the limit.
-    pub(crate) forgiven: u64,
+    iterations: u64,
+    /// These no longer count against the limit.
+    iterations_before_follow_up: u64,
     /// `None` before the first model call.
-    pub(crate) usage: Option<Usage>,
+    usage: Option<Usage>,
     wasted: Option<Usage>,
     pub(crate) has_task: bool,
     /// Absolute paths that file tools wrote.
@@ -19,21 +20,32 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// What counts against the budget.
-    pub(crate) fn spent(&self) -> Usage {
-        self.wasted.map(|wasted| wasted.added_to(self.usage)).or(self.usage).unwrap_or_default()
+    pub(crate) fn spent(&self) -> Spent {
+        Spent {
+            usage: self.usage.unwrap_or_default(),
+            wasted: self.wasted.unwrap_or_default(),
+            iterations: self.iterations,
+        }
+    }
+
+    /// The iterations since the task or the last follow-up.
+    pub(crate) fn iterations_against_limit(&self) -> u64 {
+        self.iterations - self.iterations_before_follow_up
+    }
+
+    pub(crate) fn has_unknown_cost(&self) -> bool {
+        self.usage.is_some_and(|usage| usage.cost_usd.is_none())
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
         self.iterations += record.iterations();
         match record {
             Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
-            Record::Message { purpose: Purpose::FollowUp, .. } => self.forgiven = self.iterations,
-            Record::Reply { usage, .. } => {
-                self.usage = Some(usage.added_to(self.usage));
+            Record::Message { purpose: Purpose::FollowUp, .. } => {
+                self.iterations_before_follow_up = self.iterations;
             }
-            Record::Compacted { usage: Some(usage), .. } => {
-                self.usage = Some(usage.added_to(self.usage))
+            Record::Reply { usage, .. } | Record::Compacted { usage: Some(usage), .. } => {
+                self.usage = Some(usage.added_to(self.usage));
             }
             Record::Spent { usage: Some(usage), cost_so_far, .. } => {
                 let total = usage.added_to(self.usage);

@@ -1,0 +1,157 @@
+//! Going on with an earlier run: taking hold of its journal, and merging its settings with new ones.
+
+use super::recorder::Ledger;
+use super::{Choices, Mode, RunInput, RunRequest, Spent, StartError};
+use crate::config::{self, Kind, RlmConfig, Settings, Sources};
+use crate::environment::Secrets;
+use crate::journal::{Header, Journal, JournalError, Options, Reader, Record, RunFolder};
+
+/// An earlier run, which this process now holds.
+pub(crate) struct Resumable {
+    /// Its options are the latest that the run was given.
+    pub(super) header: Header,
+    pub(super) folder: RunFolder,
+    pub(super) journal: Journal,
+    pub(super) ledger: Ledger,
+}
+
+impl Resumable {
+    pub(crate) fn open(folder: RunFolder) -> Result<Self, JournalError> {
+        let mut journal = Journal::lock(&folder)?;
+        let (mut header, mut reader) = Reader::open(&folder)?;
+        let mut ledger = Ledger::default();
+        for record in &mut reader {
+            match record? {
+                Record::Resumed { options, .. } => header.options = *options,
+                record => ledger.apply(&record),
+            }
+        }
+        journal.continue_after(&reader);
+        Ok(Self { header, folder, journal, ledger })
+    }
+
+    pub(crate) fn prompt(&self) -> &str {
+        &self.header.prompt
+    }
+
+    pub(crate) fn spent(&self) -> Spent {
+        self.ledger.spent()
+    }
+
+    /// The run keeps its folder and its settings, but for what `input` gives anew. Only `agent.env`
+    /// and `mcpServers` are read from the config again: they may hold secrets, so no journal has them.
+    pub(crate) fn request(&self, mut input: RunInput) -> Result<RunRequest, StartError> {
+        let earlier = self.header.options.clone();
+        if let Some(owner) = &earlier.part_of {
+            return Err(StartError::usage(format!(
+                "this run is part of {owner}; `reckon item run` goes on with an item, and a job is run again"
+            )));
+        }
+        keep_agent_kind(&mut input.flags, earlier.settings.kind())?;
+        let sandbox = &mut input.flags.sandbox;
+        for path in sandbox.writable.iter_mut().chain(&mut sandbox.readable).flatten() {
+            *path = input.env.locate(&input.cwd, path);
+        }
+        input.cwd.clone_from(&self.header.cwd);
+        input.choices = merge_choices(&earlier, input.choices);
+        let mut config = input.load_config()?;
+
+        // The journal holds a mask where a value held a secret, and a check must not run with that.
+        let configured = config.settings.agent.rlm.env.iter();
+        let configured = configured.map(|(name, value)| (name.as_str(), value.as_str()));
+        let secrets = Secrets::new([], configured.chain(input.env.texts()));
+        let earlier = secrets.unmask_all(earlier);
+        input.choices = unmask_choices(input.choices, &secrets);
+        let mode = mode_of(&earlier);
+        let mut settings = merge_settings(earlier.settings, input.flags.clone())?;
+        settings.agent.rlm.env = config.settings.agent.rlm.env;
+        settings.mcp_servers = config.settings.mcp_servers;
+
+        config.settings = settings;
+        config.needs_sandbox = if input.trusts_project { None } else { earlier.needs_sandbox };
+        let mut request = input.into_request_with(config);
+        request.mode = mode;
+        Ok(request)
+    }
+}
+
+fn mode_of(options: &Options) -> Mode {
+    if options.checks_only {
+        Mode::ChecksOnly
+    } else if options.is_replay {
+        Mode::Replay
+    } else {
+        Mode::Agent
+    }
+}
+
+fn keep_agent_kind(flags: &mut Settings, kind: Kind) -> Result<(), StartError> {
+    if flags.agent.kind.is_some_and(|other| other != kind) {
+        return Err(StartError::usage(format!(
+            "this run's conversation belongs to the agent `{kind}`; start a new run for another"
+        )));
+    }
+    flags.agent.kind = Some(kind);
+    Ok(())
+}
+
+fn merge_choices(earlier: &Options, new: Choices) -> Choices {
+    let earlier = earlier.clone();
+    // A new phase brings its own tools.
+    let earlier_tools = if new.phase.is_some() { None } else { earlier.allowed_tools };
+    Choices {
+        sources: Sources {
+            config_file: new.sources.config_file.or(earlier.sources.config_file),
+            mcp_files: [earlier.sources.mcp_files, new.sources.mcp_files].concat(),
+            no_project_config: new.sources.no_project_config || earlier.sources.no_project_config,
+        },
+        allowed_tools: new.allowed_tools.or(earlier_tools),
+        phase: new.phase.or(earlier.phase),
+        append_system_prompt: new.append_system_prompt.or(earlier.append_system_prompt),
+        output_schema: new.output_schema.or(earlier.output_schema),
+    }
+}
+
+fn unmask_choices(choices: Choices, secrets: &Secrets) -> Choices {
+    Choices {
+        sources: secrets.unmask_all(choices.sources),
+        phase: secrets.unmask_all(choices.phase),
+        allowed_tools: secrets.unmask_all(choices.allowed_tools),
+        append_system_prompt: secrets.unmask_all(choices.append_system_prompt),
+        output_schema: secrets.unmask_all(choices.output_schema),
+    }
+}
+
+fn merge_settings(mut earlier: Settings, mut flags: Settings) -> Result<Settings, StartError> {
+    if earlier.kind() == Kind::Rlm {
+        follow_provider(&mut earlier.agent.rlm, &mut flags.agent.rlm);
+    }
+    // These two come from the config, and are not held to the check below.
+    flags.agent.rlm.env.clear();
+    flags.mcp_servers.clear();
+    let merged = config::overlay(&earlier, &config::flags_tree(&flags, &earlier))?;
+    let tree = merged.to_tree();
+    for (key, value) in config::leaves(&tree) {
+        if value.to_string().contains("[masked:") {
+            return Err(StartError::usage(format!(
+                "the run's {} held a secret, which was not stored: {value}. Set that variable, or pass the setting's flag again",
+                key.join(".")
+            )));
+        }
+    }
+    Ok(merged)
+}
+
+/// A new model may name a new provider, to which nothing of the old one applies.
+fn follow_provider(old: &mut RlmConfig, new: &mut RlmConfig) {
+    let named_by = |model: &Option<String>| config::provider_named_by(model.as_deref()?);
+    if old.ai_provider == named_by(&old.model) {
+        new.ai_provider = new.ai_provider.or(named_by(&new.model));
+    }
+    if new.ai_provider.is_some() && new.ai_provider != old.ai_provider {
+        old.model = None;
+        old.base_url = None;
+        old.api_key_env = None;
+        old.prices = None;
+    }
+}

@@ -1,0 +1,215 @@
+//! One turn of a session: the agent answers, the checks run, and failures go back for repair. All
+//! of it is raced against the deadline and the turn's cancellation.
+
+use std::panic::AssertUnwindSafe;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use itertools::Itertools;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status};
+use crate::journal::{Purpose, Record};
+use crate::run::limits::Used;
+use crate::run::verify::answer::{self, MAX_ANSWER_RETRIES};
+use crate::run::verify::checks::Round;
+use crate::run::{Canceller, Mode};
+use crate::runners::{Allowance, Host, Message, Runner};
+use crate::text;
+use crate::workspace::protect::Protection;
+
+pub(super) struct Turn<'a> {
+    session: &'a Shared,
+    canceller: &'a Canceller,
+}
+
+/// What a turn has to show so far, however it ends.
+#[derive(Default)]
+struct Progress {
+    answer: String,
+    checks: Vec<CheckResult>,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn new(session: &'a Shared, canceller: &'a Canceller) -> Self {
+        Self { session, canceller }
+    }
+
+    fn deadline(&self) -> Instant {
+        self.session.spec.deadline(self.session.began)
+    }
+
+    /// The outcome has no totals yet. Those are the session's.
+    pub(super) async fn run(&self, runner: &mut dyn Runner, message: Option<Message>) -> Outcome {
+        let mut progress = Progress::default();
+        let work = AssertUnwindSafe(self.work(runner, message, &mut progress)).catch_unwind();
+        let time_limit = self.session.spec.limits.timeout;
+        let ending = tokio::select! {
+            biased;
+            () = self.canceller.cancelled() => Err(Failure::cancelled()),
+            () = sleep_until(self.deadline()) => Err(Failure::timed_out(time_limit)),
+            ending = work => ending.unwrap_or_else(|_| Err(Failure::crashed())),
+        };
+
+        let mut outcome = Outcome::of(ending.map(|()| String::new()));
+        if outcome.status == Status::Cancelled
+            && let Some(exit_code) = self.canceller.exit_code()
+        {
+            outcome.exit_code = exit_code;
+        }
+        outcome.verified = outcome.status == Status::Completed && !progress.checks.is_empty();
+        outcome.output = progress.answer;
+        outcome.checks = progress.checks;
+        outcome
+    }
+
+    async fn work(
+        &self,
+        runner: &mut dyn Runner,
+        mut message: Option<Message>,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        self.session.guards.restore_after_crash().await;
+        let protection = self.begin_protection().await?;
+        let mut repairs = 0;
+        loop {
+            progress.answer = self.get_answer(runner, message).await?;
+            let round = self.run_checks(protection.as_ref()).await?;
+            progress.checks.clone_from(&round.results);
+            if round.has_passed() {
+                return Ok(());
+            }
+            self.check_may_repair(&round, repairs)?;
+            repairs += 1;
+            message = Some(Message { purpose: Purpose::Repair, text: round.repair_request() });
+        }
+    }
+
+    /// Fails with the turn's ending, if a failed round is not to go back to the agent.
+    fn check_may_repair(&self, round: &Round, repairs: u32) -> Result<(), Failure> {
+        let spec = &self.session.spec;
+        let failed = round
+            .failures()
+            .map(|check| format!("`{}`", text::abridge(&check.name, 100)))
+            .join(", ");
+        let why = if spec.mode == Mode::ChecksOnly {
+            format!("{failed} failed")
+        } else if round.cannot_start {
+            format!(
+                "a check could not start, so no repair was tried; resume with a corrected --verify ({failed})"
+            )
+        } else if repairs == spec.limits.repairs {
+            format!("{failed} failed, after {}", text::counted(repairs, "repair"))
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(FailureKind::Verification, why))
+    }
+
+    /// The agent's final answer, in the form that the user asked for.
+    async fn get_answer(
+        &self,
+        runner: &mut dyn Runner,
+        mut message: Option<Message>,
+    ) -> Result<String, Failure> {
+        let checks = &self.session.spec.checks;
+        let mut retries = 0;
+        loop {
+            self.session.guards.reset_cli_settings()?;
+            let given = runner.respond(message, self).await?;
+            self.session.guards.reset_cli_settings()?;
+            match answer::accept(given, checks.answer_check.as_ref(), checks.output_schema.as_ref())
+            {
+                Ok(answer) => return Ok(answer),
+                Err(rejection) if retries == MAX_ANSWER_RETRIES => return Err(rejection.failure()),
+                Err(rejection) => message = Some(rejection.retry_request()),
+            }
+            retries += 1;
+        }
+    }
+
+    async fn begin_protection(&self) -> Result<Option<Protection>, Failure> {
+        let Shared { spec, changes, recorder, .. } = self.session;
+        let patterns = &spec.checks.protected;
+        if patterns.is_empty() {
+            return Ok(None);
+        }
+        let tracked = changes.lock().await.snapshots.tracked_but_ignored().await;
+        let folder = spec.workspace.run_folder.baseline();
+        let protection = Protection::begin(patterns, tracked, &folder).await.map_err(|error| {
+            Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
+        })?;
+        for glob in protection.idle_globs() {
+            recorder.warn(format!("--protect {glob} matches no file yet"));
+        }
+        Ok(Some(protection))
+    }
+
+    async fn run_checks(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
+        let Shared { spec, services, guards, recorder, .. } = self.session;
+        let checks = &spec.checks.commands;
+        let mut changes = self.session.changes.lock().await;
+        if !checks.is_empty() {
+            guards.arm().await;
+            changes.before_checks().await;
+        }
+
+        // What an item or a job commits must have passed every check, also those that ran before
+        // one that changed it.
+        let will_be_committed = spec.parent.as_ref().is_some_and(|parent| parent.owner.is_some());
+        let times_before =
+            if will_be_committed && checks.len() > 1 { Some(changes.times()) } else { None };
+        let mut round = Round::run(checks, protection, &services.shell, recorder).await;
+        if round.as_ref().is_ok_and(Round::has_passed)
+            && times_before.is_some_and(|before| before != changes.times())
+        {
+            recorder.warn("a check changed the project's files, so all run once more".to_owned());
+            round = Round::run(checks, protection, &services.shell, recorder).await;
+        }
+        changes.after_checks().await;
+        round
+    }
+}
+
+#[async_trait]
+impl Host for Turn<'_> {
+    fn record(&self, record: Record) -> Result<Record, Failure> {
+        self.session.recorder.record(record)
+    }
+
+    fn show(&self, event: EventKind) {
+        self.session.recorder.show(event);
+    }
+
+    fn allowance(&self) -> Allowance {
+        let Shared { spec, recorder, .. } = self.session;
+        let used = Used {
+            iterations: recorder.with_ledger(|ledger| ledger.iterations_against_limit()),
+            tokens: spec.budget.tokens(),
+            usd: spec.budget.usd(),
+        };
+        let usd_of_others = spec.budget.usd_without(&spec.workspace.run_folder.id);
+        let deadline = self.deadline();
+        Allowance {
+            exhausted: spec.limits.exhausted(used),
+            notice: spec.limits.notice(used, deadline.saturating_duration_since(Instant::now())),
+            deadline,
+            iterations_left: spec.limits.iterations_left(used),
+            usd_limit: spec.limits.usd.map(|limit| limit - usd_of_others),
+        }
+    }
+
+    fn cancellation(&self) -> &CancellationToken {
+        self.canceller.token()
+    }
+
+    async fn wait_for_reader(&self) {
+        self.session.recorder.wait_for_reader().await;
+    }
+
+    async fn before_write(&self) {
+        tokio::join!(self.session.guards.arm(), self.session.take_snapshot());
+    }
+}

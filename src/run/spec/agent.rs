@@ -1,0 +1,113 @@
+//! Who works in a run, and with which variables.
+
+use super::WorkspaceSpec;
+use crate::config::{self, ConfigError, Kind};
+use crate::environment::Environment;
+use crate::event::RunStarted;
+use crate::model::ModelSetup;
+use crate::run::{Limits, Mode, RunRequest};
+use crate::runners::{Agent, CliSetup};
+
+pub(crate) struct AgentSpec {
+    /// `None` in a mode without an agent.
+    kind: Option<Kind>,
+    pub(crate) setup: Agent,
+    /// The run's variables, with `agent.env` on top.
+    pub(super) env: Environment,
+    /// `agent.env` alone.
+    configured_env: Environment,
+}
+
+impl AgentSpec {
+    pub(super) fn resolve(
+        request: &RunRequest,
+        workspace: &WorkspaceSpec,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, ConfigError> {
+        let mut configured_env = Environment::default();
+        configured_env.extend(request.env.expand_values(&request.settings.agent.rlm.env)?);
+        let mut env = request.env.clone();
+        env.extend(Vec::from(configured_env.clone()));
+        if !request.mode.has_agent() {
+            return Ok(Self { kind: None, setup: Agent::Absent, env, configured_env });
+        }
+
+        let mut setup = Agent::resolve(
+            &request.settings.agent_config()?,
+            &workspace.cwd,
+            &env,
+            &request.claude_variables,
+            request.mode == Mode::Replay,
+        )?;
+        match &mut setup {
+            Agent::Cli(cli) => decide_trust(cli, request, workspace, warnings)?,
+            Agent::Rlm(model) => warnings.extend(model.warning.clone()),
+            Agent::Mock | Agent::Absent => {}
+        }
+        Ok(Self { kind: Some(request.settings.kind()), setup, env, configured_env })
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.kind.map_or(RunStarted::NO_AGENT, Kind::as_str)
+    }
+
+    pub(crate) fn model(&self) -> Option<&ModelSetup> {
+        self.setup.model()
+    }
+
+    pub(crate) fn cli(&self) -> Option<&CliSetup> {
+        self.setup.cli()
+    }
+
+    /// What a CLI gets even though it looks secret: its own key, and `agent.env`.
+    pub(super) fn cli_variables(&self) -> Environment {
+        let Some(cli) = self.cli() else { return Environment::default() };
+        let mut variables = cli.credentials();
+        variables.extend(Vec::from(self.configured_env.clone()));
+        variables
+    }
+
+    /// A limit in dollars needs a price.
+    pub(super) fn check_price(&self, limits: &Limits) -> Result<(), ConfigError> {
+        if let Some(model) = self.model()
+            && limits.usd.is_some()
+            && model.prices.is_none()
+        {
+            return Err(ConfigError::invalid(format!(
+                "--max-cost cannot be kept, as the price of {} is not known; set agent.prices, or use --max-total-tokens",
+                model.endpoint.model
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Decides whether a CLI may load the project's own settings for it.
+fn decide_trust(
+    cli: &mut CliSetup,
+    request: &RunRequest,
+    workspace: &WorkspaceSpec,
+    warnings: &mut Vec<String>,
+) -> Result<(), ConfigError> {
+    if request.trusts_project {
+        cli.trusts_project = true;
+        return Ok(());
+    }
+    let files = config::cli_project_trust(cli.kind, &workspace.cwd);
+    let Some(untrusted) = files.iter().find(|file| !file.untrusted_keys(&request.env).is_empty())
+    else {
+        cli.trusts_project = !files.is_empty();
+        return Ok(());
+    };
+    let file = untrusted.file.display().to_string();
+    // opencode loads a project's plugins whatever it is told.
+    if matches!(cli.kind, Kind::Amp | Kind::Opencode) {
+        return Err(ConfigError::UntrustedForCli { kind: cli.kind, file });
+    }
+    warnings.push(format!(
+        "{file} is not trusted, so `{}` starts without the project's settings; run \
+         `reckon trust` or pass --trust",
+        cli.kind
+    ));
+    Ok(())
+}

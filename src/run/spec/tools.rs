@@ -1,0 +1,133 @@
+//! Which tools a run has, and what they may touch and see.
+
+use super::WorkspaceSpec;
+use super::agent::AgentSpec;
+use super::secrets::{CommandEnv, secrets_of};
+use crate::config::{
+    self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_MAX_MCP_TOOLS, DEFAULT_TOOL_RESULT_BYTES,
+    READ_ONLY_PHASE, SandboxMode,
+};
+use crate::mcp::ServerSpec;
+use crate::process::OutputLimit;
+use crate::run::{Limits, RunRequest};
+use crate::runners::RunRules;
+use crate::sandbox::{Sandbox, Writes};
+use crate::tools::DescribedTool;
+
+const MAX_TOOL_NAME: usize = 64;
+
+pub(crate) struct ToolsSpec {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) allowlist: Allowlist,
+    /// Only those that are enabled, and of which some tool may be allowed.
+    pub(crate) servers: Vec<ServerSpec>,
+    pub(crate) custom: Vec<DescribedTool>,
+    /// Past so many MCP tools, the model searches for them.
+    pub(crate) max_mcp_tools: usize,
+    pub(crate) output: OutputLimit,
+    pub(crate) command_env: CommandEnv,
+}
+
+impl ToolsSpec {
+    pub(super) fn resolve(
+        request: &RunRequest,
+        workspace: &WorkspaceSpec,
+        agent: &AgentSpec,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, ConfigError> {
+        let settings = &request.settings;
+        let sandbox = plan_sandbox(request, workspace, warnings)?;
+        let allowlist = request.allowlist()?;
+        allowlist.check(&local_tool_names(&request.custom_tools)?)?;
+        let mut servers = Vec::new();
+        for (name, server) in &settings.mcp_servers {
+            if server.disabled != Some(true) && allowlist.may_allow_server(name) {
+                servers.push(ServerSpec::resolve(name, server, &workspace.cwd, &request.env));
+            }
+        }
+        let secrets = secrets_of(request, workspace, agent, &servers);
+        Ok(Self {
+            sandbox,
+            allowlist,
+            servers,
+            custom: request.custom_tools.clone(),
+            max_mcp_tools: settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS),
+            command_env: CommandEnv::of(request, agent, &secrets),
+            output: OutputLimit {
+                bytes: settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES),
+                spill_folder: workspace.run_folder.spill(),
+                secrets,
+            },
+        })
+    }
+
+    /// Whether the run offers this tool, if there is one of that name.
+    pub(crate) fn offers(&self, tool: &str) -> bool {
+        let is_useless =
+            self.sandbox.mode == SandboxMode::ReadOnly && matches!(tool, "Write" | "Edit");
+        !is_useless && self.allowlist.allows(tool)
+    }
+
+    /// Lends the rules that a CLI must keep.
+    pub(super) fn with_rules<T>(&self, limits: &Limits, apply: impl FnOnce(&RunRules) -> T) -> T {
+        apply(&RunRules {
+            sandbox: &self.sandbox,
+            allowlist: &self.allowlist,
+            offers: &|tool| self.offers(tool),
+            has_token_limit: limits.tokens.is_some(),
+            has_cost_limit: limits.usd.is_some(),
+        })
+    }
+}
+
+fn plan_sandbox(
+    request: &RunRequest,
+    workspace: &WorkspaceSpec,
+    warnings: &mut Vec<String>,
+) -> Result<Sandbox, ConfigError> {
+    let mut isolation = request.isolation.clone();
+    if request.choices.phase.as_deref() == Some(READ_ONLY_PHASE) {
+        isolation.writes = Writes::Nothing;
+    }
+    let sandbox = Sandbox::plan(
+        &request.settings.sandbox,
+        &isolation,
+        &workspace.cwd,
+        &request.env,
+        &workspace.run_folder.spill(),
+    )?;
+    if let Some(key) = &request.needs_sandbox
+        && !sandbox.is_enforced()
+    {
+        let what = format!(
+            "the project sets {key}, which without your trust runs only in an enforced sandbox"
+        );
+        return Err(ConfigError::Untrusted { what });
+    }
+    for gap in &sandbox.gaps {
+        warnings.push(format!("the sandbox is not fully enforced: {gap}"));
+    }
+    for path in sandbox.missing_roots() {
+        let path = path.display();
+        warnings.push(format!("--add-dir has no effect on commands, as {path} does not exist"));
+    }
+    Ok(sandbox)
+}
+
+/// The names of the built-in and the custom tools. Each must be unique, and legal for every provider.
+fn local_tool_names(custom: &[DescribedTool]) -> Result<Vec<&str>, ConfigError> {
+    let mut names = BUILT_IN_TOOLS.to_vec();
+    for tool in custom {
+        let name = tool.spec.name.as_str();
+        let is_legal = name.len() <= MAX_TOOL_NAME
+            && name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name == config::legal_name(name);
+        if !is_legal || names.contains(&name) {
+            return Err(ConfigError::invalid(format!(
+                "the tool name `{name}` is taken, or is not a letter and then up to 63 of A-Z a-z 0-9 _ -"
+            )));
+        }
+        names.push(name);
+    }
+    Ok(names)
+}

@@ -1,0 +1,269 @@
+//! The runs of one item or job: they share a deadline and a budget, and their events go one way.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::checkout::{Checkout, GeneratedFiles};
+use super::events::{Reporter, TaskEventKind};
+use super::outcome::TaskOutcome;
+use super::template::RunTemplate;
+use crate::config::{Check, Kind, Provider, Settings};
+use crate::event::{EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis};
+use crate::journal::{RunFolder, Store};
+use crate::run::{
+    self, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart, StartError,
+    StartErrorKind,
+};
+use crate::text;
+use crate::workspace::Changes;
+
+pub(crate) struct RunGroup {
+    pub(crate) template: RunTemplate,
+    pub(crate) reporter: Reporter,
+    /// Filled in as the work goes on. `conclude` adds the totals.
+    pub(crate) task_outcome: TaskOutcome,
+    budget: Budget,
+    canceller: Canceller,
+    began: Instant,
+    timeout: Duration,
+    /// Digests of the warnings so far, since each run would repeat the same ones.
+    warned: BTreeSet<String>,
+}
+
+/// A run of a group that has started.
+pub(crate) struct StartedRun {
+    run: Run,
+    folder: RunFolder,
+    cwd: PathBuf,
+}
+
+impl StartedRun {
+    pub(crate) fn id(&self) -> &str {
+        self.run.id()
+    }
+}
+
+impl From<StartError> for Failure {
+    fn from(error: StartError) -> Self {
+        let kind = match error.kind {
+            StartErrorKind::Journal => FailureKind::Io,
+            _ => FailureKind::Config,
+        };
+        Self::new(kind, error.message)
+    }
+}
+
+impl RunGroup {
+    pub(crate) fn new(
+        template: RunTemplate,
+        settings: &Settings,
+        reporter: Reporter,
+        canceller: Canceller,
+        branch: &str,
+    ) -> Self {
+        Self {
+            template,
+            reporter,
+            task_outcome: TaskOutcome::on(branch),
+            budget: Budget::default(),
+            canceller,
+            began: Instant::now(),
+            timeout: Limits::of(settings).timeout,
+            warned: BTreeSet::new(),
+        }
+    }
+
+    /// What the group's runs have spent, up to this moment.
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// For settings that could not be read at the start.
+    pub(crate) fn limit_by(&mut self, settings: &Settings) {
+        self.timeout = Limits::of(settings).timeout;
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.began + self.timeout
+    }
+
+    /// `work`, unless the deadline or a cancellation comes first.
+    pub(crate) async fn bounded<T, E: Into<Failure>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            () = self.canceller.cancelled() => Err(Failure::cancelled()),
+            () = sleep_until(self.deadline()) => Err(Failure::timed_out(self.timeout)),
+            done = work => done.map_err(Into::into),
+        }
+    }
+
+    pub(crate) async fn start(
+        &mut self,
+        mut request: RunRequest,
+        how: RunStart,
+    ) -> Result<StartedRun, Failure> {
+        // No run is started once the group is over.
+        self.bounded(std::future::ready(Ok::<_, Failure>(()))).await?;
+        request.set_parent(Parent {
+            owner: self.owner(),
+            budget: self.budget.clone(),
+            deadline: self.deadline(),
+            timeout: self.timeout,
+        });
+        let cwd = request.cwd().to_owned();
+        let store = Store::of(request.env()).map_err(StartError::from)?;
+        let run = run::start(request, how, self.canceller.child()).await?;
+        self.reporter.secrets = self.reporter.secrets.and(&run.secrets);
+        Ok(StartedRun { folder: store.at(run.id()), run, cwd })
+    }
+
+    fn owner(&self) -> Option<Owner> {
+        let job = self.reporter.job_id.clone().map(Owner::Job);
+        job.or(self.reporter.item_id.clone().map(Owner::Item))
+    }
+
+    /// Passes on the run's next event, and returns it.
+    pub(crate) async fn follow(&mut self, started: &mut StartedRun) -> Option<EventKind> {
+        let event = started.run.next_event().await?;
+        let mut is_repeated = false;
+        match &event.kind {
+            EventKind::Warning { message } => {
+                is_repeated = !self.warned.insert(text::digest(message));
+            }
+            EventKind::RunStarted(run) if run.has_agent() => self.note_agent(agent_label(run)),
+            _ => {}
+        }
+        if !is_repeated {
+            let kind = TaskEventKind::OfRun(event.kind.clone());
+            self.reporter.send(kind, Some(event.run_id), event.ts).await;
+        }
+        Some(event.kind)
+    }
+
+    pub(crate) fn note_agent(&mut self, agent: String) {
+        self.task_outcome.mock |= agent == Kind::Mock.as_str();
+        if !self.task_outcome.agents.contains(&agent) {
+            self.task_outcome.agents.push(agent);
+        }
+    }
+
+    /// Follows the run to its end. `generated_files` gains what its checks made.
+    pub(crate) async fn finish(
+        &mut self,
+        mut started: StartedRun,
+        generated_files: &mut GeneratedFiles,
+    ) -> Outcome {
+        while self.follow(&mut started).await.is_some() {}
+        let outcome = started.run.wait().await;
+        if let Ok(changes) = Changes::load(&started.folder, &started.cwd, self.template.env()) {
+            generated_files.retain(|path| !changes.includes(path));
+            generated_files.extend(changes.left_by_checks().iter().cloned());
+        }
+        outcome
+    }
+
+    /// Runs commands as `like` would run its checks, with no agent. Only if they are `shown` do
+    /// they become events.
+    pub(crate) async fn check(
+        &mut self,
+        like: &RunRequest,
+        checks: Vec<Check>,
+        shown: bool,
+    ) -> Result<Outcome, Failure> {
+        let request = like.clone().checks_only(checks);
+        let prompt = "run the checks".to_owned();
+        let mut started = self.start(request, RunStart::New { prompt }).await?;
+        while let Some(event) = started.run.next_event().await {
+            let is_of_check =
+                matches!(event.kind, EventKind::CheckStarted { .. } | EventKind::CheckFinished(_));
+            if shown && is_of_check {
+                self.reporter.send(TaskEventKind::OfRun(event.kind), None, event.ts).await;
+            }
+        }
+        let outcome = started.run.wait().await;
+        let _ = started.folder.remove();
+        match outcome.error {
+            Some(failure) if failure.kind != FailureKind::Verification => Err(failure),
+            _ => Ok(outcome),
+        }
+    }
+
+    /// Runs the set-up commands of the chosen environment in `checkout`, and returns what they left.
+    pub(crate) async fn set_up(
+        &mut self,
+        like: &RunRequest,
+        checkout: &Checkout<'_>,
+        shown: bool,
+    ) -> Result<GeneratedFiles, Failure> {
+        let name = self.template.environment.as_ref();
+        let environment = name.and_then(|name| like.settings().environments.get(name));
+        let commands = environment.and_then(|named| named.setup.as_deref()).unwrap_or_default();
+        if commands.is_empty() {
+            return Ok(GeneratedFiles::new());
+        }
+        for command in commands {
+            let name = Some(format!("setup: {command}"));
+            let check = Check::Named { name, command: command.clone(), timeout_seconds: None };
+            let outcome = self.check(like, vec![check], shown).await?;
+            if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {
+                let said = text::tail(failed.output.trim(), 1000);
+                let message = format!("the set-up command `{command}` failed: {said}");
+                return Err(Failure::new(FailureKind::Setup, message));
+            }
+        }
+        self.bounded(checkout.untracked()).await
+    }
+
+    /// The checks for work in `checkout`: the configured or detected ones, and the pre-commit hook.
+    pub(crate) async fn checks_for(
+        &mut self,
+        like: &RunRequest,
+        checkout: &Checkout<'_>,
+    ) -> Vec<Check> {
+        let detected = run::expand_auto(&like.checks_or_auto(), checkout.path());
+        self.task_outcome.skipped_checks = detected.skipped;
+        let mut checks = detected.checks;
+        checks.extend(checkout.repository.pre_commit_check(checkout.path()).await);
+        checks
+    }
+
+    /// The outcome so far, with what has been spent.
+    pub(crate) fn outcome_so_far(&self) -> TaskOutcome {
+        let mut so_far = self.task_outcome.clone();
+        let spent = self.budget.total();
+        so_far.outcome.usage = spent.usage;
+        so_far.outcome.iterations = spent.iterations;
+        so_far.outcome.duration_ms = millis(self.began.elapsed());
+        so_far
+    }
+
+    /// The final outcome, masked.
+    pub(crate) fn conclude(&self, ending: Result<Status, Failure>) -> TaskOutcome {
+        let mut last = self.outcome_so_far();
+        last.end(ending);
+        if last.outcome.status == Status::Cancelled
+            && let Some(exit_code) = self.canceller.exit_code()
+        {
+            last.outcome.exit_code = exit_code;
+        }
+        self.reporter.secrets.mask_all(last)
+    }
+}
+
+/// Such as "rlm (gpt-5)".
+fn agent_label(run: &RunStarted) -> String {
+    let agent = &run.agent;
+    match &run.model {
+        _ if run.provider.as_deref() == Some(Provider::Script.as_str()) => {
+            format!("{agent} (scripted replies)")
+        }
+        Some(model) => format!("{agent} ({model})"),
+        None => agent.clone(),
+    }
+}

@@ -1,0 +1,109 @@
+//! How an item or a job ended. The JSON form is a public format.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{CheckResult, Failure, Outcome, SkippedCheck, Status};
+
+/// How an item or a job ended: a run's outcome, summed, and where the work went.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TaskOutcome {
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    pub(crate) skipped_checks: Vec<SkippedCheck>,
+    /// Of the checks that failed, those that also fail without the change. Null if not known.
+    pub(crate) failing_on_base: Option<Vec<String>>,
+    /// Each agent that worked on it, with its model.
+    pub(crate) agents: Vec<String>,
+    /// No model was called, and the task was not done.
+    pub(crate) mock: bool,
+    /// For an item that is not through, the phase with which it goes on.
+    pub(crate) next_phase: Option<String>,
+    pub(crate) base: Option<String>,
+    pub(crate) branch: String,
+    /// An item's last commit, or the one that a job pushed.
+    pub(crate) commit: Option<String>,
+    pub(crate) pushed: bool,
+    pub(crate) pr_url: Option<String>,
+    pub(crate) patch: Option<PathBuf>,
+    pub(crate) log: Option<PathBuf>,
+}
+
+impl TaskOutcome {
+    pub(crate) fn on(branch: &str) -> Self {
+        Self {
+            outcome: Outcome::of(Ok(String::new())),
+            skipped_checks: Vec::new(),
+            failing_on_base: None,
+            agents: Vec::new(),
+            mock: false,
+            next_phase: None,
+            base: None,
+            branch: branch.to_owned(),
+            commit: None,
+            pushed: false,
+            pr_url: None,
+            patch: None,
+            log: None,
+        }
+    }
+
+    /// Of a job that did not get as far as its own account.
+    pub(crate) fn failed(failure: Failure) -> Self {
+        let mut task_outcome = Self::on("");
+        task_outcome.end(Err(failure));
+        task_outcome
+    }
+
+    pub(crate) fn end(&mut self, ending: Result<Status, Failure>) {
+        let outcome = &mut self.outcome;
+        outcome.status =
+            ending.as_ref().map_or_else(|failure| failure.kind.status(), |status| *status);
+        outcome.exit_code = outcome.status.exit_code();
+        outcome.verified &= ending.is_ok();
+        outcome.error = ending.err();
+    }
+
+    /// Such as "completed, not verified".
+    pub(crate) fn verdict(&self) -> String {
+        let status = self.outcome.status;
+        let verified = match self.outcome.verified {
+            _ if status != Status::Completed || self.next_phase.is_some() => "",
+            true => ", verified",
+            false => ", not verified",
+        };
+        format!(
+            "{}{verified}{}",
+            status.as_str().replace('_', " "),
+            if self.mock { " (mock result)" } else { "" }
+        )
+    }
+
+    /// Where the work is now.
+    pub(crate) fn whereabouts(&self) -> Option<String> {
+        let branch = &self.branch;
+        Some(match (&self.pr_url, &self.patch) {
+            (Some(url), _) => url.clone(),
+            _ if self.pushed && self.outcome.error.is_some() => format!("pushed {branch}"),
+            _ if self.pushed => format!(
+                "pushed {branch}; no pull request was opened, as the remote has no known forge (--forge)"
+            ),
+            (_, Some(patch)) => format!("nothing was pushed; the work is in {}", patch.display()),
+            _ => {
+                return self
+                    .commit
+                    .as_ref()
+                    .map(|_| format!("the commits are on the branch {branch}"));
+            }
+        })
+    }
+
+    pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>) {
+        // A hook may well look at nothing.
+        self.outcome.verified =
+            checks.iter().any(|check| check.name != crate::git::repository::HOOK)
+                && checks.iter().all(|check| check.passed);
+        self.outcome.checks = checks;
+    }
+}
