@@ -14,6 +14,13 @@ concurrency:
 
 jobs:
   ci:
+    name: ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: ci, script: .ci/run }
+          - { name: slow, script: .ci/run-slow }
     runs-on: ubuntu-24.04
     timeout-minutes: 75
     steps:
@@ -33,8 +40,8 @@ jobs:
           path: |
             ~/.cache/reckon-e2e
             ~/.cargo/registry
-          key: ci-${{ hashFiles('Cargo.lock', '.ci/run', 'scripts/*') }}
-          restore-keys: ci-
+          key: ${{ matrix.name }}-${{ hashFiles('Cargo.lock', '.ci/*', 'scripts/*') }}
+          restore-keys: ${{ matrix.name }}-
       - name: Allow the user namespaces that scripts/loopback-only needs
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: ${{ matrix.script }}
