@@ -30,6 +30,7 @@ mod environment;
 mod event;
 mod files;
 mod git;
+mod id;
 mod items;
 mod jobs;
 mod journal;

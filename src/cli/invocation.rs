@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::{GlobalFlags, RunFlags};
-use super::commands::task_args::DeliveryFlags;
+use super::flags::{DeliveryFlags, GlobalFlags, RunFlags};
 use crate::config::{self, Config, Format, Kind, RunContext, Sources};
 use crate::environment::Environment;
 use crate::files;
@@ -47,19 +46,19 @@ impl Invocation {
     /// What the flags say of a run.
     pub(super) fn input(&self, flags: &RunFlags) -> Result<RunInput, StartError> {
         let locate = |path: &PathBuf| self.env.locate(&self.cwd, path);
-        let output_schema = match &flags.output_schema {
+        let output_schema = match &flags.model.output_schema {
             Some(path) => Some(config::load_json(&locate(path), Format::Foreign)?),
             None => None,
         };
         let choices = Choices {
             sources: Sources {
                 config_file: self.global.config.as_ref().map(locate),
-                mcp_files: flags.mcp_config.iter().map(locate).collect(),
+                mcp_files: flags.tools.mcp_config.iter().map(locate).collect(),
                 no_project_config: self.global.no_project_config,
             },
-            phase: flags.phase.clone(),
-            allowed_tools: flags.allowed_tools.clone(),
-            append_system_prompt: flags.append_system_prompt.clone(),
+            phase: flags.tools.phase.clone(),
+            allowed_tools: flags.tools.allowed_tools.clone(),
+            append_system_prompt: flags.model.append_system_prompt.clone(),
             output_schema,
         };
         Ok(RunInput {

@@ -5,7 +5,8 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 
-use super::args::Cli;
+use super::commands::Cli;
+use super::flags::{limits, model, tools, verification};
 
 struct Unsupported {
     command: &'static [&'static str],
@@ -19,8 +20,8 @@ const UNSUPPORTED: &[Unsupported] = &[
     Unsupported {
         command: &["verify"],
         flags: &[
-            "Model",
-            "Tools",
+            model::HEADING,
+            tools::HEADING,
             "protect",
             "max-repairs",
             "max-iterations",
@@ -36,12 +37,12 @@ const UNSUPPORTED: &[Unsupported] = &[
     },
     Unsupported {
         command: &["mcp", "serve"],
-        flags: &["Model", "Verification", "Limits", "mcp-config"],
+        flags: &[model::HEADING, verification::HEADING, limits::HEADING, "mcp-config"],
         why: "it only offers the built-in tools",
     },
     Unsupported {
         command: &["init"],
-        flags: &["Tools", "output-schema", "append-system-prompt"],
+        flags: &[tools::HEADING, "output-schema", "append-system-prompt"],
         why: "there is no config key to write; pass it to `reckon run`",
     },
     Unsupported {

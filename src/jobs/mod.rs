@@ -74,7 +74,7 @@ pub(crate) struct JobSpec {
 
 impl JobSpec {
     pub(crate) fn new_id() -> String {
-        format!("{:012x}", fastrand::u64(..1 << 48))
+        crate::id::random()
     }
 
     pub(crate) fn branch(&self, title: &str) -> Result<String, StartError> {

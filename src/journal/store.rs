@@ -34,7 +34,7 @@ impl Store {
 
     /// The place for a new run. Nothing is created yet.
     pub(crate) fn allot(&self) -> RunFolder {
-        self.at(&format!("{:012x}", fastrand::u64(..1 << 48)))
+        self.at(&crate::id::random())
     }
 
     pub(crate) fn at(&self, id: &str) -> RunFolder {

@@ -76,7 +76,7 @@ impl Setup {
         end_marker: PathBuf,
     ) -> Self {
         let system_temp = env.temp().canonicalize().unwrap_or_else(|_| env.temp());
-        let temp = system_temp.join(format!("reckon-{:012x}", fastrand::u64(..1 << 48)));
+        let temp = system_temp.join(format!("reckon-{}", crate::id::random()));
         let policy = sandbox.policy(&temp, &mut env);
         if policy.is_some()
             && rustix::process::geteuid().is_root()

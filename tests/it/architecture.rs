@@ -18,7 +18,7 @@ const ROWS: &[&[&str]] = &[
     &["sandbox", "detect"],
     &["config", "event", "conversation"],
     &["environment", "files"],
-    &["text", "net"],
+    &["text", "net", "id"],
 ];
 
 /// Each big dependency, and the only places that may name it.

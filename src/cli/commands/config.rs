@@ -1,18 +1,37 @@
-//! `config show`.
+//! `config show` and `config schema`.
 
 use std::collections::BTreeMap;
 
+use clap::Subcommand;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::Ended;
-use crate::cli::args::RunFlags;
+use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config;
 use crate::config::{Config, DEFAULT_TOOL_RESULT_BYTES};
 use crate::environment::{Secrets, is_secret};
 use crate::run::RunSpec;
+
+#[derive(Subcommand)]
+pub(crate) enum ConfigCommand {
+    /// Show each value with its source, secrets masked
+    Show(Box<RunFlags>),
+    /// Print the JSON Schema of a config file
+    Schema,
+}
+
+pub(crate) fn run(invocation: &Invocation, command: &ConfigCommand) -> Ended {
+    match command {
+        ConfigCommand::Show(flags) => show(invocation, flags),
+        ConfigCommand::Schema => {
+            output::document(&config::editor_schema());
+            Ok(0)
+        }
+    }
+}
 
 const MASK: &str = "[masked]";
 
@@ -22,7 +41,7 @@ struct Shown {
     source: String,
 }
 
-pub(crate) fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
+fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let config = invocation.config(flags)?;
     let mut values = configured(&config);
     let mut secrets = Secrets::new([], invocation.env.texts());

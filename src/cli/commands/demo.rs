@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::run;
 use crate::cli::Ended;
-use crate::cli::args::RunFlags;
+use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config::Provider;
@@ -18,7 +18,7 @@ const PROJECT: [(&str, &str); 2] =
 const SCRIPT: &str = include_str!("demo/script.json");
 const TASK: &str = "`bash test.sh` fails. Fix slug.sh so that it passes.";
 
-pub(crate) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> Ended {
+pub(crate) async fn run(mut invocation: Invocation, mut flags: RunFlags) -> Ended {
     let cannot =
         |error| StartError::usage(format!("cannot make the demo's project: {error}; check TMPDIR"));
     let folder = tempfile::Builder::new()
@@ -30,10 +30,10 @@ pub(crate) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
     invocation.global.config =
         invocation.global.config.map(|file| invocation.env.locate(&invocation.cwd, &file));
     invocation.cwd = make_project(folder.path(), &invocation.env).await.map_err(cannot)?;
-    flags.verify.push("bash test.sh".to_owned());
-    flags.protect.push("test.sh".to_owned());
+    flags.verification.verify.push("bash test.sh".to_owned());
+    flags.verification.protect.push("test.sh".to_owned());
 
-    let asked_for_a_model = flags.provider.is_some() || flags.model.is_some();
+    let asked_for_a_model = flags.model.provider.is_some() || flags.model.model.is_some();
     let mut notes = vec![format!("Demo in {}", invocation.cwd.display())];
     if !asked_for_a_model
         && invocation
@@ -41,7 +41,7 @@ pub(crate) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
             .check_agent_can_start()
             .is_err_and(|error| error.kind == StartErrorKind::NoKey)
     {
-        (flags.provider, flags.model) =
+        (flags.model.provider, flags.model.model) =
             (Some(Provider::Script), Some(script.to_string_lossy().into_owned()));
         notes.push("No API key is set, so the model's replies are scripted.\nAll else is real: tools, sandbox and checks.".to_owned());
     }
@@ -52,7 +52,7 @@ pub(crate) async fn demo(mut invocation: Invocation, mut flags: RunFlags) -> End
         // Left for the user to look at.
         let _ = folder.keep();
     }
-    run::run(&invocation, TASK.to_owned(), &flags).await
+    run::run_task(&invocation, TASK.to_owned(), &flags).await
 }
 
 async fn make_project(folder: &Path, env: &Environment) -> io::Result<PathBuf> {

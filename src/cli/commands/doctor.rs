@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::cli::FAILED;
-use crate::cli::args::RunFlags;
+use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config::{CliConfig, Kind, Provider};
@@ -45,7 +45,7 @@ impl Diagnostic {
     }
 }
 
-pub(crate) async fn doctor(invocation: &Invocation, flags: &RunFlags) -> u8 {
+pub(crate) async fn run(invocation: &Invocation, flags: &RunFlags) -> u8 {
     let git = Git::at(&invocation.cwd, &invocation.env).line(&["--version"]).await;
     let mut findings = vec![
         Diagnostic::new("reckon", Level::Ok, env!("CARGO_PKG_VERSION")),

@@ -1,13 +1,15 @@
-//! `job run`.
+//! `job run`. The other `job` commands are a server's client, in `client`.
 
 use std::sync::Arc;
 
+use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::item;
-use super::run::message_from;
-use super::task_args::JobRun;
+use super::client::{self, ClientCommand};
+use super::operator;
+use crate::cli::flags::{DeliveryFlags, EXIT_CODES, RunFlags};
 use crate::cli::invocation::Invocation;
+use crate::cli::stdin::message_from;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::RunContext;
@@ -17,18 +19,59 @@ use crate::run::StartError;
 use crate::workflow::RunTemplate;
 use crate::workflow::commit_text::title;
 
-pub(crate) async fn run(invocation: &Invocation, args: JobRun) -> Ended {
+#[derive(Subcommand)]
+pub(crate) enum JobCommand {
+    /// Clone, have the agent do a task, verify, push, and open a pull request
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<JobRun>),
+    #[command(flatten)]
+    Client(ClientCommand),
+}
+
+#[derive(Args)]
+pub(crate) struct JobRun {
+    /// The task, or - to read it from stdin
+    #[arg(required_unless_present = "session")]
+    pub(crate) prompt: Option<String>,
+    /// For the operator's Pods: take the task from this AgenticSession, and report to it
+    #[arg(long, value_name = "NAME", hide = true, conflicts_with_all = ["prompt", "repo", "dry_run"])]
+    pub(crate) session: Option<String>,
+    /// The repository [default: this checkout's origin]
+    #[arg(long, value_name = "URL_OR_PATH")]
+    pub(crate) repo: Option<String>,
+    /// Work on the branch reckon/NAME; while that has an open pull request, only report it
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    /// Go through research, plan, implement and review, as an item does
+    #[arg(long)]
+    pub(crate) phased: bool,
+    /// Only verify the work, and keep it as a patch
+    #[arg(long, conflicts_with = "draft")]
+    pub(crate) no_push: bool,
+    /// Also stream the log to Redis, as job:ID:output [variable: RECKON_REDIS_URL]
+    #[arg(long, value_name = "URL")]
+    pub(crate) redis: Option<String>,
+    #[command(flatten)]
+    pub(crate) delivery: DeliveryFlags,
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+}
+
+pub(crate) async fn run(invocation: &Invocation, command: JobCommand) -> Ended {
+    match command {
+        JobCommand::Run(args) => run_job(invocation, *args).await,
+        JobCommand::Client(command) => client::run(invocation, command).await,
+    }
+}
+
+async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
     let JobRun { prompt, session, repo, name, phased, no_push, redis, delivery, flags } = args;
     if phased {
-        item::refuse_flags_of_one_run(&flags)?;
+        flags.refuse_those_of_one_run()?;
     }
     let template = invocation.template(&flags, &delivery, RunContext::Job)?;
-    match session {
-        #[cfg(feature = "kubernetes")]
-        Some(name) => return super::operator::run_session(invocation, &name, template).await,
-        #[cfg(not(feature = "kubernetes"))]
-        Some(_) => return Err(crate::cli::lacks_feature("kubernetes")),
-        None => {}
+    if let Some(name) = session {
+        return operator::run_session(invocation, &name, template).await;
     }
     let (env, project_dir) = (&invocation.env, invocation.workspace());
     let remote = match repo {

@@ -1,23 +1,125 @@
-//! One module for each command.
+//! The list of commands. Each has a module with its arguments and what it prints.
 
-pub(super) mod backlog;
+mod client;
+mod config;
+mod demo;
+mod doctor;
+mod init;
+mod item;
+mod job;
+mod mcp;
+mod operator;
+mod replay;
+mod resume;
+mod run;
+mod runs;
+mod serve;
 #[cfg(feature = "server")]
-pub(super) mod client;
-pub(super) mod config;
-pub(super) mod demo;
-pub(super) mod doctor;
-pub(super) mod inspect;
-pub(super) mod item;
-pub(super) mod job;
-pub(super) mod mcp;
-pub(super) mod mcp_args;
-pub(super) mod mcp_report;
-#[cfg(feature = "kubernetes")]
-pub(super) mod operator;
-pub(super) mod project;
-pub(super) mod run;
-pub(super) mod runs;
-#[cfg(feature = "server")]
-pub(super) mod serve;
-pub(super) mod server_args;
-pub(super) mod task_args;
+mod service;
+mod token;
+mod tools;
+mod trust;
+mod verify;
+mod worker;
+
+use clap::{Parser, Subcommand};
+
+use super::Ended;
+use super::flags::{EXIT_CODES, GlobalFlags, RunFlags};
+use super::invocation::Invocation;
+use super::ui::output;
+
+/// The coding agent that you can leave alone.
+#[derive(Parser)]
+#[command(name = "reckon", version, after_help = EXIT_CODES, args_override_self = true)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) global: GlobalFlags,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Have the agent do a task in the current folder
+    #[command(after_help = EXIT_CODES)]
+    Run(run::RunArgs),
+    /// Go on with a run after a crash, a limit or a cancel, or with a follow-up
+    #[command(override_usage = "reckon resume [OPTIONS] (RUN | --last) [MESSAGE]", after_help = EXIT_CODES)]
+    Resume(resume::ResumeArgs),
+    /// Play a script against the real tools and servers, with no model; exit 4 if a result differs
+    #[command(after_help = EXIT_CODES)]
+    Replay(replay::ReplayArgs),
+    /// Run the project's checks, configured or detected, with no agent
+    #[command(after_help = EXIT_CODES)]
+    Verify(RunFlags),
+    /// Keep a backlog, and take its items through phases to a branch
+    #[command(subcommand)]
+    Item(item::ItemCommand),
+    /// Take a task from a fresh clone to a pull request, here or on a server
+    #[command(subcommand)]
+    Job(job::JobCommand),
+    /// Run the service to which a team hands tasks
+    Serve(Box<serve::ServeArgs>),
+    /// Make, list and revoke this server's tokens
+    #[command(subcommand)]
+    Token(token::TokenCommand),
+    /// Run a server's jobs on this machine
+    Worker(Box<worker::WorkerArgs>),
+    /// Run each AgenticSession as a Kubernetes Job (needs the cargo feature kubernetes)
+    Operator(operator::OperatorArgs),
+    /// Try, check and log in to MCP servers, or be one
+    #[command(subcommand)]
+    Mcp(mcp::McpCommand),
+    /// Look at earlier runs, undo them or remove them
+    #[command(subcommand)]
+    Runs(runs::RunsCommand),
+    /// Show the tools that a run would offer, with their schemas
+    Tools(RunFlags),
+    /// Watch the agent fix a tiny project: scripted if no key is set, else with your model
+    Demo(RunFlags),
+    /// Write .reckon/config.json for this project, from the flags given and the checks detected
+    Init(RunFlags),
+    /// Trust the project's config as it is now, and list what that allows
+    Trust,
+    /// Check git, the config, the key, the sandbox and MCP servers
+    Doctor(RunFlags),
+    /// Look at the configuration
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    /// `grammar` gives the command line as users see it, for completions.
+    pub(super) async fn run(self, grammar: fn() -> clap::Command) -> Ended {
+        let invocation = &Invocation::new(self.global)?;
+        match self.command {
+            Command::Run(args) => run::run(invocation, args).await,
+            Command::Resume(args) => resume::run(invocation, args).await,
+            Command::Replay(args) => replay::run(invocation, &args).await,
+            Command::Verify(flags) => verify::run(invocation, &flags).await,
+            Command::Item(command) => item::run(invocation, command).await,
+            Command::Job(command) => job::run(invocation, command).await,
+            Command::Serve(args) => serve::run(invocation, *args).await,
+            Command::Token(command) => token::run(invocation, command).await,
+            Command::Worker(args) => worker::run(invocation, *args).await,
+            Command::Operator(args) => operator::run(invocation, args).await,
+            Command::Mcp(command) => mcp::run(invocation, command).await,
+            Command::Runs(command) => runs::run(invocation, command).await,
+            Command::Tools(flags) => tools::run(invocation, &flags).await,
+            Command::Demo(flags) => demo::run(invocation.clone(), flags).await,
+            Command::Init(flags) => init::run(invocation, &flags),
+            Command::Trust => trust::run(invocation),
+            Command::Doctor(flags) => Ok(doctor::run(invocation, &flags).await),
+            Command::Config(command) => config::run(invocation, &command),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut grammar(), "reckon", &mut script);
+                output::raw(&script);
+                Ok(0)
+            }
+        }
+    }
+}

@@ -3,11 +3,11 @@
 use std::io::IsTerminal;
 use std::time::{Duration, UNIX_EPOCH};
 
+use clap::{Args, Subcommand};
 use console::Style;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::args::{RunsCommand, WhichRun};
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::{Renderer, one_line};
@@ -21,7 +21,56 @@ use crate::text;
 use crate::text::counted;
 use crate::workspace::{Changes, undo};
 
-pub(crate) async fn runs(invocation: &Invocation, command: RunsCommand) -> Ended {
+#[derive(Subcommand)]
+pub(crate) enum RunsCommand {
+    /// List this workspace's runs, latest first
+    List {
+        /// Also those of other workspaces, of jobs and of `verify`
+        #[arg(long)]
+        all: bool,
+    },
+    /// Print a run's transcript
+    Show(WhichRun),
+    /// Print what a run changed, as a patch
+    Diff(WhichRun),
+    /// Print a run as a script, for `replay`
+    Export(WhichRun),
+    /// Take back what a run changed
+    Undo {
+        #[command(flatten)]
+        which: WhichRun,
+        /// Also for files that were edited since; those edits are lost
+        #[arg(long)]
+        force: bool,
+    },
+    /// Remove old runs of every workspace, with their snapshots
+    Prune {
+        /// Remove just these
+        #[arg(conflicts_with = "all")]
+        runs: Vec<String>,
+        /// Remove those not written to for this long
+        #[arg(long, value_name = "AGE", default_value = "30d", value_parser = humantime::parse_duration)]
+        older_than: std::time::Duration,
+        /// Remove all that are not running
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+        /// Only say which would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct WhichRun {
+    /// The run's id, or the start of it
+    pub(crate) run: Option<String>,
+    /// The last run in this workspace
+    #[arg(long)]
+    pub(crate) last: bool,
+}
+
+pub(crate) async fn run(invocation: &Invocation, command: RunsCommand) -> Ended {
     let find = |which: &WhichRun| invocation.find_run(which.run.as_deref().filter(|_| !which.last));
     match command {
         RunsCommand::List { all } => list(invocation, all),

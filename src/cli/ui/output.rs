@@ -97,3 +97,9 @@ pub(crate) fn warning(text: &str) {
 pub(crate) fn error(text: &str) {
     painted_note(&labelled("error:", Style::new().red(), text, is_fancy()));
 }
+
+/// The one line that `--json` prints for a command that cannot do its work.
+pub(crate) fn json_error(kind: impl Serialize, message: &str, exit_code: u8) {
+    let error = serde_json::json!({ "kind": kind, "message": message });
+    json_line(&serde_json::json!({ "type": "error", "error": error, "exit_code": exit_code }));
+}

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::output::harmless;
 use super::render::{Renderer, one_line, spending};
 use super::{output, render};
-use crate::cli::args::GlobalFlags;
+use crate::cli::flags::GlobalFlags;
 use crate::event::{EventKind, Outcome, Usage};
 use crate::text;
 

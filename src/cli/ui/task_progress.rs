@@ -7,7 +7,7 @@ use super::output;
 use super::output::labelled;
 use super::progress::Progress;
 use super::render::{Renderer, changed_files, expenses, one_line};
-use crate::cli::args::GlobalFlags;
+use crate::cli::flags::GlobalFlags;
 use crate::detect::defines_checks;
 use crate::event::{EventKind, Status};
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};

@@ -1,20 +1,20 @@
-//! `init` and `trust`.
+//! `init`: writes a project's first config.
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
 
+use super::trust::{grant, requests};
 use crate::cli::Ended;
-use crate::cli::args::RunFlags;
+use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
-use crate::config;
-use crate::config::{Kind, PROJECT_FILES, PROJECT_FOLDER, TrustRequest};
+use crate::config::{PROJECT_FILES, PROJECT_FOLDER};
 use crate::detect::{Use, detect};
 use crate::run::StartError;
 
-pub(crate) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
+pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let folder = invocation.workspace().join(PROJECT_FOLDER);
     let [shared, local] = PROJECT_FILES;
     let file = folder.join(shared);
@@ -63,47 +63,4 @@ pub(crate) fn init(invocation: &Invocation, flags: &RunFlags) -> Ended {
 
 fn create(path: &Path, content: &str) -> io::Result<()> {
     std::fs::File::create_new(path)?.write_all(content.as_bytes())
-}
-
-pub(crate) fn trust(invocation: &Invocation) -> Ended {
-    let requests = requests(invocation)?;
-    requests.iter().try_for_each(|request| grant(invocation, request))?;
-    if invocation.global.json {
-        let trusted: Vec<_> = requests
-            .iter()
-            .map(|request| json!({ "file": request.file, "keys": request.keys }))
-            .collect();
-        output::document(&json!({ "trusted": trusted }));
-        return Ok(0);
-    }
-    if requests.is_empty() {
-        output::line("Nothing in this project needs your trust.");
-    }
-    for request in &requests {
-        output::line(&format!("Trusted in {}, until they change:", request.file.display()));
-        request.keys.iter().for_each(|(key, value)| output::line(&format!("  {key} = {value}")));
-    }
-    Ok(0)
-}
-
-fn requests(invocation: &Invocation) -> Result<Vec<TrustRequest>, StartError> {
-    let mut trusting = invocation.clone();
-    trusting.global.trust = true;
-    let links =
-        config::instruction_files(&invocation.cwd).into_iter().filter_map(|file| file.needs_trust);
-    let for_clis =
-        Kind::VENDORS.into_iter().flat_map(|kind| config::cli_project_trust(kind, &invocation.cwd));
-    let all = trusting
-        .config(&RunFlags::default())?
-        .trust_requests
-        .into_iter()
-        .chain(links)
-        .chain(for_clis);
-    Ok(all.filter(|request| !request.keys.is_empty()).collect())
-}
-
-fn grant(invocation: &Invocation, request: &TrustRequest) -> Result<(), StartError> {
-    let cannot =
-        |error| StartError::usage(format!("cannot record the trust: {error}; check RECKON_HOME"));
-    request.grant(&invocation.env).map_err(cannot)
 }

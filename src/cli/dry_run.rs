@@ -1,12 +1,11 @@
-//! `--dry-run` and `tools`: looking at a run without starting it.
+//! `--dry-run`: shows a run without starting it.
 
 use serde_json::json;
 
-use crate::cli::Ended;
-use crate::cli::args::RunFlags;
-use crate::cli::invocation::Invocation;
-use crate::cli::ui::output;
-use crate::cli::ui::render::one_line;
+use super::Ended;
+use super::invocation::Invocation;
+use super::ui::output;
+use super::ui::render::one_line;
 use crate::config::{Check, mcp_prefix};
 use crate::run::{Mode, RunRequest, RunSpec, Services};
 
@@ -119,34 +118,5 @@ pub(crate) fn dry_run(invocation: &Invocation, request: &RunRequest, prompt: &st
         rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]);
     output::table(&Vec::from_iter(rows));
     warn(&spec, &warnings);
-    Ok(0)
-}
-
-pub(crate) async fn tools(invocation: &Invocation, flags: &RunFlags) -> Ended {
-    let request = &invocation.request(flags)?;
-    if flags.dry_run {
-        return dry_run(invocation, request, "(none)");
-    }
-    let spec = invocation.spec(request)?;
-    let mut services = Services::new(&spec);
-    let connected = services.connect(&spec).await?;
-    let warnings = connected.warnings;
-    let specs: Vec<_> = services.toolbox(&spec, connected.tools).specs().cloned().collect();
-    let tools = spec.secrets().mask_all(specs);
-    services.shut_down().await;
-    warn(&spec, &[spec.warnings.clone(), warnings].concat());
-    if invocation.global.json {
-        output::document(&tools);
-        return Ok(0);
-    }
-    for tool in tools {
-        let kind = if tool.read_only { " (read-only)" } else { "" };
-        output::line(&format!(
-            "{}{kind}\n  {}\n  {}\n",
-            tool.name,
-            tool.description.trim().replace('\n', "\n  "),
-            tool.parameters
-        ));
-    }
     Ok(0)
 }

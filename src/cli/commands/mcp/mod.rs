@@ -1,17 +1,21 @@
 //! `mcp`: the workbench for people who write servers, logins, and serving reckon's own tools.
 
+mod report;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::{Args, Subcommand};
 use serde_json::{Map, Value, json};
 
-use super::mcp_args::{McpCommand, Which, is_url};
-use super::{inspect, mcp_report, run};
-use crate::cli::args::RunFlags;
+use crate::cli::dry_run::{dry_run, warn};
+use crate::cli::flags::{DirectServer, RunFlags, is_url};
 use crate::cli::invocation::Invocation;
+use crate::cli::stdin::message_from;
 use crate::cli::ui::output;
 use crate::cli::ui::render::Renderer;
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::{McpServer, mcp_prefix};
+use crate::config::{McpServer, mcp_prefix, parse_seconds};
 use crate::event::EventKind;
 use crate::mcp::{ServerReport, Servers, log_in, log_out};
 use crate::process::open_in_browser;
@@ -20,28 +24,88 @@ use crate::run::{
 };
 use crate::{config, text};
 
-/// What a server after `--` is called, unless it is told otherwise.
-pub(crate) const DEFAULT_NAME: &str = "server";
+#[derive(Subcommand)]
+pub(crate) enum McpCommand {
+    /// Start each server, and show its state, start time and tools
+    List(Which),
+    /// Call one tool; exit 1 if it reports an error
+    Call {
+        /// As in mcp__server__tool, or the tool's own name
+        tool: String,
+        /// A JSON object, or - to read it from stdin
+        #[arg(default_value = "{}")]
+        arguments: String,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Report what providers would refuse, and each tool's size in the prompt
+    Check {
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Log in to an HTTP server, in a browser
+    Login {
+        /// Its name in the config, or its URL
+        server: String,
+        /// Only print the address of the login page
+        #[arg(long)]
+        no_browser: bool,
+        /// How long to wait for the login
+        #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_seconds)]
+        timeout: u64,
+        /// A file with mcpServers (repeatable)
+        #[arg(long, value_name = "FILE")]
+        mcp_config: Vec<PathBuf>,
+    },
+    /// Forget the login to an HTTP server
+    Logout {
+        /// Its name in the config, or its URL
+        server: String,
+        /// A file with mcpServers (repeatable)
+        #[arg(long, value_name = "FILE")]
+        mcp_config: Vec<PathBuf>,
+    },
+    /// Offer reckon's own tools to an MCP client, over stdio
+    Serve(Box<RunFlags>),
+}
 
-pub(crate) async fn mcp(invocation: &Invocation, command: McpCommand) -> Ended {
+/// Which servers to use.
+#[derive(Args, Default)]
+pub(crate) struct Which {
+    /// A file with mcpServers (repeatable)
+    #[arg(long, value_name = "FILE")]
+    pub(crate) mcp_config: Vec<PathBuf>,
+    /// Only the configured server of this name; with --, the name to give that one
+    #[arg(long, value_name = "NAME")]
+    pub(crate) server: Option<String>,
+    /// How long a server may take to start, and a call to answer
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    pub(crate) timeout: Option<u64>,
+    #[command(flatten)]
+    pub(crate) direct: DirectServer,
+}
+
+pub(crate) async fn run(invocation: &Invocation, command: McpCommand) -> Ended {
     match command {
         McpCommand::List(which) => {
             let spec = spec_for(invocation, &which, None)?;
             with_servers(invocation, &spec, async |reports| {
-                mcp_report::list(invocation, &spec, reports)
+                report::list(invocation, &spec, reports)
             })
             .await
         }
         McpCommand::Check { strict, which } => {
             let spec = spec_for(invocation, &which, None)?;
             with_servers(invocation, &spec, async |reports| {
-                mcp_report::check(invocation, &spec, reports, strict).await
+                report::check(invocation, &spec, reports, strict).await
             })
             .await
         }
         McpCommand::Call { tool, arguments, which } => {
-            let arguments: Value =
-                config::parse_json(&run::message_from(arguments)?, "the arguments")?;
+            let arguments: Value = config::parse_json(&message_from(arguments)?, "the arguments")?;
             let Value::Object(arguments) = arguments else {
                 return Err(StartError::usage(
                     "the arguments must be a JSON object, as in '{\"text\": \"hello\"}'",
@@ -84,7 +148,7 @@ pub(crate) async fn mcp(invocation: &Invocation, command: McpCommand) -> Ended {
     }
 }
 
-fn named(server: String, mcp_config: Vec<std::path::PathBuf>) -> Which {
+fn named(server: String, mcp_config: Vec<PathBuf>) -> Which {
     let mut which = Which { mcp_config, ..Which::default() };
     if is_url(&server) {
         which.direct.command.push(server.clone());
@@ -121,8 +185,9 @@ fn spec_for(
         .server
         .as_deref()
         .or(prefixed.and_then(config::mcp_server_of))
-        .unwrap_or(DEFAULT_NAME);
-    let flags = RunFlags::with_mcp_config(which.mcp_config.clone());
+        .unwrap_or(DirectServer::DEFAULT_NAME);
+    let mut flags = RunFlags::default();
+    flags.tools.mcp_config.clone_from(&which.mcp_config);
     let mut request = request_with(
         invocation.input(&flags)?,
         which.direct.settings().map(|server| (name, server)),
@@ -264,10 +329,10 @@ fn conclude(
 async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let request = &invocation.request(flags)?.built_in_tools_only();
     if flags.dry_run {
-        return inspect::dry_run(invocation, request, "(none)");
+        return dry_run(invocation, request, "(none)");
     }
     let spec = invocation.spec(request)?;
-    inspect::warn(&spec, &spec.warnings);
+    warn(&spec, &spec.warnings);
     Ok(serve_tools(&spec, &signals::cancel_on_signals(signals::TO_STOP)).await.unwrap_or_else(
         |why| {
             output::error(&why);

@@ -1,11 +1,10 @@
-//! `operator`, the Pods that it makes, and the server's executor for them.
+//! What the command does, in a build with the feature `kubernetes`.
 
 use std::sync::Arc;
 
-use super::serve::tell;
-use super::server_args::{OperatorArgs, OperatorCommand};
-use super::task_args::DeliveryFlags;
-use crate::cli::args::RunFlags;
+use super::{OperatorArgs, OperatorCommand};
+use crate::cli::commands::service::tell;
+use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
@@ -20,7 +19,7 @@ fn invalid(why: String) -> StartError {
     StartError::new(StartErrorKind::Config, why)
 }
 
-pub(crate) async fn operator(invocation: &Invocation, args: OperatorArgs) -> Ended {
+pub(crate) async fn run(invocation: &Invocation, args: OperatorArgs) -> Ended {
     if let Some(OperatorCommand::Crd) = args.command {
         output::raw(kubernetes::definition().as_bytes());
         return Ok(0);

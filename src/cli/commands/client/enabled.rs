@@ -1,11 +1,12 @@
-//! `job submit`, `list`, `show`, `logs`, `cancel` and `retry`: a server's client.
+//! What the command does, in a build with the feature `server`.
 
 use reqwest::Url;
 use serde_json::json;
 
-use super::run::message_from;
-use super::server_args::{ClientCommand, Connection, DEFAULT_ADDRESS, InProject, Submission};
+use super::{ClientCommand, InProject, Submission};
+use crate::cli::flags::{Connection, DEFAULT_ADDRESS};
 use crate::cli::invocation::Invocation;
+use crate::cli::stdin::message_from;
 use crate::cli::ui::render::{changed_files, one_line, spending};
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, NOT_STARTED};
@@ -61,7 +62,7 @@ impl Address {
     }
 }
 
-pub(crate) async fn client(invocation: &Invocation, command: ClientCommand) -> Ended {
+pub(crate) async fn run(invocation: &Invocation, command: ClientCommand) -> Ended {
     let place: &InProject = match &command {
         ClientCommand::Submit(submission) => &submission.place,
         ClientCommand::List { place, .. } => place,

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::item;
-use super::run::message_from;
-use super::task_args::DeliveryFlags;
-use crate::cli::args::RunFlags;
+use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
+use crate::cli::stdin::message_from;
 use crate::cli::ui::render::{one_line, spending};
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
@@ -53,7 +51,7 @@ pub(crate) fn add(invocation: &Invocation, text: String) -> Ended {
 }
 
 pub(crate) async fn add_from(invocation: &Invocation, file: &Path, flags: &RunFlags) -> Ended {
-    item::refuse_flags_of_one_run(flags)?;
+    flags.refuse_those_of_one_run()?;
     let notes = if file == Path::new("-") {
         message_from("-".to_owned())?
     } else {

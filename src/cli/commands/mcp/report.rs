@@ -93,7 +93,7 @@ pub(crate) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerRep
         report.failure.is_none()
             && (report.left_out.is_empty() || report.specs().any(|(_, own)| own.is_some()))
     };
-    super::inspect::warn(
+    crate::cli::dry_run::warn(
         spec,
         &Vec::from_iter(reports.iter().flat_map(ServerReport::left_out_warnings)),
     );

@@ -3,12 +3,11 @@
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 
+use clap::Args;
 use futures::FutureExt;
 use serde_json::json;
 
-use super::backlog;
-use super::task_args::{ItemCommand, ItemRun};
-use crate::cli::args::RunFlags;
+use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
@@ -21,25 +20,25 @@ use crate::jobs::{Destination, Provenance, Publication, Remote, Standalone};
 use crate::run::{Canceller, StartError};
 use crate::workflow::{GeneratedFiles, Reporter, RunGroup, RunTemplate, TaskEventKind};
 
-pub(crate) async fn item(invocation: &Invocation, command: ItemCommand) -> Ended {
-    match command {
-        ItemCommand::Add { from: Some(file), flags, .. } => {
-            backlog::add_from(invocation, &file, &flags).await
-        }
-        ItemCommand::Add { text, .. } => backlog::add(invocation, text.unwrap_or_default()),
-        ItemCommand::List => Ok(backlog::list(invocation)),
-        ItemCommand::Show { id } => backlog::show(invocation, &id),
-        ItemCommand::Run(args) => run(invocation, *args).await,
-    }
+#[derive(Args, Default)]
+pub(crate) struct ItemRun {
+    /// Its id, such as 001 [default: every item that is not done]
+    pub(crate) id: Option<String>,
+    /// Stop after this phase: research, plan, implement or review
+    #[arg(long, value_name = "PHASE", conflicts_with = "pr", value_parser = parse_last_phase)]
+    pub(crate) until: Option<Phase>,
+    /// Push the item's branch to origin, and open a pull request
+    #[arg(long)]
+    pub(crate) pr: bool,
+    #[command(flatten)]
+    pub(crate) delivery: DeliveryFlags,
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
 }
 
-pub(crate) fn refuse_flags_of_one_run(flags: &RunFlags) -> Result<(), StartError> {
-    if flags.phase.is_some() || flags.output_schema.is_some() {
-        return Err(StartError::usage(
-            "--phase and --output-schema are for one run, and each phase has its own tools and result; to stop an item early, use --until",
-        ));
-    }
-    Ok(())
+fn parse_last_phase(text: &str) -> Result<Phase, &'static str> {
+    let phase = text.parse().ok().filter(|phase| *phase <= Phase::Review);
+    phase.ok_or("use research, plan, implement or review; for a pull request, pass --pr")
 }
 
 /// What is the same for every item of one command.
@@ -55,7 +54,7 @@ struct Plan {
 }
 
 pub(crate) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
-    refuse_flags_of_one_run(&args.flags)?;
+    args.flags.refuse_those_of_one_run()?;
     if args.delivery.draft && !args.pr {
         return Err(StartError::usage("--draft is for a pull request; pass --pr too"));
     }

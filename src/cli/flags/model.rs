@@ -1,0 +1,51 @@
+//! Which model works, and what it is told.
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+
+use crate::config::{Effort, Provider, RlmConfig};
+
+pub(crate) const HEADING: &str = "Model";
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct ModelFlags {
+    /// anthropic, openai, google, openai-compatible, openrouter, ollama or script
+    #[arg(long, help_heading = HEADING)]
+    pub(crate) provider: Option<Provider>,
+    /// The model's id; for the script provider, a file
+    #[arg(long, help_heading = HEADING)]
+    pub(crate) model: Option<String>,
+    /// Where the provider's API is
+    #[arg(long, value_name = "URL", help_heading = HEADING)]
+    base_url: Option<String>,
+    /// minimal, low, medium, high, xhigh or max
+    #[arg(long, help_heading = HEADING)]
+    effort: Option<Effort>,
+    /// The most tokens in one reply
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = HEADING)]
+    max_output_tokens: Option<u64>,
+    /// The model's context window, in tokens
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = HEADING)]
+    context_window: Option<u64>,
+    /// Add this to the system prompt
+    #[arg(long, value_name = "TEXT", help_heading = HEADING)]
+    pub(crate) append_system_prompt: Option<String>,
+    /// Make the final answer JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    pub(crate) output_schema: Option<PathBuf>,
+}
+
+impl ModelFlags {
+    pub(super) fn settings(&self) -> RlmConfig {
+        RlmConfig {
+            ai_provider: self.provider,
+            model: self.model.clone(),
+            base_url: self.base_url.clone(),
+            effort: self.effort,
+            max_tokens: self.max_output_tokens,
+            context_window: self.context_window,
+            ..RlmConfig::default()
+        }
+    }
+}
