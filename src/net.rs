@@ -1,9 +1,11 @@
 //! What every HTTP client of ours has in common. Knows nothing of the rest of the program.
 
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use reqwest::{ClientBuilder, Url};
+use http::HeaderMap;
+use http::header::RETRY_AFTER;
+use reqwest::{ClientBuilder, Response, Url};
 use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 
@@ -36,6 +38,72 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
         builder = builder.no_proxy();
     }
     builder
+}
+
+/// How long the `Retry-After` header asks to wait. It holds seconds or a date, and a date in the
+/// past is no wait.
+#[allow(dead_code)]
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    if let Ok(seconds) = value.parse::<f64>() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let date = httpdate::parse_http_date(value).ok()?;
+    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+/// Why a response's body could not be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BodyError {
+    #[error("the answer is larger than the limit of {limit} bytes")]
+    TooLarge { limit: usize },
+    #[error("{}", root_cause(.0))]
+    Broken(reqwest::Error),
+}
+
+/// All of a response's body, or an error if it holds more than `limit` bytes.
+#[allow(dead_code)]
+pub(crate) async fn read_body(response: Response, limit: usize) -> Result<Vec<u8>, BodyError> {
+    let mut body = Vec::new();
+    read_into(&mut body, response, limit).await?;
+    Ok(body)
+}
+
+/// The body of a failed request, as text. If it holds more than `limit` bytes or breaks off, this
+/// is its start, with a mark at the cut.
+#[allow(dead_code)]
+pub(crate) async fn read_error_body(response: Response, limit: usize) -> String {
+    let mut body = Vec::new();
+    let read = read_into(&mut body, response, limit).await;
+    let text = String::from_utf8_lossy(&body);
+    match read {
+        Err(BodyError::TooLarge { .. }) => format!("{text} [… cut at {limit} bytes]"),
+        // A whole JSON document that lacks only the end of its framing can still be parsed.
+        Err(BodyError::Broken(_)) if !body.is_empty() && !is_json(&body) => {
+            format!("{text} [… broke off]")
+        }
+        Ok(()) | Err(BodyError::Broken(_)) => text.into_owned(),
+    }
+}
+
+fn is_json(bytes: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok()
+}
+
+/// Reads up to `limit` bytes. After an error, `body` holds what came before it.
+async fn read_into(
+    body: &mut Vec<u8>,
+    mut response: Response,
+    limit: usize,
+) -> Result<(), BodyError> {
+    while let Some(chunk) = response.chunk().await.map_err(BodyError::Broken)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Err(BodyError::TooLarge { limit });
+        }
+    }
+    Ok(())
 }
 
 /// The innermost error, which is the one that says something.
