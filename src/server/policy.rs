@@ -62,7 +62,7 @@ impl Policy {
             .unwrap_or_else(|| self.settings.environments.keys().cloned().collect());
         ProjectChoices {
             name,
-            repos: project.repos,
+            repos: project.repos.unwrap_or_default(),
             agents: project.agents.into_keys().collect(),
             environments,
         }
@@ -197,14 +197,15 @@ impl Policy {
                 "the server takes a local path only if it is started with --allow-local-repos",
             );
         }
-        if !project.repos.is_empty() {
-            let is_allowed = project.repos.iter().any(|pattern| fits(pattern, repo));
+        let repos = project.repos.as_deref().unwrap_or_default();
+        if !repos.is_empty() {
+            let is_allowed = repos.iter().any(|pattern| fits(pattern, repo));
             return if is_allowed {
                 Ok(())
             } else {
                 forbidden(&format!(
                     "the project allows only these repositories: {}",
-                    project.repos.join(", ")
+                    repos.join(", ")
                 ))
             };
         }

@@ -22,7 +22,7 @@ pub(crate) struct ServerSettings {
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct ProjectSettings {
     /// The URLs that a task may name; * is a wildcard.
-    pub(crate) repos: Vec<String>,
+    pub(crate) repos: Option<Vec<String>>,
     /// Further agents that a task may choose by name, each laid over `agent`.
     pub(crate) agents: BTreeMap<String, AgentSettings>,
     /// The one for tasks that name none.
