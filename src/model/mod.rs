@@ -2,7 +2,6 @@
 
 mod catalog;
 mod client;
-mod errors;
 mod rig;
 mod script;
 

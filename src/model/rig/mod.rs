@@ -1,5 +1,6 @@
 //! Providers' wires, through rig.
 
+mod errors;
 pub(super) mod messages;
 pub(super) mod prefix;
 pub(super) mod provider;

@@ -17,10 +17,10 @@ use rig_core::{DynModel, ProviderError};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
+use super::errors::classify;
 use super::messages;
 use super::transport::Transport;
 use crate::config::{ConfigError, Effort, Provider};
-use crate::model::errors::classify;
 use crate::model::{Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ModelSetup};
 
 /// A server may send only keep-alives while the model thinks, but not for ever.

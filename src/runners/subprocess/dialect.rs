@@ -14,13 +14,13 @@ pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
 
 /// Made anew for each turn.
 pub(super) trait Dialect: Send {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand>;
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand>;
 
     /// Passes over whatever it does not know.
     fn parse_line(&mut self, line: &Value) -> Vec<CliEvent>;
 }
 
-pub(super) struct Turn<'a> {
+pub(super) struct Invocation<'a> {
     pub(super) setup: &'a CliSetup,
     /// The CLI's conversation, if there is one to continue.
     pub(super) session: Option<&'a str>,
@@ -35,7 +35,7 @@ pub(super) struct Turn<'a> {
     pub(super) files: &'a Path,
 }
 
-impl Turn<'_> {
+impl Invocation<'_> {
     pub(super) fn servers(&self) -> impl Iterator<Item = (&String, &String)> {
         self.endpoint.into_iter().flat_map(|endpoint| &endpoint.urls)
     }
@@ -98,9 +98,9 @@ pub(super) enum CliEvent {
         goes_on: bool,
     },
     /// All that this turn has used, and what the whole conversation has cost.
-    TurnTotal(Counted),
+    ResponseTotal(Counted),
     /// All that the whole conversation has used.
-    SessionTotal(Counted),
+    ConversationTotal(Counted),
     Retry {
         message: String,
         attempt: u32,

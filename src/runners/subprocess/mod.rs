@@ -3,7 +3,7 @@
 
 mod dialect;
 mod lines;
-mod listener;
+mod response_reader;
 mod rules;
 mod settings_guard;
 mod setup;
@@ -23,9 +23,9 @@ pub(crate) use rules::RunRules;
 pub(crate) use settings_guard::SettingsGuard;
 pub(crate) use setup::CliSetup;
 
-use self::dialect::{CliCommand, Dialect, TOKEN_VARIABLE, Turn};
+use self::dialect::{CliCommand, Dialect, Invocation, TOKEN_VARIABLE};
 use self::lines::Piece;
-use self::listener::TurnReader;
+use self::response_reader::ResponseReader;
 use self::state::Conversation;
 use self::vendors::{amp, claude, codex, opencode, plain};
 use super::giving_up::{self, GIVE_UP};
@@ -97,7 +97,7 @@ impl Subprocess {
         }
         crate::files::create_private_dir(&self.limit.spill_folder)?;
         let allowance = host.allowance();
-        let CliCommand { args, mut env, briefs_in_prompt } = dialect.invocation(&Turn {
+        let CliCommand { args, mut env, briefs_in_prompt } = dialect.invocation(&Invocation {
             setup: &self.setup,
             session: self.conversation.session.as_deref(),
             briefing: &self.briefing,
@@ -164,7 +164,7 @@ impl Subprocess {
         };
         let (mut child, mut pieces) =
             self.start(&mut *dialect, prompt, host).await.map_err(broken)?;
-        let mut listener = TurnReader::new(
+        let mut reader = ResponseReader::new(
             &self.setup,
             dialect,
             &mut self.conversation,
@@ -176,7 +176,7 @@ impl Subprocess {
             host.wait_for_reader().await;
             tokio::select! {
                 status = child.wait() => break status.map_err(broken)?,
-                Some(piece) = pieces.recv() => if let Err(failure) = listener.take(piece) {
+                Some(piece) = pieces.recv() => if let Err(failure) = reader.take(piece) {
                     child.terminate().await;
                     return Err(failure);
                 },
@@ -186,7 +186,7 @@ impl Subprocess {
         while let Ok(Some(piece)) =
             timeout_at(latest.min(Instant::now() + QUIET), pieces.recv()).await
         {
-            listener.take(piece)?;
+            reader.take(piece)?;
             if Instant::now() > latest {
                 break;
             }
@@ -196,7 +196,7 @@ impl Subprocess {
         }
         // What it left in the background would block on a full pipe, and die on a closed one.
         tokio::spawn(async move { while pieces.recv().await.is_some() {} });
-        listener.conclude(status)
+        reader.conclude(status)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::claude::Claude;
-use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Turn};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Invocation};
 
 /// reckon's name for each tool, and Amp's.
 const TOOLS: [(&str, &str); 6] = [
@@ -19,7 +19,7 @@ const TOOLS: [(&str, &str); 6] = [
 pub(crate) struct Amp(Claude);
 
 impl Dialect for Amp {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
         let mut call = CliCommand { briefs_in_prompt: true, ..CliCommand::default() };
         let own = TOOLS
             .iter()

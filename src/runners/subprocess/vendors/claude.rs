@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::event::{Failure, FailureKind};
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Counted, Dialect, Turn, content_text, count, provider_failure, string,
+    CliCommand, CliEvent, Counted, Dialect, Invocation, content_text, count, provider_failure,
+    string,
 };
 
 #[derive(Default)]
@@ -16,7 +17,7 @@ pub(crate) struct Claude {
 }
 
 impl Dialect for Claude {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
         let (setup, mut call) = (turn.setup, CliCommand::default());
         call.add([
             "-p",
@@ -134,7 +135,7 @@ impl Dialect for Claude {
             ("result", subtype) => {
                 let total = counted(&line["usage"], line["total_cost_usd"].as_f64());
                 total
-                    .map(CliEvent::TurnTotal)
+                    .map(CliEvent::ResponseTotal)
                     .into_iter()
                     .chain([CliEvent::Ended(ending(line, subtype))])
                     .collect()

@@ -11,7 +11,7 @@ use crate::environment::Environment;
 use crate::event::{FailureKind, Usage};
 use crate::files;
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Counted, Dialect, TOKEN_VARIABLE, Turn, content_text, count,
+    CliCommand, CliEvent, Counted, Dialect, Invocation, TOKEN_VARIABLE, content_text, count,
     provider_failure, string,
 };
 
@@ -51,7 +51,7 @@ pub(crate) struct Codex {
 }
 
 impl Dialect for Codex {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
         let (setup, mut call) = (turn.setup, CliCommand::default());
         // Its own sandbox cannot start inside reckon's, which confines all of it.
         call.add([
@@ -156,7 +156,7 @@ impl Dialect for Codex {
                 };
                 vec![
                     CliEvent::Step { usage: None, goes_on: false },
-                    CliEvent::SessionTotal(total),
+                    CliEvent::ConversationTotal(total),
                     CliEvent::Ended(Ok(String::new())),
                 ]
             }

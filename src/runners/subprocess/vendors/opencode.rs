@@ -7,7 +7,8 @@ use crate::event::{Failure, FailureKind};
 use crate::mcp::ToolEndpoint;
 use crate::runners::subprocess::CliSetup;
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Counted, Dialect, TOKEN_VARIABLE, Turn, count, provider_failure, string,
+    CliCommand, CliEvent, Counted, Dialect, Invocation, TOKEN_VARIABLE, count, provider_failure,
+    string,
 };
 use crate::{config, files};
 
@@ -18,7 +19,7 @@ const CALL_TIMEOUT_MS: u64 = 86_400_000;
 pub(crate) struct Opencode;
 
 impl Dialect for Opencode {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
         let (setup, mut call) =
             (turn.setup, CliCommand { briefs_in_prompt: true, ..CliCommand::default() });
         // With a title it makes no model call to find one.

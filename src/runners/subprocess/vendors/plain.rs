@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Turn};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Invocation};
 
 pub(crate) struct Plain;
 
 impl Dialect for Plain {
-    fn invocation(&mut self, turn: &Turn) -> std::io::Result<CliCommand> {
+    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
         let mut call = CliCommand { briefs_in_prompt: true, ..CliCommand::default() };
         call.add(&turn.setup.args);
         if turn.endpoint.is_some() {

@@ -6,11 +6,11 @@ use http::HeaderMap;
 use rig_core::{ProviderError, http_client};
 use serde_json::Value;
 
-use super::ModelError;
-use super::rig::transport::TransportError;
+use super::transport::TransportError;
 use crate::config::Endpoint;
 use crate::environment::Secrets;
 use crate::event::FailureKind;
+use crate::model::ModelError;
 use crate::text;
 
 const OVERFLOW_CODES: &[&str] =

@@ -22,7 +22,7 @@ const STDERR_KEPT: usize = 2000;
 const STDOUT_KEPT: usize = 1 << 20;
 const MAX_OPEN_CALLS: usize = 1000;
 
-pub(super) struct TurnReader<'a> {
+pub(super) struct ResponseReader<'a> {
     setup: &'a CliSetup,
     dialect: Box<dyn Dialect>,
     conversation: &'a mut Conversation,
@@ -42,7 +42,7 @@ pub(super) struct TurnReader<'a> {
     ending: Option<Result<String, Failure>>,
 }
 
-impl<'a> TurnReader<'a> {
+impl<'a> ResponseReader<'a> {
     pub(super) fn new(
         setup: &'a CliSetup,
         dialect: Box<dyn Dialect>,
@@ -221,10 +221,10 @@ impl<'a> TurnReader<'a> {
                 }
                 return Ok(());
             }
-            CliEvent::TurnTotal(total) => {
+            CliEvent::ResponseTotal(total) => {
                 self.remainder(total, minus(self.conversation.usage, self.usage_before))
             }
-            CliEvent::SessionTotal(total) => self.remainder(total, self.conversation.usage),
+            CliEvent::ConversationTotal(total) => self.remainder(total, self.conversation.usage),
             CliEvent::Retry { message, attempt, wait_ms } => {
                 self.host.show(EventKind::Retry { message, attempt, wait_ms });
                 return Ok(());
