@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::{Kind, TrustRequest};
 use crate::{files, text};
 
@@ -30,9 +32,9 @@ pub(crate) fn instruction_files(cwd: &Path) -> Vec<InstructionFile> {
     found
 }
 
-/// Where a project may have settings, hooks and servers for a vendor's CLI. Not all need exist.
-pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
-    let names: &[&str] = match kind {
+/// Where a folder of a project may have settings, hooks and servers for a vendor's CLI.
+fn cli_project_names(kind: Kind) -> &'static [&'static str] {
+    match kind {
         Kind::Claude => &[".claude/settings.json", ".claude/settings.local.json"],
         Kind::Codex => &[".codex/config.toml", ".codex/hooks.json"],
         Kind::Opencode => &[
@@ -51,12 +53,17 @@ pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
         ],
         Kind::Amp => &[".amp/settings.json"],
         Kind::Rlm | Kind::Mock | Kind::Process => &[],
-    };
+    }
+}
+
+/// The project's settings for a vendor's CLI, from `cwd` up. Not all need exist.
+pub(crate) fn cli_project_paths(kind: Kind, cwd: &Path) -> Vec<PathBuf> {
+    let names = cli_project_names(kind);
     let folders = files::up_to_workspace(cwd);
     folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
 }
 
-/// One request for each of those that does exist.
+/// One request for each of the project's settings for a vendor's CLI that exists.
 pub(crate) fn cli_project_trust(kind: Kind, cwd: &Path) -> Vec<TrustRequest> {
     let present = cli_project_paths(kind, cwd).into_iter().filter(|path| path.exists());
     present
@@ -78,10 +85,10 @@ fn listing_of(folder: &Path) -> String {
         .standard_filters(false)
         .sort_by_file_name(Ord::cmp)
         .build();
-    let lines =
+    let mut lines =
         entries.flatten().filter(|entry| !entry.path().is_dir()).take(MAX_LISTED).map(|entry| {
             let name = entry.path().strip_prefix(folder).unwrap_or(entry.path());
             format!("{} {}", name.display(), text::digest(text_of(entry.path())))
         });
-    lines.collect::<Vec<_>>().join("\n")
+    lines.join("\n")
 }

@@ -56,7 +56,8 @@ impl Runner for Mock {
         }
         host.before_write().await;
         let path = self.cwd.join(FILE);
-        let (call_id, tool) = ("mock".to_owned(), "Write".to_owned());
+        let call_id = "mock".to_owned();
+        let tool = "Write".to_owned();
         let input = serde_json::json!({ "file_path": FILE });
         host.record(Record::CallStarted {
             index: 0,
@@ -85,7 +86,8 @@ impl Runner for Mock {
         })?;
         written?;
         let text = format!(
-            "This is the mock agent: no model was called, and the task was not done. The prompt is in {FILE}."
+            "This is the mock agent: no model was called, and the task was not done. The \
+             prompt is in {FILE}."
         );
         host.show(EventKind::Text { text: text.clone() });
         Ok(text)

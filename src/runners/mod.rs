@@ -49,6 +49,11 @@ pub(crate) struct Message {
     pub(crate) text: String,
 }
 
+/// Whether a message is the user's own: the task, or a follow-up to it.
+fn is_instruction(purpose: Purpose) -> bool {
+    matches!(purpose, Purpose::Task | Purpose::FollowUp)
+}
+
 /// The run, as its runner sees it.
 #[async_trait]
 pub(crate) trait Host: Send + Sync {
@@ -78,8 +83,9 @@ pub(crate) struct Allowance {
     /// What to tell the model when a limit is near.
     pub(crate) notice: Option<Message>,
     pub(crate) deadline: Instant,
-    /// This and the next are for a CLI that keeps limits of its own.
+    /// For a CLI that counts its own iterations.
     pub(crate) iterations_left: u64,
+    /// For a CLI that counts its own cost.
     pub(crate) usd_limit: Option<f64>,
 }
 

@@ -74,7 +74,8 @@ impl AgentSpec {
             && model.prices.is_none()
         {
             return Err(ConfigError::invalid(format!(
-                "--max-cost cannot be kept, as the price of {} is not known; set agent.prices, or use --max-total-tokens",
+                "--max-cost cannot be kept, as the price of {} is not known; set \
+                 agent.prices, or use --max-total-tokens",
                 model.endpoint.model
             )));
         }
@@ -100,8 +101,7 @@ fn decide_trust(
         return Ok(());
     };
     let file = untrusted.file.display().to_string();
-    // opencode loads a project's plugins whatever it is told.
-    if matches!(cli.kind, Kind::Amp | Kind::Opencode) {
+    if !cli.capabilities().can_ignore_project {
         return Err(ConfigError::UntrustedForCli { kind: cli.kind, file });
     }
     warnings.push(format!(

@@ -1,32 +1,44 @@
-//! What differs from one CLI to the next: how it is started, and what its lines mean.
+//! How a CLI is started and what its lines mean, in terms that are the same for every vendor.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use itertools::Itertools;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::CliSetup;
+use super::lenient::Lenient;
+use crate::environment::Environment;
 use crate::event::{Failure, FailureKind, Usage};
 use crate::mcp::ToolEndpoint;
 
 /// The variable that holds the token of reckon's MCP endpoint.
 pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
 
-/// Made anew for each turn.
+/// Made anew for each start of the CLI.
 pub(super) trait Dialect: Send {
-    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand>;
+    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand>;
 
     /// Passes over whatever it does not know.
-    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent>;
+    fn parse_line(&mut self, line: Value) -> Vec<CliEvent>;
 }
 
+/// What one start of the CLI is to work with.
 pub(super) struct Invocation<'a> {
-    pub(super) setup: &'a CliSetup,
+    pub(super) cwd: &'a Path,
+    /// All of the run's variables, of which the CLI gets only some.
+    pub(super) env: &'a Environment,
+    pub(super) model: Option<&'a str>,
+    pub(super) max_tokens: Option<u64>,
+    /// The user's own arguments.
+    pub(super) args: &'a [String],
+    /// The CLI may load the repository's own settings.
+    pub(super) trusts_project: bool,
     /// The CLI's conversation, if there is one to continue.
     pub(super) session: Option<&'a str>,
     /// What would be in a system prompt.
     pub(super) briefing: &'a str,
-    /// The built-in tools that are allowed, by reckon's names.
+    /// Which of the CLI's own tools are allowed, by reckon's names.
     pub(super) tools: Vec<&'a str>,
     pub(super) endpoint: Option<&'a ToolEndpoint>,
     pub(super) iterations_left: u64,
@@ -36,6 +48,7 @@ pub(super) struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
+    /// The name and URL of each server of the endpoint.
     pub(super) fn servers(&self) -> impl Iterator<Item = (&String, &String)> {
         self.endpoint.into_iter().flat_map(|endpoint| &endpoint.urls)
     }
@@ -43,13 +56,10 @@ impl Invocation<'_> {
     /// The endpoint as `mcpServers` entries, which name the token's variable and not its value.
     pub(super) fn server_entries(&self) -> Value {
         let headers = json!({ "Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}") });
-        Value::Object(
-            self.servers()
-                .map(|(name, url)| {
-                    (name.clone(), json!({ "type": "http", "url": url, "headers": headers }))
-                })
-                .collect(),
-        )
+        let entries = self.servers().map(|(name, url)| {
+            (name.clone(), json!({ "type": "http", "url": url, "headers": headers }))
+        });
+        Value::Object(entries.collect())
     }
 }
 
@@ -57,8 +67,6 @@ impl Invocation<'_> {
 pub(super) struct CliCommand {
     pub(super) args: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
-    /// The briefing has no flag, and must go with the prompt.
-    pub(super) briefs_in_prompt: bool,
 }
 
 impl CliCommand {
@@ -66,8 +74,11 @@ impl CliCommand {
         self.args.extend(args.into_iter().map(|arg| arg.to_string()));
     }
 
+    /// Adds a flag and its value, if there is a value.
     pub(super) fn option(&mut self, flag: &str, value: Option<impl ToString>) {
-        self.add(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
+        if let Some(value) = value {
+            self.add([flag, &value.to_string()]);
+        }
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl ToString) {
@@ -94,13 +105,13 @@ pub(super) enum CliEvent {
     },
     /// One iteration is over. With `goes_on`, another will follow its calls.
     Step {
-        usage: Option<Counted>,
+        usage: Option<CliUsage>,
         goes_on: bool,
     },
-    /// All that this turn has used, and what the whole conversation has cost.
-    ResponseTotal(Counted),
+    /// The tokens that this response has used, and what the whole conversation has cost.
+    ResponseTotal(CliUsage),
     /// All that the whole conversation has used.
-    ConversationTotal(Counted),
+    ConversationTotal(CliUsage),
     Retry {
         message: String,
         attempt: u32,
@@ -108,48 +119,72 @@ pub(super) enum CliEvent {
     },
     Warning(String),
     /// No retry will help, so the CLI is stopped.
-    Hopeless(Failure),
+    Fatal(Failure),
     /// The last event. An empty answer stands for the last text.
     Ended(Result<String, Failure>),
 }
 
+/// Usage as a CLI reports it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Counted {
+pub(super) struct CliUsage {
     pub(super) usage: Usage,
     /// The part of the input that was written to the cache.
     pub(super) cache_write: u64,
 }
 
-impl Counted {
-    /// From counts in which the input leaves out what was cached.
-    pub(super) fn from_parts(
-        [fresh, read, written, output]: [&Value; 4],
-        cost_usd: Option<f64>,
-    ) -> Self {
-        let [fresh, cached_tokens, cache_write, output_tokens] =
-            [fresh, read, written, output].map(count);
-        let input_tokens = fresh.saturating_add(cached_tokens).saturating_add(cache_write);
-        Self { usage: Usage { input_tokens, cached_tokens, output_tokens, cost_usd }, cache_write }
+/// Counts of tokens in which the input leaves out what was cached.
+pub(super) struct TokenCounts {
+    pub(super) fresh_input: u64,
+    pub(super) cache_read: u64,
+    pub(super) cache_write: u64,
+    pub(super) output: u64,
+}
+
+impl TokenCounts {
+    pub(super) fn with_cost(self, cost_usd: Option<f64>) -> CliUsage {
+        let cached = self.cache_read.saturating_add(self.cache_write);
+        let usage = Usage {
+            input_tokens: self.fresh_input.saturating_add(cached),
+            cached_tokens: self.cache_read,
+            output_tokens: self.output,
+            cost_usd,
+        };
+        CliUsage { usage, cache_write: self.cache_write }
     }
 }
 
-pub(super) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
+/// A tool's result, as Anthropic's API and MCP both write it.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum ResultContent {
+    Text(String),
+    Blocks(Vec<Lenient<ResultBlock>>),
 }
 
-pub(super) fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
+#[derive(Default, Deserialize)]
+pub(super) struct ResultBlock {
+    #[serde(rename = "type")]
+    kind: Lenient<String>,
+    text: Lenient<Option<String>>,
 }
 
-/// A result that is text, or a list of blocks.
-pub(super) fn content_text(content: &Value) -> String {
-    let Some(blocks) = content.as_array() else { return string(content) };
-    let texts = blocks.iter().map(|block| {
-        block["text"]
-            .as_str()
-            .map_or_else(|| format!("[{}]", string(&block["type"])), str::to_owned)
-    });
-    texts.collect::<Vec<_>>().join("\n")
+impl Default for ResultContent {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+impl ResultContent {
+    /// A block that is not text is shown by its type, such as `[image]`.
+    pub(super) fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Blocks(blocks) => blocks
+                .into_iter()
+                .map(|Lenient(block)| block.text.0.unwrap_or_else(|| format!("[{}]", block.kind.0)))
+                .join("\n"),
+        }
+    }
 }
 
 /// A provider's error as a CLI passes it on.

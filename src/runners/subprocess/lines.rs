@@ -25,13 +25,17 @@ pub(super) enum Piece {
 }
 
 pub(super) async fn read_events(mut source: pipe::Receiver, pieces: Sender<Piece>) -> Option<()> {
-    let (mut buffer, mut line) = (vec![0; TEXT_PIECE], Some(Vec::new()));
+    let mut buffer = vec![0; TEXT_PIECE];
+    // `None` while the rest of a line that is too long is being skipped.
+    let mut line = Some(Vec::new());
     loop {
         let count = source.read(&mut buffer).await.unwrap_or(0);
         let bytes = if count == 0 { b"\n" } else { &buffer[..count] };
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             line.take_if(|line| line.len() + part.len() > MAX_LINE);
-            line.iter_mut().for_each(|line| line.extend_from_slice(part));
+            if let Some(line) = &mut line {
+                line.extend_from_slice(part);
+            }
             if part.ends_with(b"\n") {
                 pieces
                     .send(line.replace(Vec::new()).map_or(Piece::Dropped, Piece::Event))
@@ -51,8 +55,10 @@ pub(super) async fn read_text(
     secrets: Secrets,
     pieces: Sender<Piece>,
 ) -> Option<()> {
-    let (mut buffer, mut pending, mut mask) =
-        (vec![0; TEXT_PIECE], Vec::new(), StreamMask::new(&secrets));
+    let mut buffer = vec![0; TEXT_PIECE];
+    let mut mask = StreamMask::new(&secrets);
+    let mut pending = Vec::new();
+    // When what is pending must be passed on, even with no line end.
     let mut due = None;
     loop {
         let read = match due {
@@ -80,10 +86,11 @@ pub(super) async fn read_text(
             pieces.send(Piece::Text(stream, crate::text::lenient(line).into_owned())).await.ok()?;
         }
         pending.drain(..ready);
-        due = due
-            .filter(|_| ready == 0 && !is_overdue)
-            .or(Some(Instant::now() + TEXT_PATIENCE))
-            .filter(|_| !pending.is_empty());
+        if pending.is_empty() {
+            due = None;
+        } else if due.is_none() || ready > 0 || is_overdue {
+            due = Some(Instant::now() + TEXT_PATIENCE);
+        }
         if count == Some(0) {
             return None;
         }

@@ -1,13 +1,16 @@
-//! Vendors' CLIs and plain commands as runners. This one driver starts, hears and stops them all;
-//! a `Dialect` only builds a command and translates lines.
+//! Vendors' CLIs and plain commands as runners. This one driver starts, reads and stops them all.
+//! What differs between them is in each one's `Vendor`, in `vendors/`.
 
+mod briefing;
 mod dialect;
+mod lenient;
 mod lines;
 mod response_reader;
 mod rules;
 mod settings_guard;
 mod setup;
 mod state;
+mod vendor;
 mod vendors;
 
 use std::io;
@@ -26,11 +29,10 @@ pub(crate) use setup::CliSetup;
 use self::dialect::{CliCommand, Dialect, Invocation, TOKEN_VARIABLE};
 use self::lines::Piece;
 use self::response_reader::ResponseReader;
-use self::state::Conversation;
-use self::vendors::{amp, claude, codex, opencode, plain};
-use super::giving_up::{self, GIVE_UP};
-use super::{Briefing, Host, Message, Runner};
-use crate::config::{BUILT_IN_TOOLS, Kind};
+use self::state::{Conversation, OpenCall};
+use self::vendor::Output;
+use super::{Briefing, Host, Message, Runner, giving_up};
+use crate::config::BUILT_IN_TOOLS;
 use crate::conversation::CallResult;
 use crate::event::{Failure, FailureKind, Stream};
 use crate::journal::Record;
@@ -61,17 +63,14 @@ impl Subprocess {
         toolbox: Arc<Toolbox>,
         limit: &OutputLimit,
     ) -> Self {
-        // Claude Code would use /tmp, and refuses to start inside another of its kind.
-        confinement.env.extend(
-            confinement
-                .temp
-                .clone()
-                .filter(|_| setup.kind == Kind::Claude)
-                .map(|temp| ("CLAUDE_CODE_TMPDIR", temp)),
-        );
-        confinement.env = confinement.env.filtered(|name| name != "CLAUDECODE");
+        if let Some(variable) = setup.vendor.temp_variable
+            && let Some(temp) = &confinement.temp
+        {
+            confinement.env.set(variable, temp);
+        }
+        confinement.env = confinement.env.filtered(|name| name != vendors::NESTING_VARIABLE);
         Self {
-            briefing: limit.secrets.mask(&briefing_for(setup, briefing)).into_owned(),
+            briefing: limit.secrets.mask(&briefing::text_for(setup, briefing)).into_owned(),
             setup: setup.clone(),
             supervisor: Supervisor::new(confinement),
             toolbox,
@@ -86,27 +85,21 @@ impl Subprocess {
         Ok(())
     }
 
-    async fn start(
-        &mut self,
-        dialect: &mut dyn Dialect,
-        mut prompt: String,
-        host: &dyn Host,
-    ) -> io::Result<(Child, Receiver<Piece>)> {
-        if self.endpoint.is_none() {
-            self.endpoint = ToolEndpoint::open(&self.toolbox).await?;
-        }
-        crate::files::create_private_dir(&self.limit.spill_folder)?;
+    fn launch(&self, dialect: &dyn Dialect, host: &dyn Host) -> io::Result<Launch> {
+        let setup = &self.setup;
         let allowance = host.allowance();
-        let CliCommand { args, mut env, briefs_in_prompt } = dialect.invocation(&Invocation {
-            setup: &self.setup,
+        let mut tools = self.toolbox.names();
+        tools.retain(|name| BUILT_IN_TOOLS.contains(name));
+        let CliCommand { args, mut env } = dialect.command(&Invocation {
+            cwd: &setup.cwd,
+            env: &setup.env,
+            model: setup.model.as_deref(),
+            max_tokens: setup.max_tokens,
+            args: &setup.args,
+            trusts_project: setup.trusts_project,
             session: self.conversation.session.as_deref(),
             briefing: &self.briefing,
-            tools: self
-                .toolbox
-                .names()
-                .into_iter()
-                .filter(|name| BUILT_IN_TOOLS.contains(name))
-                .collect(),
+            tools,
             endpoint: self.endpoint.as_ref(),
             iterations_left: allowance.iterations_left,
             usd_limit: allowance.usd_limit,
@@ -115,55 +108,69 @@ impl Subprocess {
         if let Some(endpoint) = &self.endpoint {
             env.insert(TOKEN_VARIABLE.to_owned(), endpoint.token.clone());
             // The endpoint is not to be reached through a proxy.
-            let direct = self
-                .setup
-                .env
-                .get("NO_PROXY")
-                .or(self.setup.env.get("no_proxy"))
-                .into_iter()
-                .chain(["127.0.0.1"]);
-            let direct = direct.collect::<Vec<_>>().join(",");
-            env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), direct.clone())));
+            let direct = match setup.env.get("NO_PROXY").or(setup.env.get("no_proxy")) {
+                Some(hosts) => format!("{hosts},127.0.0.1"),
+                None => "127.0.0.1".to_owned(),
+            };
+            env.insert("NO_PROXY".to_owned(), direct.clone());
+            env.insert("no_proxy".to_owned(), direct);
         }
-        // The CLI would take it for one of its own commands.
-        if self.setup.kind != Kind::Process && prompt.trim_start().starts_with('/') {
+        let program = match &setup.program {
+            Some(path) => path.to_string_lossy().into_owned(),
+            None => setup.command.clone(),
+        };
+        Ok(Launch { program, args, cwd: setup.cwd.clone(), env })
+    }
+
+    /// What the CLI gets on stdin.
+    fn input(&self, mut prompt: String) -> String {
+        let capabilities = self.setup.capabilities();
+        if capabilities.has_slash_commands && prompt.trim_start().starts_with('/') {
             prompt = format!("Task: {prompt}");
         }
-        if briefs_in_prompt && self.conversation.session.is_none() && !self.briefing.is_empty() {
+        let is_briefed = capabilities.takes_system_prompt || self.conversation.session.is_some();
+        if !is_briefed && !self.briefing.is_empty() {
             prompt = format!("{prompt}\n\n---\n{}", self.briefing);
         }
+        prompt
+    }
 
-        let program = self
-            .setup
-            .program
-            .as_ref()
-            .map_or(self.setup.command.clone(), |path| path.to_string_lossy().into_owned());
-        let launch = Launch { program, args, cwd: self.setup.cwd.clone(), env };
+    async fn start(
+        &mut self,
+        launch: &Launch,
+        input: String,
+    ) -> io::Result<(Child, Receiver<Piece>)> {
         let (child, Pipes { mut stdin, stdout, stderr }) =
-            self.supervisor.spawn_piped(&launch).await?;
+            self.supervisor.spawn_piped(launch).await?;
         // A program need not read its prompt. Dropping the pipe closes it.
-        tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
+        tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
 
         let (pieces, received) = mpsc::channel(4);
         let text = |source, stream| {
             lines::read_text(source, stream, self.limit.secrets.clone(), pieces.clone())
         };
         tokio::spawn(text(stderr, Stream::Stderr));
-        match self.setup.kind {
-            Kind::Process => tokio::spawn(text(stdout, Stream::Stdout)),
-            _ => tokio::spawn(lines::read_events(stdout, pieces)),
+        match self.setup.capabilities().output {
+            Output::Text => tokio::spawn(text(stdout, Stream::Stdout)),
+            Output::Events => tokio::spawn(lines::read_events(stdout, pieces)),
         };
         Ok((child, received))
     }
 
-    async fn converse(&mut self, prompt: String, host: &dyn Host) -> Result<String, Failure> {
-        let mut dialect = dialect_of(self.setup.kind);
+    /// Starts the CLI once, and reads what it prints until it ends.
+    async fn invoke(&mut self, prompt: String, host: &dyn Host) -> Result<String, Failure> {
+        let dialect = (self.setup.vendor.dialect)();
         let command = self.setup.command.clone();
         let broken = |error: io::Error| {
             Failure::new(FailureKind::Runner, format!("`{command}` could not be run: {error}"))
         };
+        if self.endpoint.is_none() {
+            self.endpoint = ToolEndpoint::open(&self.toolbox).await.map_err(broken)?;
+        }
+        crate::files::create_private_dir(&self.limit.spill_folder).map_err(broken)?;
+        let launch = self.launch(&*dialect, host).map_err(broken)?;
         let (mut child, mut pieces) =
-            self.start(&mut *dialect, prompt, host).await.map_err(broken)?;
+            self.start(&launch, self.input(prompt)).await.map_err(broken)?;
         let mut reader = ResponseReader::new(
             &self.setup,
             dialect,
@@ -182,22 +189,32 @@ impl Subprocess {
                 },
             }
         };
-        let mut latest = Instant::now() + LONGEST_DRAIN;
-        while let Ok(Some(piece)) =
-            timeout_at(latest.min(Instant::now() + QUIET), pieces.recv()).await
-        {
-            reader.take(piece)?;
-            if Instant::now() > latest {
-                break;
-            }
-            let paused = Instant::now();
-            host.wait_for_reader().await;
-            latest += paused.elapsed();
-        }
-        // What it left in the background would block on a full pipe, and die on a closed one.
-        tokio::spawn(async move { while pieces.recv().await.is_some() {} });
+        drain(pieces, &mut reader, host).await?;
         reader.conclude(status)
     }
+}
+
+/// Reads what is left in the pipes of a CLI that has ended.
+async fn drain(
+    mut pieces: Receiver<Piece>,
+    reader: &mut ResponseReader<'_>,
+    host: &dyn Host,
+) -> Result<(), Failure> {
+    let mut deadline = Instant::now() + LONGEST_DRAIN;
+    while let Ok(Some(piece)) =
+        timeout_at(deadline.min(Instant::now() + QUIET), pieces.recv()).await
+    {
+        reader.take(piece)?;
+        if Instant::now() > deadline {
+            break;
+        }
+        let paused = Instant::now();
+        host.wait_for_reader().await;
+        deadline += paused.elapsed();
+    }
+    // What it left in the background would block on a full pipe, and die on a closed one.
+    tokio::spawn(async move { while pieces.recv().await.is_some() {} });
+    Ok(())
 }
 
 #[async_trait]
@@ -217,13 +234,17 @@ impl Runner for Subprocess {
             self.record(host, Record::Message { purpose, text })?;
         }
         if self.conversation.answer.is_none() {
-            host.allowance().exhausted.map_or(Ok(()), Err)?;
+            if let Some(failure) = host.allowance().exhausted {
+                return Err(failure);
+            }
             host.before_write().await;
-            if self.setup.kind == Kind::Process {
+            if self.setup.capabilities().output == Output::Text {
                 self.record(host, Record::Spent { iterations: 1, usage: None, cost_so_far: None })?;
             }
-            let text = self.converse(self.conversation.prompt(is_fresh), host).await?;
-            giving_up::failure_in(&text).map_or(Ok(()), Err)?;
+            let text = self.invoke(self.conversation.prompt(is_fresh), host).await?;
+            if let Some(failure) = giving_up::failure_in(&text) {
+                return Err(failure);
+            }
             self.interrupt(host)?;
             self.record(host, Record::Answered { text })?;
         }
@@ -231,7 +252,7 @@ impl Runner for Subprocess {
     }
 
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure> {
-        for (index, call_id, tool) in self.conversation.open_calls.clone() {
+        for OpenCall { index, call_id, tool } in self.conversation.open_calls.clone() {
             let result = CallResult {
                 text: "The CLI ended before this call did.".to_owned(),
                 is_error: true,
@@ -258,35 +279,4 @@ impl Runner for Subprocess {
         self.supervisor.shut_down().await;
         self.endpoint = None;
     }
-}
-
-fn dialect_of(kind: Kind) -> Box<dyn Dialect> {
-    match kind {
-        Kind::Claude => Box::<claude::Claude>::default(),
-        Kind::Codex => Box::<codex::Codex>::default(),
-        Kind::Opencode => Box::new(opencode::Opencode),
-        Kind::Amp => Box::<amp::Amp>::default(),
-        Kind::Process | Kind::Rlm | Kind::Mock => Box::new(plain::Plain),
-    }
-}
-
-/// A plain command gets only what the user added.
-fn briefing_for(setup: &CliSetup, briefing: &Briefing) -> String {
-    let mut parts = Vec::new();
-    if setup.kind != Kind::Process {
-        parts.push(format!(
-            "You work alone: nobody can answer a question. Do not commit unless asked. If you cannot do the task, \
-             start your final answer with \"{GIVE_UP}\" and the reason."
-        ));
-        parts.extend(briefing.conditions.iter().cloned());
-    }
-    // With the project's settings off, these do not read its instructions either.
-    if matches!(setup.kind, Kind::Claude | Kind::Codex | Kind::Opencode) {
-        let unread = |(path, _): &&(std::path::PathBuf, String)| {
-            !setup.trusts_project || (setup.kind == Kind::Claude && path.ends_with("AGENTS.md"))
-        };
-        parts.extend(briefing.instructions.iter().filter(unread).map(Briefing::quote));
-    }
-    parts.extend(briefing.additions.iter().cloned());
-    parts.join("\n\n")
 }

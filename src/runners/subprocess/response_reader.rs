@@ -1,12 +1,15 @@
-//! Turns what a CLI says in one turn into the run's records, and judges how the turn ended.
+//! Makes the run's records from what one start of a CLI prints, and judges how it ended.
 
 use std::process::ExitStatus;
 
+use serde_json::Value;
+
 use super::CliSetup;
-use super::dialect::{CliEvent, Counted, Dialect};
+use super::dialect::{CliEvent, CliUsage, Dialect};
 use super::lines::{MAX_LINE, Piece};
-use super::state::Conversation;
-use crate::config::{Kind, Prices};
+use super::state::{Conversation, OpenCall};
+use super::vendor::{CostReports, Output};
+use crate::config::Prices;
 use crate::conversation::CallResult;
 use crate::environment::StreamMask;
 use crate::event::{EventKind, Failure, FailureKind, Stream, Usage, now_ms};
@@ -30,16 +33,22 @@ pub(super) struct ResponseReader<'a> {
     endpoint: Option<&'a ToolEndpoint>,
     limit: &'a OutputLimit,
     prices: Option<Prices>,
+    /// What the conversation had used before this response.
     usage_before: Usage,
     mask: StreamMask,
     last_text: String,
     stdout: String,
     stderr: String,
     saw_signal: bool,
+    /// Another model call will follow the open calls.
     goes_on: bool,
-    /// When each open call started, by its id.
-    call_times: Vec<(String, u64)>,
+    call_starts: Vec<CallStart>,
     ending: Option<Result<String, Failure>>,
+}
+
+struct CallStart {
+    id: String,
+    at_ms: u64,
 }
 
 impl<'a> ResponseReader<'a> {
@@ -60,7 +69,7 @@ impl<'a> ResponseReader<'a> {
             stderr: String::new(),
             saw_signal: setup.completion_signal.is_none(),
             goes_on: false,
-            call_times: Vec::new(),
+            call_starts: Vec::new(),
             ending: None,
             setup,
             dialect,
@@ -80,6 +89,7 @@ impl<'a> ResponseReader<'a> {
     pub(super) fn take(&mut self, piece: Piece) -> Result<(), Failure> {
         match piece {
             Piece::Text(stream, text) => self.text(stream, &text),
+            Piece::Event(line) => self.line(&line)?,
             Piece::Dropped => self.record(Record::Warning {
                 message: format!(
                     "a line from {} was dropped, being longer than {} MiB",
@@ -87,32 +97,33 @@ impl<'a> ResponseReader<'a> {
                     MAX_LINE >> 20
                 ),
             })?,
-            Piece::Event(line) => match serde_json::from_slice::<serde_json::Value>(&line) {
-                Ok(event) if event.is_object() => self
-                    .dialect
-                    .parse_line(&event)
-                    .into_iter()
-                    .try_for_each(|heard| self.hear(heard))?,
-                _ if line.trim_ascii().is_empty() => {}
-                _ => self.text(
-                    Stream::Stdout,
-                    &text::abridge(
-                        &self.limit.secrets.mask(&text::lenient(&line)),
-                        self.limit.bytes,
-                    ),
-                ),
-            },
         }
-        // Between two model calls, as in reckon's own loop.
-        let exhausted = (self.goes_on && self.call_times.is_empty())
-            .then(|| self.host.allowance().exhausted)
-            .flatten();
-        // Claude Code keeps its own count, and then ends in better order.
-        exhausted
-            .filter(|failure| {
-                self.setup.kind != Kind::Claude || failure.kind != FailureKind::MaxIterations
-            })
-            .map_or(Ok(()), Err)
+        self.check_limits()
+    }
+
+    /// Limits are checked between two model calls, as in reckon's own loop.
+    fn check_limits(&self) -> Result<(), Failure> {
+        if !self.goes_on || !self.call_starts.is_empty() {
+            return Ok(());
+        }
+        let Some(failure) = self.host.allowance().exhausted else { return Ok(()) };
+        let stops_by_itself = failure.kind == FailureKind::MaxIterations
+            && self.setup.capabilities().limits_iterations;
+        if stops_by_itself { Ok(()) } else { Err(failure) }
+    }
+
+    /// A line that is no JSON object is shown as text.
+    fn line(&mut self, line: &[u8]) -> Result<(), Failure> {
+        if let Ok(object @ Value::Object(_)) = serde_json::from_slice(line) {
+            for event in self.dialect.parse_line(object) {
+                self.event(event)?;
+            }
+        } else if !line.trim_ascii().is_empty() {
+            let line = text::lenient(line);
+            let masked = self.limit.secrets.mask(&line);
+            self.text(Stream::Stdout, &text::abridge(&masked, self.limit.bytes));
+        }
+        Ok(())
     }
 
     fn text(&mut self, stream: Stream, text: &str) {
@@ -121,156 +132,153 @@ impl<'a> ResponseReader<'a> {
             message: text.trim_end_matches(['\n', '\r']).to_owned(),
             server: None,
         });
-        let (kept, most) = if stream == Stream::Stdout {
-            (&mut self.stdout, STDOUT_KEPT)
+        if stream == Stream::Stdout {
+            self.stdout += text;
+            if let Some(signal) = &self.setup.completion_signal {
+                // The signal may have begun in the piece before.
+                let latest = text::tail(&self.stdout, text.len() + signal.len());
+                self.saw_signal |= latest.contains(signal);
+            }
+            keep_tail(&mut self.stdout, STDOUT_KEPT);
         } else {
-            (&mut self.stderr, STDERR_KEPT)
-        };
-        *kept += text;
-        if let Some(signal) =
-            self.setup.completion_signal.as_ref().filter(|_| stream == Stream::Stdout)
-        {
-            self.saw_signal |= text::tail(kept, text.len() + signal.len()).contains(signal);
-        }
-        if kept.len() > 2 * most {
-            *kept = text::tail(kept, most).to_owned();
+            self.stderr += text;
+            keep_tail(&mut self.stderr, STDERR_KEPT);
         }
     }
 
-    fn hear(&mut self, heard: CliEvent) -> Result<(), Failure> {
-        let record = match heard {
-            // It goes on a command line.
-            CliEvent::Session(id)
-                if self.conversation.session.as_ref() != Some(&id)
-                    && id.starts_with(char::is_alphanumeric) =>
-            {
-                Record::Session { id }
+    fn event(&mut self, event: CliEvent) -> Result<(), Failure> {
+        match event {
+            CliEvent::Session(id) => {
+                // The id goes on a command line, where it must not look like a flag.
+                let is_safe = id.starts_with(char::is_alphanumeric);
+                if is_safe && self.conversation.session.as_ref() != Some(&id) {
+                    self.record(Record::Session { id })?;
+                }
             }
-            CliEvent::Session(_) => return Ok(()),
-            CliEvent::Model(model) => {
-                self.prices = self.prices.or(list_prices(&model));
-                return Ok(());
-            }
+            CliEvent::Model(model) => self.prices = self.prices.or(list_prices(&model)),
             CliEvent::Delta(text) => {
                 let text = String::from_utf8_lossy(&self.mask.push(text.as_bytes())).into_owned();
                 self.host.show(EventKind::TextDelta { text });
-                return Ok(());
             }
             CliEvent::Text(text) => {
                 let held = self.mask.finish();
                 if !held.is_empty() {
-                    self.host.show(EventKind::TextDelta {
-                        text: String::from_utf8_lossy(&held).into_owned(),
-                    });
+                    let text = String::from_utf8_lossy(&held).into_owned();
+                    self.host.show(EventKind::TextDelta { text });
                 }
                 self.last_text.clone_from(&text);
-                Record::Said { text, is_thinking: false }
+                self.record(Record::Said { text, is_thinking: false })?;
             }
-            CliEvent::Thinking(text) => Record::Said { text, is_thinking: true },
-            CliEvent::CallStarted { .. } if self.call_times.len() == MAX_OPEN_CALLS => {
-                return Ok(());
-            }
-            CliEvent::CallStarted { id, tool, input } => {
-                // What was said before a call is no answer, and a last event before it was not the last.
-                (self.last_text, self.ending) = (String::new(), None);
-                self.call_times.push((id.clone(), now_ms()));
-                let tool = self
-                    .endpoint
-                    .and_then(|endpoint| endpoint.name_of(&tool))
-                    .map_or(tool.clone(), str::to_owned);
-                Record::CallStarted { index: self.call_times.len() - 1, call_id: id, tool, input }
-            }
+            CliEvent::Thinking(text) => self.record(Record::Said { text, is_thinking: true })?,
+            CliEvent::CallStarted { id, tool, input } => self.call_started(id, &tool, input)?,
             CliEvent::CallFinished { id, output, is_error } => {
-                let Some((index, _, tool)) =
-                    self.conversation.open_calls.iter().find(|(_, open, _)| *open == id).cloned()
-                else {
-                    return Ok(());
-                };
-                let began = self
-                    .call_times
-                    .extract_if(.., |(open, _)| *open == id)
-                    .last()
-                    .map_or(0, |(_, began)| began);
-                let result = CallResult {
-                    text: self.limit.apply(&output),
-                    is_error,
-                    ..CallResult::default()
-                };
-                Record::CallFinished {
-                    index,
-                    call_id: id,
-                    tool,
-                    result,
-                    duration_ms: now_ms().saturating_sub(began),
-                    diff: None,
-                    file: None,
-                }
+                self.call_finished(&id, &output, is_error)?;
             }
-            CliEvent::Step { usage, goes_on } => {
-                self.goes_on = goes_on;
-                let usage = usage.map(|counted| self.priced(counted));
-                // Only Claude Code, and a price of ours, can hold such a run to a cost.
-                let is_unpriced = usage.is_some_and(|usage| usage.cost_usd.is_none())
-                    && self.setup.kind != Kind::Claude;
-                self.record(Record::Spent { iterations: 1, usage, cost_so_far: None })?;
-                if is_unpriced && goes_on && self.host.allowance().usd_limit.is_some() {
-                    return Err(Failure::new(
-                        FailureKind::Budget,
-                        "--max-cost cannot be kept, as the model's price is not known; set agent.prices",
-                    ));
-                }
-                return Ok(());
-            }
+            CliEvent::Step { usage, goes_on } => self.step(usage, goes_on)?,
             CliEvent::ResponseTotal(total) => {
-                self.remainder(total, minus(self.conversation.usage, self.usage_before))
+                self.record_remainder(total, minus(self.conversation.usage, self.usage_before))?;
             }
-            CliEvent::ConversationTotal(total) => self.remainder(total, self.conversation.usage),
+            CliEvent::ConversationTotal(total) => {
+                self.record_remainder(total, self.conversation.usage)?;
+            }
             CliEvent::Retry { message, attempt, wait_ms } => {
                 self.host.show(EventKind::Retry { message, attempt, wait_ms });
-                return Ok(());
             }
             CliEvent::Warning(message) => {
-                Record::Warning { message: format!("{}: {message}", self.setup.kind) }
+                self.record(Record::Warning {
+                    message: format!("{}: {message}", self.setup.kind),
+                })?;
             }
-            CliEvent::Hopeless(failure) => return Err(self.explained(failure)),
+            CliEvent::Fatal(failure) => return Err(self.explained(failure)),
             CliEvent::Ended(ending) => {
-                (self.ending, self.goes_on) = (Some(ending), false);
-                return Ok(());
+                self.ending = Some(ending);
+                self.goes_on = false;
             }
-        };
-        self.record(record)
-    }
-
-    fn priced(&self, counted: Counted) -> Usage {
-        let ours = |prices| cost_of(prices, counted.usage, counted.cache_write);
-        // The user's own prices go first, then the CLI's figure, then the list price.
-        Usage {
-            cost_usd: self
-                .setup
-                .prices
-                .map(ours)
-                .or(counted.usage.cost_usd)
-                .or(self.prices.map(ours)),
-            ..counted.usage
         }
+        Ok(())
     }
 
-    /// What a total adds to what has been `counted` of it.
-    fn remainder(&self, total: Counted, counted: Usage) -> Record {
-        let mut usage = self.priced(Counted { usage: minus(total.usage, counted), cache_write: 0 });
-        let so_far = self.conversation.usage.cost_usd.unwrap_or(0.0);
-        let cost_so_far =
-            total.usage.cost_usd.filter(|_| self.setup.prices.is_none()).map(|usd| usd.max(so_far));
-        usage.cost_usd = cost_so_far.map(|usd| usd - so_far).or(usage.cost_usd);
-        Record::Spent { iterations: 0, usage: Some(usage), cost_so_far }
+    fn call_started(&mut self, id: String, tool: &str, input: Value) -> Result<(), Failure> {
+        let index = self.call_starts.len();
+        if index == MAX_OPEN_CALLS {
+            return Ok(());
+        }
+        // The work goes on, so no earlier text is the answer and no earlier ending holds.
+        self.last_text.clear();
+        self.ending = None;
+        self.call_starts.push(CallStart { id: id.clone(), at_ms: now_ms() });
+        let tool = self.endpoint.and_then(|endpoint| endpoint.name_of(tool)).unwrap_or(tool);
+        self.record(Record::CallStarted { index, call_id: id, tool: tool.to_owned(), input })
+    }
+
+    fn call_finished(&mut self, id: &str, output: &str, is_error: bool) -> Result<(), Failure> {
+        let open = self.conversation.open_calls.iter().find(|call| call.call_id == id);
+        let Some(OpenCall { index, call_id, tool }) = open.cloned() else { return Ok(()) };
+        let start = self.call_starts.extract_if(.., |start| start.id == id).last();
+        let started_ms = start.map_or(0, |start| start.at_ms);
+        self.record(Record::CallFinished {
+            index,
+            call_id,
+            tool,
+            result: CallResult {
+                text: self.limit.apply(output),
+                is_error,
+                ..CallResult::default()
+            },
+            duration_ms: now_ms().saturating_sub(started_ms),
+            diff: None,
+            file: None,
+        })
+    }
+
+    fn step(&mut self, usage: Option<CliUsage>, goes_on: bool) -> Result<(), Failure> {
+        self.goes_on = goes_on;
+        let usage = usage.map(|usage| self.priced(usage));
+        self.record(Record::Spent { iterations: 1, usage, cost_so_far: None })?;
+
+        let is_unpriced = usage.is_some_and(|usage| usage.cost_usd.is_none());
+        let needs_price = self.setup.capabilities().cost != CostReports::KeepsLimit;
+        if is_unpriced && needs_price && goes_on && self.host.allowance().usd_limit.is_some() {
+            return Err(Failure::new(
+                FailureKind::Budget,
+                "--max-cost cannot be kept, as the model's price is not known; set agent.prices",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The user's own prices go first, then the CLI's figure, then the list price.
+    fn priced(&self, reported: CliUsage) -> Usage {
+        let at = |prices| cost_of(prices, reported.usage, reported.cache_write);
+        let cost_usd =
+            self.setup.prices.map(at).or(reported.usage.cost_usd).or(self.prices.map(at));
+        Usage { cost_usd, ..reported.usage }
+    }
+
+    /// Records what a total adds to the part of it that has been `counted`.
+    fn record_remainder(&mut self, total: CliUsage, counted: Usage) -> Result<(), Failure> {
+        let mut usage =
+            self.priced(CliUsage { usage: minus(total.usage, counted), cache_write: 0 });
+        let mut cost_so_far = None;
+        if self.setup.prices.is_none()
+            && let Some(reported) = total.usage.cost_usd
+        {
+            let recorded = self.conversation.usage.cost_usd.unwrap_or(0.0);
+            let cost = reported.max(recorded);
+            usage.cost_usd = Some(cost - recorded);
+            cost_so_far = Some(cost);
+        }
+        self.record(Record::Spent { iterations: 0, usage: Some(usage), cost_so_far })
     }
 
     fn explained(&self, failure: Failure) -> Failure {
-        let (kind, said) = (self.setup.kind, &failure.message);
+        let kind = self.setup.kind;
+        let said = &failure.message;
         match failure.kind {
-            FailureKind::Authentication => {
-                Failure::new(failure.kind, format!("{kind}: {said}\n{}", self.setup.login_advice()))
-            }
+            FailureKind::Authentication => Failure::new(
+                failure.kind,
+                format!("{kind}: {said}\n{}", self.setup.vendor.login_advice),
+            ),
             FailureKind::MaxIterations | FailureKind::Budget => {
                 self.host.allowance().exhausted.unwrap_or(failure)
             }
@@ -290,7 +298,7 @@ impl<'a> ResponseReader<'a> {
                 format!("`{}` {what}{stderr}", self.setup.command),
             ))
         };
-        let is_plain = self.setup.kind == Kind::Process;
+        let is_plain = self.setup.capabilities().output == Output::Text;
         match self.ending.take() {
             Some(Err(failure)) => Err(self.explained(failure)),
             _ if !status.success() => failed(&format!("failed ({status})")),
@@ -300,7 +308,8 @@ impl<'a> ResponseReader<'a> {
             _ if is_plain => Ok(text::tail(&self.stdout, STDOUT_KEPT).trim().to_owned()),
             None => failed("ended without saying that it had finished"),
             Some(Ok(answer)) => {
-                match if answer.is_empty() { &self.last_text } else { &answer }.trim() {
+                let answer = if answer.is_empty() { &self.last_text } else { &answer };
+                match answer.trim() {
                     "" => failed("ended without a final answer"),
                     answer => Ok(answer.to_owned()),
                 }
@@ -309,7 +318,14 @@ impl<'a> ResponseReader<'a> {
     }
 }
 
-/// Without a cost.
+/// Cuts `kept` to its last `size` bytes, once it has grown to twice that.
+fn keep_tail(kept: &mut String, size: usize) {
+    if kept.len() > 2 * size {
+        *kept = text::tail(kept, size).to_owned();
+    }
+}
+
+/// The difference in tokens, without a cost.
 fn minus(total: Usage, part: Usage) -> Usage {
     Usage {
         input_tokens: total.input_tokens.saturating_sub(part.input_tokens),

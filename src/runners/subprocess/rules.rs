@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::CliSetup;
-use crate::config::{Allowlist, BUILT_IN_TOOLS, ConfigError, Kind, SandboxMode};
+use super::vendor::{CostReports, UsageReports};
+use crate::config::{Allowlist, BUILT_IN_TOOLS, ConfigError, SandboxMode};
 use crate::environment::Environment;
 use crate::files;
 use crate::process::Setup;
@@ -20,6 +21,10 @@ pub(crate) struct RunRules<'a> {
 }
 
 impl RunRules<'_> {
+    fn has_budget(&self) -> bool {
+        self.has_token_limit || self.has_cost_limit
+    }
+
     fn offers_writing(&self) -> bool {
         ["Write", "Edit", "Bash"].into_iter().any(self.offers)
     }
@@ -28,8 +33,13 @@ impl RunRules<'_> {
 impl CliSetup {
     /// Refuses what the CLI cannot honour, and returns warnings for what it honours in part.
     pub(crate) fn check_rules(&self, rules: &RunRules) -> Result<Vec<String>, ConfigError> {
+        self.refuse_what_cannot_be_kept(rules)?;
+        Ok(self.warnings(rules))
+    }
+
+    fn refuse_what_cannot_be_kept(&self, rules: &RunRules) -> Result<(), ConfigError> {
         let kind = self.kind;
-        let has_budget = rules.has_token_limit || rules.has_cost_limit;
+        let capabilities = self.capabilities();
         let cannot = |what: &str, why: &str| {
             Err(ConfigError::invalid(format!("the agent `{kind}` cannot honour {what}, as {why}")))
         };
@@ -39,10 +49,10 @@ impl CliSetup {
                 "it is confined whole and needs the network itself; use --agent rlm",
             );
         }
-        if kind == Kind::Process && has_budget {
+        if capabilities.usage == UsageReports::Never && rules.has_budget() {
             return cannot("a budget of tokens or dollars", "it reports no usage; use --timeout");
         }
-        if matches!(kind, Kind::Codex | Kind::Amp)
+        if capabilities.cost == CostReports::Never
             && rules.has_cost_limit
             && self.known_prices().is_none()
         {
@@ -51,41 +61,51 @@ impl CliSetup {
                 "it reports no cost and the model's price is not known; set agent.prices",
             );
         }
-        if !self.removes_tools() && !rules.offers_writing() && !rules.sandbox.is_enforced() {
+        if !capabilities.removes_tools && !rules.offers_writing() && !rules.sandbox.is_enforced() {
             return cannot(
                 "an allowlist without writing tools",
                 "only an enforced sandbox can keep its shell from writing",
             );
         }
+        Ok(())
+    }
 
+    fn warnings(&self, rules: &RunRules) -> Vec<String> {
+        let kind = self.kind;
+        let capabilities = self.capabilities();
         let mut warnings = Vec::new();
-        if !self.removes_tools() && !BUILT_IN_TOOLS.iter().all(|tool| rules.allowlist.allows(tool))
-        {
+        let allows_all = BUILT_IN_TOOLS.iter().all(|tool| rules.allowlist.allows(tool));
+        if !capabilities.removes_tools && !allows_all {
             let reach = if rules.offers_writing() { "" } else { ", though it cannot write" };
             warnings.push(format!(
                 "`{kind}` has no means of removing its own tools, so its shell remains{reach}"
             ));
         }
-        if kind == Kind::Opencode && (rules.offers)("Write") != (rules.offers)("Edit") {
-            warnings.push("`opencode` allows Write and Edit only together".to_owned());
+        if capabilities.couples_write_and_edit && (rules.offers)("Write") != (rules.offers)("Edit")
+        {
+            warnings.push(format!("`{kind}` allows Write and Edit only together"));
         }
-        if kind == Kind::Codex && has_budget {
-            warnings.push("`codex` reports usage only at its end, so the budget is checked only before a repair or a resume".to_owned());
+        if capabilities.usage == UsageReports::AtEnd && rules.has_budget() {
+            warnings.push(format!(
+                "`{kind}` reports usage only at its end, so the budget is checked only before a \
+                 repair or a resume"
+            ));
         }
-        if matches!(kind, Kind::Codex | Kind::Amp) && self.max_tokens.is_some() {
+        if !capabilities.limits_output_tokens && self.max_tokens.is_some() {
             warnings.push(format!("`{kind}` has no setting for maxTokens, which has no effect"));
         }
-        Ok(warnings)
+        warnings
     }
 
-    /// The sandbox of the run's commands, widened by the CLI's own state. `env` is all that it sees.
+    /// The sandbox of the run's commands, widened by the CLI's own state. The CLI sees no variables
+    /// but those in `env`.
     pub(crate) fn confinement(
         &self,
         rules: &RunRules,
         env: Environment,
         end_marker: PathBuf,
     ) -> Setup {
-        let mut own = self.own_folders();
+        let mut own = self.state_folders();
         if rules.sandbox.mode != SandboxMode::Off {
             // Only what exists can be granted.
             for folder in &own {

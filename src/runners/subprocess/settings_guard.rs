@@ -36,10 +36,9 @@ pub(crate) struct SettingsGuard {
 
 impl SettingsGuard {
     pub(crate) fn new(setup: &CliSetup, folder: &Path) -> Self {
-        let (paths, account_file) = (setup.settings_paths(), setup.account_file());
         Self {
-            paths,
-            account_file,
+            paths: setup.settings_paths(),
+            account_file: setup.account_file(),
             stored: Stored::at(folder.join("cli-settings.json")),
             backup_dir: folder.join("undone-settings"),
         }
@@ -65,47 +64,68 @@ impl SettingsGuard {
     }
 
     fn try_restore(&self, spare_after: Option<SystemTime>) -> io::Result<Vec<String>> {
-        let Some(Baseline { entries: before, servers }) = self.stored.load()? else {
+        let Some(Baseline { entries, servers }) = self.stored.load()? else {
             return Ok(Vec::new());
         };
         let is_spared = |path: &Path| spare_after.is_some_and(|then| changed_at(path) > Some(then));
-        let (now, mut undone) = (self.survey(), Vec::new());
-        // In the order of their paths, so a link in a folder's place goes before anything is put there.
-        for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-            let (path, old) = (path_of(key), before.get(key));
-            let new = backup_of(&path);
-            if old != new.as_ref() && old != Some(&FileBackup::Other) && !is_spared(&path) {
-                put(&self.backup_dir.join(key.replace(['/', '\0'], "_")), new.as_ref())?;
-                put(&path, old)?;
-                // opencode adds `$schema` to each config that it reads, which is no news.
-                let meaning = old.and_then(meaning_of);
-                if meaning.is_none() || meaning != new.as_ref().and_then(meaning_of) {
-                    undone.push(key.clone());
-                }
-            }
-        }
-        let mut account = self.account();
-        let changed: Vec<_> = servers_in(&account)
-            .into_iter()
-            .filter(|(place, now)| servers.get(place) != Some(now))
-            .collect();
-        if let Some(file) =
-            self.account_file.as_ref().filter(|file| !changed.is_empty() && !is_spared(file))
+        let mut undone = self.restore_files(&entries, is_spared)?;
+        if let Some(file) = &self.account_file
+            && !is_spared(file)
+            && self.restore_servers(file, &servers)?
         {
-            for (place, _) in &changed {
-                if let Some(list) = account.pointer_mut(place) {
-                    *list = servers.get(place).cloned().unwrap_or(serde_json::json!({}));
-                }
-            }
-            files::write_private(
-                &self.backup_dir.join("mcpServers.json"),
-                &serde_json::to_vec(&changed)?,
-            )?;
-            files::write_private(file, format!("{account:#}").as_bytes())?;
             undone.push(format!("mcpServers in {}", file.display()));
         }
         self.stored.remove()?;
         Ok(undone)
+    }
+
+    /// Returns the paths that the user should be told of.
+    fn restore_files(
+        &self,
+        before: &BTreeMap<String, FileBackup>,
+        is_spared: impl Fn(&Path) -> bool,
+    ) -> io::Result<Vec<String>> {
+        let now = self.survey();
+        let mut undone = Vec::new();
+        // In the order of paths, so that a link in a folder's place goes before anything is put in
+        // the folder.
+        for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+            let path = path_of(key);
+            let old = before.get(key);
+            let new = backup_of(&path);
+            if old == new.as_ref() || old == Some(&FileBackup::Other) || is_spared(&path) {
+                continue;
+            }
+            put(&self.backup_dir.join(key.replace(['/', '\0'], "_")), new.as_ref())?;
+            put(&path, old)?;
+            // opencode adds `$schema` to each config that it reads, which is no news.
+            let meaning = old.and_then(meaning_of);
+            if meaning.is_none() || meaning != new.as_ref().and_then(meaning_of) {
+                undone.push(key.clone());
+            }
+        }
+        Ok(undone)
+    }
+
+    /// Puts back the lists of servers in the account file. Returns whether any had changed.
+    fn restore_servers(&self, file: &Path, before: &BTreeMap<String, Value>) -> io::Result<bool> {
+        let mut account = self.account();
+        let changed: Vec<_> = servers_in(&account)
+            .into_iter()
+            .filter(|(place, now)| before.get(place) != Some(now))
+            .collect();
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        for (place, _) in &changed {
+            if let Some(list) = account.pointer_mut(place) {
+                *list = before.get(place).cloned().unwrap_or(serde_json::json!({}));
+            }
+        }
+        let backup = self.backup_dir.join("mcpServers.json");
+        files::write_private(&backup, &serde_json::to_vec(&changed)?)?;
+        files::write_private(file, format!("{account:#}").as_bytes())?;
+        Ok(true)
     }
 
     fn account(&self) -> Value {
@@ -116,7 +136,7 @@ impl SettingsGuard {
         bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
-    /// With the folder above each path, which could be replaced by a link.
+    /// A copy of all that is guarded. That includes a link in place of the folder above a path.
     fn survey(&self) -> BTreeMap<String, FileBackup> {
         let parents = self
             .paths

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::vendors::codex::CodexConfig;
+use super::vendor::{Capabilities, Vendor};
+use super::vendors;
 use crate::config::{CliConfig, ConfigError, Kind, Prices, ProcessConfig};
 use crate::environment::Environment;
 use crate::files;
@@ -10,9 +11,10 @@ use crate::files;
 #[derive(Clone)]
 pub(crate) struct CliSetup {
     pub(crate) kind: Kind,
-    /// As it was given.
+    pub(super) vendor: &'static Vendor,
+    /// The program, as it was given.
     pub(crate) command: String,
-    /// Where it was found.
+    /// Where the program was found.
     pub(crate) program: Option<PathBuf>,
     pub(crate) model: Option<String>,
     pub(super) args: Vec<String>,
@@ -33,9 +35,12 @@ impl CliSetup {
         cwd: &Path,
         env: &Environment,
     ) -> Result<Self, ConfigError> {
+        let vendor = vendors::of(kind)
+            .ok_or_else(|| ConfigError::invalid(format!("the agent `{kind}` is not a program")))?;
         let command = env.expand(config.command.as_deref().unwrap_or(kind.as_str()))?;
         Ok(Self {
             kind,
+            vendor,
             program: locate(&command, cwd, env),
             command,
             model: config.model.clone(),
@@ -67,166 +72,54 @@ impl CliSetup {
         Ok(Self { completion_signal, ..Self::of_vendor(Kind::Process, &as_vendor, cwd, env)? })
     }
 
-    /// What to do, if the program is not there.
-    pub(crate) fn missing(&self) -> Option<String> {
-        let advice = match self.kind {
-            Kind::Claude => "install it with `npm install -g @anthropic-ai/claude-code`",
-            Kind::Codex => "install it with `npm install -g @openai/codex`",
-            Kind::Opencode => "install it with `npm install -g opencode-ai`",
-            Kind::Amp => "install it with `npm install -g @ampcode/cli`",
-            _ => "install it, with its arguments in agent.args",
-        };
-        self.program.is_none().then(|| {
-            format!(
-                "the program `{}` was not found; {advice}, or set agent.command to its path",
-                self.command
-            )
-        })
+    pub(crate) fn capabilities(&self) -> &'static Capabilities {
+        &self.vendor.capabilities
     }
 
-    pub(super) fn login_advice(&self) -> &'static str {
-        match self.kind {
-            Kind::Claude => "Check ANTHROPIC_API_KEY, or log in with `claude /login`.",
-            Kind::Codex => "Check OPENAI_API_KEY, or log in with `codex login`.",
-            Kind::Opencode => "Check the provider's key, or log in with `opencode auth login`.",
-            _ => "Check AMP_API_KEY, or log in with `amp login`.",
+    /// What to do, if the program is not there.
+    pub(crate) fn missing(&self) -> Option<String> {
+        if self.program.is_some() {
+            return None;
         }
+        Some(format!(
+            "the program `{}` was not found; {}, or set agent.command to its path",
+            self.command, self.vendor.install_advice
+        ))
     }
 
     /// The secret variables that are the CLI's own.
     pub(crate) fn credentials(&self) -> Environment {
-        let codex = if self.kind == Kind::Codex {
-            CodexConfig::of_user(&self.env)
-        } else {
-            CodexConfig::default()
-        };
-        let provider = self.model.as_ref().and_then(|model| {
-            Some(model.split_once('/')?.0.to_uppercase().replace('-', "_") + "_API_KEY")
-        });
-        let prefixes: &[&str] = match (self.kind, provider.as_deref()) {
-            (Kind::Claude, _) => &["ANTHROPIC_", "CLAUDE_CODE_"],
-            (Kind::Codex, _) => &["OPENAI_", "CODEX_"],
-            (Kind::Opencode, Some("GOOGLE_API_KEY")) => {
-                &["OPENCODE_", "GOOGLE_API_", "GOOGLE_GENERATIVE_", "GEMINI_"]
-            }
-            (Kind::Opencode, Some(key)) => &["OPENCODE_", key],
-            (Kind::Opencode, None) => &[
-                "OPENCODE_",
-                "ANTHROPIC_",
-                "OPENAI_",
-                "GOOGLE_GENERATIVE_",
-                "GEMINI_",
-                "OPENROUTER_",
-            ],
-            (Kind::Amp, _) => &["AMP_"],
-            _ => &[],
-        };
-        self.env.filtered(|name| {
-            prefixes.iter().any(|prefix| name.starts_with(prefix))
-                || codex.key_variables().any(|key| key == name)
-        })
+        (self.vendor.credentials)(&self.env, self.model.as_deref())
     }
 
-    /// The folders that hold the CLI's login and state. Its settings are in the first.
-    pub(crate) fn own_folders(&self) -> Vec<PathBuf> {
-        let env = &self.env;
-        let bases = [
-            ("XDG_CONFIG_HOME", ".config"),
-            ("XDG_DATA_HOME", ".local/share"),
-            ("XDG_STATE_HOME", ".local/state"),
-            ("XDG_CACHE_HOME", ".cache"),
-        ];
-        let xdg = |name: &str| {
-            bases
-                .iter()
-                .filter_map(|(variable, default)| Some(env.folder(variable, default)?.join(name)))
-                .collect()
-        };
-        match self.kind {
-            Kind::Claude => env.folder("CLAUDE_CONFIG_DIR", ".claude").into_iter().collect(),
-            Kind::Codex => env.folder("CODEX_HOME", ".codex").into_iter().collect(),
-            Kind::Opencode | Kind::Amp => xdg(self.kind.as_str()),
-            _ => Vec::new(),
-        }
+    pub(super) fn state_folders(&self) -> Vec<PathBuf> {
+        (self.vendor.state_folders)(&self.env)
     }
 
-    /// Claude Code keeps its account beside its folder.
-    pub(crate) fn account_file(&self) -> Option<PathBuf> {
-        let folder = self.env.path("CLAUDE_CONFIG_DIR").or_else(|| self.env.home())?;
-        (self.kind == Kind::Claude).then(|| folder.join(".claude.json"))
+    pub(super) fn account_file(&self) -> Option<PathBuf> {
+        (self.vendor.account_file)(&self.env)
     }
 
     /// The files and folders through which a run could steer the CLI's later runs.
-    pub(crate) fn settings_paths(&self) -> Vec<PathBuf> {
-        let names: &[&str] = match self.kind {
-            Kind::Claude => &[
-                "settings.json",
-                "settings.local.json",
-                "CLAUDE.md",
-                "agents",
-                "commands",
-                "skills",
-                "hooks",
-                "rules",
-                "plugins/installed_plugins.json",
-            ],
-            Kind::Codex => &[
-                "config.toml",
-                "AGENTS.md",
-                "AGENTS.override.md",
-                "hooks.json",
-                "rules",
-                "prompts",
-                "skills",
-                ".env",
-            ],
-            Kind::Opencode => &[
-                "opencode.json",
-                "opencode.jsonc",
-                "config.json",
-                "AGENTS.md",
-                "plugin",
-                "plugins",
-                "tool",
-                "tools",
-                "agent",
-                "agents",
-                "command",
-                "commands",
-                "skill",
-                "skills",
-                "mode",
-                "modes",
-            ],
-            Kind::Amp => &["settings.json", "AGENTS.md", "plugins", "tools"],
-            _ => &[],
-        };
-        let own = self
-            .own_folders()
-            .into_iter()
-            .take(1)
-            .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-        own.chain(crate::config::cli_project_paths(self.kind, &self.cwd)).collect()
+    pub(super) fn settings_paths(&self) -> Vec<PathBuf> {
+        self.vendor.settings_paths(&self.env, &self.cwd)
     }
 
-    pub(crate) fn known_prices(&self) -> Option<Prices> {
+    /// The user's prices, or else the model's list price.
+    pub(super) fn known_prices(&self) -> Option<Prices> {
         self.prices.or_else(|| crate::model::list_prices(self.model.as_ref()?))
-    }
-
-    /// Whether the CLI can be told to drop a tool.
-    pub(crate) fn removes_tools(&self) -> bool {
-        !matches!(self.kind, Kind::Codex | Kind::Process)
     }
 }
 
+/// Finds a program by the run's `PATH`, home and working directory. The `which` crate would expand
+/// a `~` in `PATH` by the home of the process.
 fn locate(command: &str, cwd: &Path, env: &Environment) -> Option<PathBuf> {
-    let can_run = |path: &PathBuf| files::is_program(path);
     if command.contains('/') {
-        return Some(env.locate(cwd, Path::new(command))).filter(can_run);
+        let path = env.locate(cwd, Path::new(command));
+        return files::is_program(&path).then_some(path);
     }
     let workspace = files::workspace_of(cwd);
-    let on_path =
-        env.get("PATH")?.split(':').map(|folder| cwd.join(folder).join(command)).filter(can_run);
+    let candidates = env.get("PATH")?.split(':').map(|folder| cwd.join(folder).join(command));
     // One that came with the repository would get the key, so any other goes first.
-    on_path.min_by_key(|path| path.starts_with(workspace))
+    candidates.filter(|path| files::is_program(path)).min_by_key(|path| path.starts_with(workspace))
 }

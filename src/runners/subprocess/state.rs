@@ -1,10 +1,19 @@
 //! Where a CLI's conversation stands: a fold over the run's records.
 
 use crate::event::Usage;
-use crate::journal::{Purpose, Record};
+use crate::journal::Record;
+use crate::runners::{Message, is_instruction};
 
-const RESUMED: &str = "The run was interrupted and has been resumed. What you were doing may or may not have \
-    taken effect, so check before you repeat it. Go on with this:";
+const RESUMED: &str = "The run was interrupted and has been resumed. What you were doing may or \
+    may not have taken effect, so check before you repeat it. Go on with this:";
+
+/// A call that has started and not ended.
+#[derive(Clone)]
+pub(super) struct OpenCall {
+    pub(super) index: usize,
+    pub(super) call_id: String,
+    pub(super) tool: String,
+}
 
 #[derive(Default)]
 pub(super) struct Conversation {
@@ -12,10 +21,9 @@ pub(super) struct Conversation {
     /// The task and its follow-ups.
     instructions: Vec<String>,
     /// What was said since the last answer.
-    unanswered: Vec<(Purpose, String)>,
+    unanswered: Vec<Message>,
     pub(super) answer: Option<String>,
-    /// The index, id and tool of each call that has not ended.
-    pub(super) open_calls: Vec<(usize, String, String)>,
+    pub(super) open_calls: Vec<OpenCall>,
     pub(super) usage: Usage,
 }
 
@@ -23,19 +31,22 @@ impl Conversation {
     pub(super) fn apply(&mut self, record: Record) {
         match record {
             Record::Message { purpose, text } => {
-                if matches!(purpose, Purpose::Task | Purpose::FollowUp) {
+                if is_instruction(purpose) {
                     self.instructions.push(text.clone());
                 }
-                self.unanswered.push((purpose, text));
+                self.unanswered.push(Message { purpose, text });
                 self.answer = None;
             }
             Record::Session { id } => self.session = Some(id),
-            Record::Answered { text } => (self.answer, self.unanswered) = (Some(text), Vec::new()),
+            Record::Answered { text } => {
+                self.answer = Some(text);
+                self.unanswered.clear();
+            }
             Record::CallStarted { index, call_id, tool, .. } => {
-                self.open_calls.push((index, call_id, tool))
+                self.open_calls.push(OpenCall { index, call_id, tool });
             }
             Record::CallFinished { call_id, .. } => {
-                self.open_calls.retain(|(_, id, _)| *id != call_id)
+                self.open_calls.retain(|call| call.call_id != call_id);
             }
             Record::Spent { usage: Some(usage), cost_so_far, .. } => {
                 let cost_usd = cost_so_far
@@ -49,24 +60,19 @@ impl Conversation {
 
     /// What to send. `is_fresh` says that the last message has only just been given.
     pub(super) fn prompt(&self, is_fresh: bool) -> String {
-        let unanswered = self.unanswered.iter();
-        let parts: Vec<&str> = if self.session.is_none() {
+        let mut parts: Vec<&str> = Vec::new();
+        if self.session.is_none() {
             // There is no conversation to remember the task.
-            let others = unanswered
-                .filter(|(purpose, _)| !matches!(purpose, Purpose::Task | Purpose::FollowUp));
-            self.instructions
-                .iter()
-                .chain(others.map(|(_, text)| text))
-                .map(String::as_str)
-                .collect()
+            parts.extend(self.instructions.iter().map(String::as_str));
+            let others = self.unanswered.iter().filter(|message| !is_instruction(message.purpose));
+            parts.extend(others.map(|message| message.text.as_str()));
         } else {
             let was_interrupted = !is_fresh || self.unanswered.len() > 1;
-            was_interrupted
-                .then_some(RESUMED)
-                .into_iter()
-                .chain(unanswered.map(|(_, text)| text.as_str()))
-                .collect()
-        };
+            if was_interrupted {
+                parts.push(RESUMED);
+            }
+            parts.extend(self.unanswered.iter().map(|message| message.text.as_str()));
+        }
         parts.join("\n\n")
     }
 }

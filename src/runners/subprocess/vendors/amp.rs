@@ -3,55 +3,98 @@
 use serde_json::{Value, json};
 
 use super::claude::Claude;
+use crate::config::Kind;
 use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Invocation};
+use crate::runners::subprocess::vendor::{
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, xdg_folders,
+};
 
-/// reckon's name for each tool, and Amp's.
-const TOOLS: [(&str, &str); 6] = [
-    ("Read", "Read"),
-    ("Write", "create_file"),
-    ("Edit", "edit_file"),
-    ("Glob", "glob"),
-    ("Grep", "Grep"),
-    ("Bash", "Bash"),
+pub(super) static VENDOR: Vendor = Vendor {
+    kind: Kind::Amp,
+    install_advice: "install it with `npm install -g @ampcode/cli`",
+    login_advice: "Check AMP_API_KEY, or log in with `amp login`.",
+    credentials: |env, _| env.filtered(|name| name.starts_with("AMP_")),
+    state_folders: |env| xdg_folders(env, "amp"),
+    account_file: |_| None,
+    guarded_settings: &["settings.json", "AGENTS.md", "plugins", "tools"],
+    temp_variable: None,
+    dialect: || Box::<Amp>::default(),
+    capabilities: Capabilities {
+        output: Output::Events,
+        usage: UsageReports::PerStep,
+        cost: CostReports::Never,
+        instructions: Instructions::ReadsAll,
+        removes_tools: true,
+        couples_write_and_edit: false,
+        limits_iterations: false,
+        limits_output_tokens: false,
+        can_ignore_project: false,
+        takes_system_prompt: false,
+        has_slash_commands: true,
+    },
+};
+
+struct ToolName {
+    reckon: &'static str,
+    amp: &'static str,
+}
+
+const TOOLS: [ToolName; 6] = [
+    ToolName { reckon: "Read", amp: "Read" },
+    ToolName { reckon: "Write", amp: "create_file" },
+    ToolName { reckon: "Edit", amp: "edit_file" },
+    ToolName { reckon: "Glob", amp: "glob" },
+    ToolName { reckon: "Grep", amp: "Grep" },
+    ToolName { reckon: "Bash", amp: "Bash" },
 ];
 
+/// Amp prints the same events as Claude Code.
 #[derive(Default)]
-pub(crate) struct Amp(Claude);
+struct Amp(Claude);
 
 impl Dialect for Amp {
-    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
-        let mut call = CliCommand { briefs_in_prompt: true, ..CliCommand::default() };
-        let own = TOOLS
-            .iter()
-            .filter(|(ours, _)| turn.tools.contains(ours))
-            .map(|(_, its)| (*its).to_owned());
-        // An empty list might mean no restriction, so one name that matches nothing is always there.
-        let enabled: Vec<_> = own
-            .chain(turn.servers().map(|(name, _)| format!("mcp__{name}__*")))
-            .chain(["none".to_owned()])
-            .collect();
-        let settings = json!({ "amp.tools.enable": enabled, "amp.dangerouslyAllowAll": true, "amp.updates.mode": "disabled" });
-        let file = turn.files.join("amp-settings.json");
+    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+        let settings = json!({
+            "amp.tools.enable": enabled_tools(invocation),
+            "amp.dangerouslyAllowAll": true,
+            "amp.updates.mode": "disabled",
+        });
+        let file = invocation.files.join("amp-settings.json");
         std::fs::write(&file, settings.to_string())?;
-        call.add(turn.session.into_iter().flat_map(|thread| ["threads", "continue", thread]));
+
+        let mut command = CliCommand::default();
+        if let Some(thread) = invocation.session {
+            command.add(["threads", "continue", thread]);
+        }
         // An archived thread could not be continued for a repair.
-        call.add(["--execute", "--stream-json", "--no-archive-after-execute"]);
-        call.option("--settings-file", Some(file.display()));
-        call.option("--mcp-config", turn.endpoint.map(|_| turn.server_entries()));
-        call.option("--mode", turn.setup.model.as_ref());
-        call.add(&turn.setup.args);
-        Ok(call)
+        command.add(["--execute", "--stream-json", "--no-archive-after-execute"]);
+        command.add(["--settings-file", &file.to_string_lossy()]);
+        if invocation.endpoint.is_some() {
+            command.add(["--mcp-config", &invocation.server_entries().to_string()]);
+        }
+        command.option("--mode", invocation.model);
+        command.add(invocation.args);
+        Ok(command)
     }
 
-    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
-        let mut heard = self.0.parse_line(line);
-        for heard in &mut heard {
-            if let CliEvent::CallStarted { tool, .. } = heard
-                && let Some((ours, _)) = TOOLS.iter().find(|(_, its)| its == tool)
+    fn parse_line(&mut self, line: Value) -> Vec<CliEvent> {
+        let mut events = self.0.parse_line(line);
+        for event in &mut events {
+            if let CliEvent::CallStarted { tool, .. } = event
+                && let Some(name) = TOOLS.iter().find(|name| name.amp == tool)
             {
-                (*ours).clone_into(tool);
+                *tool = name.reckon.to_owned();
             }
         }
-        heard
+        events
     }
+}
+
+fn enabled_tools(invocation: &Invocation) -> Vec<String> {
+    let allowed = TOOLS.iter().filter(|name| invocation.tools.contains(&name.reckon));
+    let mut enabled: Vec<_> = allowed.map(|name| name.amp.to_owned()).collect();
+    enabled.extend(invocation.servers().map(|(name, _)| format!("mcp__{name}__*")));
+    // An empty list might mean no restriction, so one name that matches nothing is always there.
+    enabled.push("none".to_owned());
+    enabled
 }

@@ -1,24 +1,76 @@
 //! The Codex CLI.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::config::Kind;
 use crate::environment::Environment;
-use crate::event::{FailureKind, Usage};
-use crate::files;
+use crate::event::{Failure, FailureKind, Usage};
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Counted, Dialect, Invocation, TOKEN_VARIABLE, content_text, count,
-    provider_failure, string,
+    CliCommand, CliEvent, CliUsage, Dialect, Invocation, ResultContent, TOKEN_VARIABLE,
+    provider_failure,
 };
+use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
+use crate::runners::subprocess::vendor::{
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any,
+};
+use crate::{files, text};
+
+pub(super) static VENDOR: Vendor = Vendor {
+    kind: Kind::Codex,
+    install_advice: "install it with `npm install -g @openai/codex`",
+    login_advice: "Check OPENAI_API_KEY, or log in with `codex login`.",
+    credentials: |env, _| {
+        let config = CodexConfig::of_user(env);
+        env.filtered(|name| starts_with_any(name, &["OPENAI_", "CODEX_"]) || config.has_key(name))
+    },
+    state_folders: |env| home(env).into_iter().collect(),
+    account_file: |_| None,
+    guarded_settings: &[
+        "config.toml",
+        "AGENTS.md",
+        "AGENTS.override.md",
+        "hooks.json",
+        "rules",
+        "prompts",
+        "skills",
+        ".env",
+    ],
+    temp_variable: None,
+    dialect: || Box::<Codex>::default(),
+    capabilities: Capabilities {
+        output: Output::Events,
+        usage: UsageReports::AtEnd,
+        cost: CostReports::Never,
+        instructions: Instructions::ReadsAllIfTrusted,
+        removes_tools: false,
+        couples_write_and_edit: false,
+        limits_iterations: false,
+        limits_output_tokens: false,
+        can_ignore_project: true,
+        takes_system_prompt: true,
+        has_slash_commands: true,
+    },
+};
+
+/// Added to a server's name where Codex's config has one of that name, since the two would merge.
+const RENAMED: &str = "_reckon";
+/// The briefing goes in one argument, whose length the system limits.
+const MAX_BRIEFING: usize = 60_000;
+
+fn home(env: &Environment) -> Option<PathBuf> {
+    env.folder("CODEX_HOME", ".codex")
+}
 
 /// The little that reckon must know of a `config.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct CodexConfig {
+struct CodexConfig {
     mcp_servers: BTreeMap<String, IgnoredAny>,
     model_providers: BTreeMap<String, ModelProvider>,
 }
@@ -35,192 +87,300 @@ impl CodexConfig {
         bytes.ok().and_then(|bytes| toml::from_slice(&bytes).ok()).unwrap_or_default()
     }
 
-    pub(crate) fn of_user(env: &Environment) -> Self {
-        env.folder("CODEX_HOME", ".codex").map(|folder| Self::read(&folder)).unwrap_or_default()
+    fn of_user(env: &Environment) -> Self {
+        home(env).map(|folder| Self::read(&folder)).unwrap_or_default()
     }
 
-    pub(crate) fn key_variables(&self) -> impl Iterator<Item = &str> {
-        self.model_providers.values().filter_map(|provider| provider.env_key.as_deref())
+    /// Whether some provider takes its key from this variable.
+    fn has_key(&self, variable: &str) -> bool {
+        self.model_providers.values().any(|provider| provider.env_key.as_deref() == Some(variable))
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Codex {
-    started: HashSet<String>,
+struct Codex {
+    open_calls: HashSet<String>,
     retries: u32,
 }
 
 impl Dialect for Codex {
-    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
-        let (setup, mut call) = (turn.setup, CliCommand::default());
+    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+        let mut command = CliCommand::default();
+        command.add(["exec", "--json", "--skip-git-repo-check"]);
         // Its own sandbox cannot start inside reckon's, which confines all of it.
-        call.add([
-            "exec",
-            "--json",
-            "--skip-git-repo-check",
-            "--dangerously-bypass-approvals-and-sandbox",
-        ]);
-        let features = ["multi_agent", "apps", "plugins", "unbounded_connection_retries"];
-        call.add(features.into_iter().flat_map(|feature| ["--disable", feature]));
-        call.option("-m", setup.model.as_ref());
-
-        // A JSON string is a TOML string too.
-        let mut settings = vec![
-            r#"web_search="disabled""#.to_owned(),
-            format!(
-                "developer_instructions={}",
-                json!(crate::text::abridge(turn.briefing, 60_000))
-            ),
-        ];
-        settings.extend(
-            setup.env.get("OPENAI_BASE_URL").map(|url| format!("openai_base_url={}", json!(url))),
-        );
-        let level = if setup.trusts_project { "trusted" } else { "untrusted" };
-        let folders = files::up_to_workspace(&setup.cwd);
-        let projects: Vec<_> = folders
-            .clone()
-            .map(|folder| format!("{}={{trust_level=\"{level}\"}}", json!(folder)))
-            .collect();
-        settings.push(format!("projects={{{}}}", projects.join(",")));
-        // Its own servers would get past the allowlist.
-        let in_project = folders
-            .filter(|_| setup.trusts_project)
-            .map(|folder| CodexConfig::read(&folder.join(".codex")));
-        let own = in_project
-            .chain([CodexConfig::of_user(&setup.env)])
-            .flat_map(|config| config.mcp_servers.into_keys());
-        let own: HashSet<_> = own.collect();
-        let mut servers: Vec<_> =
-            own.iter().map(|name| format!("{}={{enabled=false}}", json!(name))).collect();
-        for (name, url) in turn.servers() {
-            let name = if own.contains(name) { format!("{name}{RENAMED}") } else { name.clone() };
-            let rest =
-                r#"required=true,default_tools_approval_mode="approve",tool_timeout_sec=86400"#;
-            servers.push(format!(
-                "{}={{url={},bearer_token_env_var=\"{TOKEN_VARIABLE}\",{rest}}}",
-                json!(name),
-                json!(url)
-            ));
+        command.add(["--dangerously-bypass-approvals-and-sandbox"]);
+        for feature in ["multi_agent", "apps", "plugins", "unbounded_connection_retries"] {
+            command.add(["--disable", feature]);
         }
-        settings.push(format!("mcp_servers={{{}}}", servers.join(",")));
-        call.add(settings.iter().flat_map(|setting| ["-c", setting]));
-        call.add(&setup.args);
-        call.option("resume", turn.session);
-        call.add(["-"]);
+        command.option("-m", invocation.model);
+        for setting in settings(invocation) {
+            command.add(["-c", &setting]);
+        }
+        command.add(invocation.args);
+        command.option("resume", invocation.session);
+        command.add(["-"]);
 
         // `codex exec` takes a key from this variable alone, and would prefer it to a login.
-        let is_logged_in = setup
-            .env
-            .folder("CODEX_HOME", ".codex")
-            .is_some_and(|home| home.join("auth.json").exists());
-        if let (false, None, Some(key)) =
-            (is_logged_in, setup.env.get("CODEX_API_KEY"), setup.env.get("OPENAI_API_KEY"))
+        let env = invocation.env;
+        let is_logged_in = home(env).is_some_and(|home| home.join("auth.json").exists());
+        if !is_logged_in
+            && env.get("CODEX_API_KEY").is_none()
+            && let Some(key) = env.get("OPENAI_API_KEY")
         {
-            call.set("CODEX_API_KEY", key);
+            command.set("CODEX_API_KEY", key);
         }
-        Ok(call)
+        Ok(command)
     }
 
-    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
-        let usage = &line["usage"];
-        match line["type"].as_str().unwrap_or_default() {
-            "thread.started" => vec![CliEvent::Session(string(&line["thread_id"]))],
-            "item.started" => self.item(&line["item"], false),
-            "item.completed" => self.item(&line["item"], true),
+    fn parse_line(&mut self, line: Value) -> Vec<CliEvent> {
+        match parse_or_default(line) {
+            Line::ThreadStarted { thread_id } => vec![CliEvent::Session(thread_id.0)],
+            Line::ItemStarted { item } => self.item_started(item.0),
+            Line::ItemCompleted { item } => self.item_completed(item.0),
+            Line::Error(ErrorMessage { message }) if message.0.starts_with("Reconnecting") => {
+                vec![self.reconnecting(message.0)]
+            }
+            Line::TurnFailed { error: Lenient(error) } => {
+                vec![CliEvent::Ended(Err(failure(error.message.0)))]
+            }
+            Line::TurnCompleted { usage } => vec![
+                CliEvent::Step { usage: None, goes_on: false },
+                CliEvent::ConversationTotal(usage.0.into()),
+                CliEvent::Ended(Ok(String::new())),
+            ],
             // Any other error comes again in `turn.failed`.
-            "error" if string(&line["message"]).starts_with("Reconnecting") => {
-                self.retries += 1;
-                vec![match failure(&line["message"]) {
-                    // When a WebSocket is refused, it goes on to plain HTTP.
-                    failure
-                        if failure.kind == FailureKind::Provider
-                            || failure.message.contains("url: ws") =>
-                    {
-                        CliEvent::Retry {
-                            message: failure.message,
-                            attempt: self.retries,
-                            wait_ms: 0,
-                        }
-                    }
-                    lasting => CliEvent::Hopeless(lasting),
-                }]
-            }
-            "turn.failed" => vec![CliEvent::Ended(Err(failure(&line["error"]["message"])))],
-            "turn.completed" => {
-                let [input_tokens, cached_tokens, output_tokens] =
-                    ["input_tokens", "cached_input_tokens", "output_tokens"]
-                        .map(|name| count(&usage[name]));
-                let total = Counted {
-                    usage: Usage { input_tokens, cached_tokens, output_tokens, cost_usd: None },
-                    cache_write: 0,
-                };
-                vec![
-                    CliEvent::Step { usage: None, goes_on: false },
-                    CliEvent::ConversationTotal(total),
-                    CliEvent::Ended(Ok(String::new())),
-                ]
-            }
-            _ => Vec::new(),
+            Line::Error(_) | Line::Other => Vec::new(),
         }
     }
 }
 
-/// Added to a server's name where Codex's config has one of that name, since the two would merge.
-const RENAMED: &str = "_reckon";
+/// The values for `-c`, in TOML. A JSON string is a TOML string too.
+fn settings(invocation: &Invocation) -> Vec<String> {
+    let briefing = text::abridge(invocation.briefing, MAX_BRIEFING);
+    let mut settings = vec![
+        r#"web_search="disabled""#.to_owned(),
+        format!("developer_instructions={}", json!(briefing)),
+    ];
+    if let Some(url) = invocation.env.get("OPENAI_BASE_URL") {
+        settings.push(format!("openai_base_url={}", json!(url)));
+    }
+    let level = if invocation.trusts_project { "trusted" } else { "untrusted" };
+    let projects = files::up_to_workspace(invocation.cwd)
+        .map(|folder| format!("{}={{trust_level=\"{level}\"}}", json!(folder)))
+        .join(",");
+    settings.push(format!("projects={{{projects}}}"));
+    settings.push(format!("mcp_servers={{{}}}", server_settings(invocation).join(",")));
+    settings
+}
 
-/// The status is only in the text.
-fn failure(message: &Value) -> crate::event::Failure {
-    let message = string(message);
+/// Turns off Codex's own MCP servers, which would get past the allowlist, and adds reckon's.
+fn server_settings(invocation: &Invocation) -> Vec<String> {
+    let mut configs = vec![CodexConfig::of_user(invocation.env)];
+    if invocation.trusts_project {
+        let folders = files::up_to_workspace(invocation.cwd);
+        configs.extend(folders.map(|folder| CodexConfig::read(&folder.join(".codex"))));
+    }
+    let own: BTreeSet<_> =
+        configs.into_iter().flat_map(|config| config.mcp_servers.into_keys()).collect();
+    let mut servers: Vec<_> =
+        own.iter().map(|name| format!("{}={{enabled=false}}", json!(name))).collect();
+    for (name, url) in invocation.servers() {
+        let name = if own.contains(name) { format!("{name}{RENAMED}") } else { name.clone() };
+        servers.push(format!(
+            "{}={{url={},bearer_token_env_var=\"{TOKEN_VARIABLE}\",required=true,\
+             default_tools_approval_mode=\"approve\",tool_timeout_sec=86400}}",
+            json!(name),
+            json!(url)
+        ));
+    }
+    servers
+}
+
+/// Codex gives a provider's status only in the text.
+fn failure(message: String) -> Failure {
     let status = message.split_once("status ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
     provider_failure(status, message)
 }
 
 impl Codex {
-    fn item(&mut self, item: &Value, is_complete: bool) -> Vec<CliEvent> {
-        let (tool, input, output) = match item["type"].as_str().unwrap_or_default() {
-            "agent_message" if is_complete => return vec![CliEvent::Text(string(&item["text"]))],
-            "reasoning" if is_complete => return vec![CliEvent::Thinking(string(&item["text"]))],
+    fn reconnecting(&mut self, message: String) -> CliEvent {
+        self.retries += 1;
+        let failure = failure(message);
+        // When a WebSocket is refused, it goes on to plain HTTP.
+        if failure.kind == FailureKind::Provider || failure.message.contains("url: ws") {
+            CliEvent::Retry { message: failure.message, attempt: self.retries, wait_ms: 0 }
+        } else {
+            CliEvent::Fatal(failure)
+        }
+    }
+
+    fn item_started(&mut self, item: Item) -> Vec<CliEvent> {
+        match item.into_call() {
+            Some(ItemCall { id, tool, input, .. }) if self.open_calls.insert(id.clone()) => {
+                vec![CliEvent::CallStarted { id, tool, input }]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn item_completed(&mut self, item: Item) -> Vec<CliEvent> {
+        match item.details {
+            Details::AgentMessage { text } => vec![CliEvent::Text(text.0)],
+            Details::Reasoning { text } => vec![CliEvent::Thinking(text.0)],
             // reckon has given its own advice on trust.
-            "error" if is_complete && !string(&item["message"]).contains("exec --trust") => {
-                return vec![CliEvent::Warning(string(&item["message"]))];
-            }
-            "command_execution" => (
-                "Bash".to_owned(),
-                json!({ "command": item["command"] }),
-                string(&item["aggregated_output"]),
-            ),
-            "file_change" => (
-                "Edit".to_owned(),
-                json!({ "file_path": item["changes"][0]["path"], "changes": item["changes"] }),
-                string(&item["status"]),
-            ),
-            "mcp_tool_call" => {
-                let name = format!(
-                    "mcp__{}__{}",
-                    string(&item["server"]).trim_end_matches(RENAMED),
-                    string(&item["tool"])
-                );
-                (
-                    name,
-                    item["arguments"].clone(),
-                    content_text(&item["result"]["content"]) + &string(&item["error"]["message"]),
-                )
-            }
-            _ => return Vec::new(),
+            Details::Error { message } if message.0.contains("exec --trust") => Vec::new(),
+            Details::Error { message } => vec![CliEvent::Warning(message.0)],
+            _ => item.into_call().map(|call| self.call_completed(call)).unwrap_or_default(),
+        }
+    }
+
+    fn call_completed(&mut self, call: ItemCall) -> Vec<CliEvent> {
+        let ItemCall { id, tool, input, output, is_error } = call;
+        let mut events = Vec::new();
+        if !self.open_calls.remove(&id) {
+            events.push(CliEvent::CallStarted { id: id.clone(), tool, input });
+        }
+        events.push(CliEvent::CallFinished { id, output, is_error });
+        // It does not show its model calls, so each tool call stands for one.
+        events.push(CliEvent::Step { usage: None, goes_on: true });
+        events
+    }
+}
+
+/// A line of `codex exec --json`.
+#[derive(Default, Deserialize)]
+#[serde(tag = "type")]
+enum Line {
+    #[serde(rename = "thread.started")]
+    ThreadStarted { thread_id: Lenient<String> },
+    #[serde(rename = "item.started")]
+    ItemStarted { item: Lenient<Item> },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Lenient<Item> },
+    #[serde(rename = "error")]
+    Error(ErrorMessage),
+    #[serde(rename = "turn.failed")]
+    TurnFailed { error: Lenient<ErrorMessage> },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted { usage: Lenient<Tokens> },
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+struct ErrorMessage {
+    message: Lenient<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Tokens {
+    input_tokens: Lenient<u64>,
+    cached_input_tokens: Lenient<u64>,
+    output_tokens: Lenient<u64>,
+}
+
+impl From<Tokens> for CliUsage {
+    fn from(tokens: Tokens) -> Self {
+        let usage = Usage {
+            input_tokens: tokens.input_tokens.0,
+            cached_tokens: tokens.cached_input_tokens.0,
+            output_tokens: tokens.output_tokens.0,
+            cost_usd: None,
         };
-        let id = string(&item["id"]);
-        let mut heard = Vec::new();
-        if self.started.insert(id.clone()) {
-            heard.push(CliEvent::CallStarted { id: id.clone(), tool, input });
+        Self { usage, cache_write: 0 }
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Item {
+    id: Lenient<String>,
+    status: Lenient<String>,
+    #[serde(flatten)]
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Details {
+    AgentMessage {
+        text: Lenient<String>,
+    },
+    Reasoning {
+        text: Lenient<String>,
+    },
+    Error {
+        message: Lenient<String>,
+    },
+    CommandExecution {
+        command: Lenient<Value>,
+        aggregated_output: Lenient<String>,
+    },
+    FileChange {
+        changes: Lenient<Value>,
+    },
+    McpToolCall {
+        server: Lenient<String>,
+        tool: Lenient<String>,
+        arguments: Lenient<Value>,
+        result: Lenient<McpResult>,
+        error: Lenient<ErrorMessage>,
+    },
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+struct McpResult {
+    content: Lenient<ResultContent>,
+}
+
+/// An item that is a tool call, in reckon's terms.
+struct ItemCall {
+    id: String,
+    tool: String,
+    input: Value,
+    output: String,
+    is_error: bool,
+}
+
+impl Item {
+    fn into_call(self) -> Option<ItemCall> {
+        let Self { id: Lenient(id), status: Lenient(status), details } = self;
+        let is_error = status != "completed";
+        match details {
+            Details::CommandExecution { command, aggregated_output } => Some(ItemCall {
+                id,
+                tool: "Bash".to_owned(),
+                input: json!({ "command": command.0 }),
+                output: aggregated_output.0,
+                is_error,
+            }),
+            Details::FileChange { changes: Lenient(changes) } => Some(ItemCall {
+                id,
+                tool: "Edit".to_owned(),
+                input: json!({ "file_path": changes.pointer("/0/path"), "changes": changes }),
+                output: status,
+                is_error,
+            }),
+            Details::McpToolCall {
+                server,
+                tool,
+                arguments,
+                result: Lenient(result),
+                error: Lenient(error),
+            } => Some(ItemCall {
+                id,
+                tool: format!("mcp__{}__{}", server.0.trim_end_matches(RENAMED), tool.0),
+                input: arguments.0,
+                output: result.content.0.into_text() + &error.message.0,
+                is_error,
+            }),
+            Details::AgentMessage { .. }
+            | Details::Reasoning { .. }
+            | Details::Error { .. }
+            | Details::Other => None,
         }
-        if is_complete {
-            self.started.remove(&id);
-            // It does not show its model calls, so each tool call stands for one.
-            heard.extend([
-                CliEvent::CallFinished { id, output, is_error: item["status"] != "completed" },
-                CliEvent::Step { usage: None, goes_on: true },
-            ]);
-        }
-        heard
     }
 }

@@ -1,159 +1,317 @@
 //! opencode.
 
+use std::io;
+use std::path::PathBuf;
+
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::BUILT_IN_TOOLS;
+use crate::config::{BUILT_IN_TOOLS, Kind};
+use crate::environment::Environment;
 use crate::event::{Failure, FailureKind};
-use crate::mcp::ToolEndpoint;
-use crate::runners::subprocess::CliSetup;
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Counted, Dialect, Invocation, TOKEN_VARIABLE, count, provider_failure,
-    string,
+    CliCommand, CliEvent, Dialect, Invocation, TOKEN_VARIABLE, TokenCounts, provider_failure,
 };
-use crate::{config, files};
+use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
+use crate::runners::subprocess::vendor::{
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any,
+    xdg_folders,
+};
+use crate::{config, files, text};
+
+pub(super) static VENDOR: Vendor = Vendor {
+    kind: Kind::Opencode,
+    install_advice: "install it with `npm install -g opencode-ai`",
+    login_advice: "Check the provider's key, or log in with `opencode auth login`.",
+    credentials,
+    state_folders: |env| xdg_folders(env, "opencode"),
+    account_file: |_| None,
+    guarded_settings: &[
+        "opencode.json",
+        "opencode.jsonc",
+        "config.json",
+        "AGENTS.md",
+        "plugin",
+        "plugins",
+        "tool",
+        "tools",
+        "agent",
+        "agents",
+        "command",
+        "commands",
+        "skill",
+        "skills",
+        "mode",
+        "modes",
+    ],
+    temp_variable: None,
+    dialect: || Box::new(Opencode),
+    capabilities: Capabilities {
+        output: Output::Events,
+        usage: UsageReports::PerStep,
+        cost: CostReports::PerStep,
+        instructions: Instructions::ReadsAllIfTrusted,
+        removes_tools: true,
+        couples_write_and_edit: true,
+        limits_iterations: false,
+        limits_output_tokens: true,
+        // It loads a project's plugins whatever it is told.
+        can_ignore_project: false,
+        takes_system_prompt: false,
+        has_slash_commands: true,
+    },
+};
 
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const CALL_TIMEOUT_MS: u64 = 86_400_000;
 
-#[derive(Default)]
-pub(crate) struct Opencode;
+/// A model given as `provider/name` gets only that provider's key. Any other gets the usual ones.
+fn credentials(env: &Environment, model: Option<&str>) -> Environment {
+    let provider = model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider);
+    let key = provider.map(|provider| provider.to_uppercase().replace('-', "_") + "_API_KEY");
+    let prefixes: &[&str] = match key.as_deref() {
+        Some("GOOGLE_API_KEY") => &["GOOGLE_API_", "GOOGLE_GENERATIVE_", "GEMINI_"],
+        Some(key) => &[key],
+        None => &["ANTHROPIC_", "OPENAI_", "GOOGLE_GENERATIVE_", "GEMINI_", "OPENROUTER_"],
+    };
+    env.filtered(|name| name.starts_with("OPENCODE_") || starts_with_any(name, prefixes))
+}
+
+struct Opencode;
 
 impl Dialect for Opencode {
-    fn invocation(&mut self, turn: &Invocation) -> std::io::Result<CliCommand> {
-        let (setup, mut call) =
-            (turn.setup, CliCommand { briefs_in_prompt: true, ..CliCommand::default() });
+    fn command(&self, invocation: &Invocation) -> io::Result<CliCommand> {
+        let mut command = CliCommand::default();
         // With a title it makes no model call to find one.
-        call.add(["run", "--format", "json", "--auto", "--title", "reckon"]);
-        call.option("--model", setup.model.as_ref());
-        call.option("--session", turn.session);
-        call.add(&setup.args);
+        command.add(["run", "--format", "json", "--auto", "--title", "reckon"]);
+        command.option("--model", invocation.model);
+        command.option("--session", invocation.session);
+        command.add(invocation.args);
+        command.add(["--agent", "reckon"]);
 
-        // The last rule that matches wins, and a denied tool is removed. `edit` covers `write`.
-        let mut rules = Map::from_iter([("*".to_owned(), json!("deny"))]);
-        let own = turn
-            .tools
-            .iter()
-            .map(|tool| if *tool == "Write" { "edit".to_owned() } else { tool.to_lowercase() });
-        let allowed = own
-            .chain(
-                turn.endpoint
-                    .into_iter()
-                    .flat_map(ToolEndpoint::tools)
-                    .map(|(server, tool)| format!("{server}_{tool}")),
-            )
-            .chain(["external_directory", "doom_loop"].map(str::to_owned));
-        rules.extend(allowed.map(|name| (name, json!("allow"))));
-        let given = setup
-            .env
-            .get(CONFIG_VARIABLE)
-            .map(|json| config::parse_json(json, CONFIG_VARIABLE))
-            .transpose();
-        let mut config =
-            given.map_err(std::io::Error::other)?.filter(Value::is_object).unwrap_or(json!({}));
-        let headers = json!({ "Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}") });
-        let servers = turn.servers().map(|(name, url)| {
-            (name.clone(), json!({ "type": "remote", "url": url, "headers": headers, "oauth": false, "enabled": true, "timeout": CALL_TIMEOUT_MS }))
-        });
-        let own = own_servers(setup).map(|name| (name, json!({ "enabled": false })));
-        config["mcp"] = Value::Object(own.chain(servers).collect());
+        let mut config = given_config(invocation.env)?;
+        config["mcp"] = servers(invocation).into();
         // Rules merge key by key with the user's, in their order. Those of an agent that the user
         // does not have come last of all.
-        config["agent"] = json!({ "reckon": { "mode": "primary", "permission": rules } });
-        call.add(["--agent", "reckon"]);
-        call.set(CONFIG_VARIABLE, config);
-        call.set("OPENCODE_DISABLE_AUTOUPDATE", 1);
-        if !setup.trusts_project {
-            call.set("OPENCODE_DISABLE_PROJECT_CONFIG", 1);
+        config["agent"] =
+            json!({ "reckon": { "mode": "primary", "permission": permissions(invocation) } });
+        command.set(CONFIG_VARIABLE, config);
+        command.set("OPENCODE_DISABLE_AUTOUPDATE", 1);
+        if !invocation.trusts_project {
+            command.set("OPENCODE_DISABLE_PROJECT_CONFIG", 1);
         }
-        setup
-            .max_tokens
-            .into_iter()
-            .for_each(|tokens| call.set("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX", tokens));
-        Ok(call)
+        if let Some(tokens) = invocation.max_tokens {
+            command.set("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX", tokens);
+        }
+        Ok(command)
     }
 
-    fn parse_line(&mut self, line: &Value) -> Vec<CliEvent> {
-        let part = &line["part"];
-        match line["type"].as_str().unwrap_or_default() {
-            "step_start" => vec![CliEvent::Session(string(&line["sessionID"]))],
-            "text" => vec![CliEvent::Text(string(&part["text"]))],
-            "reasoning" => vec![CliEvent::Thinking(string(&part["text"]))],
-            "tool_use" => call(part),
-            "step_finish" => {
-                let tokens = &part["tokens"];
-                let output =
-                    json!(count(&tokens["output"]).saturating_add(count(&tokens["reasoning"])));
-                // It gives 0 where it knows no price.
-                let cost = part["cost"].as_f64().filter(|usd| *usd > 0.0);
-                let usage = Counted::from_parts(
-                    [
-                        &tokens["input"],
-                        &tokens["cache"]["read"],
-                        &tokens["cache"]["write"],
-                        &output,
-                    ],
-                    cost,
-                );
-                let ending = match part["reason"].as_str().unwrap_or_default() {
-                    "tool-calls" => None,
-                    "stop" => Some(Ok(String::new())),
-                    reason => Some(Err(Failure::new(
-                        FailureKind::Runner,
-                        format!("its last reply ended with `{reason}`"),
-                    ))),
-                };
-                [CliEvent::Step { usage: Some(usage), goes_on: ending.is_none() }]
-                    .into_iter()
-                    .chain(ending.map(CliEvent::Ended))
-                    .collect()
-            }
-            "error" => {
-                let (name, data) = (&line["error"]["name"], &line["error"]["data"]);
-                let status =
-                    data["statusCode"].as_u64().or((name == "ProviderAuthError").then_some(401));
-                vec![CliEvent::Ended(Err(provider_failure(
-                    status,
-                    string(if data["message"].is_string() { &data["message"] } else { name }),
-                )))]
-            }
-            _ => Vec::new(),
+    fn parse_line(&mut self, line: Value) -> Vec<CliEvent> {
+        match parse_or_default(line) {
+            Line::StepStart { session_id } => vec![CliEvent::Session(session_id.0)],
+            Line::Text { part: Lenient(part) } => vec![CliEvent::Text(part.text.0)],
+            Line::Reasoning { part: Lenient(part) } => vec![CliEvent::Thinking(part.text.0)],
+            Line::ToolUse { part } => part.0.events(),
+            Line::StepFinish { part } => part.0.events(),
+            Line::Error { error } => vec![CliEvent::Ended(Err(error.0.into_failure()))],
+            Line::Other => Vec::new(),
         }
     }
 }
 
-/// The names of the MCP servers in its own config files.
-fn own_servers(setup: &CliSetup) -> impl Iterator<Item = String> {
-    let configs = setup.settings_paths().into_iter().chain(setup.env.path("OPENCODE_CONFIG"));
-    let names_in = |path: std::path::PathBuf| {
-        let bytes = files::read_regular(&path, files::MIB).ok()?;
-        let config = config::parse_json(&crate::text::decode(&bytes), "").ok()?;
-        Some(config["mcp"].as_object()?.keys().cloned().collect::<Vec<_>>())
-    };
-    configs.filter_map(names_in).flatten()
+/// The config that the user gave in the variable, to which reckon adds its own. Always an object.
+fn given_config(env: &Environment) -> io::Result<Value> {
+    let Some(json) = env.get(CONFIG_VARIABLE) else { return Ok(json!({})) };
+    let given = config::parse_json(json, CONFIG_VARIABLE).map_err(io::Error::other)?;
+    Ok(if given.is_object() { given } else { json!({}) })
 }
 
-/// It tells of a call only when the call is over.
-fn call(part: &Value) -> Vec<CliEvent> {
-    let (id, state) = (string(&part["callID"]), &part["state"]);
-    let (mut tool, mut input) = (string(&part["tool"]), state["input"].clone());
-    if let Some(ours) = BUILT_IN_TOOLS.iter().find(|ours| ours.eq_ignore_ascii_case(&tool)) {
-        let fields = input.as_object().into_iter().flatten();
-        (tool, input) = (
-            (*ours).to_owned(),
-            Value::Object(
-                fields.map(|(name, value)| (config::snake_case(name), value.clone())).collect(),
-            ),
-        );
+/// The last rule that matches wins, and a denied tool is removed.
+fn permissions(invocation: &Invocation) -> Map<String, Value> {
+    let mut rules = Map::new();
+    rules.insert("*".to_owned(), json!("deny"));
+    let mut allow = |name: String| rules.insert(name, json!("allow"));
+    for tool in &invocation.tools {
+        // `edit` covers `write`.
+        allow(if *tool == "Write" { "edit".to_owned() } else { tool.to_lowercase() });
     }
-    let is_error = state["status"] != "completed"
-        || tool == "invalid"
-        || state["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
-    vec![
-        CliEvent::CallStarted { id: id.clone(), tool, input },
-        CliEvent::CallFinished {
-            id,
-            output: string(&state["output"]) + &string(&state["error"]),
-            is_error,
-        },
-    ]
+    if let Some(endpoint) = invocation.endpoint {
+        for (server, tool) in endpoint.tools() {
+            allow(format!("{server}_{tool}"));
+        }
+    }
+    allow("external_directory".to_owned());
+    allow("doom_loop".to_owned());
+    rules
+}
+
+/// Turns off opencode's own MCP servers, which would get past the allowlist, and adds reckon's.
+fn servers(invocation: &Invocation) -> Map<String, Value> {
+    let mut configs = VENDOR.settings_paths(invocation.env, invocation.cwd);
+    configs.extend(invocation.env.path("OPENCODE_CONFIG"));
+    let mut servers = Map::new();
+    for name in configs.into_iter().filter_map(server_names_in).flatten() {
+        servers.insert(name, json!({ "enabled": false }));
+    }
+    for (name, url) in invocation.servers() {
+        let server = json!({
+            "type": "remote",
+            "url": url,
+            "headers": { "Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}") },
+            "oauth": false,
+            "enabled": true,
+            "timeout": CALL_TIMEOUT_MS,
+        });
+        servers.insert(name.clone(), server);
+    }
+    servers
+}
+
+fn server_names_in(file: PathBuf) -> Option<Vec<String>> {
+    let bytes = files::read_regular(&file, files::MIB).ok()?;
+    let config = config::parse_json(&text::decode(&bytes), "").ok()?;
+    Some(config["mcp"].as_object()?.keys().cloned().collect())
+}
+
+/// A line of `opencode run --format json`.
+#[derive(Default, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    StepStart {
+        #[serde(rename = "sessionID")]
+        session_id: Lenient<String>,
+    },
+    Text {
+        part: Lenient<TextPart>,
+    },
+    Reasoning {
+        part: Lenient<TextPart>,
+    },
+    ToolUse {
+        part: Lenient<ToolPart>,
+    },
+    StepFinish {
+        part: Lenient<StepPart>,
+    },
+    Error {
+        error: Lenient<NamedError>,
+    },
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+struct TextPart {
+    text: Lenient<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct ToolPart {
+    #[serde(rename = "callID")]
+    call_id: Lenient<String>,
+    tool: Lenient<String>,
+    state: Lenient<ToolState>,
+}
+
+#[derive(Default, Deserialize)]
+struct ToolState {
+    status: Lenient<String>,
+    input: Lenient<Value>,
+    output: Lenient<String>,
+    error: Lenient<String>,
+    metadata: Lenient<ToolMetadata>,
+}
+
+#[derive(Default, Deserialize)]
+struct ToolMetadata {
+    exit: Lenient<i64>,
+}
+
+impl ToolPart {
+    /// opencode tells of a call only when the call is over.
+    fn events(self) -> Vec<CliEvent> {
+        let Self { call_id: Lenient(id), tool: Lenient(mut tool), state: Lenient(state) } = self;
+        let Lenient(mut input) = state.input;
+        if let Some(ours) = BUILT_IN_TOOLS.iter().find(|ours| ours.eq_ignore_ascii_case(&tool)) {
+            tool = (*ours).to_owned();
+            let fields = input.as_object().into_iter().flatten();
+            input = fields.map(|(name, value)| (config::snake_case(name), value.clone())).collect();
+        }
+        let Lenient(metadata) = state.metadata;
+        let is_error = state.status.0 != "completed" || tool == "invalid" || metadata.exit.0 != 0;
+        vec![
+            CliEvent::CallStarted { id: id.clone(), tool, input },
+            CliEvent::CallFinished { id, output: state.output.0 + &state.error.0, is_error },
+        ]
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct StepPart {
+    reason: Lenient<String>,
+    cost: Lenient<f64>,
+    tokens: Lenient<Tokens>,
+}
+
+#[derive(Default, Deserialize)]
+struct Tokens {
+    input: Lenient<u64>,
+    output: Lenient<u64>,
+    reasoning: Lenient<u64>,
+    cache: Lenient<CacheTokens>,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheTokens {
+    read: Lenient<u64>,
+    write: Lenient<u64>,
+}
+
+impl StepPart {
+    fn events(self) -> Vec<CliEvent> {
+        let Self { reason: Lenient(reason), cost: Lenient(cost), tokens: Lenient(tokens) } = self;
+        let Lenient(cache) = tokens.cache;
+        let counts = TokenCounts {
+            fresh_input: tokens.input.0,
+            cache_read: cache.read.0,
+            cache_write: cache.write.0,
+            output: tokens.output.0.saturating_add(tokens.reasoning.0),
+        };
+        // It gives 0 where it knows no price.
+        let usage = Some(counts.with_cost((cost > 0.0).then_some(cost)));
+        let ending = match reason.as_str() {
+            "tool-calls" => return vec![CliEvent::Step { usage, goes_on: true }],
+            "stop" => Ok(String::new()),
+            _ => Err(Failure::new(
+                FailureKind::Runner,
+                format!("its last reply ended with `{reason}`"),
+            )),
+        };
+        vec![CliEvent::Step { usage, goes_on: false }, CliEvent::Ended(ending)]
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct NamedError {
+    name: Lenient<String>,
+    data: Lenient<ErrorData>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ErrorData {
+    message: Lenient<Option<String>>,
+    status_code: Lenient<Option<u64>>,
+}
+
+impl NamedError {
+    fn into_failure(self) -> Failure {
+        let Self { name: Lenient(name), data: Lenient(data) } = self;
+        let status = match data.status_code.0 {
+            None if name == "ProviderAuthError" => Some(401),
+            status => status,
+        };
+        provider_failure(status, data.message.0.unwrap_or(name))
+    }
 }

@@ -1,0 +1,32 @@
+//! What a CLI is told beside its task.
+
+use std::path::Path;
+
+use super::CliSetup;
+use super::vendor::Instructions;
+use crate::runners::Briefing;
+use crate::runners::giving_up::GIVE_UP;
+
+pub(super) fn text_for(setup: &CliSetup, briefing: &Briefing) -> String {
+    let mut parts = Vec::new();
+    if setup.capabilities().instructions != Instructions::NotWanted {
+        parts.push(format!(
+            "You work alone: nobody can answer a question. Do not commit unless asked. If you \
+             cannot do the task, start your final answer with \"{GIVE_UP}\" and the reason."
+        ));
+        parts.extend(briefing.conditions.iter().cloned());
+        let unread = briefing.instructions.iter().filter(|(path, _)| !reads_by_itself(setup, path));
+        parts.extend(unread.map(Briefing::quote));
+    }
+    parts.extend(briefing.additions.iter().cloned());
+    parts.join("\n\n")
+}
+
+fn reads_by_itself(setup: &CliSetup, file: &Path) -> bool {
+    match setup.capabilities().instructions {
+        Instructions::ReadsAll => true,
+        Instructions::ReadsAllIfTrusted => setup.trusts_project,
+        Instructions::ReadsClaudeMdIfTrusted => setup.trusts_project && file.ends_with("CLAUDE.md"),
+        Instructions::NotWanted => false,
+    }
+}
