@@ -3,6 +3,7 @@
 
 pub(crate) mod history;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -82,10 +83,10 @@ impl Reply {
 
     pub(crate) fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match &block.content {
-            Content::Text { text } => Some(text.trim_end()).filter(|text| !text.is_empty()),
+            Content::Text { text } => Some(text.trim_end()),
             _ => None,
         });
-        texts.collect::<Vec<_>>().join("\n\n")
+        texts.filter(|text| !text.is_empty()).join("\n\n")
     }
 }
 

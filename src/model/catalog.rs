@@ -17,17 +17,29 @@ const fn unpriced(window: u64, max_tokens: u64) -> Known {
     Known { window, max_tokens, prices: None, retired: false }
 }
 
-const fn priced(window: u64, [input, output, cache_read, cache_write]: [f64; 4]) -> Known {
-    let prices =
-        Prices { input, output, cache_read: Some(cache_read), cache_write: Some(cache_write) };
+const fn priced(window: u64, prices: Prices) -> Known {
     Known { prices: Some(prices), ..unpriced(window, 128_000) }
 }
 
 /// Models that are newer than rig's catalog. The cache prices are those of each one's
 /// predecessor, whose list price is the same.
 const NEWER: [(Provider, &str, Known); 3] = [
-    (Provider::Anthropic, "claude-sonnet-5-6", priced(1_000_000, [2.0, 10.0, 0.2, 2.5])),
-    (Provider::OpenAi, "gpt-6.2-sol", priced(1_050_000, [2.0, 10.0, 0.1, 2.5])),
+    (
+        Provider::Anthropic,
+        "claude-sonnet-5-6",
+        priced(
+            1_000_000,
+            Prices { input: 2.0, output: 10.0, cache_read: Some(0.2), cache_write: Some(2.5) },
+        ),
+    ),
+    (
+        Provider::OpenAi,
+        "gpt-6.2-sol",
+        priced(
+            1_050_000,
+            Prices { input: 2.0, output: 10.0, cache_read: Some(0.1), cache_write: Some(2.5) },
+        ),
+    ),
     (Provider::Google, "gemini-4-hydrogen", unpriced(1_048_576, 65_536)),
 ];
 

@@ -1,5 +1,6 @@
 //! A model with retries, streamed text and prices around it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,6 +12,7 @@ use crate::conversation::Reply;
 use crate::conversation::history::{HistoryEntry, reply_weight, tokens_in};
 use crate::environment::{Secrets, StreamMask};
 use crate::event::{EventKind, Failure, FailureKind, Usage, millis};
+use crate::text;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// A server that has never answered is more likely a wrong address than a passing fault.
@@ -35,8 +37,16 @@ pub(crate) struct Client {
     model: Box<dyn Model>,
     setup: ModelSetup,
     secrets: Secrets,
-    reached: bool,
-    has_guessed_usage: bool,
+    /// The server has answered at least once, if only with an error.
+    reached: AtomicBool,
+    has_guessed_usage: AtomicBool,
+}
+
+/// How one attempt at a reply went.
+struct Attempt {
+    result: Result<Answer, ModelError>,
+    /// How much of the reply arrived.
+    streamed_bytes: usize,
 }
 
 impl Client {
@@ -49,121 +59,117 @@ impl Client {
             model,
             setup: setup.clone(),
             secrets: secrets.clone(),
-            reached: false,
-            has_guessed_usage: false,
+            reached: AtomicBool::new(false),
+            has_guessed_usage: AtomicBool::new(false),
         })
+    }
+
+    /// Whether a script stands in for the model. It can answer only the steps of the task.
+    pub(crate) fn is_scripted(&self) -> bool {
+        self.setup.script.is_some()
     }
 
     /// A whole reply. No part of a failed one is returned.
     pub(crate) async fn ask(
-        &mut self,
+        &self,
         request: &ModelRequest<'_>,
         host: &dyn ModelHost,
     ) -> Result<(Reply, Usage), Failure> {
-        let (mut attempt, began) = (0, Instant::now());
+        let began = Instant::now();
+        let mut attempt = 0;
         loop {
             attempt += 1;
-            let (result, streamed) = self.attempt(request, host).await;
-            let (kind, message, hint) = match result {
+            let Attempt { result, streamed_bytes } = self.attempt(request, host).await;
+            let mut hint = None;
+            let Failure { kind, message } = match result {
                 Ok(Answer { reply, tokens }) => {
-                    self.reached = true;
+                    self.reached.store(true, Ordering::Relaxed);
                     let usage = self.usage(tokens, request, &reply, host)?;
                     return Ok((reply, usage));
                 }
                 Err(ModelError::Permanent(failure)) => return Err(failure),
-                Err(ModelError::Unreached(message)) => (FailureKind::Unreachable, message, None),
+                Err(ModelError::Unreached(why)) => Failure::new(FailureKind::Unreachable, why),
                 Err(ModelError::Transient { message, wait }) => {
-                    self.reached = true;
-                    (FailureKind::Provider, message, wait)
+                    self.reached.store(true, Ordering::Relaxed);
+                    hint = wait;
+                    Failure::new(FailureKind::Provider, message)
                 }
             };
-            if streamed > 0 {
+            if streamed_bytes > 0 {
                 // The provider bills a reply that broke off, and does not say for how much.
-                host.charge_broken_reply(self.priced(estimate(request, streamed)))?;
+                host.charge_broken_reply(self.priced(estimate(request, streamed_bytes)))?;
             }
-            let in_time = self.reached || began.elapsed() < TIME_UNTIL_REACHED;
-            let Some(wait) = self.wait_after(attempt, hint).filter(|_| in_time) else {
-                return Err(Failure::new(
-                    kind,
-                    format!(
-                        "{message} (gave up after {})",
-                        crate::text::counted(attempt, "attempt")
-                    ),
-                ));
-            };
+            if !self.may_retry(attempt, began.elapsed()) {
+                let attempts = text::counted(attempt, "attempt");
+                return Err(Failure::new(kind, format!("{message} (gave up after {attempts})")));
+            }
+            let wait = self.wait_after(attempt, hint);
             if hint.is_some() && wait >= host.time_left() {
-                let seconds = wait.as_secs();
-                return Err(Failure::new(
-                    kind,
-                    format!(
-                        "{message} (it asks for a wait of {seconds} s, which ends after the run's --timeout)"
-                    ),
-                ));
+                let message = format!(
+                    "{message} (it asks for a wait of {} s, which ends after the run's --timeout)",
+                    wait.as_secs()
+                );
+                return Err(Failure::new(kind, message));
             }
             host.show(EventKind::Retry { message, attempt, wait_ms: millis(wait) });
             tokio::time::sleep(wait).await;
         }
     }
 
-    /// `None` if there is no model to write a summary.
-    pub(crate) async fn summarise(
-        &mut self,
-        request: &ModelRequest<'_>,
-        host: &dyn ModelHost,
-    ) -> Result<Option<(Reply, Usage)>, Failure> {
-        if self.setup.script.is_some() { Ok(None) } else { self.ask(request, host).await.map(Some) }
-    }
-
-    /// Also returns how many bytes of the reply arrived.
-    async fn attempt(
-        &self,
-        request: &ModelRequest<'_>,
-        host: &dyn ModelHost,
-    ) -> (Result<Answer, ModelError>, usize) {
-        let (mut mask, mut streamed) = (StreamMask::new(&self.secrets), 0);
+    async fn attempt(&self, request: &ModelRequest<'_>, host: &dyn ModelHost) -> Attempt {
+        let mut mask = StreamMask::new(&self.secrets);
+        let mut streamed_bytes = 0;
         let show = |bytes: &[u8]| {
-            if request.script.is_some() && !bytes.is_empty() {
-                host.show(EventKind::TextDelta {
-                    text: String::from_utf8_lossy(bytes).into_owned(),
-                });
+            if request.shows_deltas && !bytes.is_empty() {
+                let text = String::from_utf8_lossy(bytes).into_owned();
+                host.show(EventKind::TextDelta { text });
             }
         };
-        let mut hear = |fragment: Fragment| match fragment {
+        let mut on_fragment = |fragment: Fragment| match fragment {
             Fragment::Text(text) => {
-                streamed += text.len();
+                streamed_bytes += text.len();
                 show(&mask.push(text.as_bytes()));
             }
-            Fragment::Other(bytes) => streamed += bytes,
+            Fragment::Other(bytes) => streamed_bytes += bytes,
         };
-        let result = self.model.reply(request, &mut hear).await;
+        let result = self.model.reply(request, &mut on_fragment).await;
         if result.is_ok() {
             show(&mask.finish());
         }
-        (result, streamed)
+        Attempt { result, streamed_bytes }
     }
 
-    /// `None` if there is to be no further attempt.
-    fn wait_after(&self, attempt: u32, hint: Option<Duration>) -> Option<Duration> {
-        if attempt > self.setup.max_retries || (!self.reached && attempt > RETRIES_UNTIL_REACHED) {
-            return None;
-        }
-        let longest = if self.reached { LONGEST_BACKOFF } else { WAIT_UNTIL_REACHED };
+    fn is_reached(&self) -> bool {
+        self.reached.load(Ordering::Relaxed)
+    }
+
+    fn may_retry(&self, attempt: u32, elapsed: Duration) -> bool {
+        let may_yet_answer = attempt <= RETRIES_UNTIL_REACHED && elapsed < TIME_UNTIL_REACHED;
+        attempt <= self.setup.max_retries && (self.is_reached() || may_yet_answer)
+    }
+
+    /// `hint` is the wait that the server asked for.
+    fn wait_after(&self, attempt: u32, hint: Option<Duration>) -> Duration {
+        let longest = if self.is_reached() { LONGEST_BACKOFF } else { WAIT_UNTIL_REACHED };
         let backoff =
             self.setup.retry_delay.saturating_mul(2u32.saturating_pow(attempt - 1)).min(longest);
         // Runs that failed together must not come back together.
         let jitter = backoff.mul_f64(fastrand::f64() / 2.0);
-        Some(hint.map_or(backoff - jitter, |hint| hint.saturating_add(jitter.min(hint / 10))))
+        match hint {
+            Some(hint) => hint.saturating_add(jitter.min(hint / 10)),
+            None => backoff - jitter,
+        }
     }
 
     fn usage(
-        &mut self,
+        &self,
         counted: Option<Tokens>,
         request: &ModelRequest,
         reply: &Reply,
         host: &dyn ModelHost,
     ) -> Result<Usage, Failure> {
         // A budget must hold even if the server does not count.
-        if counted.is_none() && !std::mem::replace(&mut self.has_guessed_usage, true) {
+        if counted.is_none() && !self.has_guessed_usage.swap(true, Ordering::Relaxed) {
             host.warn(
                 "the server reports no usage, so tokens are estimated from sizes".to_owned(),
             )?;

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 pub(crate) use catalog::{cost_of, list_prices, warm_up};
 pub(crate) use client::{Client, ModelHost};
 pub(crate) use rig::transport::chat_template_takes_tools;
-pub(crate) use script::{ScriptFile, ScriptedCall, ScriptedStep};
+pub(crate) use script::{ScriptFile, ScriptMode, ScriptedCall, ScriptedStep};
 
 use crate::config::{ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig};
 use crate::conversation::history::HistoryEntry;
@@ -21,13 +21,20 @@ use crate::conversation::{CallResult, Reply, ToolSpec};
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind};
 
+const DEFAULT_MAX_RETRIES: u32 = 10;
+const DEFAULT_RETRY_DELAY_MS: u64 = 500;
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
+/// A local model may think for many minutes before its first byte.
+const LOCAL_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
+const LONGEST_IDLE_TIMEOUT: Duration = Duration::from_hours(24);
+
 /// One attempt at one reply.
 #[async_trait]
 trait Model: Send + Sync {
     async fn reply(
         &self,
         request: &ModelRequest<'_>,
-        hear: &mut FragmentSink<'_>,
+        on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError>;
 }
 
@@ -44,14 +51,17 @@ pub(crate) struct ModelRequest<'a> {
     pub(crate) system: &'a str,
     pub(crate) tools: &'a [ToolSpec],
     pub(crate) history: &'a [HistoryEntry],
-    /// Among requests of one generation, the history only grows. Absent if the request stands alone.
+    /// Among requests of one generation, the history only grows. Absent for a request that stands
+    /// alone.
     pub(crate) generation: Option<u64>,
-    /// Absent if the request does not drive the task.
-    pub(crate) script: Option<Script<'a>>,
+    /// Whether the reply's text is shown as it arrives.
+    pub(crate) shows_deltas: bool,
+    /// Absent if the request is no step of the task.
+    pub(crate) script_position: Option<ScriptPosition<'a>>,
 }
 
 /// Where the task stands, for a script to find its place by.
-pub(crate) struct Script<'a> {
+pub(crate) struct ScriptPosition<'a> {
     pub(crate) replies: u64,
     pub(crate) last_results: Vec<&'a CallResult>,
 }
@@ -101,7 +111,7 @@ pub(crate) struct ModelSetup {
     pub(crate) max_tokens: u64,
     pub(crate) prices: Option<Prices>,
     pub(crate) warning: Option<String>,
-    pub(crate) is_replay: bool,
+    pub(crate) script_mode: ScriptMode,
     effort: Option<Effort>,
     max_retries: u32,
     retry_delay: Duration,
@@ -110,36 +120,57 @@ pub(crate) struct ModelSetup {
 }
 
 impl ModelSetup {
+    /// `claude` holds the provider variables of Claude Code's settings.
     pub(crate) fn resolve(
         config: &RlmConfig,
         cwd: &Path,
         env: &Environment,
         claude: &Environment,
-        is_replay: bool,
+        script_mode: ScriptMode,
     ) -> Result<Self, ConfigError> {
         let endpoint = Endpoint::resolve(config, env, claude)?;
         let known = catalog::look_up(endpoint.provider, &endpoint.model);
         let window = config.context_window.unwrap_or(known.window).max(1);
-        // A local model may think for many minutes before its first byte.
-        let is_local = matches!(endpoint.provider, Provider::Ollama | Provider::OpenAiCompatible);
-        let idle_timeout = config
-            .idle_timeout_seconds
-            .map(Duration::from_secs)
-            .or(endpoint.timeout_ms.map(Duration::from_millis));
-        let script = (endpoint.provider == Provider::Script).then(|| {
-            script::ScriptModel::load(&env.locate(cwd, Path::new(&endpoint.model)), cwd, is_replay)
+        let default_max_tokens = known.max_tokens.min(window / 4);
+        let warning = known.retired.then(|| {
+            format!(
+                "the model {} is retired or soon will be, and calls to it may fail; choose another \
+                 with --model",
+                endpoint.model
+            )
         });
+        let script = if endpoint.provider == Provider::Script {
+            let path = env.locate(cwd, Path::new(&endpoint.model));
+            Some(script::ScriptModel::load(&path, cwd, script_mode)?)
+        } else {
+            None
+        };
+        let retry_delay_ms = config.retry_delay_ms.unwrap_or(DEFAULT_RETRY_DELAY_MS);
         Ok(Self {
             window,
-            max_tokens: config.max_tokens.unwrap_or(known.max_tokens.min(window / 4)).max(1),
+            max_tokens: config.max_tokens.unwrap_or(default_max_tokens).max(1),
             prices: config.prices.or(known.prices),
-            warning: known.retired.then(|| format!("the model {} is retired or soon will be, and calls to it may fail; choose another with --model", endpoint.model)),
-            is_replay, effort: config.effort,
-            max_retries: config.max_retries.unwrap_or(10),
-            retry_delay: Duration::from_millis(config.retry_delay_ms.unwrap_or(500)),
-            idle_timeout: idle_timeout.unwrap_or(Duration::from_secs(if is_local { 1800 } else { 300 })).min(Duration::from_hours(24)),
-            script: script.transpose()?,
+            warning,
+            script_mode,
+            effort: config.effort,
+            max_retries: config.max_retries.unwrap_or(DEFAULT_MAX_RETRIES),
+            retry_delay: Duration::from_millis(retry_delay_ms),
+            idle_timeout: idle_timeout(config, &endpoint).min(LONGEST_IDLE_TIMEOUT),
+            script,
             endpoint,
         })
+    }
+}
+
+/// How long the server may be silent.
+fn idle_timeout(config: &RlmConfig, endpoint: &Endpoint) -> Duration {
+    if let Some(seconds) = config.idle_timeout_seconds {
+        Duration::from_secs(seconds)
+    } else if let Some(milliseconds) = endpoint.timeout_ms {
+        Duration::from_millis(milliseconds)
+    } else if matches!(endpoint.provider, Provider::Ollama | Provider::OpenAiCompatible) {
+        LOCAL_IDLE_TIMEOUT
+    } else {
+        DEFAULT_IDLE_TIMEOUT
     }
 }

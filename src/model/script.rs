@@ -8,20 +8,33 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, Tokens};
+use super::{
+    Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ScriptPosition, Tokens,
+};
 use crate::config::{ConfigError, Format};
 use crate::conversation::{Block, Call, CallResult, Content, Reply, Stop};
 use crate::event::FailureKind;
 use crate::{config, files, text};
 
+/// How a script is used, if the provider is one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ScriptMode {
+    /// It stands in for a model, and each step is one reply.
+    Play,
+    /// It is a test. Its calls run one at a time, and each must succeed unless it says otherwise.
+    Replay,
+}
+
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ScriptFile {
-    /// This and the next two are for `replay`, where flags beat them.
+    /// The task of a replay, unless the command line gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) prompt: Option<String>,
+    /// The phase of a replay, unless the command line gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) phase: Option<String>,
+    /// The allowlist of a replay, unless the command line gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) allowed_tools: Option<Vec<String>>,
     pub(crate) steps: Vec<ScriptedStep>,
@@ -60,83 +73,128 @@ pub(crate) struct ScriptedCall {
 
 #[derive(Clone)]
 pub(super) struct ScriptModel {
-    /// Each with its number in the file.
-    steps: Arc<[(usize, ScriptedStep)]>,
-    is_replay: bool,
+    steps: Arc<[NumberedStep]>,
+    mode: ScriptMode,
+}
+
+struct NumberedStep {
+    /// Its place in the file, from 1.
+    number: usize,
+    step: ScriptedStep,
 }
 
 impl ScriptModel {
-    pub(super) fn load(path: &Path, cwd: &Path, is_replay: bool) -> Result<Self, ConfigError> {
+    pub(super) fn load(path: &Path, cwd: &Path, mode: ScriptMode) -> Result<Self, ConfigError> {
         let file: ScriptFile = config::load_json(path, Format::Ours)?;
         let workspace = files::workspace_of(cwd).to_string_lossy();
         let steps = text::rewrite_strings(file.steps, &|text| {
             Some(text.replace(ScriptFile::WORKSPACE, &workspace))
         });
-        let steps = (1..).zip(steps);
-        Ok(Self {
-            steps: if is_replay { one_call_at_a_time(steps).into() } else { steps.collect() },
-            is_replay,
-        })
+        let steps = (1..).zip(steps).map(|(number, step)| NumberedStep { number, step });
+        let steps = match mode {
+            ScriptMode::Play => steps.collect(),
+            ScriptMode::Replay => one_call_at_a_time(steps).into(),
+        };
+        Ok(Self { steps, mode })
+    }
+
+    /// Holds the results of the step that was played last to its expectations.
+    fn check_results(&self, position: &ScriptPosition) -> Result<(), ModelError> {
+        let last = (position.replies as usize).checked_sub(1);
+        let Some(NumberedStep { number, step }) = last.and_then(|last| self.steps.get(last)) else {
+            return Ok(());
+        };
+        for (call, result) in step.calls.iter().zip(&position.last_results) {
+            if let Some(complaint) = call.complaint(result, self.mode) {
+                let message = format!("in step {number} of the script, {} {complaint}", call.tool);
+                return Err(ModelError::permanent(FailureKind::ScriptMismatch, message));
+            }
+        }
+        Ok(())
     }
 }
 
 /// A replay is a test: it stops at the first result that differs, and ends only after every call.
-fn one_call_at_a_time(
-    steps: impl Iterator<Item = (usize, ScriptedStep)>,
-) -> Vec<(usize, ScriptedStep)> {
+fn one_call_at_a_time(steps: impl Iterator<Item = NumberedStep>) -> Vec<NumberedStep> {
     let mut single = Vec::new();
-    for (number, ScriptedStep { mut text, calls }) in steps {
-        single.extend(calls.into_iter().map(|call| {
-            (number, ScriptedStep { text: std::mem::take(&mut text), calls: vec![call] })
-        }));
+    for NumberedStep { number, step: ScriptedStep { mut text, calls } } in steps {
+        for call in calls {
+            let step = ScriptedStep { text: std::mem::take(&mut text), calls: vec![call] };
+            single.push(NumberedStep { number, step });
+        }
     }
-    let text = format!(
-        "Replayed {}, and every result was as expected.",
-        text::counted(single.len(), "call")
-    );
-    single.push((0, ScriptedStep { text, calls: Vec::new() }));
+    let calls = text::counted(single.len(), "call");
+    let text = format!("Replayed {calls}, and every result was as expected.");
+    single.push(NumberedStep { number: 0, step: ScriptedStep { text, calls: Vec::new() } });
     single
 }
 
 impl ScriptedCall {
-    /// How `result` falls short. In a replay a call must succeed, unless the script says otherwise.
-    fn complaint(&self, result: &CallResult, is_replay: bool) -> Option<String> {
+    /// How `result` falls short of what the script expects.
+    fn complaint(&self, result: &CallResult, mode: ScriptMode) -> Option<String> {
         let got = text::abridge(&result.text, 4000);
-        let wrong_ending = match self.expect_error.or(is_replay.then_some(false)) {
-            Some(true) if !result.is_error => Some("was expected to fail"),
-            Some(true) if is_replay && result.unanswered && self.expect.is_none() => {
-                Some("was expected to answer with an error, and did not answer")
-            }
-            Some(false) if result.is_error => Some("was expected to succeed"),
-            _ => None,
-        };
+        let wrong_ending = self.wrong_ending(result, mode);
         let expected = self.expect.as_deref().unwrap_or_default();
-        let whole = [ScriptFile::START, result.text.trim_end(), ScriptFile::END].concat();
-        let subject = if expected.contains(ScriptFile::END) || expected.contains(ScriptFile::START)
-        {
-            &whole
-        } else {
-            &result.text
-        };
-        let holds = expected
-            .split(ScriptFile::ANYTHING)
-            .try_fold(subject.as_str(), |rest, piece| Some(rest.split_once(piece)?.1))
-            .is_some();
-        if holds {
+        if holds(expected, &result.text) {
             return wrong_ending.map(|how| format!("{how}. It gave:\n{got}"));
         }
         let expected =
             expected.trim_start_matches(ScriptFile::START).trim_end_matches(ScriptFile::END);
-        let [expected, got] = [expected, &got].map(|text| format!("{}\n", text.trim_end()));
+        let expected = format!("{}\n", expected.trim_end());
+        let got = format!("{}\n", got.trim_end());
         let diff = similar::TextDiff::from_lines(&expected, &got)
             .unified_diff()
             .header("expected", "result")
             .to_string();
-        Some(format!(
-            "{}:\n{}",
-            wrong_ending.unwrap_or("did not give the expected text"),
-            diff.trim_end()
-        ))
+        let how = wrong_ending.unwrap_or("did not give the expected text");
+        Some(format!("{how}:\n{}", diff.trim_end()))
+    }
+
+    /// Says so if the call failed where it should have succeeded, or the reverse.
+    fn wrong_ending(&self, result: &CallResult, mode: ScriptMode) -> Option<&'static str> {
+        match (self.expect_error, mode) {
+            (Some(true), _) if !result.is_error => Some("was expected to fail"),
+            (Some(true), ScriptMode::Replay) if result.unanswered && self.expect.is_none() => {
+                Some("was expected to answer with an error, and did not answer")
+            }
+            (Some(false), _) | (None, ScriptMode::Replay) if result.is_error => {
+                Some("was expected to succeed")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether a result's text holds the pieces of an expectation, in order.
+fn holds(expected: &str, result: &str) -> bool {
+    let is_anchored = expected.contains(ScriptFile::START) || expected.contains(ScriptFile::END);
+    let anchored = [ScriptFile::START, result.trim_end(), ScriptFile::END].concat();
+    let mut rest = if is_anchored { &anchored } else { result };
+    for piece in expected.split(ScriptFile::ANYTHING) {
+        let Some((_, after)) = rest.split_once(piece) else { return false };
+        rest = after;
+    }
+    true
+}
+
+impl ScriptedStep {
+    /// `ordinal` counts the run's replies, and makes the ids of the calls unique.
+    fn reply(&self, ordinal: usize) -> Reply {
+        let mut contents = Vec::new();
+        if !self.text.is_empty() {
+            contents.push(Content::Text { text: self.text.clone() });
+        }
+        for (number, call) in (1..).zip(&self.calls) {
+            contents.push(Content::Call(Call {
+                id: format!("script_{ordinal}_{number}"),
+                local_id: false,
+                tool: call.tool.clone(),
+                arguments: call.arguments.clone(),
+                malformed: false,
+            }));
+        }
+        let blocks = contents.into_iter().map(|content| Block { content, native: None }).collect();
+        Reply { blocks, stop: Stop::Finished, origin: None }
     }
 }
 
@@ -145,49 +203,21 @@ impl Model for ScriptModel {
     async fn reply(
         &self,
         request: &ModelRequest<'_>,
-        hear: &mut FragmentSink<'_>,
+        on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
-        let (played, results) = request
-            .script
-            .as_ref()
-            .map_or((0, &[][..]), |at| (at.replies as usize, &at.last_results));
-        if let Some((number, previous)) =
-            played.checked_sub(1).and_then(|index| self.steps.get(index))
-        {
-            for (call, result) in previous.calls.iter().zip(results) {
-                if let Some(complaint) = call.complaint(result, self.is_replay) {
-                    let message =
-                        format!("in step {number} of the script, {} {complaint}", call.tool);
-                    return Err(ModelError::permanent(FailureKind::ScriptMismatch, message));
-                }
-            }
+        let mut played = 0;
+        if let Some(position) = &request.script_position {
+            self.check_results(position)?;
+            played = position.replies as usize;
         }
-        let Some((_, step)) = self.steps.get(played) else {
-            let steps = text::counted(self.steps.len(), "step");
-            return Err(ModelError::permanent(
-                FailureKind::Provider,
-                format!(
-                    "the script has {steps}, and the run needs another; add one with a final `text`"
-                ),
-            ));
+        let Some(NumberedStep { step, .. }) = self.steps.get(played) else {
+            let message = format!(
+                "the script has {}, and the run needs another; add one with a final `text`",
+                text::counted(self.steps.len(), "step")
+            );
+            return Err(ModelError::permanent(FailureKind::Provider, message));
         };
-        hear(Fragment::Text(&step.text));
-        let said =
-            Some(Content::Text { text: step.text.clone() }).filter(|_| !step.text.is_empty());
-        let calls = step.calls.iter().enumerate().map(|(index, call)| {
-            Content::Call(Call {
-                id: format!("script_{}_{}", played + 1, index + 1),
-                local_id: false,
-                tool: call.tool.clone(),
-                arguments: call.arguments.clone(),
-                malformed: false,
-            })
-        });
-        let blocks =
-            said.into_iter().chain(calls).map(|content| Block { content, native: None }).collect();
-        Ok(Answer {
-            reply: Reply { blocks, stop: Stop::Finished, origin: None },
-            tokens: Some(Tokens::default()),
-        })
+        on_fragment(Fragment::Text(&step.text));
+        Ok(Answer { reply: step.reply(played + 1), tokens: Some(Tokens::default()) })
     }
 }

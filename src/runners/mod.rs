@@ -13,14 +13,13 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::ModelSetup;
-
 pub(crate) use subprocess::{CliSetup, RunRules, SettingsGuard};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::environment::Environment;
 use crate::event::{EventKind, Failure};
 use crate::journal::{Purpose, Record};
+use crate::model::{ModelSetup, ScriptMode};
 use crate::process::{OutputLimit, Setup};
 use crate::tools::Toolbox;
 
@@ -123,7 +122,7 @@ impl Agent {
         cwd: &std::path::Path,
         env: &Environment,
         claude: &Environment,
-        is_replay: bool,
+        script_mode: ScriptMode,
     ) -> Result<Self, ConfigError> {
         let vendor = |kind, config| {
             CliSetup::of_vendor(kind, config, cwd, env).map(|setup| Self::Cli(Box::new(setup)))
@@ -137,7 +136,7 @@ impl Agent {
                 Self::Cli(Box::new(CliSetup::of_process(config, cwd, env)?))
             }
             AgentConfig::Rlm(config) => {
-                Self::Rlm(Box::new(ModelSetup::resolve(config, cwd, env, claude, is_replay)?))
+                Self::Rlm(Box::new(ModelSetup::resolve(config, cwd, env, claude, script_mode)?))
             }
             AgentConfig::Mock(_) => Self::Mock,
         })

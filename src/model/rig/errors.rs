@@ -1,6 +1,6 @@
-//! Sorts a provider's errors into those that pass and those that last, and says what to do.
+//! Sorts a provider's errors into transient and permanent ones, and says what to do.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::HeaderMap;
 use rig_core::{ProviderError, http_client};
@@ -11,7 +11,7 @@ use crate::config::Endpoint;
 use crate::environment::Secrets;
 use crate::event::FailureKind;
 use crate::model::ModelError;
-use crate::text;
+use crate::{net, text};
 
 const OVERFLOW_CODES: &[&str] =
     &["context_length_exceeded", "request_too_large", "exceed_context_size_error"];
@@ -40,21 +40,19 @@ const QUOTA_WORDS: &[&str] = &["credit balance is too low", "api usage limits", 
 const KEY_CODES: &[&str] =
     &["authentication_error", "permission_error", "invalid_api_key", "API_KEY_INVALID"];
 const MODEL_CODES: &[&str] = &["model_not_found", "not_found_error"];
-/// Inside a stream there is no status, and an error is taken to pass unless it has one of these.
+/// Inside a stream there is no status, and an error is transient unless it has one of these.
 const REQUEST_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "INVALID_ARGUMENT"];
 
 pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError {
-    let (provider, url) = (endpoint.provider, &endpoint.base_url);
+    let provider = endpoint.provider;
+    let url = &endpoint.base_url;
     let wrong_server = |what: &dyn std::fmt::Display| {
         ModelError::permanent(FailureKind::Provider, format!("{what}; check the base URL, {url}"))
     };
     // Some servers quote the key, which could not be recognised once the message is cut.
     let read = |status, body: &str| {
-        Complaint::read(
-            status,
-            &Secrets::new(endpoint.key.iter().map(|key| (&*key.variable, &*key.value)), [])
-                .mask(body),
-        )
+        let keys = endpoint.key.iter().map(|key| (&*key.variable, &*key.value));
+        ErrorBody::read(status, &Secrets::new(keys, []).mask(body))
     };
     if let Some(body) = error.provider_response_body() {
         let status = error.provider_response_status().map(|status| status.as_u16());
@@ -64,7 +62,8 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
         ProviderError::Http(error) => match &**error {
             http_client::Error::Instance(error) => match error.downcast_ref() {
                 Some(TransportError::Connect(why)) => ModelError::Unreached(format!(
-                    "cannot reach {url}: {why}. Check the base URL, the network, and that the server is up"
+                    "cannot reach {url}: {why}. Check the base URL, the network, and that the \
+                     server is up"
                 )),
                 Some(TransportError::Reported(body)) => read(None, body).classify(None, endpoint),
                 Some(
@@ -94,15 +93,15 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
 }
 
 /// An error body, whichever provider's shape it has.
-struct Complaint {
+struct ErrorBody {
     status: Option<u16>,
     message: String,
     codes: Vec<String>,
-    /// Google's.
+    /// Only Google sends these.
     details: Vec<Value>,
 }
 
-impl Complaint {
+impl ErrorBody {
     fn read(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let root = json.get(0).unwrap_or(&json);
@@ -129,13 +128,6 @@ impl Complaint {
     }
 
     fn classify(&self, headers: Option<&HeaderMap>, endpoint: &Endpoint) -> ModelError {
-        let has_code =
-            |codes: &[&str]| self.codes.iter().any(|code| codes.contains(&code.as_str()));
-        let says = |phrases: &[&str]| {
-            self.status != Some(429)
-                && phrases.iter().any(|phrase| self.message.to_lowercase().contains(phrase))
-        };
-        let header = |name: &str| headers?.get(name)?.to_str().ok();
         let said = match self.status {
             Some(status) => format!("{} answered {status}: {}", endpoint.provider, self.message),
             None => format!("{} reported: {}", endpoint.provider, self.message),
@@ -143,55 +135,61 @@ impl Complaint {
         let permanent =
             |kind, advice: &str| ModelError::permanent(kind, format!("{said}\n{advice}"));
 
-        if self.status == Some(413) || has_code(OVERFLOW_CODES) || says(OVERFLOW_WORDS) {
-            return permanent(
-                FailureKind::ContextOverflow,
-                "Compaction cannot make the request fit. Shorten the task, allow fewer tools, or lower --max-output-tokens.",
-            );
+        if self.status == Some(413) || self.has_code(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) {
+            let advice = "Compaction cannot make the request fit. Shorten the task, allow fewer \
+                tools, or lower --max-output-tokens.";
+            return permanent(FailureKind::ContextOverflow, advice);
         }
         if self.status == Some(402)
-            || has_code(QUOTA_CODES)
-            || says(QUOTA_WORDS)
+            || self.has_code(QUOTA_CODES)
+            || self.says(QUOTA_WORDS)
             || self.names_daily_quota()
         {
-            return permanent(
-                FailureKind::Quota,
-                "The account's quota or credit is spent. Add some or wait for it, then resume the run.",
-            );
+            let advice = "The account's quota or credit is spent. Add some or wait for it, then \
+                resume the run.";
+            return permanent(FailureKind::Quota, advice);
         }
-        if matches!(self.status, Some(401 | 403)) || has_code(KEY_CODES) {
-            let source = endpoint.key.as_ref().map_or(
-                "RECKON_API_KEY, or the variable that agent.apiKeyEnv names".to_owned(),
-                |key| key.source(),
-            );
-            return permanent(
-                FailureKind::Authentication,
-                &format!("Check the key in {source}, and that it may use this model."),
-            );
+        if matches!(self.status, Some(401 | 403)) || self.has_code(KEY_CODES) {
+            let source = match &endpoint.key {
+                Some(key) => key.source(),
+                None => "RECKON_API_KEY, or the variable that agent.apiKeyEnv names".to_owned(),
+            };
+            let advice = format!("Check the key in {source}, and that it may use this model.");
+            return permanent(FailureKind::Authentication, &advice);
         }
-        if self.status == Some(404) || has_code(MODEL_CODES) {
-            return permanent(
-                FailureKind::UnknownModel,
-                &format!(
-                    "Check --model ({}) and the base URL ({}).",
-                    endpoint.model, endpoint.base_url
-                ),
-            );
+        if self.status == Some(404) || self.has_code(MODEL_CODES) {
+            let Endpoint { model, base_url, .. } = endpoint;
+            let advice = format!("Check --model ({model}) and the base URL ({base_url}).");
+            return permanent(FailureKind::UnknownModel, &advice);
         }
-        let passes = match (header("x-should-retry"), self.status) {
-            (Some(wish @ ("true" | "false")), _) => wish == "true",
+        if self.is_transient(headers) {
+            return ModelError::Transient { wait: self.wait_hint(headers), message: said };
+        }
+        if let Some(location) = header(headers, "location") {
+            let advice = format!(
+                "It redirects to {location}, and reckon takes no key there. Correct the base URL."
+            );
+            return permanent(FailureKind::Provider, &advice);
+        }
+        ModelError::permanent(FailureKind::Provider, said)
+    }
+
+    fn has_code(&self, codes: &[&str]) -> bool {
+        self.codes.iter().any(|code| codes.contains(&code.as_str()))
+    }
+
+    /// The words of a rate limit do not count, as they can resemble those of other limits.
+    fn says(&self, phrases: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        self.status != Some(429) && phrases.iter().any(|phrase| message.contains(phrase))
+    }
+
+    fn is_transient(&self, headers: Option<&HeaderMap>) -> bool {
+        match (header(headers, "x-should-retry"), self.status) {
+            (Some("true"), _) => true,
+            (Some("false"), _) => false,
             (_, Some(status)) => matches!(status, 408 | 409 | 429 | 500..),
-            (_, None) => !has_code(REQUEST_CODES),
-        };
-        match header("location") {
-            _ if passes => ModelError::Transient { wait: self.wait_hint(header), message: said },
-            Some(location) => permanent(
-                FailureKind::Provider,
-                &format!(
-                    "It redirects to {location}, and reckon takes no key there. Correct the base URL."
-                ),
-            ),
-            None => ModelError::permanent(FailureKind::Provider, said),
+            (_, None) => !self.has_code(REQUEST_CODES),
         }
     }
 
@@ -203,28 +201,154 @@ impl Complaint {
             .any(|violation| violation["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")))
     }
 
-    fn wait_hint<'a>(&self, header: impl Fn(&str) -> Option<&'a str>) -> Option<Duration> {
-        let seconds = |text: &str, scale: f64| {
-            Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * scale).ok()
-        };
-        let date = |text| {
-            Some(
-                httpdate::parse_http_date(text)
-                    .ok()?
-                    .duration_since(SystemTime::now())
-                    .unwrap_or_default(),
-            )
-        };
-        header("retry-after-ms")
-            .and_then(|text| seconds(text, 0.001))
-            .or_else(|| {
-                header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text)))
-            })
-            .or_else(|| {
-                self.details.iter().find_map(|detail| {
-                    seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0)
-                })
-            })
+    /// How long the provider asks to wait, in any of the ways that providers have.
+    fn wait_hint(&self, headers: Option<&HeaderMap>) -> Option<Duration> {
+        let in_detail =
+            |detail: &Value| duration(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0);
+        header(headers, "retry-after-ms")
+            .and_then(|text| duration(text, 0.001))
+            .or_else(|| net::retry_after(headers?))
+            .or_else(|| self.details.iter().find_map(in_detail))
             .filter(|wait| !wait.is_zero())
+    }
+}
+
+fn header<'a>(headers: Option<&'a HeaderMap>, name: &str) -> Option<&'a str> {
+    headers?.get(name)?.to_str().ok()
+}
+
+fn duration(number: &str, seconds_per_unit: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds_per_unit).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderName, HeaderValue, StatusCode};
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Provider;
+
+    const OVERFLOW: &str = "Compaction cannot make the request fit. Shorten the task, allow fewer \
+        tools, or lower --max-output-tokens.";
+    const QUOTA: &str =
+        "The account's quota or credit is spent. Add some or wait for it, then resume the run.";
+    const KEY: &str = "Check the key in RECKON_API_KEY, or the variable that agent.apiKeyEnv \
+        names, and that it may use this model.";
+
+    fn check(cases: impl IntoIterator<Item = (ProviderError, ModelError)>) {
+        let endpoint = Endpoint {
+            provider: Provider::OpenAi,
+            model: "m".to_owned(),
+            base_url: "http://api.invalid".to_owned(),
+            url_variable: None,
+            key: None,
+            timeout_ms: None,
+            missing_key: None,
+        };
+        for (error, expected) in cases {
+            assert_eq!(classify(&error, &endpoint), expected, "{error}");
+        }
+    }
+
+    fn response(status: u16, error: Value) -> ProviderError {
+        let body = json!({ "error": error }).to_string();
+        ProviderError::from_http_response(StatusCode::from_u16(status).unwrap(), body)
+    }
+
+    fn with_header(status: u16, name: &'static str, value: &'static str) -> ProviderError {
+        let header = (HeaderName::from_static(name), HeaderValue::from_static(value));
+        response(status, json!("no")).with_response_headers(Some(HeaderMap::from_iter([header])))
+    }
+
+    fn in_stream(error: Value) -> ProviderError {
+        ProviderError::from_provider_body(json!({ "error": error }).to_string())
+    }
+
+    #[test]
+    fn permanent_errors_come_with_advice() {
+        let advised = |kind, said: &str, advice: &str| {
+            ModelError::permanent(kind, format!("openai answered {said}\n{advice}"))
+        };
+        let daily = json!([{ "violations": [{ "quotaId": "RequestsPerDay" }] }]);
+        let bad_key = json!([{ "reason": "API_KEY_INVALID" }]);
+        check([
+            (
+                response(413, json!("no")),
+                advised(FailureKind::ContextOverflow, "413: no", OVERFLOW),
+            ),
+            (
+                response(400, json!({ "message": "Prompt is too long" })),
+                advised(FailureKind::ContextOverflow, "400: Prompt is too long", OVERFLOW),
+            ),
+            (
+                response(429, json!({ "message": "no", "code": "insufficient_quota" })),
+                advised(FailureKind::Quota, "429: no", QUOTA),
+            ),
+            (
+                response(429, json!({ "message": "no", "details": daily })),
+                advised(FailureKind::Quota, "429: no", QUOTA),
+            ),
+            (response(401, json!("no")), advised(FailureKind::Authentication, "401: no", KEY)),
+            (
+                response(400, json!({ "message": "no", "details": bad_key })),
+                advised(FailureKind::Authentication, "400: no", KEY),
+            ),
+            (
+                in_stream(json!({ "message": "no", "code": 404 })),
+                advised(
+                    FailureKind::UnknownModel,
+                    "404: no",
+                    "Check --model (m) and the base URL (http://api.invalid).",
+                ),
+            ),
+            (
+                with_header(307, "location", "/v2"),
+                advised(
+                    FailureKind::Provider,
+                    "307: no",
+                    "It redirects to /v2, and reckon takes no key there. Correct the base URL.",
+                ),
+            ),
+        ]);
+    }
+
+    #[test]
+    fn only_what_may_pass_is_retried() {
+        let permanent = |message: &str| ModelError::permanent(FailureKind::Provider, message);
+        let after_two_seconds = || ModelError::Transient {
+            message: "openai answered 429: no".to_owned(),
+            wait: Some(Duration::from_secs(2)),
+        };
+        let delay = json!({ "message": "no", "details": [{ "retryDelay": "2s" }] });
+        check([
+            (response(400, json!("no")), permanent("openai answered 400: no")),
+            (response(503, json!("no")), ModelError::transient("openai answered 503: no")),
+            (with_header(503, "x-should-retry", "false"), permanent("openai answered 503: no")),
+            (
+                with_header(400, "x-should-retry", "true"),
+                ModelError::transient("openai answered 400: no"),
+            ),
+            (
+                response(429, json!("near the spend limit")),
+                ModelError::transient("openai answered 429: near the spend limit"),
+            ),
+            (with_header(429, "retry-after", "2"), after_two_seconds()),
+            (with_header(429, "retry-after-ms", "2000"), after_two_seconds()),
+            (response(429, delay), after_two_seconds()),
+            (
+                with_header(429, "retry-after", "0"),
+                ModelError::transient("openai answered 429: no"),
+            ),
+            (in_stream(json!("no")), ModelError::transient("openai reported: no")),
+            (
+                in_stream(json!({ "message": "no", "type": "invalid_request_error" })),
+                permanent("openai reported: no"),
+            ),
+            (
+                ProviderError::Truncated,
+                ModelError::transient("openai: the reply broke off before its end"),
+            ),
+        ]);
     }
 }

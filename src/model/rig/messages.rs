@@ -86,8 +86,8 @@ fn encode_block(block: &Block) -> Option<AssistantContent> {
         }
     };
     let mut encoded = block.native.iter().cloned().fold(encoded, AssistantContent::with_native);
-    // Servers choke on broken arguments or names in the history. To rig this is now an edited block, of
-    // whose native form it sends only the ids.
+    // Servers choke on broken arguments or names in the history. To rig this is now an edited
+    // block, of whose native form it sends only the ids.
     if let AssistantContent::ToolCall(call) = &mut encoded {
         call.function.invalid_arguments = None;
         call.function.name = sendable(&call.function.name)?;

@@ -1,7 +1,8 @@
 //! Keeps the bytes of the messages that were already sent, so that a step encodes only what is new.
 //!
-//! rig takes the whole history and clones it several times. So it gets a stand-in for the old part,
-//! and the kept bytes take that one's place in the body. Works on any wire with one list of messages.
+//! rig takes the whole history and clones it several times. So it gets a stand-in for the old
+//! part, and the kept bytes take that one's place in the body. Works on any wire with one list of
+//! messages.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -27,20 +28,28 @@ pub(crate) struct Prefix {
     /// The messages of the first `kept_entries` entries, each followed by a comma.
     kept: Vec<u8>,
     kept_entries: usize,
-    /// How many entries the last request had, and how many messages after the kept ones.
-    last_sent: Option<(usize, usize)>,
+    last_sent: Option<Sent>,
     /// For the request under way, unless it goes out as rig wrote it.
     plan: Option<Plan>,
+    /// How many entries have been looked at for entanglement.
     inspected: usize,
     call_ids: HashSet<String>,
     /// Some message's form depends on those before it, so rig must see them all.
     is_entangled: bool,
 }
 
+/// The extent of a request that was sent.
+#[derive(Clone, Copy)]
+struct Sent {
+    entries: usize,
+    /// How many messages it had after the kept ones.
+    messages: usize,
+}
+
 struct Plan {
     entries: usize,
     /// The last request's messages, which have now lost their cache mark and are final.
-    keep: Option<(usize, usize)>,
+    keep: Option<Sent>,
 }
 
 impl Prefix {
@@ -56,8 +65,8 @@ impl Prefix {
             return 0;
         }
         // A reply with a call is always sent, so nothing merges across its start.
-        let starts_a_message = |(entries, _): &(usize, usize)| {
-            let next = request.history.get(*entries).and_then(HistoryEntry::exchange);
+        let starts_a_message = |sent: &Sent| {
+            let next = request.history.get(sent.entries).and_then(HistoryEntry::exchange);
             next.is_some_and(|exchange| !exchange.slots.is_empty())
         };
         let keep = self.last_sent.filter(starts_a_message);
@@ -94,11 +103,14 @@ impl Prefix {
             let rest = fresh.first().ok_or(NoList)?.start;
             whole = [&body[..messages[0].start], &self.kept, &body[rest..]].concat().into();
         }
-        if let Some((entries, count)) = keep.filter(|(_, count)| *count < fresh.len()) {
-            self.kept.extend_from_slice(&body[fresh[0].start..fresh[count].start]);
-            (self.kept_entries, fresh) = (entries, &fresh[count..]);
+        if let Some(sent) = keep
+            && sent.messages < fresh.len()
+        {
+            self.kept.extend_from_slice(&body[fresh[0].start..fresh[sent.messages].start]);
+            self.kept_entries = sent.entries;
+            fresh = &fresh[sent.messages..];
         }
-        self.last_sent = Some((entries, fresh.len()));
+        self.last_sent = Some(Sent { entries, messages: fresh.len() });
         Ok(whole)
     }
 }

@@ -119,7 +119,7 @@ impl Model for ProviderModel {
     async fn reply(
         &self,
         request: &ModelRequest<'_>,
-        hear: &mut FragmentSink<'_>,
+        on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
         let failed = |error: ProviderError| classify(&error, &self.setup.endpoint);
         let patience: Duration = self.setup.idle_timeout * KEEP_ALIVE_PATIENCE;
@@ -136,10 +136,10 @@ impl Model for ProviderModel {
             if let Item::Event(event) = item.map_err(failed)? {
                 deadline = Instant::now() + patience;
                 match event {
-                    StreamEvent::Text { text, .. } => hear(Fragment::Text(&text)),
+                    StreamEvent::Text { text, .. } => on_fragment(Fragment::Text(&text)),
                     StreamEvent::Reasoning { text, .. }
                     | StreamEvent::Arguments { json: text, .. } => {
-                        hear(Fragment::Other(text.len()))
+                        on_fragment(Fragment::Other(text.len()))
                     }
                     _ => {}
                 }

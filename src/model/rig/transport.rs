@@ -1,12 +1,13 @@
 //! The HTTP client under rig. It adds the key itself, so that no URL or error text holds it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue};
+use parking_lot::{Mutex, MutexGuard};
 use rig_core::http_client::{
     self, BoxedStream, HttpClientExt, LazyBody, MultipartForm, Request, Response, StreamingResponse,
 };
@@ -14,10 +15,12 @@ use rig_core::http_client::{
 use super::prefix::Prefix;
 use super::stream_errors::ErrorWatch;
 use crate::config::{ConfigError, Endpoint, Key, Provider};
-use crate::net;
 use crate::net::CONNECT_TIMEOUT;
+use crate::{net, text};
 
 const MAX_ERROR_BODY: usize = 64 * 1024;
+/// A llama-server's properties hold its whole chat template.
+const MAX_PROPS: usize = 1 << 20;
 const MAX_REPLY: usize = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -44,10 +47,12 @@ pub(crate) enum TransportError {
 impl From<reqwest::Error> for TransportError {
     fn from(error: reqwest::Error) -> Self {
         let root = net::root_cause(&error);
-        match () {
-            () if error.is_connect() || error.is_builder() => Self::Connect(root),
-            () if error.is_timeout() => Self::Stalled,
-            () => Self::Broken(root),
+        if error.is_connect() || error.is_builder() {
+            Self::Connect(root)
+        } else if error.is_timeout() {
+            Self::Stalled
+        } else {
+            Self::Broken(root)
         }
     }
 }
@@ -75,7 +80,11 @@ impl Transport {
             .read_timeout(idle_timeout)
             .redirect(reqwest::redirect::Policy::none());
         let client = builder.build().map_err(|error| {
-            ConfigError::invalid(format!("cannot set up HTTPS ({}); install the system's CA certificates, or set SSL_CERT_FILE", TransportError::from(error)))
+            ConfigError::invalid(format!(
+                "cannot set up HTTPS ({}); install the system's CA certificates, or set \
+                 SSL_CERT_FILE",
+                TransportError::from(error)
+            ))
         })?;
         Ok(Self {
             client,
@@ -87,7 +96,7 @@ impl Transport {
     }
 
     pub(crate) fn prefix(&self) -> MutexGuard<'_, Prefix> {
-        self.prefix.lock().unwrap_or_else(PoisonError::into_inner)
+        self.prefix.lock()
     }
 
     fn authorised(&self, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {
@@ -111,15 +120,45 @@ fn auth_header(provider: Provider, key: &Key) -> Option<(HeaderName, HeaderValue
     Some((name, value))
 }
 
-/// The start of a body.
-async fn bounded_body(mut response: reqwest::Response) -> Vec<u8> {
-    let mut body = Vec::new();
-    while body.len() < MAX_ERROR_BODY
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend_from_slice(&chunk);
+/// Hands rig the stream of a reply, or says why the response holds none.
+async fn stream_of(
+    response: reqwest::Response,
+    provider: Provider,
+) -> http_client::Result<StreamingResponse> {
+    let status = response.status();
+    let mut headers = response.headers().clone();
+    if !status.is_success() {
+        let body = net::read_error_body(response, MAX_ERROR_BODY).await;
+        return Err(http_client::Error::non_success_with_details(status, headers, body));
     }
-    body
+    let content_type = headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
+    if content_type.starts_with(b"text/html") {
+        return Err(failed(TransportError::WebPage));
+    }
+    let is_chat = matches!(provider, Provider::OpenAiCompatible | Provider::OpenRouter);
+    if is_chat && content_type.starts_with(b"application/json") {
+        let body = net::read_error_body(response, MAX_ERROR_BODY).await;
+        return Err(failed(TransportError::NoStream(text::abridge(&body, 500).into_owned())));
+    }
+    // Sloppy servers label their stream wrongly, and leave its last event open.
+    let closing = futures::stream::iter(is_chat.then(|| Ok(Bytes::from_static(b"\n\n"))));
+    if is_chat {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    }
+    let mut received = 0;
+    let mut watch = is_chat.then(ErrorWatch::default);
+    let chunks = response.bytes_stream().chain(closing).map(move |chunk| {
+        let chunk = chunk.map_err(failed)?;
+        received += chunk.len();
+        match watch.as_mut().and_then(|watch| watch.push(&chunk)) {
+            Some(body) => Err(failed(TransportError::Reported(body))),
+            None if received > MAX_REPLY => Err(failed(TransportError::TooLarge)),
+            None => Ok(chunk),
+        }
+    });
+    let mut response = Response::new(Box::pin(chunks) as BoxedStream);
+    *response.headers_mut() = headers;
+    Ok(response)
 }
 
 impl HttpClientExt for Transport {
@@ -147,44 +186,7 @@ impl HttpClientExt for Transport {
                 TransportError::Broken(why) => failed(TransportError::Connect(why)),
                 error => failed(error),
             })?;
-            let (status, mut headers) = (response.status(), response.headers().clone());
-            if !status.is_success() {
-                let body = String::from_utf8_lossy(&bounded_body(response).await).into_owned();
-                return Err(http_client::Error::non_success_with_details(status, headers, body));
-            }
-            let is_a = |kind: &str| {
-                headers
-                    .get(CONTENT_TYPE)
-                    .is_some_and(|given| given.as_bytes().starts_with(kind.as_bytes()))
-            };
-            if is_a("text/html") {
-                return Err(failed(TransportError::WebPage));
-            }
-            let is_chat = matches!(provider, Provider::OpenAiCompatible | Provider::OpenRouter);
-            if is_chat && is_a("application/json") {
-                let body = String::from_utf8_lossy(&bounded_body(response).await).into_owned();
-                return Err(failed(TransportError::NoStream(
-                    crate::text::abridge(&body, 500).into_owned(),
-                )));
-            }
-            // Sloppy servers label their stream wrongly, and leave its last event open.
-            let closing = futures::stream::iter(is_chat.then(|| Ok(Bytes::from_static(b"\n\n"))));
-            if is_chat {
-                headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
-            }
-            let (mut received, mut watch) = (0, is_chat.then(ErrorWatch::default));
-            let chunks = response.bytes_stream().chain(closing).map(move |chunk| {
-                let chunk = chunk.map_err(failed)?;
-                received += chunk.len();
-                match watch.as_mut().and_then(|watch| watch.push(&chunk)) {
-                    Some(body) => Err(failed(TransportError::Reported(body))),
-                    None if received > MAX_REPLY => Err(failed(TransportError::TooLarge)),
-                    None => Ok(chunk),
-                }
-            });
-            let mut response = Response::new(Box::pin(chunks) as BoxedStream);
-            *response.headers_mut() = headers;
-            Ok(response)
+            stream_of(response, provider).await
         }
     }
 
@@ -217,7 +219,7 @@ pub(crate) async fn chat_template_takes_tools(endpoint: &Endpoint) -> Result<Opt
     let url = format!("{}/props", endpoint.base_url.trim_end_matches("/v1"));
     let request = transport.authorised(transport.client.get(url)).timeout(CONNECT_TIMEOUT * 2);
     let response = request.send().await.map_err(|error| TransportError::from(error).to_string())?;
-    let props: serde_json::Value =
-        serde_json::from_slice(&bounded_body(response).await).unwrap_or_default();
+    let body = net::read_body(response, MAX_PROPS).await.unwrap_or_default();
+    let props: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
     Ok(props["chat_template_caps"]["supports_tools"].as_bool())
 }

@@ -4,7 +4,7 @@ use super::WorkspaceSpec;
 use crate::config::{self, ConfigError, Kind};
 use crate::environment::Environment;
 use crate::event::RunStarted;
-use crate::model::ModelSetup;
+use crate::model::{ModelSetup, ScriptMode};
 use crate::run::{Limits, Mode, RunRequest};
 use crate::runners::{Agent, CliSetup};
 
@@ -32,12 +32,14 @@ impl AgentSpec {
             return Ok(Self { kind: None, setup: Agent::Absent, env, configured_env });
         }
 
+        let script_mode =
+            if request.mode == Mode::Replay { ScriptMode::Replay } else { ScriptMode::Play };
         let mut setup = Agent::resolve(
             &request.settings.agent_config()?,
             &workspace.cwd,
             &env,
             &request.claude_variables,
-            request.mode == Mode::Replay,
+            script_mode,
         )?;
         match &mut setup {
             Agent::Cli(cli) => decide_trust(cli, request, workspace, warnings)?,

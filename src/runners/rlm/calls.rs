@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
+use super::messages;
 use super::state::RunState;
 use crate::event::{Failure, millis};
 use crate::journal::Record;
@@ -21,7 +22,8 @@ pub(super) async fn run(
     toolbox: &Toolbox,
     host: &dyn Host,
 ) -> Result<(), Failure> {
-    let calls: Vec<_> = indices.clone().map(|index| (index, state.call(index).clone())).collect();
+    let calls: Vec<_> =
+        indices.clone().map(|index| (index, state.history.call(index).clone())).collect();
     let batch = Mutex::new(Batch {
         state,
         unstarted: indices.len(),
@@ -38,23 +40,20 @@ pub(super) async fn run(
 }
 
 /// Answers a call without running it.
-pub(super) fn decline(
+pub(super) fn reject(
     index: usize,
-    why: &str,
+    error: &str,
     state: &mut RunState,
     host: &dyn Host,
 ) -> Result<(), Failure> {
     record_start(index, state, host)?;
-    record_finish(index, ToolOutput::error(format!("Error: {why}")), Duration::ZERO, state, host)
+    record_finish(index, ToolOutput::error(error), Duration::ZERO, state, host)
 }
 
 /// Gives a result to each call that started and never finished.
 pub(super) fn report_interrupted(state: &mut RunState, host: &dyn Host) -> Result<(), Failure> {
-    for index in state.running_calls() {
-        let mut output = ToolOutput::error(
-            "Error: this call was interrupted, and may or may not have taken effect. \
-             Check before you repeat it.",
-        );
+    for index in state.history.running_calls() {
+        let mut output = ToolOutput::error(messages::CALL_INTERRUPTED);
         output.result.interrupted = true;
         record_finish(index, output, Duration::ZERO, state, host)?;
     }
@@ -103,7 +102,7 @@ impl Caller for LoopCaller<'_, '_> {
 }
 
 fn record_start(index: usize, state: &mut RunState, host: &dyn Host) -> Result<(), Failure> {
-    let call = state.call(index).clone();
+    let call = state.history.call(index).clone();
     let record = Record::CallStarted {
         index,
         call_id: call.id,
@@ -121,7 +120,7 @@ fn record_finish(
     state: &mut RunState,
     host: &dyn Host,
 ) -> Result<(), Failure> {
-    let call = state.call(index);
+    let call = state.history.call(index);
     let record = Record::CallFinished {
         index,
         call_id: call.id.clone(),

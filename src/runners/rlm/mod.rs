@@ -2,9 +2,13 @@
 
 mod calls;
 mod compaction;
+mod context_meter;
+mod history;
+mod messages;
 mod model_host;
 mod prompt;
 mod repetition;
+mod stall;
 mod state;
 mod verdict;
 
@@ -12,22 +16,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::model::ModelSetup;
-
-use self::compaction::Cause;
-use self::state::{RunState, Step};
+use self::state::{CompactionCause, RunState, Step};
 use super::{Briefing, Host, Message, Runner};
 use crate::config::ConfigError;
 use crate::environment::Secrets;
 use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Record};
-use crate::model::{Client, ModelRequest, Script};
+use crate::model::{Client, ModelRequest, ModelSetup, ScriptPosition};
 use crate::tools::Toolbox;
 
 pub(super) struct Rlm {
     client: Client,
     toolbox: Arc<Toolbox>,
-    /// What this invocation would start its requests with, were the run new.
+    /// The system prompt and tools as they are now. The state holds those that were recorded.
     context: Context,
     state: RunState,
 }
@@ -45,18 +46,20 @@ impl Runner for Rlm {
     ) -> Result<String, Failure> {
         loop {
             host.wait_for_reader().await;
-            match self.state.next(message.as_ref(), &self.context.context_digest, &host.allowance())
-            {
-                Step::Adopt => self.record(host, Record::Context(self.context.clone()))?,
-                Step::Tell(Message { purpose, text }) => {
+            let context_digest = &self.context.context_digest;
+            match self.state.next(message.as_ref(), context_digest, &host.allowance()) {
+                Step::SetContext => self.record(host, Record::Context(self.context.clone()))?,
+                Step::AddMessage(Message { purpose, text }) => {
                     message.take_if(|message| message.purpose == purpose);
                     self.record(host, Record::Message { purpose, text })?;
                 }
-                Step::Ask => self.ask(host).await?,
-                Step::Run(indices) => {
+                Step::CallModel => self.call_model(host).await?,
+                Step::RunTools(indices) => {
                     calls::run(indices, &mut self.state, &self.toolbox, host).await?
                 }
-                Step::Decline(index, why) => calls::decline(index, why, &mut self.state, host)?,
+                Step::RejectCall { index, error } => {
+                    calls::reject(index, error, &mut self.state, host)?
+                }
                 Step::ReportInterrupted => self.interrupt(host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
                 Step::End(ending) => return ending,
@@ -79,7 +82,7 @@ impl Rlm {
         Ok(Self {
             client: Client::new(setup, secrets)?,
             context: prompt::context(briefing, &toolbox),
-            state: RunState::new(setup.window, setup.max_tokens, setup.is_replay),
+            state: RunState::new(setup.window, setup.max_tokens, setup.script_mode),
             toolbox,
         })
     }
@@ -89,27 +92,33 @@ impl Rlm {
         Ok(())
     }
 
-    async fn ask(&mut self, host: &dyn Host) -> Result<(), Failure> {
-        let state = &self.state;
+    async fn call_model(&mut self, host: &dyn Host) -> Result<(), Failure> {
+        let RunState { context, history, generation, .. } = &self.state;
         let request = ModelRequest {
-            system: &state.context.system,
-            tools: &state.context.tools,
-            history: &state.history,
-            generation: Some(state.generation),
-            script: Some(Script { replies: state.replies, last_results: state.last_results() }),
+            system: &context.system,
+            tools: &context.tools,
+            history: &history.entries,
+            generation: Some(*generation),
+            shows_deltas: true,
+            script_position: Some(ScriptPosition {
+                replies: history.replies,
+                last_results: history.last_results(),
+            }),
         };
         match self.client.ask(&request, &host).await {
             Ok((reply, usage)) => self.record(host, Record::Reply { reply, usage, masked: false }),
-            Err(failure) if failure.kind == FailureKind::ContextOverflow && state.can_compact() => {
-                self.compact(Cause::Overflow, host).await
+            Err(failure)
+                if failure.kind == FailureKind::ContextOverflow && history.can_compact() =>
+            {
+                self.compact(CompactionCause::Overflow, host).await
             }
             Err(failure) => Err(failure),
         }
     }
 
-    async fn compact(&mut self, cause: Cause, host: &dyn Host) -> Result<(), Failure> {
-        let record = compaction::compact(&self.state, cause, &mut self.client, host).await?;
+    async fn compact(&mut self, cause: CompactionCause, host: &dyn Host) -> Result<(), Failure> {
+        let record = compaction::compact(&self.state, cause, &self.client, host).await?;
         self.record(host, record)?;
-        self.state.check_compaction()
+        self.state.meter.check_room()
     }
 }

@@ -13,7 +13,7 @@ const REMEMBERED: usize = LONGEST_CYCLE * (ROUNDS_TO_WARN + ROUNDS_AFTER_WARNING
 
 #[derive(Default)]
 pub(super) struct Repetition {
-    /// Latest first.
+    /// A hash of each reply's calls and results, with the latest first.
     steps: VecDeque<u64>,
     warned: bool,
 }
@@ -29,7 +29,9 @@ impl Repetition {
         let mut step = DefaultHasher::new();
         for (call, result) in exchange.answered() {
             (&call.tool, arguments_text(call), &result.text).hash(&mut step);
-            result.images.iter().for_each(|image| image.base64.hash(&mut step));
+            for image in &result.images {
+                image.base64.hash(&mut step);
+            }
         }
         self.steps.push_front(step.finish());
         self.steps.truncate(REMEMBERED);
@@ -48,6 +50,7 @@ impl Repetition {
         }
     }
 
+    /// How many rounds a cycle has made since it earned a warning. `None` if none has earned one.
     fn rounds_past_warning(&self) -> Option<usize> {
         (1..=LONGEST_CYCLE).find_map(|length| {
             let pairs = self.steps.iter().zip(self.steps.iter().skip(length));

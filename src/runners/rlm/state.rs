@@ -1,209 +1,170 @@
 //! The loop's records folded together, and the next step that follows from them. Does no I/O and
 //! reads no clock, so resuming is folding the journal and carrying on.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::compaction::Cause;
-use super::repetition::{Repeating, Repetition};
+use super::context_meter::ContextMeter;
+use super::history::History;
+use super::messages;
+use super::stall::StallDetector;
 use super::verdict::{Verdict, judge};
-use crate::conversation::history::{
-    Exchange, HistoryEntry, Slot, arguments_text, reply_weight, result_weight, text_weight,
-    tokens_in,
-};
-use crate::conversation::{Call, CallResult, Stop};
+use crate::conversation::history::{Exchange, Slot, reply_weight, result_weight, text_weight};
+use crate::conversation::{Call, Stop};
 use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Purpose, Record};
-use crate::runners::giving_up::GIVE_UP;
+use crate::model::ScriptMode;
 use crate::runners::{Allowance, Message};
 
-/// So many useless replies in a row end the run.
-const MAX_STRIKES: u32 = 3;
 const MAX_CONCURRENT: usize = 16;
-const MAX_FILES_NOTED: usize = 2000;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
-    /// Start requests with this invocation's system prompt and tools.
-    Adopt,
-    Tell(Message),
-    Ask,
+    /// Start requests with the system prompt and tools that the run has now.
+    SetContext,
+    /// Add a user message to the conversation.
+    AddMessage(Message),
+    CallModel,
     /// Run these calls of the last reply, side by side.
-    Run(Range<usize>),
-    /// Answer a call without running it.
-    Decline(usize, &'static str),
+    RunTools(Range<usize>),
+    /// Give a call this error as its result, without running it.
+    RejectCall {
+        index: usize,
+        error: &'static str,
+    },
+    /// Give a result to each call that started and never finished.
     ReportInterrupted,
-    Compact(Cause),
+    Compact(CompactionCause),
     End(Result<String, Failure>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum CompactionCause {
+    /// The next request would leave too little room for a reply.
+    Full,
+    /// The provider refused the request, so its window is smaller than we thought.
+    Overflow,
+    /// The earlier replies are signed for a context or a history that has changed.
+    NewContext,
+}
+
 pub(super) struct RunState {
     pub(super) context: Context,
-    pub(super) history: Vec<HistoryEntry>,
+    pub(super) history: History,
+    pub(super) meter: ContextMeter,
+    stall: StallDetector,
     /// How often the context or the history has been replaced.
     pub(super) generation: u64,
-    pub(super) replies: u64,
-    pub(super) window: u64,
-    /// A request larger than this is compacted first.
-    threshold: u64,
-    /// The size of the next request, in bytes.
-    weight: usize,
-    /// The tokens that the provider counted when the weight was so much.
-    measured: Option<(u64, usize)>,
-    /// The task and its follow-ups, word for word.
-    pub(super) instructions: Vec<String>,
-    pub(super) summary: String,
-    /// Each file that a tool touched, and whether it was written.
-    pub(super) files: BTreeMap<String, bool>,
-    /// What was said to the model since its last reply, other than instructions.
-    pub(super) unanswered: Vec<String>,
-    compacted_results: Vec<CallResult>,
-    /// The history is no longer what the provider signed.
-    signatures_broken: bool,
-    /// The run ended on the last reply, and has been resumed.
-    dismissed: bool,
-    strikes: u32,
+    /// The model gave up or refused in its last reply, the run ended on that, and it was resumed.
+    is_retrying: bool,
+    /// The notices of a near limit that the model has had since the run was last resumed.
     notices: Vec<Purpose>,
-    repetition: Repetition,
-    waited: bool,
-    /// A replay repeats what its author wrote.
-    may_repeat: bool,
 }
 
 impl RunState {
-    pub(super) fn new(window: u64, max_tokens: u64, may_repeat: bool) -> Self {
-        let threshold = window - max_tokens.clamp(window / 5, window / 2);
-        Self { window, threshold, may_repeat, ..Self::default() }
+    pub(super) fn new(window: u64, max_tokens: u64, script_mode: ScriptMode) -> Self {
+        Self {
+            context: Context::default(),
+            history: History::default(),
+            meter: ContextMeter::new(window, max_tokens),
+            stall: StallDetector::new(script_mode),
+            generation: 0,
+            is_retrying: false,
+            notices: Vec::new(),
+        }
     }
 
-    /// `message` has yet to be told, and `context_digest` is that of this invocation's context.
+    /// `message` has yet to be added. `context_digest` is that of the system prompt and tools that
+    /// the run has now, which after a resume may differ from the recorded ones.
     pub(super) fn next(
         &self,
         message: Option<&Message>,
         context_digest: &str,
         allowance: &Allowance,
     ) -> Step {
-        let tell = |purpose, text: String| Step::Tell(Message { purpose, text });
-        if let Some(step) = self.next_call(message.is_some()) {
+        if let Some(step) = self.next_call(message) {
             return step;
         }
         let needs_new_context = self.context.context_digest != context_digest;
-        if needs_new_context && !self.can_compact() {
-            return Step::Adopt;
+        if needs_new_context && !self.history.can_compact() {
+            return Step::SetContext;
         }
         if let Some(message) = message {
-            return Step::Tell(message.clone());
+            return Step::AddMessage(message.clone());
         }
-        let nudge = match self
-            .last_exchange()
-            .filter(|last| last.slots.is_empty())
-            .map(|last| judge(&last.reply, &self.context.tools))
-        {
+        let nudge = match self.verdict() {
             Some(Verdict::Answer(answer)) => return Step::End(Ok(answer)),
-            Some(Verdict::Failed(_)) if self.dismissed => {
-                Some("The run has been resumed. Try the task again.".to_owned())
-            }
+            Some(Verdict::Failed(_)) if self.is_retrying => Some(messages::TRY_AGAIN.to_owned()),
             Some(Verdict::Failed(failure)) => return Step::End(Err(failure)),
-            Some(Verdict::Unusable(why)) => Some(why),
+            Some(Verdict::Unusable(advice)) => Some(advice),
             None => None,
         };
-        if let Some(failure) = self.stuck().or_else(|| allowance.exhausted.clone()) {
+        let stuck = self.stall.failure(self.history.last_exchange());
+        if let Some(failure) = stuck.or_else(|| allowance.exhausted.clone()) {
             return Step::End(Err(failure));
         }
-        if let Some(nudge) = nudge {
-            return tell(Purpose::Nudge, nudge);
+        if let Some(text) = nudge {
+            return Step::AddMessage(Message { purpose: Purpose::Nudge, text });
         }
-        if self.repetition.finding() == Some(Repeating::Warn) {
-            return tell(
-                Purpose::Repeating,
-                format!(
-                    "You are repeating the same calls and getting the same results. Try something else, or end with \
-                 \"{GIVE_UP} <why>\". If you go on like this, the run will be stopped."
-                ),
-            );
+        if self.stall.needs_warning() {
+            let text = messages::repeating();
+            return Step::AddMessage(Message { purpose: Purpose::Repeating, text });
         }
-        if self.can_compact() {
-            if needs_new_context || self.signatures_broken {
-                return Step::Compact(Cause::NewContext);
+        if self.history.can_compact() {
+            if needs_new_context || self.history.signatures_broken {
+                return Step::Compact(CompactionCause::NewContext);
             }
-            if self.tokens() > self.threshold {
-                return Step::Compact(Cause::Full);
+            if self.meter.needs_compaction() {
+                return Step::Compact(CompactionCause::Full);
             }
-        } else if self.tokens() > self.window {
-            return Step::End(Err(self.does_not_fit()));
+        } else if let Err(failure) = self.meter.check_fit() {
+            return Step::End(Err(failure));
         }
-        match &allowance.notice {
-            Some(notice) if self.replies > 0 && !self.notices.contains(&notice.purpose) => {
-                Step::Tell(notice.clone())
-            }
-            _ => Step::Ask,
+        if let Some(notice) = &allowance.notice
+            && self.history.replies > 0
+            && !self.notices.contains(&notice.purpose)
+        {
+            return Step::AddMessage(notice.clone());
         }
+        Step::CallModel
     }
 
     /// Every call of a reply gets its result before anything else is said.
-    fn next_call(&self, superseded: bool) -> Option<Step> {
-        let Exchange { reply, slots } = self.last_exchange()?;
+    fn next_call(&self, message: Option<&Message>) -> Option<Step> {
+        let Exchange { reply, slots } = self.history.last_exchange()?;
         if slots.contains(&Slot::Running) {
             return Some(Step::ReportInterrupted);
         }
-        let first = slots.iter().position(|slot| *slot == Slot::Waiting)?;
-        let after_interruption =
+        let index = slots.iter().position(|slot| *slot == Slot::Waiting)?;
+        let was_interrupted =
             slots.iter().any(|slot| matches!(slot, Slot::Done(result) if result.interrupted));
-        let decline = |why| Some(Step::Decline(first, why));
-        match reply.stop {
-            Stop::CutOff => {
-                return decline(
-                    "this call was not run, as your reply was cut off by the output limit. Send less at a time: write a long file in parts.",
-                );
+        let error = match reply.stop {
+            Stop::CutOff => messages::CALL_CUT_OFF,
+            Stop::Unfinished(_) | Stop::Refused(_) => messages::CALL_UNFINISHED,
+            Stop::Finished if message.is_some() || was_interrupted => messages::CALL_NOT_REACHED,
+            Stop::Finished if self.history.call(index).malformed => messages::CALL_MALFORMED,
+            Stop::Finished => {
+                let waiting = reply.calls().skip(index).take(MAX_CONCURRENT);
+                let reads = waiting.take_while(|call| self.only_reads(call)).count();
+                return Some(Step::RunTools(index..index + reads.max(1)));
             }
-            Stop::Unfinished(_) | Stop::Refused(_) => {
-                return decline(
-                    "this call was not run, as your reply did not finish properly. Send it again.",
-                );
-            }
-            Stop::Finished if superseded || after_interruption => {
-                return decline(
-                    "this call was not run, as the run was interrupted before it. Send it again if it is still needed.",
-                );
-            }
-            Stop::Finished if self.call(first).malformed => {
-                return decline(
-                    "this call was not run, as its arguments were not a valid JSON object. Send it again.",
-                );
-            }
-            Stop::Finished => {}
-        }
-        let only_reads = |call: &&Call| {
-            !call.malformed
-                && self.context.tools.iter().any(|tool| tool.name == call.tool && tool.read_only)
         };
-        let together =
-            reply.calls().skip(first).take(MAX_CONCURRENT).take_while(only_reads).count();
-        Some(Step::Run(first..first + together.max(1)))
+        Some(Step::RejectCall { index, error })
     }
 
-    fn stuck(&self) -> Option<Failure> {
-        let why = if self.strikes >= MAX_STRIKES {
-            match self.last_exchange().map(|last| &last.reply.stop) {
-                Some(Stop::CutOff) => {
-                    "the model's replies keep being cut off by the output limit; raise --max-output-tokens"
-                }
-                _ => {
-                    "the model's replies keep holding neither a usable tool call nor an answer; try another --model"
-                }
-            }
-        } else if self.repetition.finding() == Some(Repeating::Stuck) {
-            "the agent kept making the same calls with the same results, even after a warning"
-        } else {
-            return None;
-        };
-        Some(Failure::new(FailureKind::Stuck, why))
+    fn only_reads(&self, call: &Call) -> bool {
+        !call.malformed
+            && self.context.tools.iter().any(|tool| tool.name == call.tool && tool.read_only)
+    }
+
+    /// What the last reply amounts to, if it made no call and nothing has been said since.
+    fn verdict(&self) -> Option<Verdict> {
+        let last = self.history.last_exchange()?;
+        last.slots.is_empty().then(|| judge(&last.reply, &self.context.tools))
     }
 
     /// Folds in a record from the journal.
     pub(super) fn apply(&mut self, record: Record) {
-        self.signatures_broken |= matches!(record, Record::Reply { masked: true, .. });
+        self.history.signatures_broken |= matches!(record, Record::Reply { masked: true, .. });
         self.apply_live(record);
     }
 
@@ -216,161 +177,57 @@ impl RunState {
             }
             Record::Message { purpose, text } => {
                 match purpose {
-                    Purpose::Task | Purpose::FollowUp => {
-                        self.instructions.push(text.clone());
-                        (self.strikes, self.repetition) = Default::default();
-                    }
-                    Purpose::Repeating => self.repetition.note_warning(),
+                    Purpose::Task | Purpose::FollowUp => self.stall.reset(),
+                    Purpose::Repeating => self.stall.note_warning(),
                     Purpose::NearLimit | Purpose::LastIteration => self.notices.push(purpose),
                     Purpose::Repair | Purpose::SchemaRetry | Purpose::Nudge => {}
                 }
-                if !matches!(purpose, Purpose::Task | Purpose::FollowUp) {
-                    self.unanswered.push(text.clone());
-                }
-                self.weight += text_weight(&text);
-                self.history.push(HistoryEntry::User(text));
+                self.meter.add(text_weight(&text));
+                self.history.add_message(purpose, text);
             }
             Record::Reply { reply, usage, .. } => {
-                let useless = match reply.calls().next() {
-                    Some(_) => {
-                        reply.stop != Stop::Finished || reply.calls().all(|call| call.malformed)
-                    }
-                    None => matches!(judge(&reply, &self.context.tools), Verdict::Unusable(_)),
-                };
-                self.strikes = if useless { self.strikes + 1 } else { 0 };
-                self.replies += 1;
-                (self.dismissed, self.waited) = (false, false);
-                self.unanswered.clear();
-                self.weight += reply_weight(&reply);
-                self.measured = Some((usage.total_tokens(), self.weight));
-                self.history.push(HistoryEntry::Exchange(Exchange::new(reply)));
+                self.is_retrying = false;
+                self.stall.note_reply(&reply, &self.context.tools);
+                self.meter.add(reply_weight(&reply));
+                self.meter.calibrate(usage.total_tokens());
+                self.history.add_reply(reply);
             }
-            Record::CallStarted { index, .. } => self.fill(index, Slot::Running),
+            Record::CallStarted { index, .. } => self.history.set_slot(index, Slot::Running),
             Record::CallFinished { index, result, duration_ms, file, .. } => {
-                if let Some(file) =
-                    file.filter(|file| file.written || self.files.len() < MAX_FILES_NOTED)
-                {
-                    *self.files.entry(file.path).or_default() |= file.written;
+                if let Some(file) = file {
+                    self.history.note_file(file);
                 }
-                self.weight += result_weight(&result);
-                self.fill(index, Slot::Done(result));
-                self.note_repetition(index, duration_ms);
+                self.meter.add(result_weight(&result));
+                self.history.set_slot(index, Slot::Done(result));
+                if let Some(exchange) = self.history.last_exchange() {
+                    self.stall.note_result(exchange, index, duration_ms);
+                }
             }
             Record::Compacted { message, summary, .. } => {
-                self.compacted_results = self.last_results().into_iter().cloned().collect();
-                self.history = vec![HistoryEntry::User(message)];
-                (self.summary, self.signatures_broken) = (summary, false);
+                self.history.compact(message, summary);
                 self.begin_generation();
             }
             Record::Finished(outcome) => match outcome.error.map(|error| error.kind) {
-                Some(FailureKind::GaveUp | FailureKind::Refusal) => self.dismissed = true,
-                Some(FailureKind::Stuck) => (self.strikes, self.repetition) = Default::default(),
+                Some(FailureKind::GaveUp | FailureKind::Refusal) => self.is_retrying = true,
+                Some(FailureKind::Stuck) => self.stall.reset(),
                 _ => {}
             },
             Record::Resumed { .. } => self.notices.clear(),
             Record::Session { .. }
             | Record::Said { .. }
             | Record::Spent { .. }
-            | Record::Answered { .. } => {}
-            Record::Check(_) | Record::Wasted { .. } | Record::Warning { .. } => {}
-        }
-    }
-
-    fn fill(&mut self, index: usize, slot: Slot) {
-        if let Some(HistoryEntry::Exchange(exchange)) = self.history.last_mut()
-            && let Some(place) = exchange.slots.get_mut(index)
-        {
-            *place = slot;
-        }
-    }
-
-    fn note_repetition(&mut self, index: usize, duration_ms: u64) {
-        let Some(HistoryEntry::Exchange(exchange)) = self.history.last() else { return };
-        // Asking the same thing again after a real pause is waiting, and waiting is honest work.
-        let sleeps = |call| arguments_text(call).contains("sleep");
-        self.waited |= duration_ms >= 1000 && exchange.reply.calls().nth(index).is_some_and(sleeps);
-        if self.waited || self.may_repeat {
-            self.repetition = Repetition::default();
-        } else if exchange.answered().count() == exchange.slots.len() {
-            self.repetition.note(exchange);
+            | Record::Answered { .. }
+            | Record::Check(_)
+            | Record::Wasted { .. }
+            | Record::Warning { .. } => {}
         }
     }
 
     fn begin_generation(&mut self) {
         self.generation += 1;
-        self.weight =
-            self.context_weight() + self.history.iter().map(HistoryEntry::weight).sum::<usize>();
-        self.measured = None;
-    }
-
-    pub(super) fn context_weight(&self) -> usize {
-        self.context.system.len()
-            + serde_json::to_vec(&self.context.tools).map_or(0, |json| json.len())
-    }
-
-    /// The size of the next request. What the provider has not yet counted is guessed on the high side.
-    pub(super) fn tokens(&self) -> u64 {
-        let measured = self
-            .measured
-            .map_or(0, |(tokens, then)| tokens.saturating_add((self.weight - then) as u64 / 3));
-        measured.max(tokens_in(self.weight))
-    }
-
-    /// How many tokens are free before the next compaction, once `weight` bytes are used.
-    pub(super) fn room_beside(&self, weight: usize) -> u64 {
-        self.threshold.saturating_sub(tokens_in(weight))
-    }
-
-    pub(super) fn can_compact(&self) -> bool {
-        self.history.iter().any(|entry| entry.exchange().is_some())
-    }
-
-    /// A compaction that leaves no room would only be followed by another.
-    pub(super) fn check_compaction(&self) -> Result<(), Failure> {
-        if self.room_beside(self.weight) < self.threshold / 20 {
-            Err(self.does_not_fit())
-        } else {
-            Ok(())
-        }
-    }
-
-    fn does_not_fit(&self) -> Failure {
-        Failure::new(
-            FailureKind::ContextOverflow,
-            format!(
-                "the system prompt, tools and task take about {} tokens and leave no room to work in a context window \
-             of {}, so compaction cannot help; shorten the task, allow fewer tools, or raise --context-window",
-                self.tokens(),
-                self.window
-            ),
-        )
-    }
-
-    /// The last reply, if nothing has been said since.
-    fn last_exchange(&self) -> Option<&Exchange> {
-        self.history.last()?.exchange()
-    }
-
-    /// A call of the last reply, by an index that a step gave.
-    pub(super) fn call(&self, index: usize) -> &Call {
-        let call = self.last_exchange().and_then(|last| last.reply.calls().nth(index));
-        call.expect("steps name only calls of the last reply")
-    }
-
-    pub(super) fn running_calls(&self) -> Vec<usize> {
-        let slots = self.last_exchange().into_iter().flat_map(|last| &last.slots);
-        slots
-            .enumerate()
-            .filter(|(_, slot)| **slot == Slot::Running)
-            .map(|(index, _)| index)
-            .collect()
-    }
-
-    /// The results of the last reply's calls, even if they have been compacted away.
-    pub(super) fn last_results(&self) -> Vec<&CallResult> {
-        match self.history.iter().rev().find_map(HistoryEntry::exchange) {
-            Some(exchange) => exchange.answered().map(|(_, result)| result).collect(),
-            None => self.compacted_results.iter().collect(),
-        }
+        self.meter.reset(&self.context, &self.history.entries);
     }
 }
+
+#[cfg(test)]
+mod tests;

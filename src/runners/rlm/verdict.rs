@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::messages;
 use crate::conversation::{Reply, Stop, ToolSpec};
 use crate::event::{Failure, FailureKind};
 use crate::runners::giving_up::{failure_in, prose};
@@ -16,30 +17,27 @@ pub(super) enum Verdict {
 
 pub(super) fn judge(reply: &Reply, tools: &[ToolSpec]) -> Verdict {
     let whole = reply.text();
-    // Local servers leave the thinking in the text.
-    let thought = whole.trim_start().strip_prefix("<think>");
-    let text =
-        thought.map_or(&*whole, |rest| rest.split_once("</think>").map_or("", |(_, after)| after));
+    let text = without_thinking(&whole);
     let unusable = |why: &str| Verdict::Unusable(why.to_owned());
     match &reply.stop {
         Stop::Refused(why) => {
             Verdict::Failed(Failure::new(FailureKind::Refusal, format!("the model refused: {why}")))
         }
-        Stop::CutOff => unusable(
-            "Your reply was cut off by the output limit. Go on with the task, or give your whole final answer more briefly.",
-        ),
-        Stop::Unfinished(why) => Verdict::Unusable(format!(
-            "Your reply did not finish properly ({why}). Go on with the task."
-        )),
-        Stop::Finished if text.trim().is_empty() => {
-            unusable("Your reply was empty. Call a tool, or give your final answer.")
-        }
-        Stop::Finished if is_call_in_prose(text, tools) => unusable(
-            "You wrote a tool call as text, so nothing ran. Make a real tool call, or give your final answer.",
-        ),
-        Stop::Finished => failure_in(text)
-            .map_or_else(|| Verdict::Answer(text.trim().to_owned()), Verdict::Failed),
+        Stop::CutOff => unusable(messages::REPLY_CUT_OFF),
+        Stop::Unfinished(why) => Verdict::Unusable(messages::reply_unfinished(why)),
+        Stop::Finished if text.trim().is_empty() => unusable(messages::REPLY_EMPTY),
+        Stop::Finished if is_call_in_prose(text, tools) => unusable(messages::CALL_WRITTEN_AS_TEXT),
+        Stop::Finished => match failure_in(text) {
+            Some(failure) => Verdict::Failed(failure),
+            None => Verdict::Answer(text.trim().to_owned()),
+        },
     }
+}
+
+/// Local servers leave the model's thinking at the start of its text.
+fn without_thinking(text: &str) -> &str {
+    let Some(thinking) = text.trim_start().strip_prefix("<think>") else { return text };
+    thinking.split_once("</think>").map_or("", |(_, after)| after)
 }
 
 fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
@@ -78,6 +76,42 @@ fn is_call_in_prose(text: &str, tools: &[ToolSpec]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::conversation::{Block, Content};
+
+    #[test]
+    fn verdicts() {
+        let answer = |text: &str| Verdict::Answer(text.to_owned());
+        let unusable = |advice: &str| Verdict::Unusable(advice.to_owned());
+        let failed = |kind, message: &str| Verdict::Failed(Failure::new(kind, message));
+        for (text, stop, verdict) in [
+            (" Done.\n", Stop::Finished, answer("Done.")),
+            ("<think>CANNOT COMPLETE: hm</think>\nDone.", Stop::Finished, answer("Done.")),
+            ("It skips <think> tags.", Stop::Finished, answer("It skips <think> tags.")),
+            (" \n", Stop::Finished, unusable(messages::REPLY_EMPTY)),
+            ("<think>Never closed", Stop::Finished, unusable(messages::REPLY_EMPTY)),
+            ("<tool_call>{}", Stop::Finished, unusable(messages::CALL_WRITTEN_AS_TEXT)),
+            ("Done, and", Stop::CutOff, unusable(messages::REPLY_CUT_OFF)),
+            (
+                "Done.",
+                Stop::Unfinished("paused".to_owned()),
+                unusable("Your reply did not finish properly (paused). Go on with the task."),
+            ),
+            (
+                "Done.",
+                Stop::Refused("no".to_owned()),
+                failed(FailureKind::Refusal, "the model refused: no"),
+            ),
+            (
+                "CANNOT COMPLETE: no key",
+                Stop::Finished,
+                failed(FailureKind::GaveUp, "the agent could not do the task: no key"),
+            ),
+        ] {
+            let block = Block { content: Content::Text { text: text.to_owned() }, native: None };
+            let reply = Reply { blocks: vec![block], stop, origin: None };
+            assert_eq!(judge(&reply, &[]), verdict, "{text}");
+        }
+    }
 
     #[test]
     fn calls_written_as_text() {

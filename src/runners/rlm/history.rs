@@ -1,0 +1,98 @@
+//! The conversation as the model will next see it, and what must outlast its compaction.
+
+use std::collections::BTreeMap;
+
+use crate::conversation::history::{Exchange, HistoryEntry, Slot};
+use crate::conversation::{Call, CallResult, FileTouch, Reply};
+use crate::journal::Purpose;
+use crate::runners::is_instruction;
+
+const MAX_FILES_NOTED: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) entries: Vec<HistoryEntry>,
+    /// How many replies there have been, compacted ones included.
+    pub(super) replies: u64,
+    /// The task and its follow-ups, word for word.
+    pub(super) instructions: Vec<String>,
+    /// What was said to the model since its last reply, other than instructions.
+    pub(super) unanswered: Vec<String>,
+    /// The summary that the last compaction wrote.
+    pub(super) summary: String,
+    /// Each file that a tool touched, and whether it was written.
+    pub(super) files: BTreeMap<String, bool>,
+    /// The entries are no longer what the provider signed, as a secret in them was masked.
+    pub(super) signatures_broken: bool,
+    /// The results of the last reply before the last compaction.
+    compacted_results: Vec<CallResult>,
+}
+
+impl History {
+    pub(super) fn add_message(&mut self, purpose: Purpose, text: String) {
+        if is_instruction(purpose) {
+            self.instructions.push(text.clone());
+        } else {
+            self.unanswered.push(text.clone());
+        }
+        self.entries.push(HistoryEntry::User(text));
+    }
+
+    pub(super) fn add_reply(&mut self, reply: Reply) {
+        self.replies += 1;
+        self.unanswered.clear();
+        self.entries.push(HistoryEntry::Exchange(Exchange::new(reply)));
+    }
+
+    /// Sets how far a call of the last reply has come.
+    pub(super) fn set_slot(&mut self, index: usize, slot: Slot) {
+        if let Some(HistoryEntry::Exchange(exchange)) = self.entries.last_mut()
+            && let Some(place) = exchange.slots.get_mut(index)
+        {
+            *place = slot;
+        }
+    }
+
+    /// A written file is always noted, and one that was only read while there is room.
+    pub(super) fn note_file(&mut self, file: FileTouch) {
+        if file.written || self.files.len() < MAX_FILES_NOTED {
+            *self.files.entry(file.path).or_default() |= file.written;
+        }
+    }
+
+    /// Replaces all entries with one message.
+    pub(super) fn compact(&mut self, message: String, summary: String) {
+        self.compacted_results = self.last_results().into_iter().cloned().collect();
+        self.entries = vec![HistoryEntry::User(message)];
+        self.summary = summary;
+        self.signatures_broken = false;
+    }
+
+    pub(super) fn can_compact(&self) -> bool {
+        self.entries.iter().any(|entry| entry.exchange().is_some())
+    }
+
+    /// The last reply, if nothing has been said since.
+    pub(super) fn last_exchange(&self) -> Option<&Exchange> {
+        self.entries.last()?.exchange()
+    }
+
+    /// A call of the last reply, by an index that a step gave.
+    pub(super) fn call(&self, index: usize) -> &Call {
+        let call = self.last_exchange().and_then(|last| last.reply.calls().nth(index));
+        call.expect("steps name only calls of the last reply")
+    }
+
+    pub(super) fn running_calls(&self) -> Vec<usize> {
+        let Some(Exchange { slots, .. }) = self.last_exchange() else { return Vec::new() };
+        (0..slots.len()).filter(|index| slots[*index] == Slot::Running).collect()
+    }
+
+    /// The results of the last reply's calls, even if they have been compacted away.
+    pub(super) fn last_results(&self) -> Vec<&CallResult> {
+        match self.entries.iter().rev().find_map(HistoryEntry::exchange) {
+            Some(exchange) => exchange.answered().map(|(_, result)| result).collect(),
+            None => self.compacted_results.iter().collect(),
+        }
+    }
+}
