@@ -11,6 +11,7 @@ mod repetition;
 mod stall;
 mod state;
 mod verdict;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -2,7 +2,8 @@
 
 use super::repetition::{Repeating, Repetition};
 use super::verdict::{Verdict, judge};
-use crate::conversation::history::{Exchange, arguments_text};
+use super::waiting::is_wait;
+use crate::conversation::history::Exchange;
 use crate::conversation::{Reply, Stop, ToolSpec};
 use crate::event::{Failure, FailureKind};
 use crate::model::ScriptMode;
@@ -46,8 +47,7 @@ impl StallDetector {
             return;
         }
         let call = exchange.reply.calls().nth(index);
-        self.has_waited |=
-            duration_ms >= 1000 && call.is_some_and(|call| arguments_text(call).contains("sleep"));
+        self.has_waited |= call.is_some_and(|call| is_wait(call, duration_ms));
         if self.has_waited {
             // To ask the same thing again after a pause is polling, which is honest work.
             self.repetition = Repetition::default();

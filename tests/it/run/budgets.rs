@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::file_tools::edit;
 use crate::support::model_server::{Fault, ModelServer, Reply, Wire};
-use crate::support::{CommandExt, Project, assert_has, assert_lacks, bash};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks, bash, call, mcp};
 
 /// Never finishes. Each reply costs 1,100 tokens and $0.003.
 fn tireless() -> ModelServer {
@@ -112,6 +112,37 @@ fn honest_repetition_is_not_stuck() {
     for calls in [counting, testing_after_each_change, heeding_the_warning, waiting] {
         project.calls(&calls).finish().exits(0);
     }
+}
+
+#[test]
+fn a_slow_call_that_only_mentions_sleep_is_no_wait() {
+    let project = Project::plain();
+    project.write("test_sleep.sh", "sleep 1.1");
+    let run = project.calls(&vec![bash("bash test_sleep.sh"); 9]).finish();
+    run.fails(3, "stuck", "stuck");
+    assert_eq!(run.outcome()["iterations"], 6);
+}
+
+#[test]
+fn an_mcp_tool_whose_job_is_to_wait_may_be_polled() {
+    const SERVER: &str = r#"
+        about='"capabilities":{"tools":{}},"serverInfo":{"name":"ci","version":"1"}'
+        unknown='"error":{"code":-32601,"message":"unknown"}'
+        answer() { echo "{\"jsonrpc\":\"2.0\",\"id\":${BASH_REMATCH[1]},\"result\":$1}"; }
+        while read -r line; do
+          [[ $line =~ \"id\":([0-9]+) ]] || continue
+          case $line in
+            *'"initialize"'*) answer '{"protocolVersion":"2024-11-05",'"$about}" ;;
+            *'"tools/list"'*)
+              answer '{"tools":[{"name":"wait_for_build","inputSchema":{"type":"object"}}]}' ;;
+            *'"tools/call"'*) sleep 1.1; answer '{"content":[{"type":"text","text":"pending"}]}' ;;
+            *) echo "{\"jsonrpc\":\"2.0\",\"id\":${BASH_REMATCH[1]},$unknown}" ;;
+          esac
+        done"#;
+    let project = mcp::project_with(json!({ "ci": { "command": "bash", "args": ["ci.sh"] } }));
+    project.write("ci.sh", SERVER);
+    let run = project.calls(&vec![call("mcp__ci__wait_for_build", json!({})); 7]).finish();
+    assert_eq!(run.exits(0).outputs(), ["pending"; 7]);
 }
 
 #[test]

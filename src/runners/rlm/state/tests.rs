@@ -208,6 +208,7 @@ fn repetition_gets_one_warning() {
         ("once after the warning", after_warning(1), Step::CallModel),
         ("twice after the warning", after_warning(2), stuck),
         ("polling", repeated("sleep 1; ls", 9), Step::CallModel),
+        ("a file named after sleep", repeated("pytest test_sleep.py", 4), warning()),
     ];
     check(cases, Given::default);
     check([("a replay", repeated("ls", 9), Step::CallModel)], || Given {
