@@ -139,23 +139,20 @@ const RUNNER_VARIABLES: &[(&str, &str)] = &[
 
 /// A layer for each variable that is set.
 pub(super) fn from_variables(env: &Environment, is_job: bool) -> Result<Vec<Layer>, ConfigError> {
-    let is_enabled = match env
-        .get("AI_ENABLED")
-        .filter(|_| is_job)
-        .map(|value| value.trim().to_lowercase())
-        .as_deref()
-    {
+    if !is_job {
+        return layers_of(VARIABLES, env);
+    }
+    let is_enabled = match env.get("AI_ENABLED").map(|value| value.trim().to_lowercase()).as_deref() {
         None | Some("true" | "1" | "yes" | "on") => true,
         Some("false" | "0" | "no" | "off") => false,
         Some(_) => return Err(ConfigError::invalid("AI_ENABLED must be true or false")),
     };
-    let heeded =
-        RUNNER_VARIABLES.iter().filter(|(_, key)| is_job && (is_enabled || *key != "agent.kind"));
+    let heeded = RUNNER_VARIABLES.iter().filter(|(_, key)| is_enabled || *key != "agent.kind");
     let mut layers = layers_of(&heeded.chain(VARIABLES).copied().collect::<Vec<_>>(), env)?;
-    layers.extend((!is_enabled).then(|| Layer {
-        source: Source::Variable("AI_ENABLED"),
-        tree: json!({ "agent": { "kind": "mock" } }),
-    }));
+    if !is_enabled {
+        let tree = json!({ "agent": { "kind": "mock" } });
+        layers.push(Layer { source: Source::Variable("AI_ENABLED"), tree });
+    }
     Ok(layers)
 }
 
@@ -185,4 +182,98 @@ pub(crate) fn parse_seconds(text: &str) -> Result<u64, String> {
     seconds.filter(|seconds| *seconds > 0).ok_or_else(|| {
         format!("`{text}` is no length of time; write seconds (90) or add a unit (30m, 2h)")
     })
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Settings as they are read from a file that holds `written`.
+    pub(in crate::config) fn file(written: &Value) -> Settings {
+        json_file::parse(&written.to_string(), Format::Ours).unwrap()
+    }
+
+    fn merged(lower: &Value, upper: &Value) -> Value {
+        overlay(&file(lower), &file(upper).to_tree()).unwrap().to_tree()
+    }
+
+    /// A value that sets every key of `schema`, to something other than an empty default.
+    fn filled(schema: &Value) -> Value {
+        if let Some(choice) = schema["anyOf"].get(0) {
+            return filled(choice);
+        }
+        if let Some(word) = schema["enum"].get(0) {
+            return word.clone();
+        }
+        if let Some(properties) = schema["properties"].as_object() {
+            let stored = properties.iter().filter(|(key, _)| *key != "$schema");
+            return stored.map(|(key, inner)| (key.clone(), filled(inner))).collect();
+        }
+        match schema["type"].get(0).unwrap_or(&schema["type"]).as_str() {
+            Some("object") => json!({ "name": filled(&schema["additionalProperties"]) }),
+            Some("array") => json!([filled(&schema["items"])]),
+            Some("integer") => json!(schema["minimum"].as_u64().unwrap_or(0).max(1)),
+            Some("number") => json!(1.5),
+            Some("boolean") => json!(true),
+            _ => json!("text"),
+        }
+    }
+
+    /// The objects of `tree`, with nothing else in them. `prices` cannot be written empty.
+    fn objects_only(tree: &Value) -> Value {
+        let fields = tree.as_object().into_iter().flatten();
+        let objects = fields.filter(|(key, field)| field.is_object() && *key != "prices");
+        objects.map(|(key, field)| (key.clone(), objects_only(field))).collect()
+    }
+
+    #[test]
+    fn no_key_is_erased_by_a_layer_that_does_not_mention_it() {
+        let everything = filled(&json_file::schema_of::<Settings>());
+        assert_eq!(everything["server"]["projects"]["name"]["repos"], json!(["text"]));
+        assert_eq!(merged(&everything, &objects_only(&everything)), everything);
+        assert_eq!(merged(&everything, &json!({})), everything);
+        assert_eq!(merged(&json!({}), &everything), everything);
+    }
+
+    #[test]
+    fn what_a_higher_layer_replaces() {
+        let app = |project: Value| json!({ "server": { "projects": { "app": project } } });
+        let agent = |agent: Value| json!({ "agent": agent });
+        let phase = |agent: Value| json!({ "phases": { "plan": { "agent": agent } } });
+        let cases = [
+            (
+                app(json!({ "repos": ["a"] })),
+                app(json!({ "timeoutSeconds": 9 })),
+                app(json!({ "repos": ["a"], "timeoutSeconds": 9 })),
+            ),
+            (app(json!({ "repos": ["a"] })), app(json!({ "repos": ["b"] })), app(json!({ "repos": ["b"] }))),
+            (app(json!({ "repos": ["a"] })), app(json!({ "repos": [] })), app(json!({ "repos": [] }))),
+            (app(json!({ "repos": ["a"] })), app(json!({ "repos": null })), app(json!({ "repos": ["a"] }))),
+            (app(json!({})), json!({}), app(json!({}))),
+            (json!({}), json!({ "environments": { "bare": {} } }), json!({ "environments": { "bare": {} } })),
+            (
+                agent(json!({ "model": "m", "env": { "A": "1" } })),
+                agent(json!({ "kind": "rlm", "env": { "B": "2" } })),
+                agent(json!({ "kind": "rlm", "model": "m", "env": { "A": "1", "B": "2" } })),
+            ),
+            (
+                agent(json!({ "model": "m", "env": { "A": "1" } })),
+                agent(json!({ "kind": "codex" })),
+                agent(json!({ "kind": "codex", "env": { "A": "1" } })),
+            ),
+            (
+                agent(json!({ "aiProvider": "openai", "baseUrl": "u", "apiKeyEnv": "K", "model": "m" })),
+                agent(json!({ "aiProvider": "google" })),
+                agent(json!({ "aiProvider": "google", "model": "m" })),
+            ),
+            (
+                phase(json!({ "model": "m" })),
+                phase(json!({ "kind": "amp" })),
+                phase(json!({ "kind": "amp" })),
+            ),
+        ];
+        for (lower, upper, expected) in cases {
+            assert_eq!(merged(&lower, &upper), expected, "{upper} over {lower}");
+        }
+    }
 }

@@ -12,7 +12,8 @@ use super::allowlist::Allowlist;
 use super::endpoint::provider_named_by;
 use super::layers::{at, leaves, overlay};
 use super::schema::agent::Kind;
-use super::schema::settings::{SandboxMode, Settings};
+use super::schema::sections::SandboxMode;
+use super::schema::settings::Settings;
 use crate::environment::Environment;
 use crate::{files, text};
 
@@ -82,9 +83,9 @@ pub(super) fn without(settings: &Settings, keys: &[&str]) -> Result<Settings, Co
     fn prune(tree: &mut Value, prefix: &str, keys: &[&str]) {
         if let Value::Object(fields) = tree {
             fields.retain(|key, _| !keys.contains(&format!("{prefix}{key}").as_str()));
-            fields
-                .iter_mut()
-                .for_each(|(key, field)| prune(field, &format!("{prefix}{key}."), keys));
+            for (key, field) in fields {
+                prune(field, &format!("{prefix}{key}."), keys);
+            }
         }
     }
     let mut tree = settings.to_tree();
@@ -154,4 +155,65 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
         }
     }
     Ok(scrutiny)
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::layers::tests::file;
+
+    /// `restricted` and `confined` are dotted keys, with spaces between them.
+    #[track_caller]
+    fn check(user: Value, project: Value, restricted: &str, confined: &str) {
+        let scrutiny = scrutinise(&file(&project).to_tree(), &file(&user)).unwrap();
+        assert_eq!(scrutiny.restricted.keys().join(" "), restricted, "{project}");
+        assert_eq!(scrutiny.confined.keys().join(" "), confined, "{project}");
+    }
+
+    #[test]
+    fn what_needs_trust_whatever_the_user_set() {
+        for (project, restricted, confined) in [
+            (json!({ "baseBranch": "dev", "agent": { "model": "m", "effort": "low" } }), "", ""),
+            (json!({ "agent": { "kind": "codex" } }), "", ""),
+            (json!({ "agent": { "kind": "process", "command": "c" } }), "agent.command agent.kind", ""),
+            (json!({ "agent": { "baseUrl": "u", "env": { "A": "1" } } }), "agent.baseUrl agent.env.A", ""),
+            (json!({ "agent": { "aiProvider": "script" } }), "", "agent.aiProvider"),
+            (json!({ "verify": { "checks": ["make"] } }), "", "verify.checks"),
+            (json!({ "verify": { "checks": [] } }), "", ""),
+            (json!({ "mcpServers": { "s": { "command": "c", "args": ["a"] } } }), "mcpServers.s", ""),
+            (json!({ "sandbox": { "mode": "read-only", "network": false } }), "", ""),
+            (json!({ "sandbox": { "mode": "off" } }), "sandbox.mode", ""),
+            (json!({ "phases": { "plan": { "tools": ["Read"] } } }), "", ""),
+            (json!({ "phases": { "plan": { "tools": ["Bash"] } } }), "phases.plan.tools", ""),
+            (json!({ "server": { "projects": { "a": { "repos": [] } } } }), "server.projects.a.repos", ""),
+            (json!({ "environments": { "e": { "setup": ["c"] } } }), "environments.e.setup", ""),
+        ] {
+            check(json!({}), project, restricted, confined);
+        }
+    }
+
+    #[test]
+    fn a_project_may_only_tighten_what_the_user_set() {
+        let user = json!({
+            "maxIterations": 10,
+            "budget": { "usd": 2 },
+            "agent": { "aiProvider": "openai", "apiKeyEnv": "KEY" },
+            "sandbox": { "network": false, "writable": ["/a", "/b"] },
+        });
+        for (project, restricted) in [
+            (json!({ "budget": { "usd": 2, "tokens": 9 }, "maxIterations": 10 }), ""),
+            (json!({ "budget": { "usd": 3 } }), "budget.usd"),
+            (json!({ "agent": { "maxIterations": 11 } }), "agent.maxIterations"),
+            (json!({ "agent": { "aiProvider": "openai" } }), ""),
+            (json!({ "agent": { "aiProvider": "google" } }), "agent.aiProvider"),
+            (json!({ "sandbox": { "network": true } }), "sandbox.network"),
+            (json!({ "sandbox": { "writable": ["/a"] } }), ""),
+            (json!({ "sandbox": { "writable": ["/a", "/c"] } }), "sandbox.writable"),
+        ] {
+            check(user.clone(), project, restricted, "");
+        }
+    }
 }

@@ -5,5 +5,6 @@ pub(super) mod keyword;
 pub(super) mod kubernetes;
 pub(super) mod mcp;
 pub(super) mod mcp_builder;
+pub(super) mod sections;
 pub(super) mod server;
 pub(super) mod settings;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::settings::{AgentSettings, BudgetSettings, ForgeSettings, Settings, VerifySettings};
+use super::sections::{AgentSettings, BudgetSettings, ForgeSettings, VerifySettings};
 
 /// For `reckon serve`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -31,26 +31,12 @@ pub(crate) struct ProjectSettings {
     pub(crate) environments: Option<Vec<String>>,
     /// For --executor kubernetes. By default, the project's name.
     pub(crate) namespace: Option<String>,
-    agent: AgentSettings,
-    verify: VerifySettings,
-    budget: BudgetSettings,
+    pub(super) agent: AgentSettings,
+    pub(super) verify: VerifySettings,
+    pub(super) budget: BudgetSettings,
     #[schemars(range(min = 1))]
-    timeout_seconds: Option<u64>,
-    base_branch: Option<String>,
-    forge: ForgeSettings,
+    pub(super) timeout_seconds: Option<u64>,
+    pub(super) base_branch: Option<String>,
+    pub(super) forge: ForgeSettings,
 }
 
-impl ProjectSettings {
-    pub(crate) fn as_settings(&self) -> Settings {
-        let Self { agent, verify, budget, timeout_seconds, base_branch, forge, .. } = self.clone();
-        Settings {
-            agent,
-            verify,
-            budget,
-            timeout_seconds,
-            base_branch,
-            forge,
-            ..Settings::default()
-        }
-    }
-}

@@ -190,3 +190,49 @@ fn another_provider_does_not_inherit_the_address_and_a_local_file_hides_no_confi
         json!(["https://api.anthropic.com", "dev"])
     );
 }
+
+const TEAM_REPOS: &str = "https://127.0.0.1:1/team/*";
+
+fn server_project(settings: Value) -> Value {
+    json!({ "server": { "projects": { "web": settings } } })
+}
+
+#[test]
+fn a_list_is_replaced_only_by_a_layer_that_names_it() {
+    let project = Project::plain();
+    project.user_config(server_project(json!({ "repos": [TEAM_REPOS] })));
+    for (upper, expected, source) in [
+        (json!({ "timeoutSeconds": 600 }), json!([TEAM_REPOS]), "reckon/config.json"),
+        (json!({ "repos": [] }), json!([]), "upper.json"),
+    ] {
+        project.write_json("upper.json", server_project(upper));
+        let repos = &shown(&project, &["--config", "upper.json"])["server.projects.web.repos"];
+        assert_eq!(repos["value"], expected);
+        assert_has(repos["source"].to_string(), source);
+    }
+}
+
+#[cfg(feature = "server")]
+#[test]
+fn a_server_keeps_a_projects_repos_under_a_second_layer() {
+    use crate::support::service::Service;
+
+    let project = Project::plain();
+    let lower = json!({ "repos": [TEAM_REPOS], "agent": { "kind": "mock" } });
+    project.user_config(server_project(lower));
+    project.write_json("../upper.json", server_project(json!({ "timeoutSeconds": 600 })));
+    let service = Service::start(&project, &["--config=../upper.json"]);
+    let task = json!({ "repo": "https://127.0.0.1:1/other/app", "prompt": "the task" });
+    let refusal = service.post(&service.admin, &[], &task).is(403);
+    assert_has(refusal.to_string(), &format!("allows only these repositories: {TEAM_REPOS}"));
+}
+
+#[test]
+fn a_path_that_a_layer_cannot_hold_is_refused_by_name() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let project = Project::plain();
+    let path = std::ffi::OsStr::from_bytes(b"caf\xE9");
+    let run = project.calls(&[]).arg("--add-dir").arg(path).finish();
+    assert_has(run.refusal(), "is not UTF-8");
+}

@@ -1,0 +1,209 @@
+//! The groups of keys below the top level, such as `agent` and `verify`.
+//!
+//! A higher layer is written out as JSON to be merged, so every field is an `Option` or a map.
+//! A plain list or flag would be written even when unset, and erase the value below it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::agent::{AgentConfig, CliConfig, Kind, MockConfig, ProcessConfig, RlmConfig};
+use super::keyword::keywords;
+
+/// Where pull requests are opened.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ForgeSettings {
+    pub(crate) kind: Option<ForgeKind>,
+    /// The base of its API.
+    pub(crate) url: Option<String>,
+}
+
+/// What a fresh clone needs before an agent can work in it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct EnvironmentSettings {
+    /// Commands that run in order, in the sandbox.
+    pub(crate) setup: Option<Vec<String>>,
+    /// Variables that commands get, whether or not they look secret.
+    pub(crate) env: BTreeMap<String, String>,
+    /// The image of a job's Pod, on Kubernetes.
+    pub(crate) image: Option<String>,
+}
+
+keywords! {
+    pub(crate) enum ForgeKind { GitHub = "github", Gitea = "gitea" | "forgejo", None = "none" }
+}
+
+keywords! {
+    pub(crate) enum Fallback { Mock = "mock", None = "none" }
+}
+
+/// Who does the work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct AgentSettings {
+    pub(crate) kind: Option<Kind>,
+    #[serde(flatten)]
+    pub(crate) rlm: RlmConfig,
+    /// The program of a subprocess kind.
+    pub(crate) command: Option<String>,
+    /// Its further arguments.
+    pub(crate) args: Option<Vec<String>>,
+    /// Text that the process kind prints when it has succeeded.
+    pub(crate) completion_signal: Option<String>,
+}
+
+/// What a run may spend, over all its resumes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct BudgetSettings {
+    /// Input and output tokens together.
+    #[schemars(range(min = 1))]
+    pub(crate) tokens: Option<u64>,
+    #[schemars(range(min = 0))]
+    pub(crate) usd: Option<f64>,
+}
+
+impl BudgetSettings {
+    /// The lower of each limit.
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        Self {
+            tokens: self.tokens.into_iter().chain(other.tokens).min(),
+            usd: self.usd.into_iter().chain(other.usd).reduce(f64::min),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct PhaseSettings {
+    /// Tool names and * patterns.
+    pub(crate) tools: Option<Vec<String>>,
+    pub(crate) agent: AgentSettings,
+}
+
+/// What must hold for a run to count as completed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct VerifySettings {
+    pub(crate) checks: Option<Vec<Check>>,
+    /// How often a failure goes back to the agent.
+    #[schemars(range(max = 1000))]
+    pub(crate) max_repairs: Option<u32>,
+    /// Globs, from the workspace, of files that must not change.
+    pub(crate) protect: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Check {
+    Command(String),
+    #[serde(rename_all = "camelCase")]
+    Named {
+        name: Option<String>,
+        command: String,
+        #[schemars(range(min = 1))]
+        timeout_seconds: Option<u64>,
+    },
+}
+
+impl Check {
+    pub(crate) fn command(&self) -> &str {
+        let (Self::Command(command) | Self::Named { command, .. }) = self;
+        command
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Named { name: Some(name), .. } => name,
+            _ => self.command(),
+        }
+    }
+
+    pub(crate) fn timeout_seconds(&self) -> Option<u64> {
+        match self {
+            Self::Named { timeout_seconds, .. } => *timeout_seconds,
+            Self::Command(_) => None,
+        }
+    }
+}
+
+/// What commands may touch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct SandboxSettings {
+    pub(crate) mode: Option<SandboxMode>,
+    pub(crate) network: Option<bool>,
+    /// Further folders, files and sockets that may be written.
+    #[serde(serialize_with = "paths_as_text")]
+    pub(crate) writable: Option<Vec<PathBuf>>,
+    /// Credential stores that may be read after all.
+    #[serde(serialize_with = "paths_as_text")]
+    pub(crate) readable: Option<Vec<PathBuf>>,
+    /// Secret-looking variables that commands get after all.
+    pub(crate) pass_env: Option<Vec<String>>,
+}
+
+impl SandboxSettings {
+    /// A path that JSON cannot hold. Only a flag or the library can give one.
+    pub(crate) fn non_utf8_path(&self) -> Option<&PathBuf> {
+        self.writable.iter().chain(&self.readable).flatten().find(|path| path.to_str().is_none())
+    }
+}
+
+/// Never fails, unlike a path's own form. Loading refuses a path that this would change.
+fn paths_as_text<S: Serializer>(paths: &Option<Vec<PathBuf>>, to: S) -> Result<S::Ok, S::Error> {
+    let texts =
+        paths.as_ref().map(|paths| paths.iter().map(|path| path.to_string_lossy()).collect_vec());
+    texts.serialize(to)
+}
+
+keywords! {
+    /// What commands may write, from strictest to loosest.
+    #[non_exhaustive]
+    pub enum SandboxMode { ReadOnly = "read-only", Workspace = "workspace", Off = "off" }
+}
+
+impl From<AgentConfig> for AgentSettings {
+    fn from(config: AgentConfig) -> Self {
+        match config {
+            AgentConfig::Rlm(rlm) => Self { kind: Some(Kind::Rlm), rlm, ..Self::default() },
+            AgentConfig::Claude(cli) => Self::of_cli(Kind::Claude, cli),
+            AgentConfig::Codex(cli) => Self::of_cli(Kind::Codex, cli),
+            AgentConfig::Opencode(cli) => Self::of_cli(Kind::Opencode, cli),
+            AgentConfig::Amp(cli) => Self::of_cli(Kind::Amp, cli),
+            AgentConfig::Process(ProcessConfig { command, args, completion_signal, env }) => {
+                let cli = CliConfig { command: Some(command), args, env, ..CliConfig::default() };
+                Self { completion_signal, ..Self::of_cli(Kind::Process, cli) }
+            }
+            AgentConfig::Mock(MockConfig { env }) => {
+                Self::of_cli(Kind::Mock, CliConfig { env, ..CliConfig::default() })
+            }
+        }
+    }
+}
+
+impl AgentSettings {
+    fn of_cli(kind: Kind, cli: CliConfig) -> Self {
+        let CliConfig { model, max_iterations, max_tokens, prices, command, args, env } = cli;
+        Self {
+            kind: Some(kind),
+            rlm: RlmConfig {
+                model,
+                max_iterations,
+                max_tokens,
+                prices,
+                env,
+                ..RlmConfig::default()
+            },
+            command,
+            // An empty list would replace the one in a config file.
+            args: if args.is_empty() { None } else { Some(args) },
+            completion_signal: None,
+        }
+    }
+}
