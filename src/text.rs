@@ -111,7 +111,8 @@ pub(crate) fn unfenced(text: &str) -> &str {
     inside.map_or(text, |(_language, code)| code)
 }
 
-/// `item` with each string replaced for which `change` has another.
+/// `item` with each string replaced for which `change` has another, or as it is if its type refuses
+/// the result. That is unsafe for secrets, which `Secrets::mask_all` masks.
 pub(crate) fn rewrite_strings<T: Serialize + DeserializeOwned>(
     item: T,
     change: &dyn Fn(&str) -> Option<String>,

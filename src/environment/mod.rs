@@ -1,5 +1,6 @@
 //! A run's own copy of the environment variables, and which of them are secret.
 
+mod rewrite;
 mod secrets;
 
 use std::collections::BTreeMap;

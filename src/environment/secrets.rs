@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::text::rewrite_strings;
+use super::rewrite::rewrite_data;
 
 const SECRET_WORDS: &[&str] = &[
     "KEY",
@@ -137,7 +137,8 @@ impl Secrets {
             let secret = embedded_credential(value).or(whole.then_some(value))?.trim();
             Some((name, secret.strip_prefix("Bearer ").unwrap_or(secret)))
         });
-        let (mut values, mut masks) = (Vec::<String>::new(), Vec::new());
+        let mut values = Vec::<String>::new();
+        let mut masks = Vec::new();
         // Read and Grep put something before each line, so a private key is masked line by line.
         let lines = keys.into_iter().chain(looks_secret).flat_map(|(name, value)| {
             let telling = move |line: &&str| {
@@ -159,7 +160,8 @@ impl Secrets {
 
     /// Those of both.
     pub(crate) fn and(&self, other: &Self) -> Self {
-        let (mut values, mut masks) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut masks = Vec::new();
         for known in self.0.iter().chain(&other.0) {
             for (value, mask) in known.values.iter().zip(&known.masks) {
                 if !values.contains(value) {
@@ -172,9 +174,12 @@ impl Secrets {
     }
 
     fn of_known(values: Vec<String>, masks: Vec<String>) -> Self {
+        if values.is_empty() {
+            return Self(None);
+        }
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
-        let finder = finder.ok().filter(|_| !values.is_empty());
-        Self(finder.map(|finder| Arc::new(Known { values, masks, finder })))
+        let finder = finder.expect("the secrets are far smaller than the finder's limit of 2 GiB");
+        Self(Some(Arc::new(Known { values, masks, finder })))
     }
 
     pub(crate) fn found_in(&self, text: &str) -> bool {
@@ -190,23 +195,22 @@ impl Secrets {
         }
     }
 
-    /// `item` with every string in it masked.
+    /// `item` with every string and every map's key in it masked.
     pub(crate) fn mask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
         if self.0.is_none() {
             return item;
         }
-        rewrite_strings(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
+        rewrite_data(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
     }
 
     /// `item` with the real value in place of every mask that is known.
     pub(crate) fn unmask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
-        rewrite_strings(item, &|text| {
-            let masks = Some(self.masks_in(text)).filter(|masks| !masks.is_empty())?;
-            Some(
-                masks
-                    .into_iter()
-                    .fold(text.to_owned(), |text, (mask, value)| text.replace(mask, value)),
-            )
+        rewrite_data(item, &|text| {
+            let masks = self.masks_in(text);
+            if masks.is_empty() {
+                return None;
+            }
+            Some(masks.iter().fold(text.to_owned(), |text, (mask, value)| text.replace(mask, value)))
         })
     }
 

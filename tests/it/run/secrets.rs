@@ -135,3 +135,34 @@ fn a_resumed_check_runs_with_the_real_value_or_not_at_all() {
     project.reckon(&["resume", "--last"]).env("GITHUB_TOKEN", TOKEN).finish().exits(4);
     assert_has(project.reckon(&["resume", "--last"]).finish().refusal(), MASK);
 }
+
+#[test]
+fn a_secret_is_masked_as_a_key_of_a_calls_arguments() {
+    let project = Project::plain();
+    let arguments = json!({ "pattern": "*", "extra": { TOKEN: 1 } });
+    let run = project.calls(&[call("Glob", arguments)]).env("GITHUB_TOKEN", TOKEN).finish();
+    assert_eq!(run.exits(0).events("tool_started")[0]["input"]["extra"], json!({ MASK: 1 }));
+    assert_lacks(&run.stdout, TOKEN);
+    assert_lacks(std::fs::read_to_string(project.journal(&run.run_id())).unwrap(), TOKEN);
+}
+
+#[test]
+fn a_secret_that_is_a_word_of_the_format_is_masked_only_as_data() {
+    for word in ["call_started", "tool_started", "run_finished", "input_tokens", "files_changed"] {
+        let project = Project::plain();
+        let steps = json!([
+            { "calls": [call("Glob", json!({ "pattern": format!("{word} {TOKEN}") }))] },
+            { "text": format!("{word} {TOKEN}") },
+        ]);
+        let run = project.script(steps).env("GITHUB_TOKEN", TOKEN).env("A_SECRET", word).finish();
+        let masked = format!("[masked:A_SECRET] {MASK}");
+        assert_eq!(run.exits(0).events("tool_started")[0]["input"]["pattern"], masked, "{word}");
+        assert_eq!(run.texts("text", "text"), [masked]);
+        assert!(run.outcome()["usage"]["input_tokens"].is_u64(), "{word}");
+        let journal = std::fs::read_to_string(project.journal(&run.run_id())).unwrap();
+        for text in [&run.stdout, &journal] {
+            assert_lacks(text, TOKEN);
+            assert_lacks(text, &format!("{word} "));
+        }
+    }
+}
