@@ -3,7 +3,6 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _, Seek};
-use std::ops::Range;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
@@ -14,9 +13,10 @@ use crate::text;
 use crate::tools::fs::access::version_of;
 use crate::tools::fs::encoding::is_binary;
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
+use crate::tools::fs::seen::ShownLines;
 use crate::tools::{FileAccess, FileTool, ToolOutput};
 
-const DEFAULT_LINES: u64 = 2000;
+pub(super) const DEFAULT_LINES: u64 = 2000;
 /// A line that is read by itself may fill the whole result instead.
 const MAX_LINE: usize = 2000;
 /// Kept beyond a cut, so that a secret across the cut is still recognised.
@@ -70,11 +70,12 @@ impl FileTool for Read {
         } else {
             file.rewind().map_err(cannot)?;
             let page = page(file, &args, workspace, stop).map_err(cannot)?;
-            is_whole = workspace.note_page(&path, &version, page.lines) && page.is_last;
+            is_whole = workspace.note_lines(&path, &version, &page.lines);
             page.output
         };
         if !output.result.is_error {
-            output.file = Some(workspace.touch(&path, false, version.filter(|_| is_whole)));
+            let known_version = if is_whole { version } else { None };
+            output.file = Some(workspace.touch(&path, false, known_version));
         }
         Ok(output)
     }
@@ -82,9 +83,7 @@ impl FileTool for Read {
 
 struct Page {
     output: ToolOutput,
-    /// Counted from 0.
-    lines: Range<u64>,
-    is_last: bool,
+    lines: ShownLines,
 }
 
 fn page(
@@ -103,8 +102,11 @@ fn page(
         passed += 1;
     }
 
-    let max_line = if limit == 1 { workspace.room } else { MAX_LINE.min(workspace.room) };
-    let (mut shown, mut is_last, mut is_utf8) = (String::new(), true, true);
+    let max_line = max_line_bytes(workspace, limit);
+    let mut shown = String::new();
+    let mut cut = Vec::new();
+    let mut reaches_end = true;
+    let mut is_utf8 = true;
     while let Some(length) = next_line(&mut source, &mut line, max_line + MASK_MARGIN, stop)? {
         let number = passed + 1;
         let decoded = text::lenient(line.strip_suffix(b"\r").unwrap_or(&line));
@@ -117,12 +119,13 @@ fn page(
                 shown,
                 "[Lines {first}-{passed}. The file goes on: continue with offset={number}.]"
             );
-            is_last = false;
+            reaches_end = false;
             break;
         }
         is_utf8 &= line.len() < length || str::from_utf8(&line).is_ok();
         let _ = write!(shown, "{number}→{kept}");
         if kept.len() < masked.len() || line.len() < length {
+            cut.push(number - 1);
             let how = if limit == 1 { "Grep" } else { "limit=1, or Grep" };
             let _ = write!(shown, " [… cut: the line has {length} bytes; see more with {how}]");
         }
@@ -140,7 +143,20 @@ fn page(
         )),
         _ => ToolOutput::text(shown),
     };
-    Ok(Page { output, lines: first - 1..passed, is_last })
+    Ok(Page { output, lines: ShownLines { range: first - 1..passed, cut, reaches_end } })
+}
+
+/// How much of each line a Read of `limit` lines shows.
+fn max_line_bytes(workspace: &FileAccess, limit: u64) -> usize {
+    if limit == 1 { workspace.room } else { MAX_LINE.min(workspace.room) }
+}
+
+/// The numbers of the lines of `content` that a Read of `limit` lines would cut.
+pub(super) fn cut_lines(workspace: &FileAccess, content: &str, limit: u64) -> Vec<usize> {
+    let max = max_line_bytes(workspace, limit);
+    let is_cut =
+        |line: &str| line.len() > max + MASK_MARGIN || workspace.secrets.mask(line).len() > max;
+    content.lines().zip(1..).filter(|(line, _)| is_cut(line)).map(|(_, number)| number).collect()
 }
 
 /// Reads one line, keeps at most `keep` bytes of it, and returns its whole length.

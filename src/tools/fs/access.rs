@@ -1,16 +1,15 @@
 //! The file tools' view of the disk: which paths they may use, and which files the model has seen.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
+use super::seen::{Seen, ShownLines};
 use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
@@ -29,10 +28,7 @@ pub(crate) struct FileAccess {
     /// How many bytes of results a tool may produce.
     pub(crate) room: usize,
     home: Environment,
-    /// The version of each file as the model last saw it.
-    seen: Mutex<HashMap<PathBuf, String>>,
-    /// For a file that is being paged through, its version and how many lines have been shown.
-    paged: Mutex<HashMap<PathBuf, (Option<String>, u64)>>,
+    seen: Mutex<Seen>,
 }
 
 impl FileAccess {
@@ -52,7 +48,6 @@ impl FileAccess {
             room,
             home,
             seen: Mutex::default(),
-            paged: Mutex::default(),
         }
     }
 
@@ -153,31 +148,20 @@ impl FileAccess {
         message
     }
 
+    /// The version of the file as the model last saw it in full.
     pub(crate) fn seen_version(&self, path: &Path) -> Option<String> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned()
+        self.seen.lock().version(path)
     }
 
-    /// Notes that these lines were shown, and says whether all before them have been too.
-    pub(crate) fn note_page(
-        &self,
-        path: &Path,
-        version: &Option<String>,
-        lines: Range<u64>,
-    ) -> bool {
-        let mut paged = self.paged.lock().unwrap_or_else(PoisonError::into_inner);
-        let shown = paged.get(path).filter(|(of, _)| of == version).map_or(0, |(_, shown)| *shown);
-        let joins = lines.start <= shown;
-        if joins {
-            paged.insert(path.to_owned(), (version.clone(), shown.max(lines.end)));
-        }
-        joins
+    /// Notes that these lines were shown, and says whether the model has now seen the whole file.
+    pub(crate) fn note_lines(&self, path: &Path, version: &Option<String>, shown: &ShownLines) -> bool {
+        self.seen.lock().note_lines(path, version, shown)
     }
 
     /// Takes note of what a call did, now or in an earlier part of the run.
     pub(crate) fn remember(&self, touch: &FileTouch) {
         if let Some(version) = &touch.version {
-            let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-            seen.insert(PathBuf::from(&touch.path), version.clone());
+            self.seen.lock().note_whole(PathBuf::from(&touch.path), version.clone());
         }
     }
 
@@ -194,7 +178,8 @@ impl FileAccess {
             if text::decode(existing).contains(value) {
                 return Ok(text.replace(mask, value));
             }
-            Err(format!("{mask} stands for a secret that this file does not hold, so it cannot be written here. Refer to the variable instead."))
+            Err(format!("{mask} stands for a secret that this file does not hold, so it cannot be \
+                 written here. Refer to the variable instead."))
         })
     }
 }

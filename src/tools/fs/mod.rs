@@ -6,5 +6,6 @@ pub(super) mod encoding;
 pub(super) mod image;
 pub(super) mod near_miss;
 pub(super) mod replace;
+pub(super) mod seen;
 pub(super) mod splice;
 pub(super) mod walk;

@@ -163,3 +163,37 @@ fn write_needs_every_page_to_have_been_read() {
     assert_has(&outputs[2], "have not read it all");
     assert_eq!(project.read("a"), "y");
 }
+
+#[test]
+fn write_needs_each_cut_line_to_have_been_read_by_itself() {
+    let project = Project::plain();
+    project.write("a", format!("1\n{}\n3\n", "x".repeat(5000)));
+    let long_line = call("Read", json!({ "file_path": "a", "offset": 2, "limit": 1 }));
+    let outputs =
+        project.calls(&[read("a"), write("a", "x"), long_line, write("a", "y")]).finish().outputs();
+    assert_has(&outputs[1], "have not read it all. Read cuts its long lines (2).");
+    assert_eq!(project.read("a"), "y");
+}
+
+#[test]
+fn write_says_how_to_replace_a_file_that_read_cannot_show_even_after_a_resume() {
+    let project = Project::plain();
+    project.write("a", format!("start{}", "x".repeat(100_000)));
+    let calls = |calls: Vec<_>| json!({ "calls": calls });
+    let steps = json!([
+        calls(vec![read("a"), call("Read", json!({ "file_path": "a", "limit": 1 }))]),
+        calls(vec![write("a", "lost")]),
+        { "text": "Done." },
+        calls(vec![write("a", "lost"), edit("a", "start", "begin"), write("a", "lost")]),
+        calls(vec![bash("head -c 6 a; rm a"), write("a", "new")]),
+        { "text": "Done." },
+    ]);
+    let first = project.script(steps).finish();
+    let resumed = project.reckon(&["resume", &first.run_id(), "go on", "--json"]).finish().outputs();
+    for refusal in [&first.outputs()[2], &resumed[0], &resumed[2]] {
+        assert_has(refusal, "Line 1 is too long for Read to show. Change the file with Edit.");
+        assert_has(refusal, "delete it with Bash first");
+    }
+    assert_eq!(resumed[3], "beginx");
+    assert_eq!(project.read("a"), "new");
+}
