@@ -1,20 +1,43 @@
 //! Which tools a run may use, by name.
 
 use super::ConfigError;
+use super::built_in_tools::BuiltInTool;
+use super::tool_names::{MCP_PREFIX, mcp_prefix};
 use super::schema::settings::Settings;
 use crate::text;
 
-pub(crate) const BUILT_IN_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "Glob", "Grep", "Bash"];
+/// Which tools a built-in phase has, unless the config says otherwise.
+#[derive(Clone, Copy)]
+enum PhaseTools {
+    ReadOnly,
+    /// The built-in tools but for those that write files.
+    NoFileWrites,
+    BuiltInAndMcp,
+}
 
-const LOOKING: &[&str] = &["Read", "Glob", "Grep"];
-const PHASES: [(&str, &[&str]); 6] = [
-    ("idea", LOOKING),
-    ("research", LOOKING),
-    ("plan", LOOKING),
-    ("implement", &["Read", "Write", "Edit", "Glob", "Grep", "Bash", "mcp__*"]),
-    ("review", LOOKING),
-    ("pr", &["Read", "Glob", "Grep", "Bash"]),
+const PHASES: [(&str, PhaseTools); 6] = [
+    ("idea", PhaseTools::ReadOnly),
+    ("research", PhaseTools::ReadOnly),
+    ("plan", PhaseTools::ReadOnly),
+    ("implement", PhaseTools::BuiltInAndMcp),
+    ("review", PhaseTools::ReadOnly),
+    ("pr", PhaseTools::NoFileWrites),
 ];
+
+impl PhaseTools {
+    fn patterns(self) -> Vec<&'static str> {
+        let built_in = BuiltInTool::ALL.iter().filter(|tool| match self {
+            Self::ReadOnly => tool.is_read_only(),
+            Self::NoFileWrites => !tool.writes_files(),
+            Self::BuiltInAndMcp => true,
+        });
+        let mut patterns: Vec<_> = built_in.map(|tool| tool.name).collect();
+        if matches!(self, Self::BuiltInAndMcp) {
+            patterns.push("mcp__*");
+        }
+        patterns
+    }
+}
 
 /// The phase whose commands run in a read-only sandbox.
 pub(crate) const READ_ONLY_PHASE: &str = "pr";
@@ -31,7 +54,7 @@ impl Allowlist {
     pub(crate) fn new(entries: &[impl AsRef<str>]) -> Self {
         let entries = entries.iter().map(|entry| entry.as_ref().trim());
         let patterns = entries.filter(|entry| !entry.is_empty()).map(|entry| {
-            match entry.strip_prefix("mcp__") {
+            match entry.strip_prefix(MCP_PREFIX) {
                 Some(server) if !server.contains("__") && !server.contains('*') => {
                     format!("{}*", mcp_prefix(server))
                 }
@@ -46,7 +69,7 @@ impl Allowlist {
         let built_in = PHASES.iter().find(|(phase, _)| *phase == name);
         match (configured.and_then(|phase| phase.tools.as_ref()), built_in) {
             (Some(tools), _) => Ok(Self::new(tools)),
-            (None, Some((_, tools))) => Ok(Self::new(tools)),
+            (None, Some((_, tools))) => Ok(Self::new(&tools.patterns())),
             (None, None) if configured.is_some() => Ok(Self::everything()),
             (None, None) => {
                 let mut known = PHASES.map(|(phase, _)| phase).to_vec();
@@ -60,7 +83,7 @@ impl Allowlist {
     /// Refuses an entry that can match no MCP tool and none of the `known` ones.
     pub(crate) fn check(&self, known: &[&str]) -> Result<(), ConfigError> {
         let is_unknown = |pattern: &&String| {
-            !may_match_under(pattern, "mcp__") && !known.iter().any(|n| text::wildcard(pattern, n))
+            !may_match_under(pattern, MCP_PREFIX) && !known.iter().any(|n| text::wildcard(pattern, n))
         };
         match self.0.iter().find(is_unknown) {
             Some(name) => Err(ConfigError::invalid(format!(
@@ -103,22 +126,22 @@ fn may_match_under(pattern: &str, prefix: &str) -> bool {
     }
 }
 
-/// `name` with only characters that every provider takes.
-pub(crate) fn legal_name(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// How the names of a server's tools begin. A long name is cut to leave room for the tool's.
-pub(crate) fn mcp_prefix(server: &str) -> String {
-    const MAX_SERVER_NAME: usize = 40;
-    // With `__` in it, one server's prefix could begin with another's.
-    let legal = legal_name(server);
-    let words: Vec<_> =
-        text::head(&legal, MAX_SERVER_NAME).split('_').filter(|word| !word.is_empty()).collect();
-    format!("mcp__{}__", words.join("_"))
-}
-
-/// The server's part of `mcp__server__tool`.
-pub(crate) fn mcp_server_of(tool: &str) -> Option<&str> {
-    Some(tool.strip_prefix("mcp__")?.split_once("__")?.0)
+    #[test]
+    fn the_tools_of_each_phase() {
+        for (phase, expected) in [
+            ("idea", "Read Glob Grep"),
+            ("research", "Read Glob Grep"),
+            ("plan", "Read Glob Grep"),
+            ("implement", "Read Write Edit Glob Grep Bash mcp__*"),
+            ("review", "Read Glob Grep"),
+            ("pr", "Read Glob Grep Bash"),
+        ] {
+            let allowlist = Allowlist::of_phase(phase, &Settings::default()).unwrap();
+            assert_eq!(allowlist.into_patterns().join(" "), expected, "{phase}");
+        }
+    }
 }

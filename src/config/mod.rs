@@ -2,6 +2,8 @@
 //! Starts nothing, and knows no runner.
 
 mod allowlist;
+mod built_in_tools;
+mod tool_names;
 mod editor_schema;
 mod load;
 #[cfg_attr(not(test), expect(dead_code))]
@@ -13,9 +15,9 @@ mod layers;
 mod schema;
 mod trust;
 
-pub(crate) use allowlist::{
-    Allowlist, BUILT_IN_TOOLS, READ_ONLY_PHASE, legal_name, mcp_prefix, mcp_server_of,
-};
+pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
+pub(crate) use built_in_tools::{BUILT_IN_TOOLS, BuiltInId, BuiltInTool};
+pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{

@@ -1,7 +1,6 @@
-//! What the model can do: the `Tool` trait, the six built-in tools, a run's `Toolbox`, and
+//! What the model can do: the `Tool` trait, the built-in tools, a run's `Toolbox`, and
 //! `dispatch`, which every call goes through. Knows no model and no loop.
 
-mod arguments;
 mod builtin;
 mod coerce;
 mod context;
@@ -9,16 +8,13 @@ mod dispatch;
 mod fs;
 mod tool_search;
 mod toolbox;
-
-use std::marker::PhantomData;
-use std::sync::Arc;
+mod typed;
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
+pub(crate) use builtin::built_in;
+pub(crate) use typed::{Typed, TypedTool};
 pub(crate) use coerce::coerce;
 pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
@@ -26,9 +22,7 @@ pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
 pub(crate) use toolbox::{DescribedTool, Toolbox};
 
-use self::builtin::{bash, edit, glob, grep, read, write};
 use crate::conversation::{CallResult, FileTouch, ToolSpec};
-use crate::process::Shell;
 
 /// Something that the model can call.
 #[async_trait]
@@ -80,60 +74,3 @@ impl ToolOutput {
     }
 }
 
-/// A built-in tool that works on files, and so on a thread that may block.
-trait FileTool: 'static {
-    type Args: DeserializeOwned + JsonSchema + Send + 'static;
-    const NAME: &str;
-    const DESCRIPTION: &str;
-    const READ_ONLY: bool;
-
-    /// An error is a message for the model. `stop` is set when nobody waits for the result.
-    fn run(
-        workspace: &FileAccess,
-        args: Self::Args,
-        stop: &CancellationToken,
-    ) -> Result<ToolOutput, String>;
-}
-
-struct OnThread<T> {
-    workspace: Arc<FileAccess>,
-    tool: PhantomData<fn() -> T>,
-}
-
-#[async_trait]
-impl<T: FileTool> Tool for OnThread<T> {
-    fn spec(&self) -> ToolSpec {
-        let spec = ToolSpec::new(T::NAME, T::DESCRIPTION, arguments::advertised::<T::Args>());
-        ToolSpec { read_only: T::READ_ONLY, ..spec }
-    }
-
-    async fn call(&self, arguments: Value) -> ToolOutput {
-        self.call_with(arguments, &CallContext::detached("")).await
-    }
-
-    /// Waits for the thread even when cancelled, so that no write outlasts its call.
-    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
-        let workspace = Arc::clone(&self.workspace);
-        arguments::with_parsed(arguments, |args| async {
-            let stop = context.cancellation().clone();
-            let work = tokio::task::spawn_blocking(move || T::run(&workspace, args, &stop));
-            work.await.map_err(|error| format!("the tool crashed: {error}"))?
-        })
-        .await
-    }
-}
-
-pub(crate) fn built_in(workspace: &Arc<FileAccess>, shell: &Arc<Shell>) -> Vec<DescribedTool> {
-    fn on_thread<T: FileTool>(workspace: &Arc<FileAccess>) -> Arc<dyn Tool> {
-        Arc::new(OnThread::<T> { workspace: Arc::clone(workspace), tool: PhantomData })
-    }
-    let tools: [Arc<dyn Tool>; 6] = [
-        on_thread::<read::Read>(workspace),
-        on_thread::<write::Write>(workspace),
-        on_thread::<edit::Edit>(workspace),
-        on_thread::<glob::Glob>(workspace),
-        on_thread::<grep::Grep>(workspace),
-        Arc::new(bash::Bash { shell: Arc::clone(shell), secrets: workspace.secrets.clone() }),
-    ];
-    tools.into_iter().map(DescribedTool::new).collect()
-}

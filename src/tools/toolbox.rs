@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Tool, ToolOutput, tool_search};
+use crate::config::MCP_PREFIX;
 use crate::conversation::{CallResult, ToolSpec};
 use crate::process::OutputLimit;
 use crate::text;
@@ -60,7 +61,7 @@ pub(super) enum Turn<'a> {
 }
 
 fn is_remote(spec: &ToolSpec) -> bool {
-    spec.name.starts_with("mcp__")
+    spec.name.starts_with(MCP_PREFIX)
 }
 
 impl Toolbox {

@@ -6,8 +6,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
+use hyper::body::Incoming;
 use http::header::AUTHORIZATION;
-use http::{Response, StatusCode};
+use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -17,7 +20,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::toolbox::ToolboxServer;
-use crate::config::BUILT_IN_TOOLS;
+use crate::config::{BuiltInTool, McpToolName};
 use crate::text;
 use crate::tools::{Caller, Toolbox};
 
@@ -47,14 +50,15 @@ impl ToolEndpoint {
         self.routes.iter().flat_map(|(server, tools)| tools.keys().map(move |tool| (server, tool)))
     }
 
-    /// Offers all but the built-in tools, of which a CLI has its own. `None` if that leaves none.
+    /// Offers every tool of which a CLI has no version of its own. `None` if there is no such tool.
     pub(crate) async fn open(toolbox: &Arc<Toolbox>) -> io::Result<Option<Self>> {
         let mut routes = BTreeMap::<String, BTreeMap<String, String>>::new();
-        for name in toolbox.names().into_iter().filter(|name| !BUILT_IN_TOOLS.contains(name)) {
-            let (server, tool) = name
-                .strip_prefix("mcp__")
-                .and_then(|rest| rest.split_once("__"))
-                .unwrap_or((OWN_SERVER, name));
+        for name in toolbox.names() {
+            if BuiltInTool::named(name).is_some_and(|tool| tool.cli_has_own) {
+                continue;
+            }
+            let McpToolName { server, tool } =
+                McpToolName::parse(name).unwrap_or(McpToolName { server: OWN_SERVER, tool: name });
             routes.entry(server.to_owned()).or_default().insert(tool.to_owned(), name.to_owned());
         }
         if routes.is_empty() {
@@ -62,63 +66,20 @@ impl ToolEndpoint {
         }
         let mut secret = [0; 24];
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        let (token, stop) = (text::hex(&secret), CancellationToken::new());
+        let token = text::hex(&secret);
+        let stop = CancellationToken::new();
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
 
-        let services = routes.iter().map(|(name, tools)| {
-            let server =
-                ToolboxServer::new(Arc::clone(toolbox), tools.clone(), Arc::new(VendorCli));
-            let mut config = StreamableHttpServerConfig::default();
-            (config.legacy_session_mode, config.cancellation_token) = (false, stop.clone());
-            (
-                format!("/{name}"),
-                StreamableHttpService::new(
-                    move || Ok(server.clone()),
-                    Arc::new(NeverSessionManager::default()),
-                    config,
-                ),
-            )
-        });
-        let services = Arc::new(BTreeMap::from_iter(services));
-        // Digests are compared, so that the time taken says nothing of the token.
-        let expected: Arc<str> = text::digest(format!("Bearer {token}")).into();
-        let answer =
-            hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
-                let (services, expected) = (Arc::clone(&services), Arc::clone(&expected));
-                async move {
-                    let is_known = request
-                        .headers()
-                        .get(AUTHORIZATION)
-                        .is_some_and(|given| text::digest(given) == *expected);
-                    let mut refusal = Response::new(Empty::new().boxed());
-                    *refusal.status_mut() =
-                        if is_known { StatusCode::NOT_FOUND } else { StatusCode::UNAUTHORIZED };
-                    Ok::<_, Infallible>(
-                        match services.get(request.uri().path()).filter(|_| is_known) {
-                            Some(service) => service.handle(request).await,
-                            None => refusal,
-                        },
-                    )
-                }
-            });
-        let (stopped, places) = (stop.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-                let Ok((stream, _)) = listener.accept().await else {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                };
-                let connection = hyper::server::conn::http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), answer.clone());
-                tokio::spawn(
-                    stopped
-                        .clone()
-                        .run_until_cancelled_owned(async move { (connection.await, place) }),
-                );
-            }
-        }));
+        let services = routes
+            .iter()
+            .map(|(server, tools)| (format!("/{server}"), service_for(toolbox, tools, &stop)));
+        let router = Router {
+            services: services.collect(),
+            authorization_digest: text::digest(format!("Bearer {token}")),
+        };
+        let serving = accept_connections(listener, Arc::new(router), stop.clone());
+        tokio::spawn(stop.clone().run_until_cancelled_owned(serving));
         let urls =
             routes.keys().map(|name| (name.clone(), format!("http://{address}/{name}"))).collect();
         Ok(Some(Self { token, urls, routes, _stop: stop.drop_guard() }))
@@ -126,11 +87,74 @@ impl ToolEndpoint {
 
     /// reckon's name for a tool that a CLI calls `mcp__server__tool` or `server_tool`.
     pub(crate) fn name_of(&self, called: &str) -> Option<&str> {
+        let prefixed = McpToolName::parse(called);
         self.routes.iter().find_map(|(server, tools)| {
-            let tool = called
-                .strip_prefix(&format!("mcp__{server}__"))
-                .or_else(|| called.strip_prefix(&format!("{server}_")))?;
+            let tool = match &prefixed {
+                Some(name) if name.server == server => name.tool,
+                _ => called.strip_prefix(&format!("{server}_"))?,
+            };
             tools.get(tool).map(String::as_str)
         })
+    }
+}
+
+type Service = StreamableHttpService<ToolboxServer, NeverSessionManager>;
+
+fn service_for(
+    toolbox: &Arc<Toolbox>,
+    tools: &BTreeMap<String, String>,
+    stop: &CancellationToken,
+) -> Service {
+    let server = ToolboxServer::new(Arc::clone(toolbox), tools.clone(), Arc::new(VendorCli));
+    let mut config = StreamableHttpServerConfig::default();
+    config.legacy_session_mode = false;
+    config.cancellation_token = stop.clone();
+    Service::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config)
+}
+
+struct Router {
+    /// By path.
+    services: BTreeMap<String, Service>,
+    /// Digests are compared, so that the time taken says nothing of the token.
+    authorization_digest: String,
+}
+
+impl Router {
+    async fn answer(&self, request: Request<Incoming>) -> Response<BoxBody<Bytes, Infallible>> {
+        let given = request.headers().get(AUTHORIZATION);
+        if given.is_none_or(|given| text::digest(given) != self.authorization_digest) {
+            return refusal(StatusCode::UNAUTHORIZED);
+        }
+        match self.services.get(request.uri().path()) {
+            Some(service) => service.handle(request).await,
+            None => refusal(StatusCode::NOT_FOUND),
+        }
+    }
+}
+
+fn refusal(status: StatusCode) -> Response<BoxBody<Bytes, Infallible>> {
+    let mut response = Response::new(Empty::new().boxed());
+    *response.status_mut() = status;
+    response
+}
+
+async fn accept_connections(listener: TcpListener, router: Arc<Router>, stop: CancellationToken) {
+    let answer = hyper::service::service_fn(move |request| {
+        let router = Arc::clone(&router);
+        async move { Ok::<_, Infallible>(router.answer(request).await) }
+    });
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(stream), answer.clone());
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            let _ = connection.await;
+            drop(permit);
+        }));
     }
 }

@@ -6,12 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::conversation::ToolSpec;
 use crate::environment::Secrets;
 use crate::process::Shell;
-use crate::tools::{CallContext, Tool, ToolOutput, arguments};
+use crate::tools::{CallContext, ToolOutput, TypedTool};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
@@ -26,7 +24,7 @@ pub(crate) struct Bash {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Args {
+pub(crate) struct Args {
     /// The command to run
     command: String,
     /// In milliseconds (default 120000)
@@ -36,21 +34,13 @@ struct Args {
 }
 
 #[async_trait]
-impl Tool for Bash {
-    fn spec(&self) -> ToolSpec {
-        ToolSpec::new("Bash", DESCRIPTION, arguments::advertised::<Args>())
+impl TypedTool for Bash {
+    type Args = Args;
+
+    fn description(&self) -> &str {
+        DESCRIPTION
     }
 
-    async fn call(&self, arguments: Value) -> ToolOutput {
-        self.call_with(arguments, &CallContext::detached("")).await
-    }
-
-    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
-        arguments::with_parsed(arguments, |args| self.run(args, context)).await
-    }
-}
-
-impl Bash {
     async fn run(&self, args: Args, context: &CallContext) -> Result<ToolOutput, String> {
         if args.command.trim().is_empty() || args.command.contains('\0') {
             return Err("the command is empty, or holds a NUL".to_owned());

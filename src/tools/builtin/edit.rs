@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::MAX_REWRITE;
 use crate::tools::fs::change::{Change, explain};
 use crate::tools::fs::near_miss::near_miss;
 use crate::tools::fs::splice;
 use crate::tools::fs::splice::Refusal;
-use crate::tools::{FileAccess, FileTool, ToolOutput};
+use crate::tools::{FileAccess, ToolOutput};
 
 pub(crate) struct Edit;
 
@@ -29,11 +30,9 @@ pub(crate) struct Args {
 
 impl FileTool for Edit {
     type Args = Args;
-    const NAME: &str = "Edit";
     const DESCRIPTION: &str = "Replace exact text in a file. Copy old_string from what Read showed, with its \
         indentation and without the line numbers. It must match exactly one place, so add surrounding lines \
         if needed, or set replace_all. Line endings and encoding are kept.";
-    const READ_ONLY: bool = false;
 
     fn run(
         workspace: &FileAccess,

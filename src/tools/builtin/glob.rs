@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::file_tool::FileTool;
 use crate::files::split_glob;
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileAccess, FileTool, ToolOutput};
+use crate::tools::{FileAccess, ToolOutput};
 
 pub(crate) struct Glob;
 
@@ -22,10 +23,8 @@ pub(crate) struct Args {
 
 impl FileTool for Glob {
     type Args = Args;
-    const NAME: &str = "Glob";
     const DESCRIPTION: &str = "List files whose path matches a glob, sorted. Leaves out what git ignores, unless \
         path names it.";
-    const READ_ONLY: bool = true;
 
     fn run(
         workspace: &FileAccess,

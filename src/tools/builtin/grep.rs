@@ -12,10 +12,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::open_unlinked;
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileAccess, FileTool, ToolOutput};
+use crate::tools::{FileAccess, ToolOutput};
 
 const DEFAULT_LIMIT: usize = 250;
 const MAX_OFFSET: usize = 100_000;
@@ -72,10 +73,8 @@ enum Mode {
 
 impl FileTool for Grep {
     type Args = Args;
-    const NAME: &str = "Grep";
     const DESCRIPTION: &str = "Search the contents of files. Gives path:line:text, sorted by path. Leaves out binary \
         files and what git ignores, unless path names it. Escape literal ( ) [ ] { } with a backslash.";
-    const READ_ONLY: bool = true;
 
     fn run(
         workspace: &FileAccess,

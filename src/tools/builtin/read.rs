@@ -9,12 +9,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::version_of;
 use crate::tools::fs::encoding::is_binary;
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
 use crate::tools::fs::seen::ShownLines;
-use crate::tools::{FileAccess, FileTool, ToolOutput};
+use crate::tools::{FileAccess, ToolOutput};
 
 pub(super) const DEFAULT_LINES: u64 = 2000;
 /// A line that is read by itself may fill the whole result instead.
@@ -36,10 +37,8 @@ pub(crate) struct Args {
 
 impl FileTool for Read {
     type Args = Args;
-    const NAME: &str = "Read";
     const DESCRIPTION: &str = "Read a text file or an image. Each line comes as NUMBER→text, where all after the \
         arrow is the file's own. Page through long files with offset and limit.";
-    const READ_ONLY: bool = true;
 
     fn run(
         workspace: &FileAccess,

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::read::{DEFAULT_LINES, cut_lines};
+use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::change::{Change, explain};
 use crate::tools::fs::splice;
-use crate::tools::{FileAccess, FileTool, ToolOutput};
+use crate::tools::{FileAccess, ToolOutput};
 
 /// How many line numbers a refusal lists.
 const MAX_LISTED: usize = 10;
@@ -26,10 +27,8 @@ pub(crate) struct Args {
 
 impl FileTool for Write {
     type Args = Args;
-    const NAME: &str = "Write";
     const DESCRIPTION: &str = "Create a file, and its folders, or replace all of a file that you have Read. \
         To change part of a file, use Edit.";
-    const READ_ONLY: bool = false;
 
     fn run(
         workspace: &FileAccess,

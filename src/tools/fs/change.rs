@@ -40,9 +40,10 @@ impl Change<'_> {
             }
             _ => summary.to_owned(),
         };
+        let known_version = if self.known { version } else { None };
         Ok(ToolOutput {
             diff: Some(text::abridge(&diff, workspace.room).into_owned()),
-            file: Some(workspace.touch(self.path, true, version.filter(|_| self.known))),
+            file: Some(workspace.touch(self.path, true, known_version)),
             ..ToolOutput::text(text)
         })
     }
@@ -52,7 +53,8 @@ impl Change<'_> {
         if before.len().max(self.after.len()) as u64 > 8 * MIB {
             return format!("{name} is too large for a diff\n");
         }
-        let (before_text, after_text) = (text::decode(before), text::decode(self.after));
+        let before_text = text::decode(before);
+        let after_text = text::decode(self.after);
         let diff = TextDiff::configure()
             .timeout(Duration::from_secs(1))
             .diff_lines(&*before_text, &*after_text);

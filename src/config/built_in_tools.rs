@@ -1,0 +1,65 @@
+//! The table of built-in tools. The toolbox, the phases' allowlists and what a vendor's CLI is
+//! offered all follow from it. `tools/builtin/` builds the tools themselves.
+
+#[derive(Clone, Copy)]
+pub(crate) enum BuiltInId {
+    Read,
+    Write,
+    Edit,
+    Glob,
+    Grep,
+    Bash,
+}
+
+/// What a tool can do to the workspace.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Reads,
+    /// It is useless in a read-only sandbox.
+    WritesFiles,
+    /// It can do whatever the sandbox allows.
+    RunsCommands,
+}
+
+pub(crate) struct BuiltInTool {
+    pub(crate) id: BuiltInId,
+    pub(crate) name: &'static str,
+    effect: Effect,
+    /// A vendor's CLI has its own version, and is not offered ours.
+    pub(crate) cli_has_own: bool,
+}
+
+impl BuiltInTool {
+    /// In the order in which the model is told of them.
+    pub(crate) const ALL: &[Self] = &[
+        Self { id: BuiltInId::Read, name: "Read", effect: Effect::Reads, cli_has_own: true },
+        Self { id: BuiltInId::Write, name: "Write", effect: Effect::WritesFiles, cli_has_own: true },
+        Self { id: BuiltInId::Edit, name: "Edit", effect: Effect::WritesFiles, cli_has_own: true },
+        Self { id: BuiltInId::Glob, name: "Glob", effect: Effect::Reads, cli_has_own: true },
+        Self { id: BuiltInId::Grep, name: "Grep", effect: Effect::Reads, cli_has_own: true },
+        Self { id: BuiltInId::Bash, name: "Bash", effect: Effect::RunsCommands, cli_has_own: true },
+    ];
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|tool| tool.name == name)
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.effect == Effect::Reads
+    }
+
+    pub(crate) fn writes_files(&self) -> bool {
+        self.effect == Effect::WritesFiles
+    }
+}
+
+/// The names of all built-in tools.
+pub(crate) const BUILT_IN_TOOLS: [&str; BuiltInTool::ALL.len()] = {
+    let mut names = [""; BuiltInTool::ALL.len()];
+    let mut index = 0;
+    while index < names.len() {
+        names[index] = BuiltInTool::ALL[index].name;
+        index += 1;
+    }
+    names
+};
