@@ -1,5 +1,4 @@
 //! OAuth for MCP servers over HTTP.
 
-pub(super) mod login;
 pub(super) mod oauth;
 pub(super) mod tokens;

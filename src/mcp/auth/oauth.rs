@@ -15,8 +15,8 @@ use super::tokens::TokenFile;
 use crate::config::{Grant, OAuthSettings, SigningAlgorithm};
 use crate::environment::{Environment, Secrets};
 use crate::files;
-use crate::mcp::client::session::McpError;
-use crate::mcp::client::spec::expand;
+use crate::mcp::error::Fault;
+use crate::mcp::variables::expand;
 
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -137,13 +137,13 @@ impl OAuth {
     }
 
     /// `None` if there is neither a login nor client credentials.
-    pub(crate) async fn manager(&self) -> Result<Option<AuthorizationManager>, McpError> {
+    pub(crate) async fn manager(&self) -> Result<Option<AuthorizationManager>, Fault> {
         let manager = if self.is_unattended() {
             self.by_client_credentials().await.map(Some)
         } else {
             self.by_stored_login().await
         };
-        manager.map_err(|error| McpError::Other(format!("gave no token: {error}")))
+        manager.map_err(|error| Fault::Other(format!("gave no token: {error}")))
     }
 
     async fn by_stored_login(&self) -> Result<Option<AuthorizationManager>, AuthError> {

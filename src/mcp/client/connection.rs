@@ -7,11 +7,13 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::listing::{Offer, offer_of};
-use super::session::{McpError, Session};
+use super::session::Session;
+use crate::mcp::error::{Fault, McpError};
 use super::spec::Address;
 use super::stdio::Noise;
 use crate::event::EventKind;
-use crate::mcp::{ServerSpec, Shared};
+use super::shared::Shared;
+use super::spec::ServerSpec;
 
 const MAX_RESTARTS: u32 = 3;
 
@@ -50,18 +52,18 @@ impl Connection {
         }
     }
 
-    /// An error goes on from "the server …".
+    /// An error says what is wrong with the server, in the form of a `Fault`.
     pub(crate) async fn start(&self) -> Result<Offer, String> {
         self.try_start().await.map_err(|error| self.explain(error))
     }
 
-    pub(crate) async fn try_start(&self) -> Result<Offer, McpError> {
+    pub(crate) async fn try_start(&self) -> Result<Offer, Fault> {
         let (session, offer) = self.open().await?;
         self.state.lock().await.session = Some(session);
         Ok(offer)
     }
 
-    async fn open(&self) -> Result<(Arc<Session>, Offer), McpError> {
+    async fn open(&self) -> Result<(Arc<Session>, Offer), Fault> {
         let open = async {
             let session = Session::open(&self.spec, &self.shared, &self.noise).await?;
             let offer = offer_of(&session).await?;
@@ -69,7 +71,7 @@ impl Connection {
         };
         let limit = self.spec.start_timeout;
         let too_slow = |_| {
-            Err(McpError::Other(format!(
+            Err(Fault::Other(format!(
                 "was not ready within {} s (startTimeoutSeconds)",
                 limit.as_secs()
             )))
@@ -89,7 +91,7 @@ impl Connection {
             let session = self.session().await?;
             let limit = self.spec.call_timeout;
             let too_slow = |_| {
-                Err(McpError::Other(format!(
+                Err(Fault::Other(format!(
                     "did not answer within {} s (callTimeoutSeconds), and the call was cancelled",
                     limit.as_secs()
                 )))
@@ -98,7 +100,7 @@ impl Connection {
                 .await
                 .unwrap_or_else(too_slow);
             answer.map_err(|error| match error {
-                McpError::Gone(how) => McpError::Gone(format!(
+                Fault::Gone(how) => Fault::Gone(format!(
                     "{how}. The call was not repeated, and may or may not have taken effect"
                 )),
                 error => error,
@@ -106,7 +108,7 @@ impl Connection {
         };
         let mut answer = attempt().await;
         // A token from client credentials cannot be refreshed, but another can be had.
-        if let (Err(McpError::Unauthorised(_)), Ok(Address::Remote(remote))) =
+        if let (Err(Fault::Unauthorised(_)), Ok(Address::Remote(remote))) =
             (&answer, &self.spec.address)
             && remote.oauth.is_unattended()
             && self.try_start().await.is_ok()
@@ -114,8 +116,8 @@ impl Connection {
             answer = attempt().await;
         }
         answer.map_err(|error| CallFailure {
-            unanswered: !matches!(error, McpError::Refused(_)),
-            message: format!("the MCP server `{}` {}", self.spec.name, self.explain(error)),
+            unanswered: !matches!(error, Fault::Refused(_)),
+            message: McpError::Server { server: self.spec.name.clone(), fault: self.explain(error) }.to_string(),
         })
     }
 
@@ -128,7 +130,7 @@ impl Connection {
         }
     }
 
-    async fn session(&self) -> Result<Arc<Session>, McpError> {
+    async fn session(&self) -> Result<Arc<Session>, Fault> {
         let mut state = self.state.lock().await;
         if let Some(session) = state.session.as_ref().filter(|session| !session.is_gone()) {
             return Ok(Arc::clone(session));
@@ -137,7 +139,7 @@ impl Connection {
         // Connecting again costs a remote server nothing.
         if matches!(self.spec.address, Ok(Address::Program(_))) {
             if state.restarts == MAX_RESTARTS {
-                return Err(McpError::Gone(format!(
+                return Err(Fault::Gone(format!(
                     "has stopped again after {MAX_RESTARTS} restarts, and stays down"
                 )));
             }
@@ -151,18 +153,18 @@ impl Connection {
         Ok(Arc::clone(state.session.insert(self.open().await?.0)))
     }
 
-    pub(crate) fn explain(&self, error: McpError) -> String {
+    pub(crate) fn explain(&self, error: Fault) -> String {
         match (error, &self.spec.address) {
-            (McpError::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
+            (Fault::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
                 "refuses the token in its Authorization header".to_owned()
             }
-            (McpError::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
+            (Fault::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
                 remote.oauth.advice(
                     &challenge,
                     if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
                 )
             }
-            (McpError::Refused(why), _)
+            (Fault::Refused(why), _)
                 if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
             {
                 why

@@ -15,7 +15,7 @@ use rmcp::{ClientHandler, ErrorData};
 use serde_json::{Map, Value, json};
 
 use crate::event::EventKind;
-use crate::mcp::Shared;
+use super::shared::Shared;
 use crate::text;
 
 pub(crate) struct Handler {

@@ -6,7 +6,8 @@ use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::session::{McpError, Session};
+use super::session::Session;
+use crate::mcp::error::Fault;
 
 const UNDECLARED_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_TOOLS: usize = 10_000;
@@ -28,11 +29,11 @@ pub(crate) struct Listed {
     pub(crate) read_only: bool,
 }
 
-pub(crate) async fn offer_of(session: &Session) -> Result<Offer, McpError> {
+pub(crate) async fn offer_of(session: &Session) -> Result<Offer, Fault> {
     let about = session
         .service
         .peer_info()
-        .ok_or_else(|| McpError::Other("told nothing about itself".to_owned()))?;
+        .ok_or_else(|| Fault::Other("told nothing about itself".to_owned()))?;
     let tools = match about.capabilities.tools {
         Some(_) => tools_of(session).await?,
         // Some servers have tools and forget to say so.
@@ -50,7 +51,7 @@ pub(crate) async fn offer_of(session: &Session) -> Result<Offer, McpError> {
     })
 }
 
-async fn tools_of(session: &Session) -> Result<Vec<Listed>, McpError> {
+async fn tools_of(session: &Session) -> Result<Vec<Listed>, Fault> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let (mut tools, mut cursor) = (Vec::new(), None);
     for _ in 0..MAX_PAGES {
@@ -62,7 +63,7 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, McpError> {
             .await?;
         let page = serde_json::to_value(page).unwrap_or_default();
         let listed = page["tools"].as_array().ok_or_else(|| {
-            McpError::Other("answered tools/list with no list of tools".to_owned())
+            Fault::Other("answered tools/list with no list of tools".to_owned())
         })?;
         tools.extend(listed.iter().map(|tool| Listed {
             name: text(&tool["name"]).unwrap_or_default(),
@@ -78,7 +79,7 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, McpError> {
             next => cursor = next,
         }
     }
-    Err(McpError::Other(format!(
+    Err(Fault::Other(format!(
         "lists tools without end (the limits are {MAX_TOOLS} tools and {MAX_PAGES} pages)"
     )))
 }

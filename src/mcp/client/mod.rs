@@ -2,7 +2,12 @@
 
 pub(super) mod connection;
 pub(super) mod content;
+#[expect(dead_code)]
+pub(super) mod find_tool;
+pub(super) mod finding;
 pub(super) mod handler;
+pub(super) mod servers;
+pub(super) mod shared;
 pub(super) mod listing;
 pub(super) mod names;
 pub(super) mod remote_tool;

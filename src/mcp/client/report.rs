@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::connection::Connection;
+use super::finding::{Finding, Severity};
 use super::listing::{Listed, Offer};
 use super::remote_tool::{Operation, RemoteTool};
 use super::schema;
@@ -15,25 +14,10 @@ use crate::tools::Tool;
 const MAX_DESCRIPTION: usize = 8000;
 const MAX_INSTRUCTIONS: usize = 4000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    Warning,
-    Error,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Finding {
-    pub(crate) severity: Severity,
-    /// By the server's own name for it. Absent if the finding is about the server.
-    pub(crate) tool: Option<String>,
-    pub(crate) message: String,
-}
-
 pub(crate) struct ServerReport {
     pub(crate) name: String,
     pub(crate) required: bool,
-    /// Goes on from "the server …".
+    /// Why it did not start, in the form of a `Fault`.
     pub(crate) failure: Option<String>,
     pub(crate) start_ms: u64,
     pub(crate) revision: Option<String>,

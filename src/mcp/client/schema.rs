@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde_json::{Map, Value, json};
 
 use crate::config::legal_name;
-use crate::mcp::Severity;
+use super::finding::Severity;
 use crate::text;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];

@@ -16,24 +16,11 @@ use tokio::time::timeout;
 use super::handler::Handler;
 use super::spec::{Address, Remote, SSE_ADVICE};
 use super::stdio::{Noise, PATIENCE, Process};
+use crate::mcp::error::Fault;
 use crate::config::McpRevision;
-use crate::mcp::{ServerSpec, Shared};
+use super::shared::Shared;
+use super::spec::ServerSpec;
 use crate::{net, text};
-
-/// Why a server did not do as asked. Each text goes on from "the server …".
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum McpError {
-    /// It wants a token, or a better one, and says so in this `WWW-Authenticate` header.
-    #[error("refuses access")]
-    Unauthorised(String),
-    /// It answered, with an error.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Gone(String),
-    #[error("{0}")]
-    Other(String),
-}
 
 pub(crate) struct Session {
     pub(crate) service: RunningService<RoleClient, Handler>,
@@ -49,12 +36,12 @@ impl Session {
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> Result<Self, McpError> {
+    ) -> Result<Self, Fault> {
         let attempt = |revision| Self::open_as(revision, spec, shared, noise);
         match attempt(spec.revision.unwrap_or(McpRevision::V2025_11_25)).await {
-            Err(refusal @ McpError::Refused(_)) if spec.revision.is_none() => {
+            Err(refusal @ Fault::Refused(_)) if spec.revision.is_none() => {
                 match attempt(McpRevision::V2026_07_28).await {
-                    Err(McpError::Refused(_) | McpError::Gone(_) | McpError::Other(_)) => {
+                    Err(Fault::Refused(_) | Fault::Gone(_) | Fault::Other(_)) => {
                         Err(refusal)
                     }
                     second => second,
@@ -69,7 +56,7 @@ impl Session {
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> Result<Self, McpError> {
+    ) -> Result<Self, Fault> {
         let known = ProtocolVersion::KNOWN_VERSIONS
             .iter()
             .find(|known| known.as_str() == revision.as_str());
@@ -79,7 +66,7 @@ impl Session {
             false => ClientLifecycleMode::Discover { preferred_versions: vec![revision.clone()] },
         };
         let handler = Handler { server: spec.name.clone(), revision, shared: Arc::clone(shared) };
-        match spec.address.as_ref().map_err(|fault| McpError::Other(fault.clone()))? {
+        match spec.address.as_ref().map_err(|fault| Fault::Other(fault.clone()))? {
             Address::Remote(remote) => Ok(Self {
                 service: connect(remote, handler, mode).await?,
                 process: None,
@@ -87,14 +74,14 @@ impl Session {
             }),
             Address::Program(launch) => {
                 if !launch.cwd.is_dir() {
-                    return Err(McpError::Other(format!(
+                    return Err(Fault::Other(format!(
                         "cannot start in {}, which is no folder",
                         launch.cwd.display()
                     )));
                 }
                 let started = Process::start(&spec.name, launch, shared, noise).await;
                 let (process, pipes) = started.map_err(|error| {
-                    McpError::Other(format!("could not be started: {}: {error}", launch.program))
+                    Fault::Other(format!("could not be started: {}: {error}", launch.program))
                 })?;
                 match process
                     .exited
@@ -105,9 +92,9 @@ impl Session {
                         Ok(Self { service, process: Some(process), lost: false.into() })
                     }
                     Some(Err(ClientInitializeError::JsonRpcError(error))) => {
-                        Err(McpError::Refused(format!("refused the handshake: {}", error.message)))
+                        Err(Fault::Refused(format!("refused the handshake: {}", error.message)))
                     }
-                    failed => Err(McpError::Gone(match (process.ending().await, failed) {
+                    failed => Err(Fault::Gone(match (process.ending().await, failed) {
                         (Some(status), _) if !status.success() => {
                             format!("ended while starting ({status})")
                         }
@@ -132,7 +119,7 @@ impl Session {
     pub(crate) async fn until_gone<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
-    ) -> Result<T, McpError> {
+    ) -> Result<T, Fault> {
         let ended = async {
             match &self.process {
                 Some(process) => process.exited.cancelled().await,
@@ -149,7 +136,7 @@ impl Session {
             () = ended => ServiceError::TransportClosed,
         };
         if let Some(challenge) = error.auth_challenge() {
-            return Err(McpError::Unauthorised(challenge.to_owned()));
+            return Err(Fault::Unauthorised(challenge.to_owned()));
         }
         let is_lost = matches!(
             (&error, &self.process),
@@ -157,31 +144,31 @@ impl Session {
         );
         self.lost.fetch_or(is_lost, Ordering::Relaxed);
         Err(match (error, &self.process) {
-            (ServiceError::McpError(error), _) => {
+            (ServiceError::Fault(error), _) => {
                 let detail = error
                     .data
                     .map(|data| format!(" {}", text::abridge(&data.to_string(), 2000)))
                     .unwrap_or_default();
-                McpError::Refused(format!("refused the request: {}{detail}", error.message))
+                Fault::Refused(format!("refused the request: {}{detail}", error.message))
             }
             (ServiceError::TransportClosed | ServiceError::TransportSend(_), Some(process)) => {
-                McpError::Gone(
+                Fault::Gone(
                     process.ending().await.map_or("has stopped".to_owned(), |status| {
                         format!("has stopped ({status})")
                     }),
                 )
             }
             (ServiceError::TransportClosed, None) => {
-                McpError::Gone("has closed the connection".to_owned())
+                Fault::Gone("has closed the connection".to_owned())
             }
             (ServiceError::TransportSend(error), None) => match http_cause(&*error.error) {
-                cause if is_bare_401(&cause) => McpError::Unauthorised(String::new()),
-                cause => McpError::Other(format!("did not answer: {cause}")),
+                cause if is_bare_401(&cause) => Fault::Unauthorised(String::new()),
+                cause => Fault::Other(format!("did not answer: {cause}")),
             },
             (ServiceError::ResponseTooLarge { .. }, _) => {
-                McpError::Other("sent a message above the limit of 16 MiB".to_owned())
+                Fault::Other("sent a message above the limit of 16 MiB".to_owned())
             }
-            (error, _) => McpError::Other(format!("gave no usable answer: {error}")),
+            (error, _) => Fault::Other(format!("gave no usable answer: {error}")),
         })
     }
 
@@ -206,7 +193,7 @@ async fn connect(
     remote: &Remote,
     handler: Handler,
     mode: ClientLifecycleMode,
-) -> Result<RunningService<RoleClient, Handler>, McpError> {
+) -> Result<RunningService<RoleClient, Handler>, Fault> {
     // Servers redirect /mcp to /mcp/, but the headers must not follow to another host.
     let origin = remote.url.origin();
     let redirects = reqwest::redirect::Policy::custom(move |attempt| {
@@ -218,7 +205,7 @@ async fn connect(
     });
     let client = net::client_for(&remote.url).redirect(redirects).build();
     let client = client.map_err(|error| {
-        McpError::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
+        Fault::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
     })?;
     let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.clone());
@@ -245,7 +232,7 @@ async fn connect(
         }
     };
     served.map_err(|error| match (error.auth_challenge(), &error) {
-        (Some(challenge), _) => McpError::Unauthorised(challenge.to_owned()),
+        (Some(challenge), _) => Fault::Unauthorised(challenge.to_owned()),
         (None, ClientInitializeError::TransportError { error, .. }) => {
             let cause = http_cause(&*error.error);
             let advice = if remote.url.path().ends_with("/sse") {
@@ -254,12 +241,12 @@ async fn connect(
                 String::new()
             };
             if is_bare_401(&cause) {
-                McpError::Unauthorised(String::new())
+                Fault::Unauthorised(String::new())
             } else {
-                McpError::Refused(format!("cannot be used at its URL: {cause}{advice}"))
+                Fault::Refused(format!("cannot be used at its URL: {cause}{advice}"))
             }
         }
-        (None, error) => McpError::Refused(format!(
+        (None, error) => Fault::Refused(format!(
             "failed its handshake ({})",
             text::abridge(&error.to_string(), 500)
         )),

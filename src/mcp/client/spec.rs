@@ -10,6 +10,7 @@ use reqwest::Url;
 use crate::config::{McpRevision, McpServer, McpTransport};
 use crate::environment::Environment;
 use crate::mcp::auth::oauth::OAuth;
+use crate::mcp::variables::expand;
 use crate::process::Launch;
 use crate::{files, text};
 
@@ -52,16 +53,14 @@ impl ServerSpec {
         } else {
             McpTransport::Stdio
         };
-        let address = match server.transport.unwrap_or(by_keys) {
-            _ if server.fault.is_some() => {
-                Err(format!("has a faulty entry: {}", server.fault.as_deref().unwrap_or_default()))
-            }
-            McpTransport::Stdio => program(server, cwd, &env).map(Address::Program),
-            McpTransport::Http => {
+        let address = match (&server.fault, server.transport.unwrap_or(by_keys)) {
+            (Some(fault), _) => Err(format!("has a faulty entry: {fault}")),
+            (None, McpTransport::Stdio) => program(server, cwd, &env).map(Address::Program),
+            (None, McpTransport::Http) => {
                 remote(server, cwd, &env).map(|remote| Address::Remote(Box::new(remote)))
             }
-            McpTransport::Sse => Err(format!("uses the retired \"sse\" transport. {SSE_ADVICE}")),
-            McpTransport::WebSocket => Err(
+            (None, McpTransport::Sse) => Err(format!("uses the retired \"sse\" transport. {SSE_ADVICE}")),
+            (None, McpTransport::WebSocket) => Err(
                 "uses WebSocket, which is no MCP transport; use \"type\": \"http\", or a `command`"
                     .to_owned(),
             ),
@@ -117,14 +116,6 @@ impl ServerSpec {
 
 pub(crate) const SSE_ADVICE: &str = "Set \"type\": \"http\" and the server's streamable URL (often /mcp in place of /sse), \
     or bridge it: \"command\": \"npx\", \"args\": [\"-y\", \"mcp-remote\", URL]";
-
-pub(crate) fn expand(env: &Environment, text: &str) -> Result<String, String> {
-    if text.contains("${input:") {
-        return Err("asks for an ${input:…}, and reckon asks no questions; use ${VARIABLE} there"
-            .to_owned());
-    }
-    env.expand(text).map_err(|unset| format!("cannot start, as {unset}"))
-}
 
 fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, String> {
     // The shell has already expanded what stands on the command line.

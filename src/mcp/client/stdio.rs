@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::repair_response::{Line, judge};
 use crate::event::{EventKind, Stream};
-use crate::mcp::Shared;
+use super::shared::Shared;
 use crate::process::{Launch, Pipes};
 use crate::text;
 

@@ -7,9 +7,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::oauth::OAuth;
+use crate::mcp::auth::oauth::OAuth;
 use crate::mcp::client::connection::Connection;
-use crate::mcp::client::session::McpError;
+use crate::mcp::error::Fault;
 use crate::mcp::client::spec::{Address, Remote};
 use crate::mcp::{ServerSpec, Servers};
 
@@ -46,7 +46,8 @@ pub(crate) async fn log_in(
     visit: impl Fn(&str),
 ) -> Result<bool, String> {
     let remote = remote_of(spec)?;
-    let (oauth, connection) = (&remote.oauth, Connection::new(spec, &servers.shared));
+    let oauth = &remote.oauth;
+    let connection = Connection::new(spec, &servers.shared);
     let can_log_in = !oauth.is_unattended() && !remote.has_own_token();
     let mut rounds = 0;
     let outcome = loop {
@@ -61,7 +62,7 @@ pub(crate) async fn log_in(
                 None
             }
             Ok(_) => break Ok(rounds > 0),
-            Err(McpError::Unauthorised(challenge)) if can_log_in && rounds < MAX_ROUNDS => {
+            Err(Fault::Unauthorised(challenge)) if can_log_in && rounds < MAX_ROUNDS => {
                 Some(challenge)
             }
             Err(error) => break Err(connection.explain(error)),
