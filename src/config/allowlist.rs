@@ -2,8 +2,8 @@
 
 use super::ConfigError;
 use super::built_in_tools::BuiltInTool;
-use super::tool_names::{MCP_PREFIX, mcp_prefix};
 use super::schema::settings::Settings;
+use super::tool_names::{MCP_PREFIX, mcp_prefix};
 use crate::text;
 
 /// Which tools a built-in phase has, unless the config says otherwise.
@@ -83,7 +83,8 @@ impl Allowlist {
     /// Refuses an entry that can match no MCP tool and none of the `known` ones.
     pub(crate) fn check(&self, known: &[&str]) -> Result<(), ConfigError> {
         let is_unknown = |pattern: &&String| {
-            !may_match_under(pattern, MCP_PREFIX) && !known.iter().any(|n| text::wildcard(pattern, n))
+            !may_match_under(pattern, MCP_PREFIX)
+                && !known.iter().any(|n| text::wildcard(pattern, n))
         };
         match self.0.iter().find(is_unknown) {
             Some(name) => Err(ConfigError::invalid(format!(

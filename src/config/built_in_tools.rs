@@ -33,7 +33,12 @@ impl BuiltInTool {
     /// In the order in which the model is told of them.
     pub(crate) const ALL: &[Self] = &[
         Self { id: BuiltInId::Read, name: "Read", effect: Effect::Reads, cli_has_own: true },
-        Self { id: BuiltInId::Write, name: "Write", effect: Effect::WritesFiles, cli_has_own: true },
+        Self {
+            id: BuiltInId::Write,
+            name: "Write",
+            effect: Effect::WritesFiles,
+            cli_has_own: true,
+        },
         Self { id: BuiltInId::Edit, name: "Edit", effect: Effect::WritesFiles, cli_has_own: true },
         Self { id: BuiltInId::Glob, name: "Glob", effect: Effect::Reads, cli_has_own: true },
         Self { id: BuiltInId::Grep, name: "Grep", effect: Effect::Reads, cli_has_own: true },

@@ -142,7 +142,8 @@ pub(super) fn from_variables(env: &Environment, is_job: bool) -> Result<Vec<Laye
     if !is_job {
         return layers_of(VARIABLES, env);
     }
-    let is_enabled = match env.get("AI_ENABLED").map(|value| value.trim().to_lowercase()).as_deref() {
+    let is_enabled = match env.get("AI_ENABLED").map(|value| value.trim().to_lowercase()).as_deref()
+    {
         None | Some("true" | "1" | "yes" | "on") => true,
         Some("false" | "0" | "no" | "off") => false,
         Some(_) => return Err(ConfigError::invalid("AI_ENABLED must be true or false")),
@@ -246,11 +247,27 @@ pub(super) mod tests {
                 app(json!({ "timeoutSeconds": 9 })),
                 app(json!({ "repos": ["a"], "timeoutSeconds": 9 })),
             ),
-            (app(json!({ "repos": ["a"] })), app(json!({ "repos": ["b"] })), app(json!({ "repos": ["b"] }))),
-            (app(json!({ "repos": ["a"] })), app(json!({ "repos": [] })), app(json!({ "repos": [] }))),
-            (app(json!({ "repos": ["a"] })), app(json!({ "repos": null })), app(json!({ "repos": ["a"] }))),
+            (
+                app(json!({ "repos": ["a"] })),
+                app(json!({ "repos": ["b"] })),
+                app(json!({ "repos": ["b"] })),
+            ),
+            (
+                app(json!({ "repos": ["a"] })),
+                app(json!({ "repos": [] })),
+                app(json!({ "repos": [] })),
+            ),
+            (
+                app(json!({ "repos": ["a"] })),
+                app(json!({ "repos": null })),
+                app(json!({ "repos": ["a"] })),
+            ),
             (app(json!({})), json!({}), app(json!({}))),
-            (json!({}), json!({ "environments": { "bare": {} } }), json!({ "environments": { "bare": {} } })),
+            (
+                json!({}),
+                json!({ "environments": { "bare": {} } }),
+                json!({ "environments": { "bare": {} } }),
+            ),
             (
                 agent(json!({ "model": "m", "env": { "A": "1" } })),
                 agent(json!({ "kind": "rlm", "env": { "B": "2" } })),
@@ -262,7 +279,9 @@ pub(super) mod tests {
                 agent(json!({ "kind": "codex", "env": { "A": "1" } })),
             ),
             (
-                agent(json!({ "aiProvider": "openai", "baseUrl": "u", "apiKeyEnv": "K", "model": "m" })),
+                agent(
+                    json!({ "aiProvider": "openai", "baseUrl": "u", "apiKeyEnv": "K", "model": "m" }),
+                ),
                 agent(json!({ "aiProvider": "google" })),
                 agent(json!({ "aiProvider": "google", "model": "m" })),
             ),

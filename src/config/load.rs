@@ -222,8 +222,11 @@ impl Config {
                     .into_iter()
                     .partition(|key| confined.contains_key(*key));
                 if !refused.is_empty() && query.context == RunContext::Job {
-                    self.warnings.push(format!("{PROJECT_FOLDER}/{name} sets {}, which is skipped, as a clone is not \
-                         trusted; pass --trust, or name a file of your own with --config", refused.join(", ")));
+                    self.warnings.push(format!(
+                        "{PROJECT_FOLDER}/{name} sets {}, which is skipped, as a clone is not \
+                         trusted; pass --trust, or name a file of your own with --config",
+                        refused.join(", ")
+                    ));
                     settings = trust::without(&settings, &refused)?;
                 } else if !refused.is_empty() {
                     let what = format!(
@@ -308,4 +311,3 @@ fn start_servers_in(folder: &Path, settings: &mut Settings) {
 fn nearest(cwd: &Path, holds: impl Fn(&Path) -> bool) -> Option<&Path> {
     files::up_to_workspace(cwd).find(|folder| holds(folder))
 }
-

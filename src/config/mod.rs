@@ -3,27 +3,28 @@
 
 mod allowlist;
 mod built_in_tools;
-mod tool_names;
 mod editor_schema;
-mod load;
-#[cfg_attr(not(test), expect(dead_code))]
-pub(crate) mod redact;
 mod endpoint;
 mod instructions;
 mod json_file;
 mod layers;
+mod load;
+#[cfg_attr(not(test), expect(dead_code))]
+pub(crate) mod redact;
 mod schema;
+mod tool_names;
 mod trust;
 
 pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
 pub(crate) use built_in_tools::{BUILT_IN_TOOLS, BuiltInId, BuiltInTool};
-pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
+pub(crate) use editor_schema::editor_schema;
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{
     Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,
 };
 pub(crate) use layers::{at, flags_tree, leaves, overlay, parse_seconds};
+pub(crate) use load::{Config, Query, RunContext, Sources};
 pub(crate) use schema::agent::Kind;
 pub use schema::agent::{
     AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
@@ -35,13 +36,18 @@ pub(crate) use schema::mcp::{
     SigningAlgorithm,
 };
 pub use schema::mcp_builder::McpServerConfig;
+pub use schema::sections::SandboxMode;
+pub(crate) use schema::sections::{
+    AgentSettings, BudgetSettings, Check, Fallback, ForgeKind, ForgeSettings, SandboxSettings,
+    VerifySettings,
+};
 #[cfg(feature = "server")]
 pub(crate) use schema::server::ProjectSettings;
-pub use schema::sections::SandboxMode;
-pub(crate) use editor_schema::editor_schema;
-pub(crate) use load::{Config, Query, RunContext, Sources};
-pub(crate) use schema::sections::{AgentSettings, BudgetSettings, Check, Fallback, ForgeKind, ForgeSettings, SandboxSettings, VerifySettings};
-pub(crate) use schema::settings::{DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES, DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS, DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, Settings};
+pub(crate) use schema::settings::{
+    DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES, DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS,
+    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, Settings,
+};
+pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
 pub(crate) use trust::TrustRequest;
 
 use crate::environment::{NoHome, Unset};
@@ -74,4 +80,3 @@ impl ConfigError {
         Self::Invalid(message.into())
     }
 }
-

@@ -178,17 +178,33 @@ mod tests {
         for (project, restricted, confined) in [
             (json!({ "baseBranch": "dev", "agent": { "model": "m", "effort": "low" } }), "", ""),
             (json!({ "agent": { "kind": "codex" } }), "", ""),
-            (json!({ "agent": { "kind": "process", "command": "c" } }), "agent.command agent.kind", ""),
-            (json!({ "agent": { "baseUrl": "u", "env": { "A": "1" } } }), "agent.baseUrl agent.env.A", ""),
+            (
+                json!({ "agent": { "kind": "process", "command": "c" } }),
+                "agent.command agent.kind",
+                "",
+            ),
+            (
+                json!({ "agent": { "baseUrl": "u", "env": { "A": "1" } } }),
+                "agent.baseUrl agent.env.A",
+                "",
+            ),
             (json!({ "agent": { "aiProvider": "script" } }), "", "agent.aiProvider"),
             (json!({ "verify": { "checks": ["make"] } }), "", "verify.checks"),
             (json!({ "verify": { "checks": [] } }), "", ""),
-            (json!({ "mcpServers": { "s": { "command": "c", "args": ["a"] } } }), "mcpServers.s", ""),
+            (
+                json!({ "mcpServers": { "s": { "command": "c", "args": ["a"] } } }),
+                "mcpServers.s",
+                "",
+            ),
             (json!({ "sandbox": { "mode": "read-only", "network": false } }), "", ""),
             (json!({ "sandbox": { "mode": "off" } }), "sandbox.mode", ""),
             (json!({ "phases": { "plan": { "tools": ["Read"] } } }), "", ""),
             (json!({ "phases": { "plan": { "tools": ["Bash"] } } }), "phases.plan.tools", ""),
-            (json!({ "server": { "projects": { "a": { "repos": [] } } } }), "server.projects.a.repos", ""),
+            (
+                json!({ "server": { "projects": { "a": { "repos": [] } } } }),
+                "server.projects.a.repos",
+                "",
+            ),
             (json!({ "environments": { "e": { "setup": ["c"] } } }), "environments.e.setup", ""),
         ] {
             check(json!({}), project, restricted, confined);

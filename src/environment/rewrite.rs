@@ -49,7 +49,10 @@ fn find_edits(tree: &Value, change: Change, path: &mut Vec<usize>, edits: &mut V
     match tree {
         Value::String(text) => {
             if let Some(text) = change(text) {
-                edits.push(Edit { path: path.clone(), replacement: Replacement::Value(text.into()) });
+                edits.push(Edit {
+                    path: path.clone(),
+                    replacement: Replacement::Value(text.into()),
+                });
             }
         }
         Value::Array(items) => {
@@ -90,18 +93,24 @@ fn apply_to_data<T: Serialize + DeserializeOwned>(item: &mut T, tree: &mut Value
         Replacement::Value(_) => at(tree, &refused.path).as_str().is_some_and(is_word),
     };
     if !belongs_to_type {
-        let unset = Edit { path: refused.path.clone(), replacement: Replacement::Value(Value::Null) };
+        let unset =
+            Edit { path: refused.path.clone(), replacement: Replacement::Value(Value::Null) };
         let is_unset = try_edits(item, tree, &[unset]);
         assert!(is_unset, "a secret in a {} cannot be masked", std::any::type_name::<T>());
     }
 }
 
 fn is_word(text: &str) -> bool {
-    text.len() <= MAX_WORD && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    text.len() <= MAX_WORD
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
 /// Makes all of `edits` in `item` and its `tree` if `T` takes them, and else none.
-fn try_edits<T: Serialize + DeserializeOwned>(item: &mut T, tree: &mut Value, edits: &[Edit]) -> bool {
+fn try_edits<T: Serialize + DeserializeOwned>(
+    item: &mut T,
+    tree: &mut Value,
+    edits: &[Edit],
+) -> bool {
     let mut edited = tree.clone();
     let mut new_keys = HashSet::new();
     for Edit { path, replacement } in edits {
@@ -187,11 +196,27 @@ mod tests {
     #[test]
     fn data_is_rewritten_and_the_type_is_not() {
         for (secret, fields, expected) in [
-            ("xy", json!({ "input": [{ "xy": { "axy": "xy" } }] }), json!({ "input": [{ "#": { "a#": "#" } }] })),
-            ("xy", json!({ "input": { "xy": 1, "#": 2 } }), json!({ "input": { "#_": 1, "#": 2 } })),
-            ("started", json!({ "input": { "type": "started" } }), json!({ "input": { "type": "#" } })),
+            (
+                "xy",
+                json!({ "input": [{ "xy": { "axy": "xy" } }] }),
+                json!({ "input": [{ "#": { "a#": "#" } }] }),
+            ),
+            (
+                "xy",
+                json!({ "input": { "xy": 1, "#": 2 } }),
+                json!({ "input": { "#_": 1, "#": 2 } }),
+            ),
+            (
+                "started",
+                json!({ "input": { "type": "started" } }),
+                json!({ "input": { "type": "#" } }),
+            ),
             ("input", json!({ "input": { "input": "input" } }), json!({ "input": { "#": "#" } })),
-            ("note", json!({ "input": { "note": 1 }, "note": "a note" }), json!({ "input": { "#": 1 }, "note": "a #" })),
+            (
+                "note",
+                json!({ "input": { "note": 1 }, "note": "a note" }),
+                json!({ "input": { "#": 1 }, "note": "a #" }),
+            ),
             ("0.0", json!({ "input": "0.0", "host": "127.0.0.1" }), json!({ "input": "#" })),
         ] {
             let tagged = |mut fields: Value| {

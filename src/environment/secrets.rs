@@ -210,7 +210,9 @@ impl Secrets {
             if masks.is_empty() {
                 return None;
             }
-            Some(masks.iter().fold(text.to_owned(), |text, (mask, value)| text.replace(mask, value)))
+            Some(
+                masks.iter().fold(text.to_owned(), |text, (mask, value)| text.replace(mask, value)),
+            )
         })
     }
 

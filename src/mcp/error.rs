@@ -28,4 +28,3 @@ pub(crate) enum Fault {
     #[error("{0}")]
     Other(String),
 }
-

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 
 use crate::mcp::auth::oauth::OAuth;
 use crate::mcp::client::connection::Connection;
-use crate::mcp::error::Fault;
 use crate::mcp::client::spec::{Address, Remote};
+use crate::mcp::error::Fault;
 use crate::mcp::{ServerSpec, Servers};
 
 const CLIENT_NAME: &str = "reckon";

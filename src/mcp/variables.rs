@@ -10,4 +10,3 @@ pub(crate) fn expand(env: &Environment, text: &str) -> Result<String, String> {
     }
     env.expand(text).map_err(|unset| format!("cannot start, as {unset}"))
 }
-

@@ -187,21 +187,17 @@ impl Child {
         status.map(ExitStatus::from_raw)
     }
 
-    /// Asks the child's whole group to end, makes it, and waits for that. Does nothing once the
-    /// child has ended.
+    /// Asks the child's whole group to end, then makes it, and waits for the child. Does nothing
+    /// once the child has ended.
     pub(crate) async fn terminate(&mut self) {
         let Some(group) = self.group else { return };
         let _ = rustix::process::kill_process_group(group, Signal::TERM);
-        let _ = timeout(GRACE, self.wait()).await;
+        let has_ended = timeout(GRACE, self.wait()).await.is_ok();
         let _ = rustix::process::kill_process_group(group, Signal::KILL);
+        if !has_ended {
+            let _ = timeout(GRACE, self.wait()).await;
+        }
         self.group = None;
-        // A signal takes a moment, and whatever runs next must not meet these processes.
-        let gone = async {
-            while rustix::process::test_kill_process_group(group).is_ok() {
-                tokio::time::sleep(std::time::Duration::from_millis(2)).await;
-            }
-        };
-        let _ = timeout(GRACE * 3, gone).await;
     }
 }
 

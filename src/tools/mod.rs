@@ -14,13 +14,13 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 pub(crate) use builtin::built_in;
-pub(crate) use typed::{Typed, TypedTool};
 pub(crate) use coerce::coerce;
 pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
 pub(crate) use toolbox::{DescribedTool, Toolbox};
+pub(crate) use typed::{Typed, TypedTool};
 
 use crate::conversation::{CallResult, FileTouch, ToolSpec};
 
@@ -73,4 +73,3 @@ impl ToolOutput {
         Self::error("the call was cancelled")
     }
 }
-

@@ -114,10 +114,11 @@ fn shortened(schema: &Value) -> Map<String, Value> {
 fn signature(schema: &Value) -> String {
     let is_required =
         |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
-    let mut parameters = schema["properties"].as_object().into_iter().flatten().map(|(name, about)| {
-        let required = if is_required(name) { ", required" } else { "" };
-        format!("{name} ({}{required})", about["type"].as_str().unwrap_or_default())
-    });
+    let mut parameters =
+        schema["properties"].as_object().into_iter().flatten().map(|(name, about)| {
+            let required = if is_required(name) { ", required" } else { "" };
+            format!("{name} ({}{required})", about["type"].as_str().unwrap_or_default())
+        });
     parameters.join(", ")
 }
 

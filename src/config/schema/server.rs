@@ -39,4 +39,3 @@ pub(crate) struct ProjectSettings {
     pub(super) base_branch: Option<String>,
     pub(super) forge: ForgeSettings,
 }
-

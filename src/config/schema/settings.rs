@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::agent::{AgentConfig, Kind};
 use super::kubernetes::KubernetesSettings;
 use super::mcp::McpServer;
-use super::sections::{AgentSettings, BudgetSettings, Check, EnvironmentSettings, Fallback, ForgeSettings, PhaseSettings, SandboxSettings, VerifySettings};
+use super::sections::{
+    AgentSettings, BudgetSettings, Check, EnvironmentSettings, Fallback, ForgeSettings,
+    PhaseSettings, SandboxSettings, VerifySettings,
+};
 use super::server::{ProjectSettings, ServerSettings};
 use crate::config::ConfigError;
 

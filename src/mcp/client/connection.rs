@@ -8,12 +8,11 @@ use tokio::time::timeout;
 
 use super::listing::{Offer, offer_of};
 use super::session::Session;
-use crate::mcp::error::{Fault, McpError};
-use super::spec::Address;
+use super::shared::Shared;
+use super::spec::{Address, ServerSpec};
 use super::stdio::Noise;
 use crate::event::EventKind;
-use super::shared::Shared;
-use super::spec::ServerSpec;
+use crate::mcp::error::{Fault, McpError};
 
 const MAX_RESTARTS: u32 = 3;
 
@@ -117,7 +116,11 @@ impl Connection {
         }
         answer.map_err(|error| CallFailure {
             unanswered: !matches!(error, Fault::Refused(_)),
-            message: McpError::Server { server: self.spec.name.clone(), fault: self.explain(error) }.to_string(),
+            message: McpError::Server {
+                server: self.spec.name.clone(),
+                fault: self.explain(error),
+            }
+            .to_string(),
         })
     }
 
@@ -158,12 +161,10 @@ impl Connection {
             (Fault::Unauthorised(_), Ok(Address::Remote(remote))) if remote.has_own_token() => {
                 "refuses the token in its Authorization header".to_owned()
             }
-            (Fault::Unauthorised(challenge), Ok(Address::Remote(remote))) => {
-                remote.oauth.advice(
-                    &challenge,
-                    if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
-                )
-            }
+            (Fault::Unauthorised(challenge), Ok(Address::Remote(remote))) => remote.oauth.advice(
+                &challenge,
+                if self.spec.is_direct { remote.url.as_str() } else { &self.spec.name },
+            ),
             (Fault::Refused(why), _)
                 if self.state.try_lock().is_ok_and(|state| state.session.is_some()) =>
             {

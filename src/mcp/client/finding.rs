@@ -16,4 +16,3 @@ pub(crate) struct Finding {
     pub(crate) tool: Option<String>,
     pub(crate) message: String,
 }
-

@@ -14,8 +14,8 @@ use rmcp::service::{NotificationContext, RequestContext, RoleClient};
 use rmcp::{ClientHandler, ErrorData};
 use serde_json::{Map, Value, json};
 
-use crate::event::EventKind;
 use super::shared::Shared;
+use crate::event::EventKind;
 use crate::text;
 
 pub(crate) struct Handler {

@@ -62,9 +62,9 @@ async fn tools_of(session: &Session) -> Result<Vec<Listed>, Fault> {
             .until_gone(session.service.send_request(ClientRequest::ListToolsRequest(request)))
             .await?;
         let page = serde_json::to_value(page).unwrap_or_default();
-        let listed = page["tools"].as_array().ok_or_else(|| {
-            Fault::Other("answered tools/list with no list of tools".to_owned())
-        })?;
+        let listed = page["tools"]
+            .as_array()
+            .ok_or_else(|| Fault::Other("answered tools/list with no list of tools".to_owned()))?;
         tools.extend(listed.iter().map(|tool| Listed {
             name: text(&tool["name"]).unwrap_or_default(),
             title: text(&tool["title"]),

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::config::{legal_name, mcp_prefix};
 use super::finding::{Finding, Severity};
 use super::report::ServerReport;
+use crate::config::{legal_name, mcp_prefix};
 use crate::text;
 
 const MAX_NAME: usize = 64;
@@ -40,7 +40,9 @@ pub(crate) fn assign(reports: &mut [ServerReport]) {
                 let hash = text::digest(format!("{server}\0{}", own.as_deref().unwrap_or(&name)));
                 name = format!("{}_{}", text::head(&name, MAX_NAME - HASH - 1), &hash[..HASH]);
             }
-            if let Some(why) = why && own.is_some() {
+            if let Some(why) = why
+                && own.is_some()
+            {
                 findings.push(Finding {
                     severity: Severity::Warning,
                     tool: own,

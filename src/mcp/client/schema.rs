@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Map, Value, json};
 
-use crate::config::legal_name;
 use super::finding::Severity;
+use crate::config::legal_name;
 use crate::text;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];

@@ -14,12 +14,11 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use tokio::time::timeout;
 
 use super::handler::Handler;
-use super::spec::{Address, Remote, SSE_ADVICE};
-use super::stdio::{Noise, PATIENCE, Process};
-use crate::mcp::error::Fault;
-use crate::config::McpRevision;
 use super::shared::Shared;
-use super::spec::ServerSpec;
+use super::spec::{Address, Remote, SSE_ADVICE, ServerSpec};
+use super::stdio::{Noise, PATIENCE, Process};
+use crate::config::McpRevision;
+use crate::mcp::error::Fault;
 use crate::{net, text};
 
 pub(crate) struct Session {
@@ -41,9 +40,7 @@ impl Session {
         match attempt(spec.revision.unwrap_or(McpRevision::V2025_11_25)).await {
             Err(refusal @ Fault::Refused(_)) if spec.revision.is_none() => {
                 match attempt(McpRevision::V2026_07_28).await {
-                    Err(Fault::Refused(_) | Fault::Gone(_) | Fault::Other(_)) => {
-                        Err(refusal)
-                    }
+                    Err(Fault::Refused(_) | Fault::Gone(_) | Fault::Other(_)) => Err(refusal),
                     second => second,
                 }
             }
@@ -144,7 +141,7 @@ impl Session {
         );
         self.lost.fetch_or(is_lost, Ordering::Relaxed);
         Err(match (error, &self.process) {
-            (ServiceError::Fault(error), _) => {
+            (ServiceError::McpError(error), _) => {
                 let detail = error
                     .data
                     .map(|data| format!(" {}", text::abridge(&data.to_string(), 2000)))

@@ -59,7 +59,9 @@ impl ServerSpec {
             (None, McpTransport::Http) => {
                 remote(server, cwd, &env).map(|remote| Address::Remote(Box::new(remote)))
             }
-            (None, McpTransport::Sse) => Err(format!("uses the retired \"sse\" transport. {SSE_ADVICE}")),
+            (None, McpTransport::Sse) => {
+                Err(format!("uses the retired \"sse\" transport. {SSE_ADVICE}"))
+            }
             (None, McpTransport::WebSocket) => Err(
                 "uses WebSocket, which is no MCP transport; use \"type\": \"http\", or a `command`"
                     .to_owned(),

@@ -11,8 +11,8 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::repair_response::{Line, judge};
-use crate::event::{EventKind, Stream};
 use super::shared::Shared;
+use crate::event::{EventKind, Stream};
 use crate::process::{Launch, Pipes};
 use crate::text;
 

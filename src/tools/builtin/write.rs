@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::read::{DEFAULT_LINES, cut_lines};
 use super::file_tool::FileTool;
+use super::read::{DEFAULT_LINES, cut_lines};
 use crate::text;
 use crate::tools::fs::change::{Change, explain};
 use crate::tools::fs::splice;

@@ -41,14 +41,7 @@ impl FileAccess {
     ) -> Self {
         let home = env.filtered(|name| name == "HOME");
         let room = result_bytes.saturating_sub(NOTES);
-        Self {
-            cwd: cwd.to_owned(),
-            sandbox,
-            secrets,
-            room,
-            home,
-            seen: Mutex::default(),
-        }
+        Self { cwd: cwd.to_owned(), sandbox, secrets, room, home, seen: Mutex::default() }
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, String> {
@@ -154,7 +147,12 @@ impl FileAccess {
     }
 
     /// Notes that these lines were shown, and says whether the model has now seen the whole file.
-    pub(crate) fn note_lines(&self, path: &Path, version: &Option<String>, shown: &ShownLines) -> bool {
+    pub(crate) fn note_lines(
+        &self,
+        path: &Path,
+        version: &Option<String>,
+        shown: &ShownLines,
+    ) -> bool {
         self.seen.lock().note_lines(path, version, shown)
     }
 
@@ -178,8 +176,10 @@ impl FileAccess {
             if text::decode(existing).contains(value) {
                 return Ok(text.replace(mask, value));
             }
-            Err(format!("{mask} stands for a secret that this file does not hold, so it cannot be \
-                 written here. Refer to the variable instead."))
+            Err(format!(
+                "{mask} stands for a secret that this file does not hold, so it cannot be \
+                 written here. Refer to the variable instead."
+            ))
         })
     }
 }

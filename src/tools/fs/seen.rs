@@ -39,7 +39,12 @@ impl Seen {
     }
 
     /// Returns whether every line of this version has now been shown in full.
-    pub(super) fn note_lines(&mut self, path: &Path, version: &Option<String>, shown: &ShownLines) -> bool {
+    pub(super) fn note_lines(
+        &mut self,
+        path: &Path,
+        version: &Option<String>,
+        shown: &ShownLines,
+    ) -> bool {
         let progress = self.progress.entry(path.to_owned()).or_default();
         if progress.version != *version {
             *progress = Progress { version: version.clone(), ..Progress::default() };

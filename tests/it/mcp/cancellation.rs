@@ -57,14 +57,11 @@ impl Client {
     }
 }
 
-/// Prints the name of each file whose process is still there.
-const SURVIVORS: &str =
-    "for name in background shell child; do kill -0 $(<$name) 2>/dev/null && echo $name; done; true";
-
 #[test]
 fn a_cancelled_commands_processes_are_gone_before_the_next_call() {
-    // The child sleeps for longer than any wait of this test, so only the cancellation can end it.
-    let child = "echo $BASHPID > child; touch started; exec sleep 600";
+    // Only the next call lets the child go on, so it leaves its file if it lives until then.
+    let child = "echo $BASHPID > child; touch started; until [ -e go ]; do sleep .02; done; \
+                 touch after-cancel";
     for command in [
         format!("({child})"),
         format!("trap '' TERM; ({child})"),
@@ -77,8 +74,10 @@ fn a_cancelled_commands_processes_are_gone_before_the_next_call() {
         client.bash(2, &format!("echo $$ > shell; {command}; touch after-cancel"));
         wait_until("the command runs", || project.has("started"));
         client.cancel(2);
-        client.bash(3, SURVIVORS);
-        assert_eq!(client.output(3).trim(), "background", "{command}");
+        client.bash(3, "touch go; kill -0 $(<shell) 2>/dev/null || echo gone");
+        assert_eq!(client.output(3).trim(), "gone", "{command}");
+        // An orphan keeps its id until it is reaped.
+        wait_until("the child is reaped", || !is_alive(&project.read("child")));
         assert!(is_alive(&project.read("background")));
 
         client.close();

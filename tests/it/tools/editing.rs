@@ -189,7 +189,8 @@ fn write_says_how_to_replace_a_file_that_read_cannot_show_even_after_a_resume() 
         { "text": "Done." },
     ]);
     let first = project.script(steps).finish();
-    let resumed = project.reckon(&["resume", &first.run_id(), "go on", "--json"]).finish().outputs();
+    let resumed =
+        project.reckon(&["resume", &first.run_id(), "go on", "--json"]).finish().outputs();
     for refusal in [&first.outputs()[2], &resumed[0], &resumed[2]] {
         assert_has(refusal, "Line 1 is too long for Read to show. Change the file with Edit.");
         assert_has(refusal, "delete it with Bash first");
