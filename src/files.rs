@@ -139,7 +139,8 @@ pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_modified(original.metadata()?.modified()?)
 }
 
-/// Creates a private folder, and holds it for as long as the result lives. `WouldBlock` if another does.
+/// Creates a private folder, and holds it for as long as the result lives. `WouldBlock` if another
+/// does.
 pub(crate) fn lock_folder(folder: &Path) -> io::Result<File> {
     create_private_dir(folder)?;
     wait_for_lock(folder, Duration::ZERO)

@@ -20,7 +20,8 @@ use crate::files;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum JournalError {
     #[error(
-        "cannot use {path}: {source}. Free some space or fix its permissions, or set RECKON_HOME to another folder"
+        "cannot use {path}: {source}. Free some space or fix its permissions, or set RECKON_HOME \
+         to another folder"
     )]
     Io { path: PathBuf, source: io::Error },
     #[error("run {0} is in use by another reckon process; wait for that one, or stop it")]
@@ -36,7 +37,8 @@ pub(crate) enum JournalError {
     )]
     TooNew { path: PathBuf, version: u32 },
     #[error(
-        "{path}:{line}: the journal is damaged ({why}); cut the file before that line to resume from there"
+        "{path}:{line}: the journal is damaged ({why}); cut the file before that line to resume \
+         from there"
     )]
     Damaged { path: PathBuf, line: usize, why: serde_json::Error },
 }

@@ -94,7 +94,8 @@ async fn authorise(
     let failed = |error: std::io::Error| AuthError::AuthorizationFailed(error.to_string());
     let listener =
         TcpListener::bind(("127.0.0.1", oauth.callback_port.unwrap_or(0))).await.map_err(failed)?;
-    // A fixed port is for a client that was registered by hand, and that form is the usual one there.
+    // A fixed port is for a client that was registered by hand, and that form is the usual one
+    // there.
     let host = if oauth.callback_port.is_some() { "localhost" } else { "127.0.0.1" };
     let origin = format!("http://{host}:{}", listener.local_addr().map_err(failed)?.port());
     let redirect = format!("{origin}{CALLBACK}");

@@ -323,8 +323,9 @@ impl Sandbox {
             ),
             _ if !denied => None,
             SandboxMode::ReadOnly => Some(
-                "[reckon's sandbox may have denied this: only $TMPDIR is writable, with no chmod. The \
-                 user can pass --sandbox workspace (to write) or --allow-read (credentials).]",
+                "[reckon's sandbox may have denied this: only $TMPDIR is writable, with no chmod. \
+                 The user can pass --sandbox workspace (to write) or --allow-read \
+                 (credentials).]",
             ),
             _ => Some(
                 "[reckon's sandbox may have denied this: commands write only to the workspace and \

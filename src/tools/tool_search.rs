@@ -26,7 +26,8 @@ pub(super) fn specs<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolS
         .map(|(server, count)| format!("{server} ({count})"))
         .collect();
     let description = format!(
-        "Find further tools by keywords or by name, and get their parameters. Then use {CALL}. These MCP servers have tools: {}.",
+        "Find further tools by keywords or by name, and get their parameters. Then use {CALL}. \
+         These MCP servers have tools: {}.",
         servers.join(", ")
     );
     let query = json!({ "query": { "type": "string", "description": "Words for what the tool should do" } });

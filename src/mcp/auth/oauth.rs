@@ -70,7 +70,11 @@ impl OAuth {
             && (oauth.client_id.is_none()
                 || (oauth.client_secret.is_none() && oauth.private_key.is_none()))
         {
-            return Err("uses client credentials, which need oauth.clientId and either clientSecret or privateKeyFile".to_owned());
+            return Err(
+                "uses client credentials, which need oauth.clientId and either clientSecret \
+                or privateKeyFile"
+                    .to_owned(),
+            );
         }
         Ok(oauth)
     }
@@ -119,7 +123,8 @@ impl OAuth {
         manager.resolve_metadata().await.is_ok_and(|found| found.source.is_discovered())
     }
 
-    /// A manager that has found the authorisation server, and whether that takes a URL as a client id.
+    /// A manager that has found the authorisation server, and whether that takes a URL as a client
+    /// id.
     pub(crate) async fn discover(
         &self,
         challenge: Option<&str>,

@@ -57,7 +57,13 @@ pub(crate) fn adapt(original: &Value) -> Result<Adapted, String> {
         for absent in required
             .extract_if(.., |name| name.as_str().is_some_and(|name| properties.get(name).is_none()))
         {
-            adapted.note(Severity::Error, &format!("Gemini refuses a required parameter, {absent}, that `properties` lacks; it is removed"));
+            adapted.note(
+                Severity::Error,
+                &format!(
+                    "Gemini refuses a required parameter, {absent}, \
+                that `properties` lacks; it is removed"
+                ),
+            );
         }
     }
     if let Err(fault) = jsonschema::draft202012::meta::validate(&root) {
@@ -100,7 +106,11 @@ impl Adapted {
         }
         let others = ["not", "enum", "const"].map(|keyword| root.shift_remove(keyword));
         if !branches.is_empty() || others.iter().any(Option::is_some) {
-            self.note(Severity::Error, "Anthropic and OpenAI refuse a union, $ref, enum or not at the root of a schema; it is flattened into one object");
+            self.note(
+                Severity::Error,
+                "Anthropic and OpenAI refuse a union, $ref, enum or not at \
+                the root of a schema; it is flattened into one object",
+            );
         }
         let mut branches = VecDeque::from(branches);
         // References may go round in a circle.

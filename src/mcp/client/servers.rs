@@ -62,7 +62,8 @@ impl Servers {
         let _ = self.shared.listener.set(Box::new(listener));
     }
 
-    /// Starts all at once, and says what came of each. A server or tool that fails costs only itself.
+    /// Starts all at once, and says what came of each. A server or tool that fails costs only
+    /// itself.
     pub(crate) async fn start(&mut self, specs: &[ServerSpec]) -> Vec<ServerReport> {
         self.connections =
             specs.iter().map(|spec| Arc::new(Connection::new(spec, &self.shared))).collect();

@@ -116,8 +116,9 @@ impl ServerSpec {
     }
 }
 
-pub(crate) const SSE_ADVICE: &str = "Set \"type\": \"http\" and the server's streamable URL (often /mcp in place of /sse), \
-    or bridge it: \"command\": \"npx\", \"args\": [\"-y\", \"mcp-remote\", URL]";
+pub(crate) const SSE_ADVICE: &str = "Set \"type\": \"http\" and the server's streamable URL (often \
+    /mcp in place of /sse), or bridge it: \"command\": \"npx\", \"args\": [\"-y\", \"mcp-remote\", \
+    URL]";
 
 fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, String> {
     // The shell has already expanded what stands on the command line.

@@ -48,7 +48,8 @@ impl Noise {
     pub(crate) fn junk(&self) -> Option<String> {
         let (count, first) = self.heard().junk.clone()?;
         Some(format!(
-            "stdout is for valid messages only, and had {} of other text, such as {first:?}; log to stderr",
+            "stdout is for valid messages only, and had {} of other text, such as {first:?}; log \
+             to stderr",
             text::counted(count, "line")
         ))
     }

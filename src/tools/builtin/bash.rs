@@ -13,10 +13,11 @@ use crate::tools::{CallContext, ToolOutput, TypedTool};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
-const DESCRIPTION: &str = "Run a bash command and get its output, and its exit code if that is not 0. Each call \
-    starts afresh in the working directory, with no stdin and no terminal. A process started with & lives until \
-    the run ends; send its output to a file in $TMPDIR. Long output is cut, and the rest saved to a file. \
-    Prefer the other tools for reading, searching and editing.";
+const DESCRIPTION: &str = "Run a bash command and get its output, and its exit code if that is not \
+    0. Each call starts afresh in the working directory, with no stdin and no terminal. A process \
+    started with & lives until the run ends; send its output to a file in $TMPDIR. Long output is \
+    cut, and the rest saved to a file. Prefer the other tools for reading, searching and \
+    editing.";
 
 pub(crate) struct Bash {
     pub(crate) shell: Arc<Shell>,
@@ -47,8 +48,8 @@ impl TypedTool for Bash {
         }
         if let Some((mask, _)) = self.secrets.masks_in(&args.command).first() {
             return Err(format!(
-                "the command was not run: {mask} only stands for a secret, and could overwrite the real value. \
-                 Edit and Write keep the real value in a file that holds it."
+                "the command was not run: {mask} only stands for a secret, and could overwrite the \
+                 real value. Edit and Write keep the real value in a file that holds it."
             ));
         }
         let cannot = |error| format!("bash could not run the command: {error}");

@@ -30,9 +30,10 @@ pub(crate) struct Args {
 
 impl FileTool for Edit {
     type Args = Args;
-    const DESCRIPTION: &str = "Replace exact text in a file. Copy old_string from what Read showed, with its \
-        indentation and without the line numbers. It must match exactly one place, so add surrounding lines \
-        if needed, or set replace_all. Line endings and encoding are kept.";
+    const DESCRIPTION: &str = "Replace exact text in a file. Copy old_string from what Read \
+        showed, with its indentation and without the line numbers. It must match exactly one \
+        place, so add surrounding lines if needed, or set replace_all. Line endings and encoding \
+        are kept.";
 
     fn run(
         workspace: &FileAccess,
@@ -40,7 +41,9 @@ impl FileTool for Edit {
         _: &CancellationToken,
     ) -> Result<ToolOutput, String> {
         if args.old_string.is_empty() {
-            return Err("old_string is empty. To create a file use Write; to insert, replace a neighbouring line.".into());
+            return Err("old_string is empty. To create a file use Write; to insert, replace a \
+                neighbouring line."
+                .into());
         }
         if args.old_string == args.new_string {
             return Err("old_string and new_string are the same, so nothing would change.".into());

@@ -23,8 +23,8 @@ pub(crate) struct Args {
 
 impl FileTool for Glob {
     type Args = Args;
-    const DESCRIPTION: &str = "List files whose path matches a glob, sorted. Leaves out what git ignores, unless \
-        path names it.";
+    const DESCRIPTION: &str = "List files whose path matches a glob, sorted. Leaves out what git \
+        ignores, unless path names it.";
 
     fn run(
         workspace: &FileAccess,
@@ -69,7 +69,9 @@ impl FileTool for Glob {
 
         let (mut text, shown) = results.page(0, usize::MAX, workspace.room);
         if results.total == 0 {
-            text = "No files match. Folders and ignored files are not listed: use **/ to go deeper, or name an ignored folder as path.\n".to_owned();
+            text = "No files match. Folders and ignored files are not listed: use **/ to go \
+                deeper, or name an ignored folder as path.\n"
+                .to_owned();
         } else if shown < results.total {
             text += &format!(
                 "[Cut: these are the first {shown} of {} files. Narrow the pattern or the path.]\n",

@@ -73,8 +73,9 @@ enum Mode {
 
 impl FileTool for Grep {
     type Args = Args;
-    const DESCRIPTION: &str = "Search the contents of files. Gives path:line:text, sorted by path. Leaves out binary \
-        files and what git ignores, unless path names it. Escape literal ( ) [ ] { } with a backslash.";
+    const DESCRIPTION: &str = "Search the contents of files. Gives path:line:text, sorted by path. \
+        Leaves out binary files and what git ignores, unless path names it. Escape literal ( ) [ ] \
+        { } with a backslash.";
 
     fn run(
         workspace: &FileAccess,
@@ -146,7 +147,8 @@ impl FileTool for Grep {
         } else if next < total {
             let first = args.offset + 1;
             text += &format!(
-                "[Cut: result lines {first}-{next} of {total}. Continue with offset={next}, or narrow the search.]\n"
+                "[Cut: result lines {first}-{next} of {total}. Continue with offset={next}, or \
+                 narrow the search.]\n"
             );
         }
         Ok(ToolOutput::text(text + &results.skipped_note()))

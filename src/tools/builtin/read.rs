@@ -37,8 +37,8 @@ pub(crate) struct Args {
 
 impl FileTool for Read {
     type Args = Args;
-    const DESCRIPTION: &str = "Read a text file or an image. Each line comes as NUMBER→text, where all after the \
-        arrow is the file's own. Page through long files with offset and limit.";
+    const DESCRIPTION: &str = "Read a text file or an image. Each line comes as NUMBER→text, where \
+        all after the arrow is the file's own. Page through long files with offset and limit.";
 
     fn run(
         workspace: &FileAccess,

@@ -27,8 +27,8 @@ pub(crate) struct Args {
 
 impl FileTool for Write {
     type Args = Args;
-    const DESCRIPTION: &str = "Create a file, and its folders, or replace all of a file that you have Read. \
-        To change part of a file, use Edit.";
+    const DESCRIPTION: &str = "Create a file, and its folders, or replace all of a file that you \
+        have Read. To change part of a file, use Edit.";
 
     fn run(
         workspace: &FileAccess,

@@ -71,7 +71,8 @@ impl FileAccess {
                 Err(format!("denied: this phase writes only in {}/", self.show(&folder)))
             }
             Err(WriteDenial::Outside) => Err(format!(
-                "denied: {} is outside the workspace {}. The user can allow a folder with --add-dir",
+                "denied: {} is outside the workspace {}. The user can allow a folder with \
+                 --add-dir",
                 real.display(),
                 files::workspace_of(&self.cwd).display()
             )),
@@ -189,7 +190,8 @@ fn hidden(path: &str, real: &Path) -> String {
         return format!("denied: {path} shows the inside of a process");
     }
     format!(
-        "denied by the sandbox: {path} may hold credentials. The user can allow it with --allow-read"
+        "denied by the sandbox: {path} may hold credentials. The user can allow it with \
+         --allow-read"
     )
 }
 

@@ -71,12 +71,14 @@ pub(crate) fn explain(refusal: &Refusal, name: &str) -> String {
         Refusal::Ambiguous(count, lines) => {
             let lines: Vec<_> = lines.iter().map(usize::to_string).collect();
             format!(
-                "old_string matches {count} places in {name} (first at lines {}). Add surrounding lines to make it unique, or set replace_all.",
+                "old_string matches {count} places in {name} (first at lines {}). Add surrounding \
+                 lines to make it unique, or set replace_all.",
                 lines.join(", ")
             )
         }
         Refusal::Unencodable => format!(
-            "{name} is not UTF-8, and its encoding (Latin-1) lacks a character of the new text. Use other characters, or convert the file first."
+            "{name} is not UTF-8, and its encoding (Latin-1) lacks a character of the new text. \
+             Use other characters, or convert the file first."
         ),
         Refusal::TooLarge => {
             format!("{name} would grow past the limit of {} MiB.", MAX_REWRITE / MIB)

@@ -132,7 +132,8 @@ impl Walk<'_> {
                 };
                 let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
                 if let Some(filter) = filter.as_ref().filter(|_| entry.depth() > 0) {
-                    // Models write a glob from the folder that they search, or from where they stand.
+                    // Models write a glob from the folder that they search, or from where they
+                    // stand.
                     let matches = filter.matches(&entry, [root, &workspace.cwd]);
                     if matches == filter.negated && (matches || is_file) {
                         return WalkState::Skip;
