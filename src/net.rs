@@ -42,7 +42,6 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
 
 /// How long the `Retry-After` header asks to wait. It holds seconds or a date, and a date in the
 /// past is no wait.
-#[allow(dead_code)]
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if let Ok(seconds) = value.parse::<f64>() {
@@ -62,7 +61,6 @@ pub(crate) enum BodyError {
 }
 
 /// All of a response's body, or an error if it holds more than `limit` bytes.
-#[allow(dead_code)]
 pub(crate) async fn read_body(response: Response, limit: usize) -> Result<Vec<u8>, BodyError> {
     let mut body = Vec::new();
     read_into(&mut body, response, limit).await?;
@@ -71,7 +69,6 @@ pub(crate) async fn read_body(response: Response, limit: usize) -> Result<Vec<u8
 
 /// The body of a failed request, as text. If it holds more than `limit` bytes or breaks off, this
 /// is its start, with a mark at the cut.
-#[allow(dead_code)]
 pub(crate) async fn read_error_body(response: Response, limit: usize) -> String {
     let mut body = Vec::new();
     let read = read_into(&mut body, response, limit).await;

@@ -97,10 +97,6 @@ impl McpFile {
 
 impl Config {
     pub(crate) fn load(query: &Query) -> Result<Self, ConfigError> {
-        if let Some(path) = query.flags.sandbox.non_utf8_path() {
-            let message = format!("the path {} is not UTF-8; rename it", path.display());
-            return Err(ConfigError::invalid(message));
-        }
         let mut config = Self::default();
         config.add_files(query)?;
         config.add_overrides(query)?;

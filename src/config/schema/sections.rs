@@ -148,14 +148,7 @@ pub(crate) struct SandboxSettings {
     pub(crate) pass_env: Option<Vec<String>>,
 }
 
-impl SandboxSettings {
-    /// A path that JSON cannot hold. Only a flag or the library can give one.
-    pub(crate) fn non_utf8_path(&self) -> Option<&PathBuf> {
-        self.writable.iter().chain(&self.readable).flatten().find(|path| path.to_str().is_none())
-    }
-}
-
-/// Never fails, unlike a path's own form. Loading refuses a path that this would change.
+/// Never fails, unlike a path's own form. Flags and the builder refuse a path that is not UTF-8.
 fn paths_as_text<S: Serializer>(paths: &Option<Vec<PathBuf>>, to: S) -> Result<S::Ok, S::Error> {
     let texts =
         paths.as_ref().map(|paths| paths.iter().map(|path| path.to_string_lossy()).collect_vec());

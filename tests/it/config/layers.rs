@@ -226,13 +226,3 @@ fn a_server_keeps_a_projects_repos_under_a_second_layer() {
     let refusal = service.post(&service.admin, &[], &task).is(403);
     assert_has(refusal.to_string(), &format!("allows only these repositories: {TEAM_REPOS}"));
 }
-
-#[test]
-fn a_path_that_a_layer_cannot_hold_is_refused_by_name() {
-    use std::os::unix::ffi::OsStrExt;
-
-    let project = Project::plain();
-    let path = std::ffi::OsStr::from_bytes(b"caf\xE9");
-    let run = project.calls(&[]).arg("--add-dir").arg(path).finish();
-    assert_has(run.refusal(), "is not UTF-8");
-}
