@@ -3,14 +3,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use itertools::Itertools;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+use super::error::GitError;
 use crate::environment::Environment;
 use crate::files::MIB;
 
@@ -58,7 +59,8 @@ impl Git {
                 .is_ok_and(|real| entry.starts_with('/') && !real.starts_with(folder))
         };
         let path = env.get("PATH").unwrap_or_default().split(':').filter(outside);
-        env.set("PATH", path.chain(["/usr/bin"]).collect::<Vec<_>>().join(":"));
+        let path = path.chain(["/usr/bin"]).join(":");
+        env.set("PATH", path);
         env.extend([("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")]);
         Self { folder: folder.to_owned(), env }
     }
@@ -116,21 +118,51 @@ impl Git {
         Self { folder: self.folder.join(folder), env: self.env.clone() }
     }
 
-    pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> io::Result<Vec<u8>> {
+    pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
         self.feed(args, &[]).await
     }
 
     /// The first line of the output.
-    pub(crate) async fn line(&self, args: &[impl AsRef<OsStr>]) -> io::Result<String> {
+    pub(crate) async fn line(&self, args: &[impl AsRef<OsStr>]) -> Result<String, GitError> {
         let output = self.run(args).await?;
         Ok(String::from_utf8_lossy(&output).lines().next().unwrap_or_default().to_owned())
     }
 
+    /// As `line`, for a command that says "no" with the exit code 1.
+    pub(super) async fn ask(&self, args: &[&str]) -> Result<Option<String>, GitError> {
+        match self.line(args).await {
+            Err(GitError::Exit { code: Some(1), .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    /// As `line`, for a command that has no exit code of its own for "no".
+    pub(crate) async fn line_unless_refused(
+        &self,
+        args: &[&str],
+    ) -> Result<Option<String>, GitError> {
+        match self.line(args).await {
+            Err(error) if error.is_refusal() => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    /// Runs git with `input` on its stdin.
     pub(crate) async fn feed(
         &self,
         args: &[impl AsRef<OsStr>],
         input: &[u8],
-    ) -> io::Result<Vec<u8>> {
+    ) -> Result<Vec<u8>, GitError> {
+        let result = self.execute(args, input).await;
+        if let Err(error) = &result {
+            // Later arguments may hold the values of config keys, which can be secret.
+            let command = args.iter().take(3).map(|arg| arg.as_ref().to_string_lossy()).join(" ");
+            tracing::debug!("`git {command}` failed in {}: {error}", self.folder.display());
+        }
+        result
+    }
+
+    async fn execute(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
         let mut child = Command::new("git")
             .args(SAFE_CONFIG.iter().flat_map(|setting| ["-c", setting]))
             .args(args)
@@ -144,8 +176,9 @@ impl Git {
             .process_group(0)
             .kill_on_drop(true)
             .spawn()
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot start git: {error}")))?;
-        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
+            .map_err(GitError::Spawn)?;
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
         let write = async {
             if let Some(mut stdin) = stdin {
                 // If git stops reading, its own message says why.
@@ -160,17 +193,16 @@ impl Git {
             io::Result::Ok(output)
         };
         let all = async { tokio::join!(write, read, child.wait_with_output()) };
-        let ((), output, ended) = tokio::time::timeout(DEADLINE, all).await?;
-        let (output, ended) = (output?, ended?);
+        let ((), output, ended) =
+            tokio::time::timeout(DEADLINE, all).await.map_err(|_| GitError::Timeout)?;
+        let output = output.map_err(GitError::Read)?;
+        let ended = ended.map_err(GitError::Read)?;
         if output.len() as u64 == MAX_OUTPUT {
-            return Err(io::Error::other(format!(
-                "git printed more than {} MiB",
-                MAX_OUTPUT / MIB
-            )));
+            return Err(GitError::TooMuchOutput { limit_mib: MAX_OUTPUT / MIB });
         }
         if !ended.status.success() {
             let said = String::from_utf8_lossy(&ended.stderr);
-            return Err(io::Error::other(format!("git: {}", crate::text::tail(said.trim(), 500))));
+            return Err(GitError::classify(ended.status.code(), &said));
         }
         Ok(output)
     }
@@ -179,41 +211,4 @@ impl Git {
 /// The fields of git's `-z` output.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
-}
-
-/// A path as JSON can hold it: each byte that is not UTF-8 becomes a NUL and a character.
-pub(crate) fn key_of(path: &[u8]) -> String {
-    if let Ok(text) = str::from_utf8(path) {
-        return text.to_owned();
-    }
-    let chunks = path.utf8_chunks();
-    chunks
-        .flat_map(|chunk| {
-            chunk
-                .valid()
-                .chars()
-                .chain(chunk.invalid().iter().flat_map(|byte| ['\0', char::from(*byte)]))
-        })
-        .collect()
-}
-
-pub(crate) fn path_of(key: &str) -> PathBuf {
-    if !key.contains('\0') {
-        return key.into();
-    }
-    let mut bytes = Vec::new();
-    let mut letters = key.chars();
-    while let Some(letter) = letters.next() {
-        match letter {
-            '\0' => bytes.extend(letters.next().map(|byte| byte as u8)),
-            letter => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
-        }
-    }
-    OsStr::from_bytes(&bytes).into()
-}
-
-pub(crate) fn nul_separated<'a>(keys: impl IntoIterator<Item = &'a String>) -> Vec<u8> {
-    keys.into_iter()
-        .flat_map(|key| path_of(key).into_os_string().into_encoded_bytes().into_iter().chain([0]))
-        .collect()
 }

@@ -1,7 +1,17 @@
 //! reckon's own use of the git program. Knows no run, item or job.
 
 mod command;
+mod error;
+mod ids;
+mod index;
+mod path;
+mod remote;
 pub(crate) mod repository;
 
-pub(crate) use command::{Git, fields, key_of, nul_separated, path_of};
+pub(crate) use command::{Git, fields};
+pub(crate) use error::GitError;
+pub(crate) use ids::{CommitId, TreeId};
+pub(crate) use index::IndexEntry;
+pub(crate) use path::{key_of, nul_separated, path_of};
+pub(crate) use remote::{Connection, Login, RemoteError};
 pub(crate) use repository::Repository;

@@ -1,30 +1,22 @@
 //! The repository that holds an item's or a job's commits. No agent can write it.
+//! A question is answered `None` or `false` only if git said so. If git fails, that is an error.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Git, fields};
-use crate::config::Check;
-use crate::environment::{Environment, Secrets};
-use crate::event::{Failure, FailureKind};
-use crate::{files, text};
+use super::command::{Git, fields};
+use super::error::GitError;
+use super::ids::{CommitId, TreeId};
+use crate::environment::Environment;
+use crate::text;
 
-pub(crate) const HOOK: &str = "pre-commit hook";
 const IDENTITY: [&str; 5] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
 pub(crate) const FALLBACK_NAME: &str = "reckon";
 pub(crate) const FALLBACK_EMAIL: &str = "reckon@localhost";
 
-/// Every `io::Error` of this module and the next is git's, or about git's files.
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::new(FailureKind::Git, error.to_string())
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct Repository {
-    pub(crate) git: Git,
+    git: Git,
     pub(crate) git_dir: PathBuf,
     /// The user's own, if this is their repository.
     pub(crate) work_tree: Option<PathBuf>,
@@ -37,124 +29,153 @@ impl Repository {
         Self { git, git_dir: git_dir.to_owned(), work_tree: None, env: env.clone() }
     }
 
-    pub(crate) async fn of_work_tree(work_tree: &Path, env: &Environment) -> io::Result<Self> {
+    pub(crate) async fn of_work_tree(
+        work_tree: &Path,
+        env: &Environment,
+    ) -> Result<Self, GitError> {
         let git = Git::at(work_tree, env);
-        let git_dir =
-            work_tree.join(git.line(&["rev-parse", "--git-common-dir"]).await?).canonicalize()?;
+        let git_dir = git.line(&["rev-parse", "--git-common-dir"]).await?;
+        let git_dir = work_tree.join(git_dir).canonicalize().map_err(GitError::Read)?;
         Ok(Self { git, git_dir, work_tree: Some(work_tree.to_owned()), env: env.clone() })
     }
 
-    /// The commit that `name` stands for, if it does.
-    pub(crate) async fn commit_named(&self, name: &str) -> Option<String> {
+    /// The commit that `name` stands for, if there is one.
+    pub(crate) async fn commit_named(&self, name: &str) -> Result<Option<CommitId>, GitError> {
         let commit = format!("{name}^{{commit}}");
-        self.git.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]).await.ok()
+        let args = ["rev-parse", "--verify", "--quiet", "--end-of-options", &commit];
+        Ok(self.git.ask(&args).await?.map(CommitId::new))
     }
 
-    pub(crate) async fn tip_of(&self, branch: &str) -> Option<String> {
+    pub(crate) async fn tip_of(&self, branch: &str) -> Result<Option<CommitId>, GitError> {
         self.commit_named(&format!("refs/heads/{branch}")).await
     }
 
-    pub(crate) async fn tree_of(&self, commit: &str) -> io::Result<String> {
-        self.git.line(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).await
+    pub(crate) async fn tree_of(&self, commit: &CommitId) -> Result<TreeId, GitError> {
+        let tree = format!("{commit}^{{tree}}");
+        self.git.line(&["rev-parse", "--verify", &tree]).await.map(TreeId::new)
     }
 
-    pub(crate) async fn current_branch(&self) -> Option<String> {
-        let head = self.git.line(&["symbolic-ref", "--quiet", "HEAD"]).await.ok()?;
-        head.strip_prefix("refs/heads/").map(str::to_owned)
+    pub(crate) async fn have_same_files(
+        &self,
+        one: &CommitId,
+        other: &CommitId,
+    ) -> Result<bool, GitError> {
+        Ok(self.tree_of(one).await? == self.tree_of(other).await?)
     }
 
-    pub(crate) async fn is_checked_out(&self, branch: &str) -> io::Result<bool> {
+    pub(crate) async fn current_branch(&self) -> Result<Option<String>, GitError> {
+        let head = self.git.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+        Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    pub(crate) async fn is_checked_out(&self, branch: &str) -> Result<bool, GitError> {
         let name = format!("refs/heads/{branch}");
-        Ok(!self.git.line(&["for-each-ref", "--format=%(worktreepath)", &name]).await?.is_empty())
+        let work_tree = self.git.line(&["for-each-ref", "--format=%(worktreepath)", &name]).await?;
+        Ok(!work_tree.is_empty())
     }
 
-    pub(crate) async fn is_ancestor(&self, earlier: &str, later: &str) -> bool {
-        self.git.run(&["merge-base", "--is-ancestor", earlier, later]).await.is_ok()
+    pub(crate) async fn is_ancestor(
+        &self,
+        earlier: &CommitId,
+        later: &CommitId,
+    ) -> Result<bool, GitError> {
+        let args = ["merge-base", "--is-ancestor", earlier.as_ref(), later.as_ref()];
+        Ok(self.git.ask(&args).await?.is_some())
     }
 
     /// Whether the commit's message has each of these lines.
-    pub(crate) async fn has_lines(&self, commit: &str, lines: &[String]) -> bool {
-        let object = self.git.run(&["cat-file", "commit", commit]).await.unwrap_or_default();
-        lines.iter().all(|wanted| text::lenient(&object).lines().any(|line| line == wanted))
+    pub(crate) async fn has_lines(
+        &self,
+        commit: &CommitId,
+        lines: &[String],
+    ) -> Result<bool, GitError> {
+        let object = self.git.run(&["cat-file", "commit", commit.as_ref()]).await?;
+        let object = text::lenient(&object);
+        Ok(lines.iter().all(|wanted| object.lines().any(|line| line == wanted)))
     }
 
     /// Whether each commit of `tip` that `base` lacks has a line that starts with `trailer`.
     pub(crate) async fn all_have_trailer(
         &self,
-        base: &str,
-        tip: &str,
+        base: &CommitId,
+        tip: &CommitId,
         trailer: &str,
-    ) -> io::Result<bool> {
-        let (pattern, range) = (format!("--grep=^{trailer}"), format!("{base}..{tip}"));
-        Ok(self
-            .git
-            .line(&["rev-list", "--max-count=1", "--invert-grep", &pattern, &range, "--"])
-            .await?
-            .is_empty())
+    ) -> Result<bool, GitError> {
+        let pattern = format!("--grep=^{trailer}");
+        let range = format!("{base}..{tip}");
+        let args = ["rev-list", "--max-count=1", "--invert-grep", &pattern, &range, "--"];
+        Ok(self.git.line(&args).await?.is_empty())
     }
 
-    /// Moves `branch` only if it is still at `from`, or with none does not exist.
+    /// Moves `branch` only if it is still at `from`. With no `from`, it must not exist yet.
     pub(crate) async fn move_branch(
         &self,
         branch: &str,
-        from: Option<&str>,
-        to: &str,
-    ) -> io::Result<()> {
+        from: Option<&CommitId>,
+        to: &CommitId,
+    ) -> Result<(), GitError> {
         let name = format!("refs/heads/{branch}");
-        self.git
-            .run(&["update-ref", "-m", "reckon", &name, to, from.unwrap_or_default()])
-            .await
-            .map(drop)
+        let from = from.map_or("", CommitId::as_ref);
+        self.git.run(&["update-ref", "-m", "reckon", &name, to.as_ref(), from]).await?;
+        Ok(())
     }
 
-    /// As the user, if git knows who that is.
+    /// Commits as the user, if git knows who that is. Moves no branch.
     pub(crate) async fn commit(
         &self,
-        tree: &str,
-        parents: &[&str],
+        tree: &TreeId,
+        parents: &[&CommitId],
         message: &str,
-    ) -> io::Result<String> {
+    ) -> Result<CommitId, GitError> {
         let mut git = self.git.with(Vec::from(self.env.filtered(|name| IDENTITY.contains(&name))));
         for role in ["AUTHOR", "COMMITTER"] {
-            if !knows_who(&git, role).await {
+            if !knows_who(&git, role).await? {
                 git = git.with([
                     (format!("GIT_{role}_NAME"), FALLBACK_NAME),
                     (format!("GIT_{role}_EMAIL"), FALLBACK_EMAIL),
                 ]);
             }
         }
-        let args: Vec<_> = ["commit-tree", tree]
-            .into_iter()
-            .chain(parents.iter().flat_map(|parent| ["-p", parent]))
-            .collect();
+        let mut args = vec!["commit-tree", tree.as_ref()];
+        for parent in parents {
+            args.extend(["-p", parent.as_ref()]);
+        }
         let commit = git.feed(&args, message.replace('\0', "").as_bytes()).await?;
-        Ok(String::from_utf8_lossy(&commit).trim().to_owned())
+        Ok(CommitId::new(String::from_utf8_lossy(&commit).trim()))
     }
 
-    /// `from` and `to` are commits or trees.
-    pub(crate) async fn diff(&self, from: &str, to: &str, flags: &[&str]) -> io::Result<Vec<u8>> {
-        self.git
-            .run(
-                &[&["diff-tree", "-r", "--no-ext-diff", "--no-textconv"], flags, &[from, to]]
-                    .concat(),
-            )
-            .await
+    /// `to` is a commit or a tree.
+    pub(crate) async fn diff(
+        &self,
+        from: &CommitId,
+        to: &impl AsRef<str>,
+        flags: &[&str],
+    ) -> Result<Vec<u8>, GitError> {
+        let command = ["diff-tree", "-r", "--no-ext-diff", "--no-textconv"];
+        self.git.run(&[&command, flags, &[from.as_ref(), to.as_ref()]].concat()).await
     }
 
-    pub(crate) async fn changed_paths(&self, from: &str, to: &str) -> io::Result<Vec<String>> {
+    /// `to` is a commit or a tree.
+    pub(crate) async fn changed_paths(
+        &self,
+        from: &CommitId,
+        to: &impl AsRef<str>,
+    ) -> Result<Vec<String>, GitError> {
         let names = self.diff(from, to, &["--name-only", "-z"]).await?;
         Ok(fields(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
     }
 
-    /// Where a commit after `base` adds one of `secrets`, even if a later one takes it out again.
-    pub(crate) async fn find_secret(
+    /// Each commit of `tip` that `base` lacks: its message, indented by one space, and then its
+    /// patch, without lines of context.
+    pub(crate) async fn log_with_patches(
         &self,
-        base: &str,
-        tip: &str,
-        secrets: &Secrets,
-    ) -> io::Result<Option<String>> {
+        base: &CommitId,
+        tip: &CommitId,
+    ) -> Result<Vec<u8>, GitError> {
         let range = format!("{base}..{tip}");
-        let flags = [
+        let args = [
+            "log",
+            "--format=%w(0,1,1)%B",
             "--patch",
             "--text",
             "--unified=0",
@@ -163,50 +184,26 @@ impl Repository {
             "--no-textconv",
             "--no-color",
             "--no-show-signature",
+            &range,
+            "--",
         ];
-        let log = self
-            .git
-            .run(&[&["log", "--format=%w(0,1,1)%B"], &flags[..], &[&range, "--"]].concat())
-            .await?;
-        let log = text::lenient(&log);
-        let mut place = "a commit message";
-        for line in log.lines().filter(|line| !line.starts_with(['-', '@'])) {
-            if let Some(names) = line.strip_prefix("diff --git ") {
-                place = names.rsplit_once(" b/").map_or(names, |(_, name)| name);
-            }
-            if let Some((mask, _)) =
-                secrets.masks_in(&secrets.mask(line)).first().filter(|_| secrets.found_in(line))
-            {
-                let place = if line.starts_with(' ') { "a commit message" } else { place };
-                return Ok(Some(format!("{} holds {mask}", secrets.mask(place))));
+        self.git.run(&args).await
+    }
+
+    /// `core.hooksPath`, from the repository's config or else the user's.
+    pub(crate) async fn hooks_path(&self) -> Result<Option<PathBuf>, GitError> {
+        for scope in ["--local", "--global"] {
+            let args = ["config", scope, "--includes", "--type=path", "core.hooksPath"];
+            if let Some(path) = self.git.line_unless_refused(&args).await? {
+                return Ok(Some(path.into()));
             }
         }
         Ok(None)
     }
-
-    /// reckon's commits bypass `git commit`, so the hook runs as a check: in the sandbox, and with
-    /// a repair if it refuses.
-    pub(crate) async fn pre_commit_check(&self, checkout: &Path) -> Option<Check> {
-        let mut folder = self.git_dir.join("hooks");
-        for scope in ["--global", "--local"] {
-            if let Ok(path) = self
-                .git
-                .line(&["config", scope, "--includes", "--type=path", "core.hooksPath"])
-                .await
-            {
-                folder = self.work_tree.as_deref().unwrap_or(checkout).join(path);
-            }
-        }
-        let is_in_reach = self.work_tree.is_some() || !folder.starts_with(&self.git_dir);
-        let hook = Some(folder.join("pre-commit"))
-            .filter(|hook| is_in_reach && files::is_program(hook))?;
-        let quoted = hook.to_str()?.replace('\'', r"'\''");
-        let command = format!("git add --all && '{quoted}'");
-        Some(Check::Named { name: Some(HOOK.to_owned()), command, timeout_seconds: None })
-    }
 }
 
-/// `role` is AUTHOR or COMMITTER.
-pub(crate) async fn knows_who(git: &Git, role: &str) -> bool {
-    git.run(&["-c", "user.useConfigOnly=true", "var", &format!("GIT_{role}_IDENT")]).await.is_ok()
+/// Whether git has a name and an address for `role`, which is AUTHOR or COMMITTER.
+pub(crate) async fn knows_who(git: &Git, role: &str) -> Result<bool, GitError> {
+    let args = ["-c", "user.useConfigOnly=true", "var", &format!("GIT_{role}_IDENT")];
+    Ok(git.line_unless_refused(&args).await?.is_some())
 }

@@ -1,7 +1,6 @@
 //! The items of a workspace, as folders of plain files.
 
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Phase;
 use crate::config::{self, ConfigError, Format, PROJECT_FOLDER};
-use crate::event::Usage;
+use crate::event::{Failure, FailureKind, Usage};
+use crate::git::{CommitId, Repository};
+use crate::run::StartError;
+use crate::workflow::FileError;
 use crate::workflow::commit_text::slug_of_title;
 use crate::{files, text};
 
@@ -19,6 +21,31 @@ use crate::{files, text};
 pub(super) const VERSION: u32 = 1;
 const RECORD: &str = "item.json";
 const MAX_DOCUMENT: u64 = files::MIB;
+
+/// Why an item could not be added or changed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ItemError {
+    /// A person has to mend the backlog's files.
+    #[error(transparent)]
+    Invalid(#[from] ConfigError),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+impl From<ItemError> for StartError {
+    fn from(error: ItemError) -> Self {
+        match error {
+            ItemError::Invalid(error) => error.into(),
+            ItemError::File(error) => error.into(),
+        }
+    }
+}
+
+impl From<ItemError> for Failure {
+    fn from(error: ItemError) -> Self {
+        StartError::from(error).into()
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -55,6 +82,20 @@ pub(crate) struct Base {
     /// Absent if HEAD was on no branch.
     pub(crate) branch: Option<String>,
     pub(crate) commit: String,
+}
+
+impl Base {
+    /// The commit is kept as text, since a person may edit it or copy the item to another clone.
+    pub(crate) async fn resolve(&self, repository: &Repository) -> Result<CommitId, Failure> {
+        repository.commit_named(&self.commit).await?.ok_or_else(|| {
+            let message = format!(
+                "the item's base {} is not in this repository; \
+                 fetch it, or remove `base` from item.json",
+                self.commit
+            );
+            Failure::new(FailureKind::Git, message)
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +137,7 @@ impl Item {
         format!("reckon/{}", self.name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-"))
     }
 
-    pub(crate) fn save(&self) -> Result<(), ConfigError> {
+    pub(crate) fn save(&self) -> Result<(), FileError> {
         save_json(&self.folder.join(RECORD), &self.record)
     }
 
@@ -135,29 +176,21 @@ pub(super) fn load_versioned<T: DeserializeOwned + JsonSchema>(
     plain_file(path).and_then(|()| files::open_regular(path)).map_err(cannot)?;
     match config::load_json::<Versioned>(path, Format::Foreign)?.version {
         Some(version) if version > VERSION => Err(ConfigError::invalid(format!(
-            "{} has format {version}, and this reckon reads formats up to {VERSION}; upgrade reckon",
+            "{} has format {version}, and this reckon reads formats up to {VERSION}; \
+             upgrade reckon",
             path.display()
         ))),
         _ => config::load_json(path, Format::Ours),
     }
 }
 
-pub(super) fn save_json(path: &Path, content: &impl Serialize) -> Result<(), ConfigError> {
+pub(super) fn save_json(path: &Path, content: &impl Serialize) -> Result<(), FileError> {
     save_text(path, &(serde_json::to_string_pretty(content).unwrap_or_default() + "\n"))
 }
 
 /// In one step, and not through a link.
-pub(super) fn save_text(path: &Path, text: &str) -> Result<(), ConfigError> {
-    let write = || {
-        let mut file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(path))?;
-        file.write_all(text.as_bytes())?;
-        io::Result::Ok(file.persist(path)?)
-    };
-    write()
-        .map(drop)
-        .map_err(|error| ConfigError::invalid(format!("cannot write {}: {error}", path.display())))
+pub(super) fn save_text(path: &Path, text: &str) -> Result<(), FileError> {
+    files::replace(path, text.as_bytes(), 0o666).map_err(FileError::on("write", path))
 }
 
 fn id_of(name: &str) -> Option<&str> {
@@ -216,19 +249,19 @@ impl Backlog {
         }
     }
 
-    pub(crate) fn add(&self, title: &str, task: &str) -> Result<Item, ConfigError> {
-        let cannot = |error: io::Error| {
-            ConfigError::invalid(format!("cannot add an item in {}: {error}", self.0.display()))
+    pub(crate) fn add(&self, title: &str, task: &str) -> Result<Item, ItemError> {
+        let cannot = &FileError::on("add an item in", &self.0);
+        let refused = |why: &str| {
+            ConfigError::invalid(format!("cannot add an item in {}: {why}", self.0.display()))
         };
         if files::resolve(&self.0).map_err(cannot)? != self.0 {
-            return Err(cannot(io::Error::other("it is or lies behind a link")));
+            return Err(refused("it is or lies behind a link").into());
         }
         std::fs::create_dir_all(&self.0).map_err(cannot)?;
         // Two at once must not take one number.
         let _lock = files::wait_for_lock(&self.0, Duration::from_secs(30)).map_err(cannot)?;
         let last = self.folders().iter().filter_map(|folder| number_of(folder)).max().unwrap_or(0);
-        let number =
-            last.checked_add(1).ok_or_else(|| cannot(io::Error::other("the ids are used up")))?;
+        let number = last.checked_add(1).ok_or_else(|| refused("the ids are used up"))?;
         let record = ItemRecord {
             version: VERSION,
             title: title.to_owned(),
@@ -246,6 +279,6 @@ impl Backlog {
         save_json(&draft.path().join(RECORD), &record)?;
         let folder = self.0.join(format!("{number:03}-{}", slug_of_title(title)));
         std::fs::rename(draft.path(), &folder).map_err(cannot)?;
-        Item::open(&folder)
+        Ok(Item::open(&folder)?)
     }
 }

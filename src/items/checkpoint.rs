@@ -1,6 +1,5 @@
 //! What an item needs to go on where it stopped, and that is of use on this machine alone.
 
-use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,11 @@ use super::Phase;
 use crate::config::Check;
 use crate::event::{CheckResult, Usage};
 use crate::files::Stored;
+use crate::git::CommitId;
 use crate::run::Spent;
-use crate::workflow::GeneratedFiles;
+use crate::workflow::{FileError, GeneratedFiles};
+
+const FILE: &str = "checkpoint.json";
 
 /// Every later release must read it.
 #[derive(Default, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ use crate::workflow::GeneratedFiles;
 pub(super) struct Checkpoint {
     /// The commit that the checkout was last made or found to hold.
     #[serde(rename = "site_at")]
-    pub(super) checkout_at: Option<String>,
+    pub(super) checkout_at: Option<CommitId>,
     #[serde(rename = "leftovers")]
     pub(super) generated_files: GeneratedFiles,
     pub(super) active: Option<ActiveRun>,
@@ -37,6 +39,9 @@ pub(super) struct ActiveRun {
     pub(super) phase: Phase,
     /// Of its prompt and its kind of agent. If those change, it cannot be resumed.
     pub(super) digest: String,
+    /// It must not be resumed, even if its digest still fits.
+    #[serde(default)]
+    pub(super) must_restart: bool,
     /// False until reckon has seen it end.
     pub(super) has_ended: bool,
     pub(super) usage_before: Usage,
@@ -56,22 +61,33 @@ impl ActiveRun {
     }
 }
 
+/// The last commit on which every check passed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Verified {
-    pub(super) commit: String,
+    pub(super) commit: CommitId,
     pub(super) checks: Vec<CheckResult>,
 }
 
 impl Checkpoint {
-    fn stored(folder: &Path) -> Stored {
-        Stored::at(folder.join("checkpoint.json"))
+    pub(super) fn load(folder: &Path) -> Result<Self, FileError> {
+        let path = folder.join(FILE);
+        let stored = Stored::at(path.clone()).load().map_err(FileError::on("read", &path))?;
+        Ok(stored.unwrap_or_default())
     }
 
-    pub(super) fn load(folder: &Path) -> io::Result<Self> {
-        Ok(Self::stored(folder).load()?.unwrap_or_default())
+    pub(super) fn save(&self, folder: &Path) -> Result<(), FileError> {
+        let path = folder.join(FILE);
+        Stored::at(path.clone()).save(self).map_err(FileError::on("write", &path))
     }
 
-    pub(super) fn save(&self, folder: &Path) -> io::Result<()> {
-        Self::stored(folder).save(self)
+    /// Whether a run of `phase` has started, and that phase or story has not ended.
+    pub(super) fn is_in_the_middle_of(&self, phase: Phase) -> bool {
+        self.active.as_ref().is_some_and(|active| active.phase == phase)
+    }
+
+    /// For a checkout that is gone or about to be replaced, so that no run can go on in it.
+    pub(super) fn forget_checkout(&mut self) {
+        self.checkout_at = None;
+        self.active = None;
     }
 }

@@ -2,7 +2,6 @@
 
 mod backlog;
 mod checkpoint;
-mod ideas;
 mod phases;
 mod prd;
 mod prompt;
@@ -13,8 +12,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub(crate) use backlog::{Backlog, Base, Item, Review};
-pub(crate) use ideas::split_notes;
-pub(crate) use prd::{Prd, StoryStatus};
+pub(crate) use phases::idea::start_splitting;
+pub(crate) use prd::{Prd, Story, StoryStatus};
 pub(crate) use prompt::task_of;
 
 use self::work::Work;
@@ -30,6 +29,7 @@ use crate::{files, text};
 pub(crate) const CHECKOUT_FOLDER: &str = "site";
 
 keywords! {
+    /// What comes next for an item.
     #[derive(Default)]
     pub(crate) enum Phase {
         #[default]
@@ -54,14 +54,19 @@ pub(crate) struct Assignment<'a> {
     pub(crate) trailers: Vec<String>,
 }
 
+/// The last phase that an item is taken through.
+pub(crate) fn last_phase(until: Option<Phase>, wants_pull_request: bool) -> Phase {
+    let furthest = if wants_pull_request { Phase::Pr } else { Phase::Review };
+    until.map_or(furthest, |until| until.min(furthest))
+}
+
 /// The phases whose agents must be able to start.
 pub(crate) fn phases_to_run(
     from: Phase,
     until: Option<Phase>,
     wants_pull_request: bool,
 ) -> Vec<Option<&'static str>> {
-    let last =
-        until.unwrap_or(Phase::Pr).min(if wants_pull_request { Phase::Pr } else { Phase::Review });
+    let last = last_phase(until, wants_pull_request);
     // A rejection leads back.
     let first = if from == Phase::Review { Phase::Implement } else { from };
     let all = [Phase::Research, Phase::Plan, Phase::Implement, Phase::Review, Phase::Pr];
@@ -70,8 +75,6 @@ pub(crate) fn phases_to_run(
         .map(|phase| Some(phase.as_str()))
         .collect()
 }
-
-pub(crate) const IDEA_PHASE: &str = "idea";
 
 /// The item's private folder, and a lock that keeps other processes from the item.
 pub(crate) fn hold(item: &Item, env: &Environment) -> Result<(PathBuf, File), StartError> {
@@ -92,8 +95,8 @@ pub(crate) fn hold(item: &Item, env: &Environment) -> Result<(PathBuf, File), St
 }
 
 /// Takes `item` as far as it can go. If a pull request is wanted and all went well, the item is
-/// left at the phase `pr`, with the summary as the outcome's output. `generated_files` ends as those of
-/// the checkout.
+/// left at the phase `pr`, with the summary as the outcome's output. `generated_files` is set to
+/// those of the checkout.
 pub(crate) async fn advance(
     group: &mut RunGroup,
     item: &mut Item,
@@ -102,7 +105,7 @@ pub(crate) async fn advance(
 ) -> Result<Status, Failure> {
     group.reporter.item_id = Some(item.id.clone());
     let mut work = Work::begin(group, item, &assignment).await?;
-    let ending = work.go_through_phases().await;
+    let ending = phases::go_through(&mut work).await;
     generated_files.clone_from(&work.checkpoint.generated_files);
     work.end(ending).await
 }

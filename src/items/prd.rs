@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Item;
-use super::backlog::{VERSION, current_version, load_versioned, save_json};
+use super::backlog::{ItemError, VERSION, current_version, load_versioned, save_json};
 use crate::config::{ConfigError, keywords};
+use crate::workflow::FileError;
 
 pub(super) const PRD: &str = "prd.json";
 const MAX_STORIES: usize = 200;
@@ -67,7 +68,7 @@ impl Prd {
         item.folder.join(PRD).exists().then(|| Self::of(item)).transpose()
     }
 
-    pub(super) fn save(&self, item: &Item) -> Result<(), ConfigError> {
+    pub(super) fn save(&self, item: &Item) -> Result<(), FileError> {
         save_json(&item.folder.join(PRD), self)
     }
 
@@ -76,10 +77,18 @@ impl Prd {
         item: &Item,
         id: &str,
         change: impl FnOnce(&mut Story),
-    ) -> Result<(), ConfigError> {
+    ) -> Result<(), ItemError> {
         let mut prd = Self::of(item)?;
-        prd.stories.iter_mut().find(|story| story.id == id).map(change);
-        prd.save(item)
+        if let Some(story) = prd.stories.iter_mut().find(|story| story.id == id) {
+            change(story);
+        }
+        Ok(prd.save(item)?)
+    }
+
+    /// The first id that is `letter` and a number, and that no story has.
+    pub(super) fn free_id(&self, letter: char) -> String {
+        let mut ids = (1..).map(|number| format!("{letter}{number}"));
+        ids.find(|id| self.stories.iter().all(|story| story.id != *id)).unwrap_or_default()
     }
 
     pub(super) fn next_story(&self) -> Option<&Story> {

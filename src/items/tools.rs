@@ -1,8 +1,9 @@
 //! The built-in `mcp__reckon__*` tools, through which an agent hands in a phase's result.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -42,12 +43,12 @@ impl<T: DeserializeOwned + JsonSchema + Clone> Inbox<T> {
         coerce(&mut arguments, &self.spec.parameters);
         let mut given: T = parse_typed(&arguments.to_string())?;
         let reply = (self.accept)(&mut given)?;
-        *self.received.lock().unwrap_or_else(PoisonError::into_inner) = Some(given);
+        *self.received.lock() = Some(given);
         Ok(reply)
     }
 
     pub(super) fn received(&self) -> Option<T> {
-        self.received.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.received.lock().clone()
     }
 
     /// A plain command has no tools, so its answer may be the arguments.
@@ -111,7 +112,10 @@ pub(super) struct Idea {
 }
 
 pub(super) fn save_ideas() -> Arc<Inbox<Ideas>> {
-    let idea = json!({ "title": words("One imperative line"), "description": words("All that the notes say about it") });
+    let idea = json!({
+        "title": words("One imperative line"),
+        "description": words("All that the notes say about it"),
+    });
     let parameters =
         object(json!({ "ideas": list(object(idea, &["title", "description"])) }), &["ideas"]);
     Inbox::new(
@@ -144,7 +148,8 @@ pub(super) fn save_prd(item: &Item) -> Arc<Inbox<Prd>> {
     let item = item.clone();
     Inbox::new(
         "save_prd",
-        "Save all the stories, in the order of work, as prd.json. A later call replaces an earlier one.",
+        "Save all the stories, in the order of work, as prd.json. \
+         A later call replaces an earlier one.",
         parameters,
         move |given: &mut Prd| {
             Prd::fresh(given.stories.clone())?.save(&item).map_err(|error| error.to_string())?;
@@ -168,7 +173,8 @@ pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<Story
         "status": { "type": "string", "enum": ["in_progress", "done", "blocked"] },
         "notes": words("What later stories should know; if blocked, why"),
     });
-    let (item, id) = (item.clone(), story.id.clone());
+    let item = item.clone();
+    let id = story.id.clone();
     Inbox::new(
         "update_story_status",
         "Say where your story stands.",
@@ -184,7 +190,8 @@ pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<Story
             // At once, so that it outlasts a kill. Only the checks make a story done.
             let status = if is_blocked { StoryStatus::Blocked } else { StoryStatus::InProgress };
             Prd::update(&item, &id, |story| {
-                (story.status, story.notes) = (status, report.notes.clone())
+                story.status = status;
+                story.notes.clone_from(&report.notes);
             })
             .map_err(|error| error.to_string())?;
             Ok(if report.status == StoryStatus::Done {
@@ -198,7 +205,10 @@ pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<Story
 }
 
 pub(super) fn submit_review() -> Arc<Inbox<Review>> {
-    let properties = json!({ "approved": { "type": "boolean" }, "reasons": list(words("For a rejection: one fault, where it is, and what would mend it")) });
+    let properties = json!({
+        "approved": { "type": "boolean" },
+        "reasons": list(words("For a rejection: one fault, where it is, and what would mend it")),
+    });
     Inbox::new(
         "submit_review",
         "Approve the change, or reject it with reasons.",

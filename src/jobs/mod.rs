@@ -1,5 +1,6 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
+mod deliver_item;
 #[cfg(feature = "server")]
 mod executor;
 mod forge;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+pub(crate) use deliver_item::{DeliveryOptions, ItemDelivery};
 #[cfg(feature = "server")]
 pub(crate) use executor::local::{Local, MAX_PATCH};
 #[cfg(feature = "server")]
@@ -21,7 +23,7 @@ pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Rep
 pub(crate) use forge::description::Provenance;
 #[cfg(feature = "server")]
 pub(crate) use log::redis::check_url as check_redis;
-pub(crate) use publish::{Destination, Publication};
+pub(crate) use publish::Destination;
 pub(crate) use remote::Remote;
 pub(crate) use store::sweep;
 
@@ -144,22 +146,20 @@ pub(crate) async fn start(
         let caches = template.isolation.caches.insert(folder.workspace.join("caches"));
         files::create_private_dir(caches).map_err(cannot)?;
     }
-    let (id, repo) = (spec.id.clone(), spec.remote.url.clone());
     let record = JobRecord {
-        id,
+        id: spec.id.clone(),
         created_ms: now_ms(),
-        repo,
+        repo: spec.remote.url.clone(),
         prompt,
         branch: branch.clone(),
         base_commit: None,
         generated_files: Default::default(),
         outcome: None,
     };
-    folder
-        .record()
-        .save(&record)
-        .and_then(|()| files::create_private_dir(&folder.workspace))
-        .map_err(cannot)?;
+    folder.save_record(&record).map_err(|error| {
+        StartError::new(StartErrorKind::Journal, format!("{error}; check RECKON_HOME"))
+    })?;
+    files::create_private_dir(&folder.workspace).map_err(cannot)?;
     let log = Log::open(&folder.log(), settings.max_log_lines.unwrap_or(DEFAULT_MAX_LOG_LINES))
         .map_err(cannot)?;
 
@@ -191,10 +191,12 @@ async fn relay(
         for event in warning.into_iter().chain([event]) {
             let entries = log.take(&event);
             if let Some(redis) = &redis {
-                entries.into_iter().for_each(|entry| redis.push(entry));
+                for entry in entries {
+                    redis.push(entry);
+                }
             }
-            if let Some(redis) =
-                redis.take_if(|_| matches!(event.kind, TaskEventKind::JobFinished(_)))
+            if matches!(event.kind, TaskEventKind::JobFinished(_))
+                && let Some(redis) = redis.take()
             {
                 redis.finish().await;
             }

@@ -2,19 +2,30 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+
 use super::Lease;
-use super::forge::api::{ForgeApi, NewPullRequest, PullRequest};
 use super::forge::description::{Provenance, describe};
-use super::forge::detect::{Forge, TOKEN_VARIABLES};
-use super::remote::{PASSWORD_VARIABLE, Remote};
+use super::forge::{self, Forge, ForgeApi, NewPullRequest, PullRequest};
+use super::remote::{Place, Remote};
 use crate::config::Settings;
+use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
-use crate::git::Repository;
+use crate::git::{CommitId, Connection, GitError, Login, RemoteError, Repository};
 use crate::run::StartError;
+use crate::text;
 use crate::workflow::commit_text::headline;
 use crate::workflow::{RunGroup, RunTemplate};
 
-const PUSH_ATTEMPTS: u32 = 3;
+/// Under this name a password from a URL joins the secrets that reckon knows.
+const PASSWORD_VARIABLE: &str = "RECKON_REMOTE_PASSWORD";
+const PUSH_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(2);
+
+/// The variables that may hold a credential for a remote or a forge.
+fn credential_variables() -> impl Iterator<Item = &'static str> {
+    forge::token_variables().chain([PASSWORD_VARIABLE])
+}
 
 #[derive(Clone)]
 pub(crate) struct Destination {
@@ -25,8 +36,8 @@ pub(crate) struct Destination {
 pub(crate) struct Publication<'a> {
     pub(crate) repository: &'a Repository,
     pub(crate) base_branch: &'a str,
-    pub(crate) base_commit: &'a str,
-    pub(crate) commit: &'a str,
+    pub(crate) base_commit: &'a CommitId,
+    pub(crate) commit: &'a CommitId,
     pub(crate) title: &'a str,
     pub(crate) task: &'a str,
     pub(crate) draft: bool,
@@ -42,17 +53,24 @@ impl Destination {
     ) -> Result<Self, StartError> {
         let forge = Forge::of(&remote, &settings.forge, template.forge_is_named, template.env())
             .map_err(StartError::usage)?;
-        template
-            .input
-            .env
-            .extend(remote.login.iter().map(|(_, password)| (PASSWORD_VARIABLE, password)));
-        let tokens =
-            TOKEN_VARIABLES.iter().chain([&PASSWORD_VARIABLE]).map(|name| (*name).to_owned());
-        template.isolation.withheld.extend(tokens);
+        if let Some(login) = &remote.login {
+            template.input.env.set(PASSWORD_VARIABLE, &login.password);
+        }
+        template.isolation.withheld.extend(credential_variables().map(str::to_owned));
         if let Some(forge) = forge.as_ref().filter(|forge| forge.hosts(&remote)) {
-            remote.login.get_or_insert_with(|| ("x-access-token".to_owned(), forge.token.clone()));
+            remote.login.get_or_insert_with(|| Login::with_token(forge.token.clone()));
         }
         Ok(Self { remote, forge })
+    }
+
+    /// Git gets reckon's credential for this remote alone, and none of them as variables.
+    pub(super) fn connection(&self, env: &Environment) -> Connection {
+        let env = env.filtered(|name| credential_variables().all(|secret| secret != name));
+        let mut connection = Connection::new(&self.remote.url, env);
+        if let (Some(login), Place::Http(url)) = (&self.remote.login, &self.remote.place) {
+            connection.log_in(&url.origin().ascii_serialization(), login);
+        }
+        connection
     }
 
     pub(crate) fn forge_api(&self) -> Option<String> {
@@ -91,27 +109,26 @@ impl Destination {
                 format!("{branch} is the base branch, to which reckon never pushes"),
             ));
         }
-        if let Some(found) = group
-            .bounded(repository.find_secret(base_commit, commit, &group.reporter.secrets))
-            .await?
-        {
+        let log = group.bounded(repository.log_with_patches(base_commit, commit)).await?;
+        if let Some(found) = find_secret(&text::lenient(&log), &group.reporter.secrets) {
             return Err(Failure::new(
                 FailureKind::Secret,
                 format!("the push was stopped, as {found}, which is a secret"),
             ));
         }
-        let ask = async |group: &RunGroup| {
+        let ask_lease = async |group: &RunGroup| {
             let refused = |why| {
                 Failure::new(FailureKind::Fenced, format!("the job may no longer publish: {why}"))
             };
             group.bounded(async { lease.may_publish().await.map_err(refused) }).await
         };
-        ask(group).await?;
+        ask_lease(group).await?;
         group.bounded(self.push(group, repository, commit)).await?;
-        (group.task_outcome.commit, group.task_outcome.pushed) = (Some(commit.to_owned()), true);
+        group.task_outcome.commit = Some(commit.to_string());
+        group.task_outcome.pushed = true;
 
         let Some(api) = self.api(group) else { return Ok(()) };
-        ask(group).await?;
+        ask_lease(group).await?;
         let secrets = &group.reporter.secrets;
         let pull = NewPullRequest {
             title: headline(&secrets.mask(work.title), group.task_outcome.mock),
@@ -128,34 +145,59 @@ impl Destination {
         Ok(())
     }
 
-    /// Only the remote's own word counts: a push may fail after it took effect, or be undone.
     async fn push(
         &self,
         group: &RunGroup,
         repository: &Repository,
-        commit: &str,
+        commit: &CommitId,
     ) -> Result<(), Failure> {
-        let (remote, branch, env) =
-            (&self.remote, &group.task_outcome.branch, group.template.env());
-        let mut attempt = 1;
-        loop {
-            let pushed = remote.push(repository, commit, branch, env).await;
-            let error = match (remote.tip_of(repository, branch, env).await, pushed) {
-                (Ok(Some(tip)), _) if tip == commit => return Ok(()),
-                (_, Err(error)) | (Err(error), _) => error,
-                (Ok(tip), Ok(())) => {
-                    let found =
-                        tip.map_or("does not exist".to_owned(), |tip| format!("is at {tip}"));
-                    let message =
-                        format!("{commit} was pushed, but {branch} {found} on {}", remote.url);
-                    return Err(Failure::new(FailureKind::Git, message));
-                }
-            };
-            if attempt == PUSH_ATTEMPTS || error.to_string().contains("rejected]") {
-                return Err(error.into());
-            }
-            tokio::time::sleep(Duration::from_secs(attempt.into())).await;
-            attempt += 1;
+        let connection = self.connection(group.template.env());
+        let branch = &group.task_outcome.branch;
+        let push = || push_once(&connection, repository, commit, branch);
+        let found = match push.retry(PUSH_RETRIES).when(may_pass).await? {
+            Some(tip) if tip == *commit => return Ok(()),
+            Some(tip) => format!("is at {tip}"),
+            None => "does not exist".to_owned(),
+        };
+        let message = format!("{commit} was pushed, but {branch} {found} on {}", self.remote.url);
+        Err(Failure::new(FailureKind::Git, message))
+    }
+}
+
+/// Pushes, and returns where the remote then has the branch. Only that counts, since a push may
+/// fail after it took effect, or be undone.
+async fn push_once(
+    connection: &Connection,
+    repository: &Repository,
+    commit: &CommitId,
+    branch: &str,
+) -> Result<Option<CommitId>, RemoteError> {
+    let pushed = connection.push(repository, commit, branch).await;
+    match connection.tip_of(repository, branch).await {
+        Ok(Some(tip)) if tip == *commit => Ok(Some(tip)),
+        tip => pushed.and(tip),
+    }
+}
+
+fn may_pass(error: &RemoteError) -> bool {
+    !matches!(error.cause, GitError::Rejected { .. })
+}
+
+/// Says where a commit adds one of `secrets`, even if a later one takes it out again.
+/// `log` is from `Repository::log_with_patches`.
+fn find_secret(log: &str, secrets: &Secrets) -> Option<String> {
+    const MESSAGE: &str = "a commit message";
+    let mut file = MESSAGE;
+    for line in log.lines().filter(|line| !line.starts_with(['-', '@'])) {
+        if let Some(names) = line.strip_prefix("diff --git ") {
+            file = names.rsplit_once(" b/").map_or(names, |(_, name)| name);
+        }
+        if secrets.found_in(line)
+            && let Some((mask, _)) = secrets.masks_in(&secrets.mask(line)).first()
+        {
+            let place = if line.starts_with(' ') { MESSAGE } else { file };
+            return Some(format!("{} holds {mask}", secrets.mask(place)));
         }
     }
+    None
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::environment::{Environment, Secrets, StreamMask};
 use crate::event::{Failure, FailureKind};
 use crate::files::{self, Stored};
-use crate::git::Repository;
+use crate::git::{CommitId, Repository};
 use crate::process::remove_tree;
-use crate::workflow::{Checkout, GeneratedFiles, TaskOutcome};
+use crate::workflow::{Checkout, FileError, GeneratedFiles, TaskOutcome};
 
 /// `job.json`. Every later release must read it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(super) struct JobRecord {
     pub(super) prompt: String,
     pub(super) branch: String,
     /// What the patch applies to.
-    pub(super) base_commit: Option<String>,
+    pub(super) base_commit: Option<CommitId>,
     /// What the set-up made, which is no part of the patch.
     #[serde(default)]
     #[serde(rename = "leftovers")]
@@ -36,6 +36,11 @@ pub(super) fn folder_name(id: &str, attempt: u32) -> String {
     if attempt > 1 { format!("{id}-{attempt}") } else { id }
 }
 
+pub(super) struct KeptPatch {
+    pub(super) path: PathBuf,
+    pub(super) files_changed: Vec<String>,
+}
+
 /// A job's folders, which this process alone holds.
 pub(super) struct JobFolder {
     kept: PathBuf,
@@ -47,7 +52,8 @@ impl JobFolder {
     /// The lock comes first, so that a workspace with a free lock is an orphan.
     pub(super) fn hold(home: &Path, id: &str) -> io::Result<Self> {
         let home = files::resolve(home)?;
-        let (kept, workspace) = (home.join("jobs").join(id), home.join("workspaces").join(id));
+        let kept = home.join("jobs").join(id);
+        let workspace = home.join("workspaces").join(id);
         let _lock = files::lock_folder(&kept)?;
         Ok(Self { kept, workspace, _lock })
     }
@@ -56,8 +62,18 @@ impl JobFolder {
         self.kept.join("log.jsonl")
     }
 
-    pub(super) fn record(&self) -> Stored {
-        Stored::at(self.kept.join("job.json"))
+    fn record_path(&self) -> PathBuf {
+        self.kept.join("job.json")
+    }
+
+    /// `None` also if it cannot be read.
+    pub(super) fn load_record(&self) -> Option<JobRecord> {
+        Stored::at(self.record_path()).load().ok()?
+    }
+
+    pub(super) fn save_record(&self, record: &JobRecord) -> Result<(), FileError> {
+        let path = self.record_path();
+        Stored::at(path.clone()).save(record).map_err(FileError::on("write", &path))
     }
 
     pub(super) fn bare(&self) -> PathBuf {
@@ -81,46 +97,49 @@ impl JobFolder {
         }
     }
 
-    /// Writes the work so far as a patch, once. Returns its path and the files in it, if there is any.
+    /// Writes the work so far as a patch, once. `None` if there is no work.
     pub(super) async fn keep_patch(
         &self,
         record: &JobRecord,
         generated_files: &GeneratedFiles,
         env: &Environment,
         secrets: &Secrets,
-    ) -> io::Result<Option<(PathBuf, Vec<String>)>> {
-        let (patch, repository) =
-            (self.kept.join("changes.patch"), Repository::bare(&self.bare(), env));
-        if patch.exists() {
-            return Ok(Some((patch, Vec::new())));
+    ) -> Result<Option<KeptPatch>, Failure> {
+        let path = self.kept.join("changes.patch");
+        if path.exists() {
+            return Ok(Some(KeptPatch { path, files_changed: Vec::new() }));
         }
+        let Some(base) = &record.base_commit else { return Ok(None) };
+        let repository = Repository::bare(&self.bare(), env);
         let checkout = Checkout::at(self.checkout(), &repository);
         let work = if checkout.exists() {
-            Some(checkout.tree(generated_files).await?)
+            checkout.tree(generated_files).await?
+        } else if let Some(tip) = repository.tip_of(&record.branch).await? {
+            repository.tree_of(&tip).await?
         } else {
-            repository.tip_of(&record.branch).await
+            return Ok(None);
         };
-        let Some((base, work)) = record.base_commit.as_ref().zip(work) else { return Ok(None) };
-        let changed = repository.changed_paths(base, &work).await?;
-        if changed.is_empty() {
+        let files_changed = repository.changed_paths(base, &work).await?;
+        if files_changed.is_empty() {
             return Ok(None);
         }
         let raw = self.workspace.join("raw.patch");
-        repository
-            .diff(base, &work, &["--patch", "--binary", &format!("--output={}", raw.display())])
-            .await?;
+        let output = format!("--output={}", raw.display());
+        repository.diff(base, &work, &["--patch", "--binary", &output]).await?;
+        self.copy_masked(&raw, &path, secrets).map_err(FileError::on("write", &path))?;
+        Ok(Some(KeptPatch { path, files_changed }))
+    }
+
+    fn copy_masked(&self, raw: &Path, patch: &Path, secrets: &Secrets) -> io::Result<()> {
+        let raw = BufReader::new(File::open(raw)?);
         let masked = tempfile::NamedTempFile::new_in(&self.kept)?;
-        mask_additions(
-            BufReader::new(File::open(raw)?),
-            BufWriter::new(masked.as_file()),
-            secrets,
-        )?;
-        masked.persist(&patch)?;
-        Ok(Some((patch, changed)))
+        mask_additions(raw, BufWriter::new(masked.as_file()), secrets)?;
+        masked.persist(patch)?;
+        Ok(())
     }
 
     /// For work that git cannot make a patch of. Returns a sentence on where it is.
-    pub(super) fn rescue(&self, why: &io::Error) -> String {
+    pub(super) fn rescue(&self, why: &Failure) -> String {
         let files = self.kept.join("files");
         match std::fs::rename(self.checkout(), &files) {
             Ok(()) => format!(
@@ -142,13 +161,14 @@ impl JobFolder {
     }
 }
 
-/// The other lines must stay as they are, or the patch would not apply.
+/// Masks the lines that a patch adds. The others must stay as they are, or it would not apply.
 fn mask_additions(
     mut patch: impl BufRead,
     mut masked: impl Write,
     secrets: &Secrets,
 ) -> io::Result<()> {
-    let (mut mask, mut is_addition) = (StreamMask::new(secrets), None);
+    let mut mask = StreamMask::new(secrets);
+    let mut is_addition = None;
     loop {
         let buffer = patch.fill_buf()?;
         let end = memchr::memchr(b'\n', buffer);
@@ -175,13 +195,13 @@ pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
     for entry in home.join("workspaces").read_dir().into_iter().flatten().flatten() {
         let id = entry.file_name().to_string_lossy().into_owned();
         let Ok(folder) = JobFolder::hold(&home, &id) else { continue };
-        if let Ok(Some(mut record)) = folder.record().load::<JobRecord>()
+        if let Some(mut record) = folder.load_record()
             && record.outcome.is_none()
         {
             let kept = folder.keep_patch(&record, &record.generated_files, env, secrets).await;
             notes.push(match &kept {
-                Ok(Some((patch, _))) => {
-                    format!("job {id} was killed; its work is in {}", patch.display())
+                Ok(Some(patch)) => {
+                    format!("job {id} was killed; its work is in {}", patch.path.display())
                 }
                 Ok(None) => format!("job {id} was killed before it changed anything"),
                 Err(error) => {
@@ -189,14 +209,14 @@ pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
                 }
             });
             let mut task_outcome = TaskOutcome::on(&record.branch);
-            (task_outcome.patch, task_outcome.log) =
-                (kept.ok().flatten().map(|(patch, _)| patch), Some(folder.log()));
+            task_outcome.patch = kept.ok().flatten().map(|patch| patch.path);
+            task_outcome.log = Some(folder.log());
             task_outcome.end(Err(Failure::new(
                 FailureKind::Interrupted,
                 "reckon was killed during the job",
             )));
             record.outcome = Some(task_outcome);
-            let _ = folder.record().save(&record);
+            let _ = folder.save_record(&record);
         }
         folder.remove_workspace();
     }

@@ -5,13 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::error::FileError;
+use crate::event::{Failure, FailureKind};
 use crate::files;
 use crate::git::repository::{FALLBACK_EMAIL, FALLBACK_NAME, knows_who};
-use crate::git::{Git, Repository, fields, key_of, nul_separated, path_of};
+use crate::git::{
+    CommitId, Git, GitError, IndexEntry, Repository, TreeId, fields, key_of, nul_separated, path_of,
+};
 use crate::process::remove_tree;
 use crate::run::RunRequest;
 
@@ -19,6 +22,8 @@ use crate::run::RunRequest;
 pub(crate) type GeneratedFiles = BTreeSet<String>;
 
 const MAX_NESTING: usize = 16;
+const LIST_UNTRACKED: &[&str] = &["ls-files", "-z", "--others", "--exclude-standard"];
+const ADD_FROM_STDIN: &[&str] = &["update-index", "--add", "--replace", "-z", "--stdin"];
 /// These would make the index or the checkout something other than a whole tree.
 const WHOLE_TREE: [(&str, &str); 7] = [
     ("GIT_CONFIG_COUNT", "3"),
@@ -69,178 +74,197 @@ impl<'a> Checkout<'a> {
     }
 
     /// Replaces whatever is there with the files of `commit`.
-    pub(crate) async fn create(&self, commit: &str, branch: &str) -> io::Result<()> {
+    pub(crate) async fn create(&self, commit: &CommitId, branch: &str) -> Result<(), Failure> {
         self.remove();
-        files::create_private_dir(&self.path)?;
-        self.settle(&["--reset", "-u"], commit, branch).await
+        files::create_private_dir(&self.path).map_err(FileError::on("create", &self.path))?;
+        self.read_tree(&["--reset", "-u"], commit).await?;
+        self.make_agents_repository(commit, branch).await
     }
 
-    /// For files that have just become `commit`.
-    pub(crate) async fn advance(&self, commit: &str, branch: &str) -> io::Result<()> {
-        self.settle(&["--reset"], commit, branch).await
+    /// Takes note that the files, as they are, have just become `commit`.
+    pub(crate) async fn advance(&self, commit: &CommitId, branch: &str) -> Result<(), Failure> {
+        self.read_tree(&["--reset"], commit).await?;
+        self.make_agents_repository(commit, branch).await
     }
 
-    async fn settle(&self, flags: &[&str], commit: &str, branch: &str) -> io::Result<()> {
+    async fn read_tree(&self, flags: &[&str], commit: &CommitId) -> Result<(), GitError> {
         // A kill may have left this.
         let _ = std::fs::remove_file(self.index.with_added_extension("lock"));
-        self.git.run(&[&["read-tree"], flags, &[commit]].concat()).await?;
+        self.git.run(&[&["read-tree"], flags, &[commit.as_ref()]].concat()).await?;
+        Ok(())
+    }
 
-        let (own, shared) = (self.path.join(".git"), &self.repository.git_dir);
+    /// Makes a fresh `.git`, which is on `branch` at `commit` and borrows the repository's objects.
+    async fn make_agents_repository(&self, commit: &CommitId, branch: &str) -> Result<(), Failure> {
+        let own = self.path.join(".git");
+        let shared = &self.repository.git_dir;
         remove_tree(&own);
         let git = Git::at(&self.path, &self.repository.env);
-        let format = format!(
-            "--object-format={}",
-            self.git.line(&["rev-parse", "--show-object-format"]).await?
-        );
+        let format = self.git.line(&["rev-parse", "--show-object-format"]).await?;
+        let format = format!("--object-format={format}");
         git.run(&["init", "--quiet", "--template=", &format, "--initial-branch", branch]).await?;
-        files::write_private(
-            &own.join("objects/info/alternates"),
-            shared.join("objects").as_os_str().as_bytes(),
-        )?;
+        let alternates = own.join("objects/info/alternates");
+        files::write_private(&alternates, shared.join("objects").as_os_str().as_bytes())
+            .map_err(FileError::on("write", &alternates))?;
         // A repository need have neither.
         let _ = std::fs::copy(shared.join("shallow"), own.join("shallow"));
-        let _ = std::fs::read(shared.join("info/exclude"))
-            .map(|rules| files::write_private(&own.join("info/exclude"), &rules));
-        // Builds take their version from tags, and checks compare with the base.
-        let list = async |format: &str, places: &[&str]| {
-            self.git.run(&[&["for-each-ref", format], places].concat()).await
-        };
-        let mut refs =
-            list("--format=%(objectname) %(refname)", &["refs/tags", "refs/heads", "refs/remotes"])
-                .await?;
-        if self.repository.work_tree.is_none() {
-            refs.extend(
-                list(
-                    "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=2)",
-                    &["refs/heads"],
-                )
-                .await?,
-            );
+        if let Ok(rules) = std::fs::read(shared.join("info/exclude")) {
+            let _ = files::write_private(&own.join("info/exclude"), &rules);
         }
-        std::fs::write(own.join("packed-refs"), refs)?;
-        if !knows_who(&git, "COMMITTER").await {
+        let packed_refs = own.join("packed-refs");
+        let refs = self.packed_refs().await?;
+        std::fs::write(&packed_refs, refs).map_err(FileError::on("write", &packed_refs))?;
+        if !knows_who(&git, "COMMITTER").await? {
             git.run(&["config", "user.name", FALLBACK_NAME]).await?;
             git.run(&["config", "user.email", FALLBACK_EMAIL]).await?;
         }
-        git.run(&["update-ref", "HEAD", commit]).await?;
-        files::copy_with_time(&self.index, &own.join("index"))
+        git.run(&["update-ref", "HEAD", commit.as_ref()]).await?;
+        Ok(self.copy_index_to(&own.join("index"))?)
     }
 
-    pub(super) async fn untracked(&self) -> io::Result<GeneratedFiles> {
-        let listed = self.git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-        Ok(fields(&listed).map(key_of).collect())
+    /// The repository's refs. Builds take their version from tags, and checks diff with the base.
+    async fn packed_refs(&self) -> Result<Vec<u8>, GitError> {
+        let as_they_are = "--format=%(objectname) %(refname)";
+        let args = ["for-each-ref", as_they_are, "refs/tags", "refs/heads", "refs/remotes"];
+        let mut refs = self.git.run(&args).await?;
+        if self.repository.work_tree.is_none() {
+            let as_of_origin = "--format=%(objectname) refs/remotes/origin/%(refname:lstrip=2)";
+            refs.extend(self.git.run(&["for-each-ref", as_of_origin, "refs/heads"]).await?);
+        }
+        Ok(refs)
     }
 
-    /// A quick look that changes nothing, for while a run is going.
+    fn copy_index_to(&self, copy: &Path) -> Result<(), FileError> {
+        files::copy_with_time(&self.index, copy).map_err(FileError::on("copy the index to", copy))
+    }
+
+    pub(super) async fn untracked(&self) -> Result<GeneratedFiles, GitError> {
+        Ok(fields(&self.git.run(LIST_UNTRACKED).await?).map(key_of).collect())
+    }
+
+    /// A quick look that changes nothing, for showing progress while a run is going.
     pub(crate) async fn looks_changed(&self, generated_files: &GeneratedFiles) -> bool {
         self.git.run(&["ls-files", "--modified"]).await.is_ok_and(|listed| !listed.is_empty())
             || self.untracked().await.is_ok_and(|untracked| !untracked.is_subset(generated_files))
     }
 
     /// The files as a tree, without `generated_files` and what git ignores.
-    pub(crate) async fn tree(&self, generated_files: &GeneratedFiles) -> io::Result<String> {
-        let draft = self.index.with_added_extension("draft");
-        let _ = std::fs::remove_file(draft.with_added_extension("lock"));
-        files::copy_with_time(&self.index, &draft)?;
-        let git = self.git.with_index(&draft);
+    pub(crate) async fn tree(&self, generated_files: &GeneratedFiles) -> Result<TreeId, Failure> {
+        let draft_index = self.index.with_added_extension("draft");
+        let _ = std::fs::remove_file(draft_index.with_added_extension("lock"));
+        self.copy_index_to(&draft_index)?;
+        let draft = self.git.with_index(&draft_index);
 
-        // Git would enter a submodule, and run what its config names.
-        let staged = git.run(&["ls-files", "--stage", "-z"]).await?;
-        let entries: Vec<_> = fields(&staged)
-            .filter_map(|entry| Some(entry.split_at(memchr::memchr(b'\t', entry)? + 1)))
-            .collect();
-        let submodules =
-            entries.iter().filter(|(about, _)| about.starts_with(b"160000")).map(|(_, path)| *path);
-        let is_filled = |folder: &PathBuf| {
-            !folder.join(".git").exists()
-                && folder.read_dir().is_ok_and(|mut files| files.next().is_some())
-        };
-        if let Some(folder) =
-            submodules.clone().map(|path| self.path.join(OsStr::from_bytes(path))).find(is_filled)
-        {
-            let name = folder.strip_prefix(&self.path).unwrap_or(&folder).display();
-            return Err(io::Error::other(format!(
-                "files were put into the submodule {name}, and no commit here can hold them"
-            )));
+        let listing = draft.run(IndexEntry::LIST).await?;
+        let tracked: Vec<_> = IndexEntry::all_in(&listing).collect();
+        self.refuse_filled_submodules(&tracked)?;
+        stage_tracked(&draft, &tracked).await?;
+        undo_conversions(&draft, &tracked).await?;
+        let forced = self.added_by_force(&tracked, generated_files).await?;
+        draft.feed(ADD_FROM_STDIN, &nul_separated(&forced)).await?;
+        self.stage_untracked(&draft, generated_files).await?;
+
+        let tree = draft.line(&["write-tree"]).await;
+        let _ = std::fs::remove_file(draft_index);
+        Ok(TreeId::new(tree?))
+    }
+
+    fn refuse_filled_submodules(&self, tracked: &[IndexEntry]) -> Result<(), Failure> {
+        for submodule in tracked.iter().filter(|entry| entry.is_submodule()) {
+            let name = Path::new(OsStr::from_bytes(submodule.path));
+            let folder = self.path.join(name);
+            let has_files = folder.read_dir().is_ok_and(|mut files| files.next().is_some());
+            if has_files && !folder.join(".git").exists() {
+                let message = format!(
+                    "files were put into the submodule {}, and no commit here can hold them",
+                    name.display()
+                );
+                return Err(Failure::new(FailureKind::Git, message));
+            }
         }
-        let excluded = submodules.map(|path| [b":(exclude,literal)", path, b"\0"].concat());
-        let update = ["add", "--update", "--pathspec-file-nul", "--pathspec-from-file=-"];
-        git.with([("GIT_LITERAL_PATHSPECS", "0")])
-            .feed(&update, &excluded.flatten().collect::<Vec<_>>())
-            .await?;
+        Ok(())
+    }
 
-        self.keep_unconverted(&git, &entries).await?;
-
-        // What the agent added by force. Its index is read, and its config is not.
-        let own = self.git.with_index(&self.path.join(".git/index"));
-        let forced = own
-            .run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
-            .await
-            .unwrap_or_default();
-        let tracked: BTreeSet<_> = entries.iter().map(|(_, path)| *path).collect();
-        let is_new = |key: &String| {
-            !generated_files.contains(key)
-                && self
-                    .path
-                    .join(path_of(key))
-                    .symlink_metadata()
-                    .is_ok_and(|found| !found.is_dir())
+    /// The ignored files that the agent added with `git add --force`.
+    async fn added_by_force(
+        &self,
+        tracked: &[IndexEntry<'_>],
+        generated_files: &GeneratedFiles,
+    ) -> Result<Vec<String>, GitError> {
+        // The agent's index is read, and its config is not.
+        let git = self.git.with_index(&self.path.join(".git/index"));
+        let args = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        let listed = match git.run(&args).await {
+            // The agent may have broken its index.
+            Err(GitError::Exit { .. }) => Vec::new(),
+            listed => listed?,
         };
-        let forced: Vec<_> = fields(&forced)
-            .filter(|path| !tracked.contains(path))
-            .map(key_of)
-            .filter(is_new)
-            .collect();
-        git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &nul_separated(&forced))
-            .await?;
+        let tracked: BTreeSet<_> = tracked.iter().map(|entry| entry.path).collect();
+        let is_file = |key: &String| {
+            self.path.join(path_of(key)).symlink_metadata().is_ok_and(|found| !found.is_dir())
+        };
+        let new = fields(&listed).filter(|path| !tracked.contains(path)).map(key_of);
+        Ok(new.filter(|key| !generated_files.contains(key) && is_file(key)).collect())
+    }
 
+    async fn stage_untracked(
+        &self,
+        draft: &Git,
+        generated_files: &GeneratedFiles,
+    ) -> Result<(), GitError> {
         for _ in 0..MAX_NESTING {
-            let listed = git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+            let listed = draft.run(LIST_UNTRACKED).await?;
             let new = fields(&listed).map(key_of).filter(|key| !generated_files.contains(key));
-            let (nested, plain): (Vec<_>, Vec<_>) = new.partition(|key| key.ends_with('/'));
-            git.feed(
-                &["update-index", "--add", "--replace", "-z", "--stdin"],
-                &nul_separated(&plain),
-            )
-            .await?;
-            if nested.is_empty() {
+            let (repositories, plain): (Vec<_>, Vec<_>) = new.partition(|key| key.ends_with('/'));
+            draft.feed(ADD_FROM_STDIN, &nul_separated(&plain)).await?;
+            if repositories.is_empty() {
                 break;
             }
             // Of a repository that the agent made, the files count and the history does not.
-            nested
-                .iter()
-                .for_each(|folder| remove_tree(&self.path.join(path_of(folder)).join(".git")));
-        }
-        let tree = git.line(&["write-tree"]).await;
-        let _ = std::fs::remove_file(draft);
-        tree
-    }
-
-    /// Git would convert the line ends of a file that was committed before its attributes were,
-    /// though nobody has touched it. `before` has each entry's description and path.
-    async fn keep_unconverted(&self, git: &Git, before: &[(&[u8], &[u8])]) -> io::Result<()> {
-        let staged = git.run(&["ls-files", "--stage", "-z"]).await?;
-        let (mut restored, old) = (
-            Vec::new(),
-            before.iter().map(|(about, path)| (*path, *about)).collect::<BTreeMap<_, _>>(),
-        );
-        let entries = fields(&staged)
-            .filter_map(|entry| Some(entry.split_at(memchr::memchr(b'\t', entry)? + 1)));
-        let changed = entries.filter_map(|(about, path)| {
-            let was = old.get(path).filter(|was| {
-                **was != about && was.starts_with(b"100") && was.get(..6) == about.get(..6)
-            })?;
-            (!path.contains(&b'\n') && !path.starts_with(b"\"")).then_some((*was, path))
-        });
-        let changed: Vec<_> = changed.collect();
-        let paths: Vec<u8> =
-            changed.iter().flat_map(|(_, path)| [path, &b"\n"[..]].concat()).collect();
-        let raw = git.feed(&["hash-object", "--no-filters", "--stdin-paths"], &paths).await?;
-        for ((was, path), object) in changed.iter().zip(raw.split(|byte| *byte == b'\n')) {
-            if was.split(|byte| *byte == b' ').nth(1) == Some(object) {
-                restored.extend([was, path, &b"\0"[..]].concat());
+            for folder in &repositories {
+                remove_tree(&self.path.join(path_of(folder)).join(".git"));
             }
         }
-        git.feed(&["update-index", "-z", "--index-info"], &restored).await.map(drop)
+        Ok(())
     }
+}
+
+/// Leaves out submodules, since git would enter one and run what its config names.
+async fn stage_tracked(draft: &Git, tracked: &[IndexEntry<'_>]) -> Result<(), GitError> {
+    let mut excluded = Vec::new();
+    for submodule in tracked.iter().filter(|entry| entry.is_submodule()) {
+        excluded.extend([b":(exclude,literal)", submodule.path, b"\0"].concat());
+    }
+    let args = ["add", "--update", "--pathspec-file-nul", "--pathspec-from-file=-"];
+    draft.with([("GIT_LITERAL_PATHSPECS", "0")]).feed(&args, &excluded).await?;
+    Ok(())
+}
+
+/// Git converts the line ends of a file that was committed before its attributes were, though
+/// nobody has touched it. This gives each such file the entry that it had `before`.
+async fn undo_conversions(draft: &Git, before: &[IndexEntry<'_>]) -> Result<(), GitError> {
+    let before: BTreeMap<_, _> = before.iter().map(|entry| (entry.path, entry)).collect();
+    let listing = draft.run(IndexEntry::LIST).await?;
+    let mut changed = Vec::new();
+    let mut paths = Vec::new();
+    for now in IndexEntry::all_in(&listing) {
+        let Some(old) = before.get(now.path) else { continue };
+        // `--stdin-paths` takes one path a line, and unquotes it.
+        let fits_a_line = !now.path.contains(&b'\n') && !now.path.starts_with(b"\"");
+        if old.object != now.object && old.mode == now.mode && old.is_regular_file() && fits_a_line
+        {
+            changed.push(*old);
+            paths.extend(now.path);
+            paths.push(b'\n');
+        }
+    }
+    let unconverted = draft.feed(&["hash-object", "--no-filters", "--stdin-paths"], &paths).await?;
+    let mut restored = Vec::new();
+    for (old, object) in changed.iter().zip(String::from_utf8_lossy(&unconverted).lines()) {
+        if old.object == object {
+            restored.extend(old.index_info());
+        }
+    }
+    draft.feed(&["update-index", "-z", "--index-info"], &restored).await?;
+    Ok(())
 }

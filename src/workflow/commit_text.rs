@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::text;
@@ -96,7 +97,7 @@ pub(crate) fn headline(title: &str, is_mock: bool) -> String {
 pub(crate) fn commit_message(headline: &str, summary: &str, trailers: &[String]) -> String {
     let body = inert(&text::abridge(summary.trim(), MAX_BODY));
     let parts = [headline, &body, &trailers.join("\n")].map(str::to_owned);
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+    parts.into_iter().filter(|part| !part.is_empty()).join("\n\n") + "\n"
 }
 
 #[cfg(test)]

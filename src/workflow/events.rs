@@ -137,7 +137,8 @@ impl Reporter {
     }
 
     pub(super) async fn send(&self, kind: TaskEventKind, run_id: Option<String>, ts: u64) {
-        let (item_id, job_id) = (self.item_id.clone(), self.job_id.clone());
+        let item_id = self.item_id.clone();
+        let job_id = self.job_id.clone();
         // Fails only if nobody listens any more.
         let _ = self.events.send(TaskEvent { kind, run_id, item_id, job_id, ts, seq: None }).await;
     }

@@ -9,13 +9,13 @@ use tokio::time::{Instant, sleep_until};
 use super::checkout::{Checkout, GeneratedFiles};
 use super::events::{Reporter, TaskEventKind};
 use super::outcome::TaskOutcome;
+use super::pre_commit::pre_commit_check;
 use super::template::RunTemplate;
 use crate::config::{Check, Kind, Provider, Settings};
 use crate::event::{EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis};
 use crate::journal::{RunFolder, Store};
 use crate::run::{
     self, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart, StartError,
-    StartErrorKind,
 };
 use crate::text;
 use crate::workspace::Changes;
@@ -43,16 +43,6 @@ pub(crate) struct StartedRun {
 impl StartedRun {
     pub(crate) fn id(&self) -> &str {
         self.run.id()
-    }
-}
-
-impl From<StartError> for Failure {
-    fn from(error: StartError) -> Self {
-        let kind = match error.kind {
-            StartErrorKind::Journal => FailureKind::Io,
-            _ => FailureKind::Config,
-        };
-        Self::new(kind, error.message)
     }
 }
 
@@ -194,7 +184,7 @@ impl RunGroup {
         }
     }
 
-    /// Runs the set-up commands of the chosen environment in `checkout`, and returns what they left.
+    /// Runs the set-up commands of the chosen environment in `checkout`. Returns what they left.
     pub(crate) async fn set_up(
         &mut self,
         like: &RunRequest,
@@ -225,12 +215,12 @@ impl RunGroup {
         &mut self,
         like: &RunRequest,
         checkout: &Checkout<'_>,
-    ) -> Vec<Check> {
+    ) -> Result<Vec<Check>, Failure> {
         let detected = run::expand_auto(&like.checks_or_auto(), checkout.path());
         self.task_outcome.skipped_checks = detected.skipped;
         let mut checks = detected.checks;
-        checks.extend(checkout.repository.pre_commit_check(checkout.path()).await);
-        checks
+        checks.extend(pre_commit_check(checkout.repository, checkout.path()).await?);
+        Ok(checks)
     }
 
     /// The outcome so far, with what has been spent.

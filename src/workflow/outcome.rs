@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::pre_commit::PRE_COMMIT_HOOK;
 use crate::event::{CheckResult, Failure, Outcome, SkippedCheck, Status};
 
 /// How an item or a job ended: a run's outcome, summed, and where the work went.
@@ -87,7 +88,8 @@ impl TaskOutcome {
             (Some(url), _) => url.clone(),
             _ if self.pushed && self.outcome.error.is_some() => format!("pushed {branch}"),
             _ if self.pushed => format!(
-                "pushed {branch}; no pull request was opened, as the remote has no known forge (--forge)"
+                "pushed {branch}; no pull request was opened, \
+                 as the remote has no known forge (--forge)"
             ),
             (_, Some(patch)) => format!("nothing was pushed; the work is in {}", patch.display()),
             _ => {
@@ -101,9 +103,8 @@ impl TaskOutcome {
 
     pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>) {
         // A hook may well look at nothing.
-        self.outcome.verified =
-            checks.iter().any(|check| check.name != crate::git::repository::HOOK)
-                && checks.iter().all(|check| check.passed);
+        self.outcome.verified = checks.iter().any(|check| check.name != PRE_COMMIT_HOOK)
+            && checks.iter().all(|check| check.passed);
         self.outcome.checks = checks;
     }
 }

@@ -100,11 +100,14 @@ impl RunTemplate {
         Ok(())
     }
 
-    /// A run would look for these from its own folder, which the user has never seen.
+    /// Makes the relative paths in `settings` absolute. A run would look for them from its own
+    /// folder, which the user has never seen.
     fn anchor(&self, settings: &mut Settings) {
         let agent = &mut settings.agent;
-        let script =
-            agent.rlm.model.as_mut().filter(|_| agent.rlm.ai_provider == Some(Provider::Script));
+        let script = match agent.rlm.ai_provider {
+            Some(Provider::Script) => agent.rlm.model.as_mut(),
+            _ => None,
+        };
         let program = agent.command.as_mut().filter(|command| command.contains('/'));
         for name in script.into_iter().chain(program) {
             let path = self.env().locate(&self.input.cwd, Path::new(name));

@@ -102,7 +102,7 @@ impl Changes {
         &self.state.changes
     }
 
-    /// Takes these for files that the run's own checks made.
+    /// Notes files that checks or set-up commands made before this run. They are not its work.
     pub(crate) fn mark_generated(&mut self, generated_files: BTreeSet<String>) {
         let untouched =
             generated_files.into_iter().filter(|key| !self.state.changes.contains_key(key));
@@ -213,7 +213,8 @@ impl Changes {
         let after = self.snapshots.take(&paths).await?;
 
         for key in paths.iter().filter(|key| open.before.get(*key) != after.get(*key)) {
-            let (before, after) = (open.before.get(key).cloned(), after.get(key).cloned());
+            let before = open.before.get(key).cloned();
+            let after = after.get(key).cloned();
             let touched_later = open.abandoned.is_some_and(|then| {
                 changed_at(&self.snapshots.workspace.join(path_of(key))) > Some(then)
             });
@@ -253,22 +254,13 @@ impl Changes {
             let versions =
                 changes().filter_map(|(key, change)| Some((key, side(change).as_ref()?)));
             let (git, _index) = self.snapshots.staged(versions).await?;
-            git.line(&["write-tree"]).await
+            io::Result::Ok(git.line(&["write-tree"]).await?)
         };
-        let (before, after) =
-            (tree(|change| &change.before).await?, tree(|change| &change.after).await?);
-        self.snapshots
-            .git
-            .run(&[
-                "diff-tree",
-                "--patch",
-                "--binary",
-                "--no-ext-diff",
-                "--no-textconv",
-                &before,
-                &after,
-            ])
-            .await
+        let before = tree(|change| &change.before).await?;
+        let after = tree(|change| &change.after).await?;
+        let args =
+            ["diff-tree", "--patch", "--binary", "--no-ext-diff", "--no-textconv", &before, &after];
+        Ok(self.snapshots.git.run(&args).await?)
     }
 }
 

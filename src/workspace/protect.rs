@@ -108,7 +108,8 @@ impl Protection {
         tracked: Vec<String>,
         folder: &Path,
     ) -> io::Result<Self> {
-        let (patterns, stored) = (patterns.clone(), Stored::at(folder.join("protected.json")));
+        let patterns = patterns.clone();
+        let stored = Stored::at(folder.join("protected.json"));
         let begin = move || {
             let mut baselines: Vec<Baseline> = stored.load()?.unwrap_or_default();
             if baselines.iter().all(|baseline| baseline.globs != patterns.globs) {
@@ -200,12 +201,15 @@ fn survey<'a>(
         };
         if let Some(lines) = lines {
             let mut builder = GitignoreBuilder::new(&folder);
-            lines.lines().for_each(|line| drop(builder.add_line(None, line)));
+            for line in lines.lines() {
+                let _ = builder.add_line(None, line);
+            }
             rules.extend(builder.build().map(Arc::new));
             found.ignore_rules.insert(name(&folder), lines);
         }
         for entry in folder.read_dir().into_iter().flatten().flatten() {
-            let (path, is_dir) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let path = entry.path();
+            let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
             let is_ignored = || {
                 rules
                     .iter()

@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use crate::files;
-use crate::git::{Git, fields, key_of, nul_separated};
+use crate::git::{Git, IndexEntry, fields, key_of, nul_separated};
 
 /// A file is as git stores it unless one of these applies, or its size differs.
 const CONVERTING: [&[u8]; 2] = [b"filter", b"working-tree-encoding"];
@@ -83,17 +83,18 @@ impl<'a> Staged<'a> {
         while entry.starts_with(b"  ") {
             entry = &entry[memchr::memchr(b'\n', entry)? + 1..];
         }
-        let (about, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
-        let mut about = str::from_utf8(about).ok()?.split(' ');
+        // `-v` puts a letter and a space before each entry.
+        let (tag, entry) = entry.split_at_checked(2)?;
+        let entry = IndexEntry::parse(entry)?;
         let changed = || {
             let line = str::from_utf8(&notes[..memchr::memchr(b'\n', notes)?]).ok()?;
             let (seconds, nanoseconds) = line.strip_prefix("  ctime: ")?.split_once(':')?;
             Some((seconds.parse().ok()?, nanoseconds.parse().ok()?))
         };
         Some(Self {
-            is_watched: about.next()? == "H",
-            object: about.nth(1)?,
-            key: key_of(&path[1..]),
+            is_watched: tag == b"H ",
+            object: entry.object,
+            key: key_of(entry.path),
             changed: changed(),
         })
     }

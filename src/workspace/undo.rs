@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::changes::Changes;
+use super::changes::{Change, Changes};
 use super::snapshot::Version;
 use crate::git::{nul_separated, path_of};
 
@@ -49,25 +49,13 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
     for (key, change) in
         changes.all().iter().filter(|(key, change)| now.get(*key) != change.before.as_ref())
     {
-        match &change.before {
-            _ if !force && now.get(key) != change.after.as_ref() => {
-                report(key, Err("it was edited after the run".to_owned()))
-            }
-            _ if !force && change.shared => {
-                report(key, Err("it was also edited while the run was stopped".to_owned()))
-            }
-            Some(Version::Noted { .. }) => {
-                report(key, Err("no copy was kept, as it was too large or not readable".to_owned()))
-            }
-            None if !force && matches!(change.after, Some(Version::Noted { .. })) => {
-                report(key, Err("it is large, and may be a file that was only moved".to_owned()))
-            }
-            Some(version) => to_restore.push((key, version)),
-            None => report(
-                key,
-                remove(&snapshots.workspace, &path_of(key), &backup_dir, began)
-                    .map_err(|error| error.to_string()),
-            ),
+        if let Some(reason) = reason_to_refuse(change, now.get(key), force) {
+            report(key, Err(reason.to_owned()));
+        } else if let Some(version) = &change.before {
+            to_restore.push((key, version));
+        } else {
+            let removed = remove(&snapshots.workspace, &path_of(key), &backup_dir, began);
+            report(key, removed.map_err(|error| error.to_string()));
         }
     }
     let (git, _index) = snapshots.staged(to_restore.iter().copied()).await?;
@@ -82,9 +70,10 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
             if path.ancestors().any(blocks) {
                 return Err(io::Error::other("something else now stands at its path"));
             }
-            let missing =
-                |_| io::Error::other("its copy was in the repository, which no longer has it");
-            git.run(&["cat-file", "-e", object]).await.map_err(missing)?;
+            if git.line_unless_refused(&["cat-file", "-e", object]).await?.is_none() {
+                let why = "its copy was in the repository, which no longer has it";
+                return Err(io::Error::other(why));
+            }
             git.feed(&["checkout-index", "--force", "-z", "--stdin"], &nul_separated([key]))
                 .await?;
             if path.is_symlink() {
@@ -103,14 +92,31 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> io::Result<Undon
     Ok(undone)
 }
 
-/// Moves a file to the `backup_dir`, and removes the folders that the run made and that are now empty.
+/// Why a change is not taken back, when its file is as in `now`.
+fn reason_to_refuse(change: &Change, now: Option<&Version>, force: bool) -> Option<&'static str> {
+    let lacks_copy = |version: &Option<Version>| matches!(version, Some(Version::Noted { .. }));
+    if !force && now != change.after.as_ref() {
+        Some("it was edited after the run")
+    } else if !force && change.shared {
+        Some("it was also edited while the run was stopped")
+    } else if lacks_copy(&change.before) {
+        Some("no copy was kept, as it was too large or not readable")
+    } else if !force && change.before.is_none() && lacks_copy(&change.after) {
+        Some("it is large, and may be a file that was only moved")
+    } else {
+        None
+    }
+}
+
+/// Moves a file to `backup_dir`. Removes the folders that the run made, if they are now empty.
 fn remove(
     workspace: &Path,
     relative: &Path,
     backup_dir: &Path,
     run_began: Option<SystemTime>,
 ) -> io::Result<()> {
-    let (file, kept) = (workspace.join(relative), backup_dir.join(relative));
+    let file = workspace.join(relative);
+    let kept = backup_dir.join(relative);
     crate::files::create_private_dir(kept.parent().unwrap_or(backup_dir))?;
     if std::fs::rename(&file, &kept).is_err() {
         if !file.is_symlink() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde::Serialize;
 
 use super::client::{self, ClientCommand};
 use super::operator;
@@ -12,7 +12,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::stdin::message_from;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
-use crate::config::RunContext;
+use crate::config::{Kind, RunContext};
 use crate::jobs;
 use crate::jobs::{Destination, JobSpec, Provenance, Remote, Standalone};
 use crate::run::StartError;
@@ -73,10 +73,10 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
     if let Some(name) = session {
         return operator::run_session(invocation, &name, template).await;
     }
-    let (env, project_dir) = (&invocation.env, invocation.workspace());
+    let env = &invocation.env;
     let remote = match repo {
         Some(repo) => Remote::parse(&repo, &invocation.cwd, env),
-        None => Remote::origin_of(project_dir, env)
+        None => Remote::origin_of(invocation.workspace(), env)
             .await
             .map_err(|why| format!("{why}; name the repository with --repo")),
     };
@@ -94,12 +94,13 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
         provenance: Provenance::default(),
     };
     if flags.dry_run {
-        return dry_run(invocation, &spec, template);
+        DryRun::of(&spec, template)?.show(invocation);
+        return Ok(0);
     }
-    jobs::sweep(env, &template.secrets(&template.config(None, None)?.settings))
-        .await
-        .iter()
-        .for_each(|note| output::warning(note));
+    let secrets = template.secrets(&template.config(None, None)?.settings);
+    for note in jobs::sweep(env, &secrets).await {
+        output::warning(&note);
+    }
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     let events = jobs::start(spec, template, Arc::new(Standalone), canceller).await?;
     Ok(task_progress::follow(&invocation.global, events)
@@ -107,34 +108,59 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
         .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }
 
-fn dry_run(invocation: &Invocation, spec: &JobSpec, mut template: RunTemplate) -> Ended {
-    crate::run::check_message(&spec.prompt)?;
-    let settings = template.config(None, None)?.settings;
-    let destination = Destination::new(spec.remote.clone(), &settings, &mut template);
-    let (forge, warning) = match destination {
-        Ok(destination) => (destination.forge_api().filter(|_| spec.push), None),
-        Err(error) => (None, spec.push.then(|| format!("a real job would not start: {error}"))),
-    };
-    let (repo, base, agent) = (&spec.remote.url, &settings.base_branch, settings.kind());
-    let branch = spec.branch(&title(&template.secrets(&settings).mask(&spec.prompt)))?;
-    if invocation.global.json {
-        let warnings = Vec::from_iter(warning);
-        output::json_line(
-            &json!({ "type": "dry_run", "repo": repo, "base": base, "branch": branch, "push": spec.push, "forge_url": forge, "agent": agent, "warnings": warnings }),
-        );
-        return Ok(0);
+/// What `--dry-run` shows. The JSON form is a public format.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "dry_run")]
+struct DryRun {
+    repo: String,
+    base: Option<String>,
+    branch: String,
+    push: bool,
+    forge_url: Option<String>,
+    agent: Kind,
+    warnings: Vec<String>,
+}
+
+impl DryRun {
+    fn of(spec: &JobSpec, mut template: RunTemplate) -> Result<Self, StartError> {
+        crate::run::check_message(&spec.prompt)?;
+        let settings = template.config(None, None)?.settings;
+        let mut forge_url = None;
+        let mut warnings = Vec::new();
+        match Destination::new(spec.remote.clone(), &settings, &mut template) {
+            _ if !spec.push => {}
+            Ok(destination) => forge_url = destination.forge_api(),
+            Err(error) => warnings.push(format!("a real job would not start: {error}")),
+        }
+        Ok(Self {
+            repo: spec.remote.url.clone(),
+            base: settings.base_branch.clone(),
+            branch: spec.branch(&title(&template.secrets(&settings).mask(&spec.prompt)))?,
+            push: spec.push,
+            forge_url,
+            agent: settings.kind(),
+            warnings,
+        })
     }
-    output::line(
-        "Dry run: nothing was cloned, so the repository's own config and checks are not shown.",
-    );
-    let rows = [
-        ("repository", repo.clone()),
-        ("base", base.clone().unwrap_or("its default branch".to_owned())),
-        ("branch", if spec.push { branch } else { "none is pushed".to_owned() }),
-        ("pull request", forge.map_or("none".to_owned(), |api| format!("through {api}"))),
-        ("agent", agent.to_string()),
-    ];
-    output::table(&rows.map(|(name, value)| [name.to_owned(), value]));
-    warning.iter().for_each(|warning| output::warning(warning));
-    Ok(0)
+
+    fn show(self, invocation: &Invocation) {
+        if invocation.global.json {
+            return output::json_line(&self);
+        }
+        output::line(
+            "Dry run: nothing was cloned, so the repository's own config and checks are not shown.",
+        );
+        let forge = self.forge_url.map(|api| format!("through {api}"));
+        let rows = [
+            ("repository", self.repo),
+            ("base", self.base.unwrap_or("its default branch".to_owned())),
+            ("branch", if self.push { self.branch } else { "none is pushed".to_owned() }),
+            ("pull request", forge.unwrap_or("none".to_owned())),
+            ("agent", self.agent.to_string()),
+        ];
+        output::table(&rows.map(|(name, value)| [name.to_owned(), value]));
+        for warning in &self.warnings {
+            output::warning(warning);
+        }
+    }
 }

@@ -15,7 +15,7 @@ use crate::config::{ConfigError, DEFAULT_MAX_LOG_LINES, Settings, flags_tree, ov
 use crate::event::{EventKind, Failure, FailureKind};
 use crate::files::MIB;
 use crate::jobs::log::{Admission, Cap};
-use crate::jobs::store::{JobFolder, JobRecord, folder_name};
+use crate::jobs::store::{JobFolder, folder_name};
 use crate::jobs::{JobSpec, Lease, Provenance, Remote};
 use crate::journal::Store;
 use crate::run::{Canceller, StartError};
@@ -158,7 +158,7 @@ impl Local {
     fn recall(&self, order: &Order) -> Receiver<Report> {
         let stored = self
             .folder_of(order)
-            .and_then(|folder| folder.record().load::<JobRecord>().ok()??.outcome);
+            .and_then(|folder| folder.load_record()?.outcome);
         let mut task_outcome = stored
             .unwrap_or_else(|| TaskOutcome::failed(Failure::new(FailureKind::Interrupted, "")));
         if let Some(failure) = task_outcome

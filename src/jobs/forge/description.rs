@@ -1,5 +1,7 @@
 //! The text of a pull request. What the task or a model says goes into code blocks.
 
+use itertools::Itertools;
+
 use crate::detect::defines_checks;
 use crate::text;
 use crate::text::counted;
@@ -82,7 +84,7 @@ fn footer(task_outcome: &TaskOutcome, Provenance { creator, link }: &Provenance)
         creator.as_ref().map(|creator| format!("Requested by {}", code(creator))),
         link.as_ref().map(|link| format!("[Task](<{link}>)")),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    parts.into_iter().flatten().join(" · ")
 }
 
 /// One backtick more than any run of them in `text`.
@@ -121,7 +123,7 @@ fn code(text: &str) -> String {
         .replace(char::is_control, " ")
         .replace(r"\|", "\\\u{2060}|")
         .replace('|', r"\|");
-    let (fence, pad) =
-        (fence(&text, 1), if text.is_empty() || text.contains('`') { " " } else { "" });
+    let fence = fence(&text, 1);
+    let pad = if text.is_empty() || text.contains('`') { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
 }

@@ -2,23 +2,31 @@
 
 use reqwest::Url;
 
+use super::dialect::Dialect;
+use super::gitea::Gitea;
+use super::github::{self, GitHub};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::environment::Environment;
 use crate::jobs::remote::{Place, Remote};
 
-pub(crate) const TOKEN_VARIABLES: [&str; 3] = ["GITHUB_TOKEN", "GH_TOKEN", "GITEA_TOKEN"];
-const GITHUB: &str = "github.com";
-const GITEA_API: &str = "/api/v1";
+const DIALECTS: [&dyn Dialect; 2] = [&GitHub, &Gitea];
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ForgeDialect {
-    GitHub,
-    Gitea,
+fn dialect_of(kind: ForgeKind) -> Option<&'static dyn Dialect> {
+    match kind {
+        ForgeKind::GitHub => Some(&GitHub),
+        ForgeKind::Gitea => Some(&Gitea),
+        ForgeKind::None => None,
+    }
+}
+
+/// The variables that may hold the token of any forge.
+pub(crate) fn token_variables() -> impl Iterator<Item = &'static str> {
+    DIALECTS.into_iter().flat_map(|dialect| dialect.token_variables()).copied()
 }
 
 #[derive(Clone)]
 pub(crate) struct Forge {
-    pub(crate) dialect: ForgeDialect,
+    pub(super) dialect: &'static dyn Dialect,
     pub(crate) api: Url,
     pub(crate) owner: String,
     pub(crate) name: String,
@@ -35,76 +43,50 @@ impl Forge {
         by_flag: bool,
         env: &Environment,
     ) -> Result<Option<Self>, String> {
-        let url = settings.url.as_deref().map(api_url).transpose()?;
-        let is_github = matches!(remote.host(), Some(GITHUB | "www.github.com" | "ssh.github.com"));
-        if !by_flag
-            && url.is_none()
-            && settings.kind.is_some_and(|kind| kind != ForgeKind::None)
-            && !is_github
-        {
-            return Err(
-                "forge.kind needs forge.url, or the token would go to any repository's host"
-                    .to_owned(),
-            );
+        let mut kind = settings.kind;
+        let mut url = settings.url.as_deref().map(api_url).transpose()?;
+        if kind == Some(ForgeKind::None) {
+            return Ok(None);
         }
-        let applies =
-            by_flag || url.as_ref().zip(remote.host()).is_some_and(|(api, host)| serves(api, host));
-        let (kind, url) = if applies || settings.kind == Some(ForgeKind::None) {
-            (settings.kind, url)
-        } else {
-            (None, None)
-        };
-        let dialect = match (kind, &url) {
-            (Some(ForgeKind::None), _) => return Ok(None),
-            (Some(ForgeKind::GitHub), _) => ForgeDialect::GitHub,
-            (Some(ForgeKind::Gitea), _) => ForgeDialect::Gitea,
-            (None, Some(url)) if url.path().ends_with(GITEA_API) => ForgeDialect::Gitea,
-            (None, _) if is_github => ForgeDialect::GitHub,
-            (None, Some(_)) => {
-                return Err("--forge-url needs --forge github or --forge gitea".to_owned());
-            }
-            (None, None) => return Ok(None),
+        let host = remote.host().unwrap_or_default();
+        let public = DIALECTS.into_iter().find(|dialect| dialect.public_api(host).is_some());
+        if !by_flag && url.is_none() && kind.is_some() && public.is_none() {
+            let why = "forge.kind needs forge.url, or the token would go to any repository's host";
+            return Err(why.to_owned());
+        }
+        if !by_flag && !url.as_ref().is_some_and(|api| serves(api, host)) {
+            kind = None;
+            url = None;
+        }
+        let by_url = url
+            .as_ref()
+            .and_then(|api| DIALECTS.into_iter().find(|dialect| dialect.recognises(api)));
+        let Some(dialect) = kind.and_then(dialect_of).or(by_url).or(public) else {
+            return match url {
+                Some(_) => Err("--forge-url needs --forge github or --forge gitea".to_owned()),
+                None => Ok(None),
+            };
         };
         let [prefix @ .., owner, name] = &remote.path[..] else {
             return Err(format!(
-                "{} does not end in OWNER/REPOSITORY; pass --forge none to push without a pull request",
+                "{} does not end in OWNER/REPOSITORY; \
+                 pass --forge none to push without a pull request",
                 remote.url
             ));
         };
-        let mut api = match (url, &remote.place, dialect) {
-            (Some(url), ..) => url,
-            (None, _, ForgeDialect::GitHub) if is_github => api_url("https://api.github.com")?,
-            (None, Place::Local, _) => {
-                return Err(
-                    "a local repository has no forge of its own; pass --forge-url".to_owned()
-                );
-            }
-            (None, place, _) => {
-                let root = match place {
-                    Place::Http(url) => {
-                        [&[url.origin().ascii_serialization()], prefix].concat().join("/")
-                    }
-                    _ => format!("https://{}", remote.host().unwrap_or_default()),
-                };
-                api_url(
-                    &(root + if dialect == ForgeDialect::GitHub { "/api/v3" } else { GITEA_API }),
-                )?
-            }
+        let mut api = match url {
+            Some(url) => url,
+            None => usual_api(dialect, remote, prefix)?,
         };
-        if dialect == ForgeDialect::Gitea && api.path() == "/" {
-            api.set_path(GITEA_API);
-        }
-        let variables = if dialect == ForgeDialect::GitHub {
-            &TOKEN_VARIABLES[..2]
-        } else {
-            &TOKEN_VARIABLES[2..]
-        };
+        dialect.complete(&mut api);
+        let variables = dialect.token_variables();
         let found = variables.iter().find_map(|name| Some((*name, env.get(name)?.trim())));
         let Some((token_variable, token)) = found.filter(|(_, token)| {
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
         }) else {
             return Err(format!(
-                "a pull request needs a token in {}; set it, or pass --forge none to push without one",
+                "a pull request needs a token in {}; \
+                 set it, or pass --forge none to push without one",
                 variables[0]
             ));
         };
@@ -127,11 +109,26 @@ impl Forge {
     }
 }
 
-/// GitHub and its hosted Enterprise keep the API on a host of its own.
+/// Where the API is if nobody says. `prefix` is the part of the remote's path before its owner.
+fn usual_api(dialect: &dyn Dialect, remote: &Remote, prefix: &[String]) -> Result<Url, String> {
+    if let Some(api) = remote.host().and_then(|host| dialect.public_api(host)) {
+        return api_url(api);
+    }
+    let root = match &remote.place {
+        Place::Local => {
+            return Err("a local repository has no forge of its own; pass --forge-url".to_owned());
+        }
+        Place::Http(url) => [&[url.origin().ascii_serialization()], prefix].concat().join("/"),
+        Place::Host(host) => format!("https://{host}"),
+    };
+    api_url(&(root + dialect.api_path()))
+}
+
+/// Whether `api` is the one for the repositories on `host`.
 fn serves(api: &Url, host: &str) -> bool {
-    let has_own_host = host == GITHUB || host.ends_with(".ghe.com");
-    api.host_str()
-        .is_some_and(|own| own == host || (has_own_host && own.strip_prefix("api.") == Some(host)))
+    let Some(api_host) = api.host_str() else { return false };
+    api_host == host
+        || (github::has_api_subdomain(host) && api_host.strip_prefix("api.") == Some(host))
 }
 
 fn api_url(text: &str) -> Result<Url, String> {
@@ -141,7 +138,11 @@ fn api_url(text: &str) -> Result<Url, String> {
             && url.username().is_empty()
             && url.password().is_none()
     };
-    url.filter(is_plain).ok_or_else(|| "the forge's URL must be the base of its API, with no password, as in https://git.example.com/api/v1".to_owned())
+    url.filter(is_plain).ok_or_else(|| {
+        "the forge's URL must be the base of its API, with no password, \
+         as in https://git.example.com/api/v1"
+            .to_owned()
+    })
 }
 
 #[cfg(test)]

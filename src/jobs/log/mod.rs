@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::event::{EventKind, Stream};
@@ -142,5 +143,5 @@ fn ending(task_outcome: &TaskOutcome) -> String {
         task_outcome.outcome.error.as_ref().map(ToString::to_string),
         task_outcome.whereabouts(),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(": ").replace(['\n', '\r'], " ")
+    parts.into_iter().flatten().join(": ").replace(['\n', '\r'], " ")
 }

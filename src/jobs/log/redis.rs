@@ -45,10 +45,14 @@ impl RedisLog {
 
     /// A warning, the first time that there is cause for one.
     pub(crate) fn warning(&mut self) -> Option<String> {
-        let why = self.trouble.borrow().clone().filter(|_| !self.has_warned)?;
+        if self.has_warned {
+            return None;
+        }
+        let why = self.trouble.borrow().clone()?;
         self.has_warned = true;
         Some(format!(
-            "the log cannot be sent to Redis ({why}); it is sent if Redis is back before the job ends"
+            "the log cannot be sent to Redis ({why}); \
+             it is sent if Redis is back before the job ends"
         ))
     }
 
@@ -65,7 +69,8 @@ async fn send_all(
     mut queue: UnboundedReceiver<LogEntry>,
     complain: watch::Sender<Option<String>>,
 ) {
-    let (mut connection, mut batch) = (None::<MultiplexedConnection>, Vec::new());
+    let mut connection: Option<MultiplexedConnection> = None;
+    let mut batch = Vec::new();
     while queue.recv_many(&mut batch, BATCH).await > 0 {
         let lines: Vec<_> =
             batch.drain(..).filter_map(|entry| serde_json::to_string(&entry).ok()).collect();

@@ -10,7 +10,8 @@ use super::{
     whole, write,
 };
 use crate::support::forge::{Forge, Mishap, TOKEN};
-use crate::support::model_server::{ModelServer, Reply, Wire};
+use crate::support::model_server::{Fault, ModelServer, Reply, Wire};
+use crate::support::tasks::error_of;
 use crate::support::{CommandExt, assert_has, wait_until};
 
 /// The request at which reckon is killed is answered only when it is made again.
@@ -148,6 +149,45 @@ fn one_budget_covers_every_phase_and_every_start() {
         );
     }
     assert_eq!(run(&project, &model).finish().delivers(0, "completed")["iterations"], 10);
+}
+
+/// The research and the plan each have a reply that breaks off after about 100,000 tokens.
+fn model_that_breaks_off() -> ModelServer {
+    let broken = || vec![Reply::fault(Fault::Dropped(Reply::text("word ".repeat(80_000)).into()))];
+    ModelServer::scripted(Wire::Messages, [broken(), research(), broken(), plan()].concat())
+}
+
+#[test]
+fn replies_that_broke_off_count_against_an_items_later_runs() {
+    let cases: [&[&str]; 2] = [&[], &["research"]];
+    for earlier_stops in cases {
+        let project = project();
+        let model = model_that_breaks_off();
+        let until = |phase| {
+            run(&project, &model).args(["--max-total-tokens=150000", "--until", phase]).finish()
+        };
+        for phase in earlier_stops {
+            until(phase).delivers(0, "completed");
+        }
+        // The second time, the plan's run is resumed with nothing left.
+        for _ in 0..2 {
+            assert_eq!(until("plan").delivers(3, "budget_exhausted")["next_phase"], "plan");
+            assert_eq!(model.request_count(), 4, "{earlier_stops:?}");
+        }
+        // Nothing was counted twice.
+        let more = ["--max-total-tokens=280000", "--until", "plan"];
+        run(&project, &model).args(more).finish().delivers(0, "completed");
+    }
+}
+
+#[test]
+fn a_file_of_the_item_that_cannot_be_written_is_an_io_failure() {
+    for file in ["research.md", "plan.md", "prd.json"] {
+        let project = project();
+        project.sh(&format!("mkdir -p {FOLDER}/{file} {FOLDER}/prd.old.json/in-the-way"));
+        let run = project.reckon(&["item", "run", "001", "--json", "--agent=mock"]).finish();
+        assert_has(error_of(&run.delivers(1, "failed"), "io"), &format!("{FOLDER}/{file}: "));
+    }
 }
 
 #[test]

@@ -149,3 +149,35 @@ fn a_clone_or_a_set_up_that_fails_is_named() {
     }
     assert_nothing_pushed(&project);
 }
+
+#[test]
+fn a_record_that_cannot_be_written_is_an_io_failure() {
+    let project = Project::cloned(BROKEN);
+    let wait = "touch .git/ready; until [ -e .git/go ]; do sleep .05; done";
+    project.user_config(json!({ "environments": { "slow": { "setup": [wait] } } }));
+    let running = project.job(&[FIX]).arg("--environment=slow").start();
+    wait_until("the set-up runs", || {
+        project.workspaces().iter().any(|folder| folder.join("site/.git/ready").exists())
+    });
+    project.sh("cd ../home/.local/state/reckon/jobs/* && rm job.json && mkdir job.json");
+    std::fs::write(project.workspaces()[0].join("site/.git/go"), "").unwrap();
+    let job = running.finish().delivers(1, "failed");
+    assert_has(error_of(&job, "io"), "/job.json: ");
+    assert_nothing_pushed(&project);
+}
+
+#[test]
+fn a_git_that_dies_has_not_answered_no() {
+    let project = Project::cloned(BROKEN);
+    let wrapper = format!(
+        "#!/bin/bash\n[[ \"$*\" == *symbolic-ref* ]] && echo 'out of memory' >&2 && kill -9 $$\n\
+         exec {} \"$@\"\n",
+        project.sh("command -v git").trim()
+    );
+    project.write("../outside/bin/git", wrapper);
+    project.sh("chmod +x ../outside/bin/git");
+    let path =
+        format!("{}:{}", project.path("../outside/bin").display(), std::env::var("PATH").unwrap());
+    let job = project.job(&[FIX]).env("PATH", path).finish().delivers(1, "failed");
+    assert_eq!(error_of(&job, "git"), "git: out of memory");
+}

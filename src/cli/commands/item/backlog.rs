@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
@@ -11,23 +11,80 @@ use crate::cli::ui::render::{one_line, spending};
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::{ConfigError, RunContext};
-use crate::event::Status;
-use crate::items::{Backlog, Item, Prd, StoryStatus};
+use crate::event::{Failure, Status, Usage, now_ms};
+use crate::items::{Backlog, Base, Item, Phase, Prd, Review, Story, StoryStatus};
 use crate::run::{MAX_PROMPT, StartError, check_message};
 use crate::workflow::commit_text::title;
-use crate::workflow::{Reporter, RunGroup};
 use crate::{files, items, text};
 
-fn as_json(item: &Item, prd: Option<&Prd>) -> Value {
+/// An item, as `--json` shows it. This is a public format.
+#[derive(Serialize)]
+struct ItemJson<'a> {
+    id: &'a str,
+    title: &'a str,
+    task: &'a str,
+    phase: Phase,
+    folder: &'a Path,
+    branch: String,
+    base: Option<&'a Base>,
+    stories: Vec<StoryJson<'a>>,
+    reviews: &'a [Review],
+    iterations: u64,
+    usage: Usage,
+    mock: bool,
+    pr_url: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct StoryJson<'a> {
+    id: &'a str,
+    title: &'a str,
+    description: &'a str,
+    acceptance_criteria: &'a [String],
+    status: StoryStatus,
+    commit: Option<&'a str>,
+    notes: &'a str,
+}
+
+/// The last event of `item add --from --json`.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "items_added")]
+struct ItemsAdded<'a> {
+    /// Always null, as in every event between runs.
+    run_id: (),
+    ts: u64,
+    status: Status,
+    exit_code: u8,
+    error: Option<&'a Failure>,
+    items: Vec<ItemJson<'a>>,
+}
+
+fn as_json<'a>(item: &'a Item, prd: Option<&'a Prd>) -> ItemJson<'a> {
     let record = &item.record;
-    let stories = prd.iter().flat_map(|prd| &prd.stories).map(|story| {
-        json!({ "id": story.id, "title": story.title, "description": story.description, "acceptance_criteria": story.acceptance_criteria, "status": story.status, "commit": story.commit, "notes": story.notes })
-    });
-    json!({
-        "id": item.id, "title": record.title, "task": record.task, "phase": record.phase, "folder": item.folder,
-        "branch": item.branch(), "base": record.base, "stories": stories.collect::<Vec<_>>(), "reviews": record.reviews,
-        "iterations": record.iterations, "usage": record.usage, "mock": record.mock, "pr_url": record.pr_url,
-    })
+    let story_as_json = |story: &'a Story| StoryJson {
+        id: &story.id,
+        title: &story.title,
+        description: &story.description,
+        acceptance_criteria: &story.acceptance_criteria,
+        status: story.status,
+        commit: story.commit.as_deref(),
+        notes: &story.notes,
+    };
+    ItemJson {
+        id: &item.id,
+        title: &record.title,
+        task: &record.task,
+        phase: record.phase,
+        folder: &item.folder,
+        branch: item.branch(),
+        base: record.base.as_ref(),
+        stories: prd.into_iter().flat_map(|prd| &prd.stories).map(story_as_json).collect(),
+        reviews: &record.reviews,
+        iterations: record.iterations,
+        usage: record.usage,
+        mock: record.mock,
+        pr_url: record.pr_url.as_deref(),
+    }
 }
 
 fn standing(item: &Item) -> String {
@@ -66,43 +123,37 @@ pub(crate) async fn add_from(invocation: &Invocation, file: &Path, flags: &RunFl
     if notes.trim().is_empty() {
         return Err(StartError::usage("the notes are empty; write the tasks into them"));
     }
-    let (template, project_dir) = (
-        invocation.template(flags, &DeliveryFlags::default(), RunContext::Item)?,
-        invocation.workspace().to_owned(),
-    );
-    template.preflight(Some(&project_dir), &project_dir, &[Some(items::IDEA_PHASE)])?;
-    let settings = template.config(Some(&project_dir), None)?.settings;
-    let (reporter, events) = Reporter::new(template.secrets(&settings));
-    let mut group = RunGroup::new(
-        template,
-        &settings,
-        reporter,
-        signals::cancel_on_signals(signals::TO_STOP),
-        "",
-    );
-    let work = tokio::spawn(async move {
-        let added = items::split_notes(&mut group, &project_dir, &notes).await;
-        let outcome =
-            group.conclude(added.as_ref().map(|_| Status::Completed).map_err(Clone::clone)).outcome;
-        (added.unwrap_or_default(), outcome)
-    });
-    task_progress::follow(&invocation.global, events).await;
-    let Ok((added, outcome)) = work.await else { return Ok(FAILED) };
+    let template = invocation.template(flags, &DeliveryFlags::default(), RunContext::Item)?;
+    let canceller = signals::cancel_on_signals(signals::TO_STOP);
+    let splitting =
+        items::start_splitting(template, invocation.workspace().to_owned(), notes, canceller)?;
+    task_progress::follow(&invocation.global, splitting.events).await;
+    let Ok(added) = splitting.result.await else { return Ok(FAILED) };
+    let outcome = &added.outcome;
     if invocation.global.json {
-        let items: Vec<_> = added.iter().map(|item| as_json(item, None)).collect();
-        output::json_line(
-            &json!({ "type": "items_added", "run_id": null, "ts": crate::event::now_ms(), "status": outcome.status, "exit_code": outcome.exit_code, "error": outcome.error, "items": items }),
-        );
+        output::json_line(&ItemsAdded {
+            run_id: (),
+            ts: now_ms(),
+            status: outcome.status,
+            exit_code: outcome.exit_code,
+            error: outcome.error.as_ref(),
+            items: added.items.iter().map(|item| as_json(item, None)).collect(),
+        });
     } else {
-        added.iter().for_each(announce);
-        outcome.error.iter().for_each(|failure| output::error(&failure.message));
+        for item in &added.items {
+            announce(item);
+        }
+        if let Some(failure) = &outcome.error {
+            output::error(&failure.message);
+        }
     }
     Ok(outcome.exit_code)
 }
 
 /// An item that cannot be read hides none of the others.
 pub(crate) fn list(invocation: &Invocation) -> u8 {
-    let (mut listed, mut code) = (Vec::new(), 0);
+    let mut listed = Vec::new();
+    let mut code = 0;
     let mut report = |error: ConfigError| {
         output::error(&error.to_string());
         code = FAILED;
@@ -143,31 +194,28 @@ pub(crate) fn list(invocation: &Invocation) -> u8 {
 
 pub(crate) fn show(invocation: &Invocation, id: &str) -> Ended {
     let item = Backlog::of(invocation.workspace()).find(id)?;
-    let (prd, record) = (Prd::if_any(&item)?, &item.record);
+    let prd = Prd::if_any(&item)?;
+    let record = &item.record;
     if invocation.global.json {
         output::document(&as_json(&item, prd.as_ref()));
         return Ok(0);
     }
     announce(&item);
-    let rows = [
-        Some(("phase", standing(&item))),
-        Some(("folder", item.folder.display().to_string())),
-        record.base.as_ref().map(|base| {
-            (
-                "branch",
-                format!("{}, from {}", item.branch(), base.branch.as_ref().unwrap_or(&base.commit)),
-            )
-        }),
-        record.pr_url.clone().map(|url| ("pull request", url)),
-        (record.iterations > 0).then(|| ("spent", spending(record.usage))),
-    ];
-    output::table(
-        &rows
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| [name.to_owned(), value])
-            .collect::<Vec<_>>(),
-    );
+    let mut rows = Vec::new();
+    let mut row = |name: &str, value: String| rows.push([name.to_owned(), value]);
+    row("phase", standing(&item));
+    row("folder", item.folder.display().to_string());
+    if let Some(base) = &record.base {
+        let from = base.branch.as_ref().unwrap_or(&base.commit);
+        row("branch", format!("{}, from {from}", item.branch()));
+    }
+    if let Some(url) = &record.pr_url {
+        row("pull request", url.clone());
+    }
+    if record.iterations > 0 {
+        row("spent", spending(record.usage));
+    }
+    output::table(&rows);
     output::line(&format!("\n{}", record.task));
     for story in prd.iter().flat_map(|prd| &prd.stories) {
         let commit = story
@@ -176,10 +224,9 @@ pub(crate) fn show(invocation: &Invocation, id: &str) -> Ended {
             .map(|commit| format!(", {}", text::head(commit, 10)))
             .unwrap_or_default();
         output::line(&format!("\n{} ({}{commit}): {}", story.id, story.status, story.title));
-        story
-            .acceptance_criteria
-            .iter()
-            .for_each(|criterion| output::line(&format!("  - {criterion}")));
+        for criterion in &story.acceptance_criteria {
+            output::line(&format!("  - {criterion}"));
+        }
         if !story.notes.is_empty() {
             output::line(&format!("  notes: {}", story.notes));
         }
@@ -189,7 +236,9 @@ pub(crate) fn show(invocation: &Invocation, id: &str) -> Ended {
             "\nreview {number}: {}",
             if review.approved { "approved" } else { "rejected" }
         ));
-        review.reasons.iter().for_each(|reason| output::line(&format!("  - {reason}")));
+        for reason in &review.reasons {
+            output::line(&format!("  - {reason}"));
+        }
     }
     Ok(0)
 }

@@ -1,0 +1,150 @@
+//! Cloning from, asking and pushing to another repository. Knows no forge.
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::command::Git;
+use super::error::GitError;
+use super::ids::CommitId;
+use super::repository::Repository;
+use crate::environment::Environment;
+
+/// Credentials for HTTP.
+#[derive(Clone)]
+pub(crate) struct Login {
+    pub(crate) user: String,
+    pub(crate) password: String,
+}
+
+impl Login {
+    pub(crate) fn with_token(token: String) -> Self {
+        Self { user: "x-access-token".to_owned(), password: token }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {url}: {cause}{}", self.advice())]
+pub(crate) struct RemoteError {
+    action: &'static str,
+    url: String,
+    had_login: bool,
+    pub(crate) cause: GitError,
+}
+
+impl RemoteError {
+    fn advice(&self) -> &'static str {
+        match self.cause {
+            GitError::Auth { .. } if self.had_login => "; the token was refused",
+            GitError::Auth { .. } => {
+                "; no token was sent: pass --forge for this host, \
+                 or give git credentials of its own"
+            }
+            GitError::Redirected { .. } => "; it has moved, so give its new URL",
+            _ => "",
+        }
+    }
+}
+
+/// Git's way to one remote, with the user's own credentials and config.
+pub(crate) struct Connection {
+    url: String,
+    env: Environment,
+    /// The config keys and values that make git send reckon's login.
+    login_config: Vec<(String, String)>,
+}
+
+impl Connection {
+    pub(crate) fn new(url: &str, env: Environment) -> Self {
+        Self { url: url.to_owned(), env, login_config: Vec::new() }
+    }
+
+    /// Sends `login` to `origin`, such as `https://git.example.com`, and to no other.
+    pub(crate) fn log_in(&mut self, origin: &str, login: &Login) {
+        let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
+        let key = |name: &str| format!("http.{origin}/.{name}");
+        self.login_config = vec![
+            // An empty value drops the headers of the user's config.
+            (key("extraHeader"), String::new()),
+            (key("extraHeader"), format!("Authorization: Basic {encoded}")),
+            // After a redirect, git would send the header to the new host.
+            (key("followRedirects"), "false".to_owned()),
+        ];
+    }
+
+    /// Makes a bare clone of `branch`, or else of the default branch, at `git_dir`.
+    pub(crate) async fn clone_to(
+        &self,
+        git_dir: &Path,
+        branch: Option<&str>,
+    ) -> Result<(), RemoteError> {
+        let branch = branch.map(|branch| format!("--branch={branch}"));
+        let target = git_dir.to_string_lossy();
+        let mut args =
+            vec!["clone", "--quiet", "--bare", "--single-branch", "--no-local", "--template="];
+        args.extend(branch.as_deref());
+        args.extend(["--", &self.url, &target]);
+        let git = self.git(git_dir.parent().unwrap_or(git_dir));
+        git.run(&args).await.map_err(|cause| self.error("clone", cause))?;
+        Ok(())
+    }
+
+    /// Where the remote has `branch` now.
+    pub(crate) async fn tip_of(
+        &self,
+        repository: &Repository,
+        branch: &str,
+    ) -> Result<Option<CommitId>, RemoteError> {
+        let name = format!("refs/heads/{branch}");
+        let listing = self.run("ask", repository, &["ls-remote"], &name).await?;
+        let listing = String::from_utf8_lossy(&listing);
+        let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.find(|(_, listed)| *listed == name).map(|(commit, _)| CommitId::new(commit)))
+    }
+
+    /// Fetches the commits of `branch`, and sets no ref.
+    pub(crate) async fn fetch(
+        &self,
+        repository: &Repository,
+        branch: &str,
+    ) -> Result<(), RemoteError> {
+        let command =
+            ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
+        self.run("fetch from", repository, &command, &format!("refs/heads/{branch}")).await?;
+        Ok(())
+    }
+
+    /// Never forces, and sends nothing but `commit`.
+    pub(crate) async fn push(
+        &self,
+        repository: &Repository,
+        commit: &CommitId,
+        branch: &str,
+    ) -> Result<(), RemoteError> {
+        let command = ["push", "--quiet", "--no-follow-tags", "--no-recurse-submodules"];
+        self.run("push to", repository, &command, &format!("{commit}:refs/heads/{branch}")).await?;
+        Ok(())
+    }
+
+    async fn run(
+        &self,
+        action: &'static str,
+        repository: &Repository,
+        command: &[&str],
+        refspec: &str,
+    ) -> Result<Vec<u8>, RemoteError> {
+        let git = self.git(&repository.git_dir).with([("GIT_DIR", &repository.git_dir)]);
+        let args = [command, &["--", &self.url, refspec]].concat();
+        git.run(&args).await.map_err(|cause| self.error(action, cause))
+    }
+
+    fn git(&self, folder: &Path) -> Git {
+        Git::for_remotes(folder, &self.env, self.login_config.clone())
+    }
+
+    fn error(&self, action: &'static str, cause: GitError) -> RemoteError {
+        let had_login = !self.login_config.is_empty();
+        RemoteError { action, url: self.url.clone(), had_login, cause }
+    }
+}

@@ -1,0 +1,169 @@
+//! The `review` phase: an agent reads the branch, and approves it or sends the item back.
+
+use super::mock;
+use crate::config::{DEFAULT_MAX_REVIEWS, Kind};
+use crate::event::{Failure, FailureKind};
+use crate::git::CommitId;
+use crate::items::checkpoint::Verified;
+use crate::items::prompt::{PromptSection, PromptTemplate, hand_in};
+use crate::items::work::{BranchRange, Work};
+use crate::items::{Phase, Prd, Review, Story, tools};
+use crate::run::RunRequest;
+use crate::sandbox::Writes;
+use crate::text::{self, counted};
+use crate::workflow::TaskEventKind;
+
+/// A kind of story that reckon adds itself, to send an item back to `implement`.
+struct Rework {
+    /// Its id is this and a number.
+    letter: char,
+    title: &'static str,
+    description: &'static str,
+}
+
+const FAILED_CHECKS: Rework = Rework {
+    letter: 'V',
+    title: "Make the checks pass",
+    description: "These fail on the work so far:",
+};
+const REJECTION: Rework = Rework {
+    letter: 'R',
+    title: "Address the review",
+    description: "A reviewer rejected the work so far. Mend each of these:",
+};
+
+fn template() -> PromptTemplate {
+    let built_in = include_str!("../prompts/review.md");
+    PromptTemplate { phase: Phase::Review.as_str(), built_in, contract }
+}
+
+fn contract(_folder: &str, agent: Kind) -> String {
+    let example = r#"{"approved": false, "reasons": ["..."]}"#;
+    format!("To finish, {}.", hand_in(agent, "submit_review", example))
+}
+
+/// `rounds` counts the reviews since reckon was started.
+pub(super) async fn run(work: &mut Work<'_>, rounds: &mut u32) -> Result<(), Failure> {
+    work.announce(None, "review".to_owned()).await;
+    let Some(reading) = prepare_reading(work, Phase::Review, &template()).await? else {
+        return Ok(());
+    };
+    *rounds += 1;
+    let limit = reading.request.settings().max_reviews.unwrap_or(DEFAULT_MAX_REVIEWS);
+    let review = if mock::stands_in(work.group, &reading.request) {
+        mock::review()
+    } else {
+        ask_agent(work, reading).await?
+    };
+    work.item.record.reviews.push(review.clone());
+    let Review { approved, reasons } = review;
+    if approved {
+        work.enter(if work.assignment.wants_pull_request { Phase::Pr } else { Phase::Done })?;
+    } else {
+        send_back(work, &REJECTION, reasons.clone())?;
+    }
+    let why = text::abridge(&reasons.join("; "), 2000).into_owned();
+    work.group.reporter.tell(TaskEventKind::ReviewFinished { approved, reasons }).await;
+    if !approved && *rounds >= limit {
+        let reviews = counted(limit, "review");
+        let message =
+            format!("the change is still rejected after {reviews} (--max-reviews): {why}");
+        return Err(Failure::new(FailureKind::Review, message));
+    }
+    Ok(())
+}
+
+async fn ask_agent(work: &mut Work<'_>, reading: Reading) -> Result<Review, Failure> {
+    let Reading { mut request, prompt } = reading;
+    let inbox = tools::submit_review();
+    request.offer_tool(inbox.clone())?;
+    let demanded = inbox.clone();
+    request.require(move |answer| demanded.demand(answer));
+    work.run(request, prompt).await?;
+    let Some(mut review) = inbox.received() else {
+        return Err(Failure::new(FailureKind::Artifact, "no review was submitted"));
+    };
+    for reason in &mut review.reasons {
+        *reason = work.group.reporter.secrets.mask(reason).into_owned();
+    }
+    Ok(review)
+}
+
+/// A run that reads the branch's files and its diff, and writes nothing.
+pub(super) struct Reading {
+    pub(super) request: RunRequest,
+    pub(super) prompt: String,
+}
+
+/// A person may have added commits or marked stories as done, so the checks come first.
+/// `None` if one fails. The item has then been sent back.
+pub(super) async fn prepare_reading(
+    work: &mut Work<'_>,
+    phase: Phase,
+    template: &PromptTemplate,
+) -> Result<Option<Reading>, Failure> {
+    let mut request = work.request(phase)?;
+    request.limit_writes(Writes::Nothing);
+    let BranchRange { base, tip } =
+        work.open_branch(request.settings().base_branch.as_deref()).await?;
+    let flags = ["--stat", "--patch", "--find-renames"];
+    let diff = work.assignment.repository.diff(&base, &tip, &flags).await?;
+    let diff = if diff.is_empty() { "Nothing was changed.".into() } else { text::lenient(&diff) };
+    let stories = Prd::if_any(work.item)?.map(|prd| prd.stories).unwrap_or_default();
+    let sections = [
+        PromptSection::document("plan", work.item),
+        PromptSection::stories("stories", &stories),
+        PromptSection::cut("change", &diff),
+    ];
+    let prompt = work.prompt(template, &mut request, &sections)?;
+    work.prepare_checkout(&request, &prompt, &tip).await?;
+
+    let failing = failing_commands(work, tip).await?;
+    if !failing.is_empty() {
+        let criteria = failing.iter().map(|command| format!("`{command}` passes")).collect();
+        send_back(work, &FAILED_CHECKS, criteria)?;
+        return Ok(None);
+    }
+    Ok(Some(Reading { request, prompt }))
+}
+
+/// Runs the checks, unless they have all passed on this very commit.
+async fn failing_commands(work: &mut Work<'_>, tip: CommitId) -> Result<Vec<String>, Failure> {
+    let writing = work.request(Phase::Implement)?;
+    let checks = work.checks(&writing).await?;
+    if let Some(verified) = &work.checkpoint.verified
+        && verified.commit == tip
+        && checks
+            .iter()
+            .all(|check| verified.checks.iter().any(|ran| ran.command == check.command()))
+    {
+        return Ok(Vec::new());
+    }
+    // The checks may change files, which no later story may take for its own.
+    work.checkpoint.checkout_at = None;
+    work.save()?;
+    let results = work.group.check(&writing, checks, true).await?.checks;
+    let failing: Vec<_> =
+        results.iter().filter(|check| !check.passed).map(|check| check.command.clone()).collect();
+    if failing.is_empty() {
+        work.checkpoint.verified = Some(Verified { commit: tip, checks: results });
+    }
+    Ok(failing)
+}
+
+fn send_back(
+    work: &mut Work<'_>,
+    rework: &Rework,
+    acceptance_criteria: Vec<String>,
+) -> Result<(), Failure> {
+    let mut prd = Prd::of(work.item)?;
+    prd.stories.push(Story {
+        id: prd.free_id(rework.letter),
+        title: rework.title.to_owned(),
+        description: rework.description.to_owned(),
+        acceptance_criteria,
+        ..Story::default()
+    });
+    prd.save(work.item)?;
+    work.enter(Phase::Implement)
+}

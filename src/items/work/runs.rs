@@ -1,0 +1,139 @@
+//! The runs of an item's phases, and the checkout that they work in. A run that was stopped is
+//! resumed, as long as it would be asked the same again.
+
+use super::Work;
+use crate::event::{Failure, Outcome};
+use crate::git::CommitId;
+use crate::items::Phase;
+use crate::items::checkpoint::ActiveRun;
+use crate::items::prompt::{PromptSection, PromptTemplate, without_other_stories};
+use crate::journal::Store;
+use crate::run::{Resumable, RunRequest, RunStart};
+use crate::{files, text};
+
+impl Work<'_> {
+    /// A run of `phase`. Only a story has checks, and takes the user's choice of tools.
+    pub(crate) fn request(&self, phase: Phase) -> Result<RunRequest, Failure> {
+        let project_dir = self.assignment.project_dir;
+        let cwd = if phase < Phase::Implement { project_dir } else { self.checkout.path() };
+        let mut request =
+            self.group.template.request(Some(project_dir), cwd, Some(phase.as_str()))?;
+        if phase != Phase::Implement {
+            request.drop_checks_and_tool_choice();
+        }
+        request.set_variable("RECKON_PHASE", phase.as_str());
+        request.set_variable("RECKON_ITEM_DIR", &self.item.folder);
+        request.allow_reading(self.item.folder.clone());
+        self.checkout.admit(&mut request);
+        Ok(request)
+    }
+
+    pub(in crate::items) fn prompt(
+        &self,
+        template: &PromptTemplate,
+        request: &mut RunRequest,
+        sections: &[PromptSection],
+    ) -> Result<String, Failure> {
+        let project_dir = self.assignment.project_dir;
+        let is_trusted = self.group.template.input.trusts_project;
+        Ok(template.render(request, project_dir, is_trusted, Some(self.item), sections)?)
+    }
+
+    pub(super) fn resumable(&self, active: &ActiveRun) -> Option<Resumable> {
+        Resumable::open(Store::of(self.group.template.env()).ok()?.at(&active.id)).ok()
+    }
+
+    /// The stopped run that `request` and `prompt` would go on with.
+    fn stopped_run(&self, request: &RunRequest, prompt: &str) -> Option<Resumable> {
+        let active = self.checkpoint.active.as_ref()?;
+        if active.must_restart || active.digest != digest_of(request, prompt) {
+            return None;
+        }
+        self.resumable(active)
+    }
+
+    /// Gives the checkout the files of `tip`, unless it holds the work of a run that will go on.
+    pub(crate) async fn prepare_checkout(
+        &mut self,
+        request: &RunRequest,
+        prompt: &str,
+        tip: &CommitId,
+    ) -> Result<(), Failure> {
+        let is_at_tip = self.checkout.exists() && self.checkpoint.checkout_at.as_ref() == Some(tip);
+        let is_dirty = self.checkpoint.is_in_the_middle_of(Phase::Implement);
+        if is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some()) {
+            return self.group.bounded(self.checkout.advance(tip, &self.branch)).await;
+        }
+        if is_dirty && self.checkout.exists() {
+            self.keep_dropped_work().await;
+        }
+        self.checkpoint.forget_checkout();
+        self.save()?;
+        self.group.bounded(self.checkout.create(tip, &self.branch)).await?;
+        let writing = self.request(Phase::Implement)?;
+        self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout, true).await?;
+        self.checkpoint.checkout_at = Some(tip.clone());
+        self.save()
+    }
+
+    /// Keeps as a patch what a story that starts again had done so far.
+    async fn keep_dropped_work(&self) {
+        let Some(from) = &self.checkpoint.checkout_at else { return };
+        let Ok(tree) = self.checkout.tree(&self.checkpoint.generated_files).await else { return };
+        let repository = self.assignment.repository;
+        let Ok(patch) = repository.diff(from, &tree, &["--patch", "--binary"]).await else {
+            return;
+        };
+        let path = self.assignment.private.join("dropped.patch");
+        if !patch.is_empty() && files::write_private(&path, &patch).is_ok() {
+            let message =
+                format!("the story begins afresh; its earlier work is in {}", path.display());
+            self.group.reporter.warn(message).await;
+        }
+    }
+
+    /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
+    pub(crate) async fn run(
+        &mut self,
+        request: RunRequest,
+        prompt: String,
+    ) -> Result<Outcome, Failure> {
+        let digest = digest_of(&request, &prompt);
+        let how = match self.stopped_run(&request, &prompt) {
+            Some(run) => RunStart::Resumed { earlier: Box::new(run), follow_up: None },
+            None => RunStart::New { prompt },
+        };
+        let started_run = self.group.start(request, how).await?;
+        let before = self.group.budget().total_without(started_run.id());
+        self.checkpoint.active = Some(ActiveRun {
+            id: started_run.id().to_owned(),
+            phase: self.item.record.phase,
+            digest,
+            must_restart: false,
+            has_ended: false,
+            usage_before: before.usage,
+            wasted_before: before.wasted,
+            iterations_before: before.iterations,
+        });
+        self.save()?;
+
+        let outcome = self.group.finish(started_run, &mut self.checkpoint.generated_files).await;
+        self.group.task_outcome.outcome.output.clone_from(&outcome.output);
+        self.group.task_outcome.outcome.checks.clone_from(&outcome.checks);
+        // The agent may have written the item's record. It is replaced before the checkpoint says
+        // that the run has ended, and so that the record can be trusted.
+        self.save()?;
+        if let Some(active) = &mut self.checkpoint.active {
+            active.has_ended = true;
+        }
+        self.save()?;
+        match outcome.error {
+            Some(failure) => Err(failure),
+            None => Ok(outcome),
+        }
+    }
+}
+
+fn digest_of(request: &RunRequest, prompt: &str) -> String {
+    text::digest(format!("{} {}", request.settings().kind(), without_other_stories(prompt)))
+}

@@ -1,0 +1,103 @@
+//! The job's branch on the remote: what an earlier job left there, and publishing on top of that.
+
+use super::{Cloned, Job, TRAILER};
+use crate::event::{Failure, FailureKind, Status};
+use crate::git::{CommitId, GitError};
+use crate::jobs::publish::Publication;
+use crate::workflow::commit_text::{MOCK_MARK, title};
+
+impl Job {
+    /// Asks the remote and the forge before anything is spent. A status means that the job is over.
+    pub(super) async fn look_ahead(&mut self, base: &Cloned) -> Result<Option<Status>, Failure> {
+        if !self.spec.push {
+            return Ok(None);
+        }
+        let connection = self.connection();
+        if self.group.bounded(connection.tip_of(&self.repository, "reckon")).await?.is_some() {
+            let message = "the remote has a branch named reckon, \
+                           so git can make none below reckon/; rename it";
+            return Err(Failure::new(FailureKind::Git, message));
+        }
+        let is_first_of_its_branch = self.spec.name.is_none() && self.spec.attempt == 1;
+        let open = match self.destination.open_pull_request(&self.group).await {
+            // The work is worth having even so, and the forge may be back by then.
+            Err(failure) if is_first_of_its_branch && failure.kind == FailureKind::Forge => {
+                self.group.reporter.warn(failure.message).await;
+                None
+            }
+            open => open?,
+        };
+        if let Some(open) = open {
+            let task_outcome = &mut self.group.task_outcome;
+            task_outcome.outcome.output = format!(
+                "{} has an open pull request already, so nothing was run.",
+                task_outcome.branch
+            );
+            task_outcome.mock = open.title.contains(MOCK_MARK);
+            task_outcome.pr_url = Some(open.html_url);
+            // Without a name, the pull request is from an earlier attempt at this very job.
+            let is_own = self.spec.name.is_none();
+            return Ok(Some(if is_own { Status::Completed } else { Status::NoChanges }));
+        }
+        if !is_first_of_its_branch {
+            self.earlier = self.group.bounded(self.earlier_work(base)).await?;
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn publish(&mut self, commit: CommitId, base: &Cloned) -> Result<(), Failure> {
+        if self.spec.attempt > 1 {
+            // The attempt before may have been in the middle of its push.
+            self.earlier = self.group.bounded(self.earlier_work(base)).await?;
+        }
+        let commit = self.on_top_of_earlier_work(commit, base).await?;
+        let work = Publication {
+            repository: &self.repository,
+            base_branch: &base.branch,
+            base_commit: &base.commit,
+            commit: &commit,
+            title: &title(&self.record.prompt),
+            task: &self.record.prompt,
+            draft: self.spec.draft,
+            provenance: &self.spec.provenance,
+        };
+        self.destination.publish(&mut self.group, &*self.lease, &work).await
+    }
+
+    /// What an earlier job left on the branch, unless the base has it already.
+    async fn earlier_work(&self, base: &Cloned) -> Result<Option<CommitId>, Failure> {
+        let connection = self.connection();
+        let repository = &self.repository;
+        let branch = &self.record.branch;
+        let Some(tip) = connection.tip_of(repository, branch).await? else { return Ok(None) };
+        connection.fetch(repository, branch).await?;
+        if !repository.all_have_trailer(&base.commit, &tip, TRAILER).await? {
+            let message = format!(
+                "{branch} exists on the remote, with commits that are not reckon's; \
+                 merge or delete it, or choose another --name"
+            );
+            return Err(Failure::new(FailureKind::Git, message));
+        }
+        let is_merged = repository.is_ancestor(&tip, &base.commit).await?;
+        Ok(if is_merged { None } else { Some(tip) })
+    }
+
+    /// A commit with the files of `commit` that follows the earlier work, so that the push needs no
+    /// force.
+    async fn on_top_of_earlier_work(
+        &self,
+        commit: CommitId,
+        base: &Cloned,
+    ) -> Result<CommitId, GitError> {
+        let Some(earlier) = &self.earlier else { return Ok(commit) };
+        let repository = &self.repository;
+        let tree = repository.tree_of(&commit).await?;
+        if repository.tree_of(earlier).await? == tree
+            && repository.is_ancestor(&base.commit, earlier).await?
+        {
+            return Ok(earlier.clone());
+        }
+        let message = self.commit_message("This replaces what an earlier job left on the branch.");
+        repository.commit(&tree, &[&commit, earlier], &message).await
+    }
+}

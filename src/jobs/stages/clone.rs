@@ -1,0 +1,55 @@
+//! Clones the base that a job starts from.
+
+use super::{Cloned, Job};
+use crate::config::Settings;
+use crate::event::{Failure, FailureKind};
+use crate::process::remove_tree;
+use crate::workflow::Checkout;
+
+impl Job {
+    /// The base is the branch that the user names, else the one that the repository's config names,
+    /// else the default branch.
+    pub(super) async fn clone_base(&mut self, settings: &Settings) -> Result<Cloned, Failure> {
+        let users_choice = settings.base_branch.as_deref();
+        let project_dir = self.project_dir();
+        let mut cloned = self.group.bounded(self.clone_branch(users_choice)).await?;
+        let mut config = self.group.template.config(Some(&project_dir), None)?;
+        if users_choice.is_none()
+            && let Some(named) = &config.settings.base_branch
+            && *named != cloned.branch
+        {
+            cloned = self.group.bounded(self.clone_branch(Some(named))).await?;
+            config = self.group.template.config(Some(&project_dir), None)?;
+        }
+        self.group.limit_by(&config.settings);
+        self.group.task_outcome.base = Some(cloned.branch.clone());
+        self.record.base_commit = Some(cloned.commit.clone());
+        self.folder.save_record(&self.record)?;
+        Ok(cloned)
+    }
+
+    async fn clone_branch(&self, base: Option<&str>) -> Result<Cloned, Failure> {
+        let repository = &self.repository;
+        remove_tree(&repository.git_dir);
+        self.connection().clone_to(&repository.git_dir, base).await?;
+        let branch = repository.current_branch().await?;
+        let commit = repository.commit_named("HEAD").await?;
+        let (Some(branch), Some(commit)) = (branch, commit) else {
+            let what = match base {
+                Some(base) => format!("no branch named {base}"),
+                None => "no default branch with a commit".to_owned(),
+            };
+            let url = &self.destination.remote.url;
+            let message = format!("{url} has {what}; name one with --base");
+            return Err(Failure::new(FailureKind::Git, message));
+        };
+        if branch == self.record.branch {
+            let message = format!(
+                "{branch} is the base branch, to which reckon never pushes; choose another --name"
+            );
+            return Err(Failure::new(FailureKind::Git, message));
+        }
+        Checkout::at(self.project_dir(), repository).create(&commit, &self.record.branch).await?;
+        Ok(Cloned { branch, commit })
+    }
+}

@@ -1,0 +1,247 @@
+//! A job at work: clone, run, verify, commit and publish, and the same clean-up on every way out.
+
+mod agent;
+mod base_checks;
+mod branch;
+mod clone;
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::publish::Destination;
+use super::store::{JobFolder, JobRecord};
+use super::{JobSpec, Lease};
+use crate::config::Settings;
+use crate::event::{Failure, FailureKind, Status};
+use crate::git::{CommitId, Connection, GitError, Repository};
+use crate::run::{RunRequest, StartError};
+use crate::workflow::commit_text::{commit_message, headline, title};
+use crate::workflow::{Checkout, GeneratedFiles, RunGroup, Stage, TaskEventKind};
+use crate::{files, items, text};
+
+/// Each commit of a job has a line that starts with this.
+const TRAILER: &str = "Reckon-Job: ";
+/// How long a job that has ended may still spend on its patch.
+const PATCH_DEADLINE: Duration = Duration::from_secs(120);
+
+pub(super) struct Job {
+    pub(super) spec: JobSpec,
+    group: RunGroup,
+    destination: Destination,
+    lease: Arc<dyn Lease>,
+    folder: JobFolder,
+    record: JobRecord,
+    repository: Repository,
+    generated_files: GeneratedFiles,
+    stage: Option<Stage>,
+    /// What an earlier job left on the branch.
+    earlier: Option<CommitId>,
+}
+
+/// The base that a job starts from.
+pub(super) struct Cloned {
+    branch: String,
+    commit: CommitId,
+}
+
+impl Job {
+    pub(super) fn new(
+        spec: JobSpec,
+        group: RunGroup,
+        destination: Destination,
+        lease: Arc<dyn Lease>,
+        folder: JobFolder,
+        record: JobRecord,
+    ) -> Self {
+        let repository = Repository::bare(&folder.bare(), group.template.env());
+        Self {
+            spec,
+            group,
+            destination,
+            lease,
+            folder,
+            record,
+            repository,
+            generated_files: GeneratedFiles::new(),
+            stage: None,
+            earlier: None,
+        }
+    }
+
+    /// Each stage is told once.
+    pub(super) async fn reach(&mut self, stage: Stage, message: impl Into<String>) {
+        if self.stage < Some(stage) {
+            self.stage = Some(stage);
+            let event = TaskEventKind::JobProgress {
+                progress: stage.progress(),
+                stage,
+                message: message.into(),
+            };
+            self.group.reporter.tell(event).await;
+        }
+    }
+
+    /// Where the project's config is read. No agent of a phased job can write there.
+    fn project_dir(&self) -> PathBuf {
+        if self.spec.phased {
+            self.folder.workspace.join("checkout")
+        } else {
+            self.folder.checkout()
+        }
+    }
+
+    /// Refuses a job whose agent cannot start. The repository may choose another agent, so it is
+    /// cloned before that is final.
+    pub(super) async fn preflight(
+        &mut self,
+        settings: &Settings,
+    ) -> Result<Option<Cloned>, StartError> {
+        let only = self.group.template.input.choices.phase.clone();
+        let phases = if self.spec.phased {
+            items::phases_to_run(items::Phase::default(), None, self.spec.push)
+        } else {
+            vec![only.as_deref()]
+        };
+        let project_dir = self.project_dir();
+        // The marker keeps a repository further up from being taken for the workspace.
+        let _ = files::write_private(&project_dir.join(".git"), b"");
+        let Err(refusal) = self.group.template.preflight(None, &project_dir, &phases) else {
+            return Ok(None);
+        };
+        let cloned = self.clone_base(settings).await.map_err(|_| refusal);
+        let ready = cloned.and_then(|cloned| {
+            self.group
+                .template
+                .preflight(Some(&project_dir), &project_dir, &phases)
+                .map(|()| Some(cloned))
+        });
+        ready.inspect_err(|_| self.folder.discard())
+    }
+
+    pub(super) async fn run(mut self, settings: Settings, cloned: Option<Cloned>) {
+        let work = AssertUnwindSafe(self.work(&settings, cloned)).catch_unwind().await;
+        let ending = work.unwrap_or_else(|_| Err(Failure::crashed()));
+        self.keep_patch().await;
+        if ending.is_ok() {
+            self.reach(Stage::Done, "done").await;
+        }
+        self.group.reporter.item_id = None;
+        self.group.task_outcome.log = Some(self.folder.log());
+        let task_outcome = self.group.conclude(ending);
+        self.record.outcome = Some(task_outcome.clone());
+        if let Err(error) = self.folder.save_record(&self.record) {
+            self.group
+                .reporter
+                .warn(format!("the job's outcome could not be stored: {error}"))
+                .await;
+        }
+        let folder = self.folder;
+        let _ = tokio::task::spawn_blocking(move || folder.remove_workspace()).await;
+        self.group.reporter.tell(TaskEventKind::JobFinished(Box::new(task_outcome))).await;
+    }
+
+    async fn work(
+        &mut self,
+        settings: &Settings,
+        cloned: Option<Cloned>,
+    ) -> Result<Status, Failure> {
+        let base = match cloned {
+            Some(cloned) => cloned,
+            None => self.clone_base(settings).await?,
+        };
+        let short_id = text::head(base.commit.as_ref(), 10);
+        self.reach(Stage::Cloned, format!("cloned {} at {short_id}", base.branch)).await;
+        if let Some(status) = self.look_ahead(&base).await? {
+            return Ok(status);
+        }
+
+        let worked = if self.spec.phased {
+            self.take_through_phases(&base).await
+        } else {
+            self.run_agent(&base).await
+        };
+        let commit = match worked {
+            Err(failure) if failure.kind == FailureKind::Verification => {
+                return Err(self.compare_with_base(&base, failure).await);
+            }
+            worked => worked?,
+        };
+        self.keep_patch().await;
+        if self.repository.have_same_files(&commit, &base.commit).await? {
+            return Ok(Status::NoChanges);
+        }
+        self.reach(Stage::ChangesMade, "changes made").await;
+        let is_verified = self.group.task_outcome.outcome.verified;
+        self.reach(
+            Stage::Verified,
+            if is_verified { "verified" } else { "not verified: there is no check" },
+        )
+        .await;
+        if self.spec.push {
+            self.publish(commit, &base).await?;
+        }
+        Ok(Status::Completed)
+    }
+
+    fn connection(&self) -> Connection {
+        self.destination.connection(self.group.template.env())
+    }
+
+    fn trailer(&self) -> String {
+        format!("{TRAILER}{}", self.spec.id)
+    }
+
+    fn commit_message(&self, summary: &str) -> String {
+        commit_message(
+            &headline(&title(&self.record.prompt), self.group.task_outcome.mock),
+            summary,
+            &[self.trailer()],
+        )
+    }
+
+    /// A run in the checkout, under the config of the base.
+    fn request(&self, checkout: &Checkout) -> Result<RunRequest, StartError> {
+        let template = &self.group.template;
+        let mut phase = template.input.choices.phase.as_deref();
+        if self.spec.phased {
+            phase.get_or_insert(items::Phase::Implement.as_str());
+        }
+        let mut request = template.request(Some(&self.project_dir()), checkout.path(), phase)?;
+        checkout.admit(&mut request);
+        Ok(request)
+    }
+
+    /// Keeps the work so far as a patch, once. False if there is work, and no patch could be made.
+    async fn keep_patch(&mut self) -> bool {
+        let group = &mut self.group;
+        if group.task_outcome.patch.is_some() {
+            return true;
+        }
+        let keep = self.folder.keep_patch(
+            &self.record,
+            &self.generated_files,
+            group.template.env(),
+            &group.reporter.secrets,
+        );
+        let kept = tokio::time::timeout(PATCH_DEADLINE, keep).await;
+        match kept.unwrap_or_else(|_| Err(GitError::Timeout.into())) {
+            Ok(Some(patch)) => {
+                group.task_outcome.patch = Some(patch.path);
+                group.task_outcome.outcome.files_changed = patch.files_changed;
+                true
+            }
+            Ok(None) => {
+                group.task_outcome.outcome.files_changed.clear();
+                true
+            }
+            Err(error) => {
+                group.reporter.warn(self.folder.rescue(&error)).await;
+                false
+            }
+        }
+    }
+}
