@@ -13,7 +13,7 @@ use super::reuse_index::{Stamp, seed_index};
 use crate::environment::Environment;
 use crate::files;
 use crate::files::MIB;
-use crate::git::{Git, fields, key_of, nul_separated, path_of};
+use crate::git::{Git, IndexEntry, fields, key_of, nul_separated, path_of};
 
 /// Of a larger file only the size and time are noted.
 const MAX_COPY: u64 = 64 * MIB;
@@ -34,6 +34,13 @@ pub(crate) enum Version {
 /// Files by their path from the top of the workspace. See [`key_of`] for the spelling.
 pub(crate) type Manifest = BTreeMap<String, Version>;
 
+#[derive(Default)]
+pub(super) struct Listing {
+    files: BTreeSet<String>,
+    /// The folders of the repositories inside the workspace.
+    pub(super) nested_repositories: Vec<PathBuf>,
+}
+
 pub(crate) struct Snapshots {
     pub(crate) workspace: PathBuf,
     store: PathBuf,
@@ -45,7 +52,8 @@ pub(crate) struct Snapshots {
 impl Snapshots {
     pub(crate) fn new(workspace: &Path, folder: &Path, env: &Environment) -> Self {
         let store = folder.join("git");
-        let (project, git) = (Git::at(workspace, env), Git::with_store(workspace, &store, env));
+        let project = Git::at(workspace, env);
+        let git = Git::with_store(workspace, &store, env);
         Self { workspace: workspace.to_owned(), store, project, git }
     }
 
@@ -79,14 +87,12 @@ impl Snapshots {
 
     /// The files that git tracks or would, those of repositories inside the workspace too.
     pub(crate) async fn list(&self) -> io::Result<BTreeSet<String>> {
-        Ok(self.list_with_repositories().await?.0)
+        Ok(self.list_with_repositories().await?.files)
     }
 
-    /// The same, and the folders of those repositories.
-    pub(crate) async fn list_with_repositories(
-        &self,
-    ) -> io::Result<(BTreeSet<String>, Vec<PathBuf>)> {
-        let (mut listed, mut nested) = (BTreeSet::new(), Vec::new());
+    /// As `list`, with the folders of those repositories.
+    pub(super) async fn list_with_repositories(&self) -> io::Result<Listing> {
+        let mut listing = Listing::default();
         let mut repositories = vec![String::new()];
         for _ in 0..MAX_NESTED_REPOSITORIES {
             let Some(prefix) = repositories.pop() else { break };
@@ -104,17 +110,17 @@ impl Snapshots {
             {
                 let path = self.workspace.join(path_of(&key));
                 if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                    listed.insert(key);
+                    listing.files.insert(key);
                 } else if files::git_root(&path) == Some(&path) {
                     repositories.push(key + "/");
-                    nested.push(path);
+                    listing.nested_repositories.push(path);
                 }
             }
         }
-        Ok((listed, nested))
+        Ok(listing)
     }
 
-    /// Nothing outside git.
+    /// The files that git tracks although it would ignore them. Outside git there are none.
     pub(crate) async fn tracked_but_ignored(&self) -> Vec<String> {
         let output = self
             .project
@@ -142,8 +148,10 @@ impl Snapshots {
     /// Copies those of `paths` that are files or links, and says what each holds.
     pub(crate) async fn take(&self, paths: &BTreeSet<String>) -> io::Result<Manifest> {
         let mut manifest = Manifest::new();
-        let (mut to_copy, mut stamps) = (BTreeMap::new(), BTreeMap::new());
-        let (index, user) = (self.store.join("index"), rustix::process::geteuid().as_raw());
+        let mut to_copy = BTreeMap::new();
+        let mut stamps = BTreeMap::new();
+        let index = self.store.join("index");
+        let user = rustix::process::geteuid().as_raw();
         let is_first = !index.exists();
         let mut last_plain_folder = PathBuf::new();
         for key in paths {
@@ -166,9 +174,10 @@ impl Snapshots {
             };
             if found.is_symlink() || (found.is_file() && can_copy()) {
                 to_copy.insert(key, found.mode() & 0o777);
-                let stamp =
-                    Stamp { size: found.len(), changed: (found.ctime(), found.ctime_nsec()) };
-                stamps.extend(is_first.then_some((key, stamp)));
+                if is_first {
+                    let changed = (found.ctime(), found.ctime_nsec());
+                    stamps.insert(key, Stamp { size: found.len(), changed });
+                }
             } else if found.is_file() {
                 manifest.insert(
                     key.clone(),
@@ -197,15 +206,15 @@ impl Snapshots {
         self.git
             .feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &input)
             .await?;
-        let index = self.git.run(&["ls-files", "--stage", "-z"]).await?;
-        let entries = fields(&index).filter_map(|entry| {
-            let (about, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
-            let mut about = str::from_utf8(about).ok()?.split(' ').map(str::to_owned);
-            let key = key_of(&path[1..]);
-            let permissions = *to_copy.get(&key)?;
-            Some((key, Version::Copied { mode: about.next()?, object: about.next()?, permissions }))
-        });
-        manifest.extend(entries);
+        let listing = self.git.run(IndexEntry::LIST).await?;
+        for entry in IndexEntry::all_in(&listing) {
+            let key = key_of(entry.path);
+            if let Some(&permissions) = to_copy.get(&key) {
+                let mode = entry.mode.to_owned();
+                let object = entry.object.to_owned();
+                manifest.insert(key, Version::Copied { mode, object, permissions });
+            }
+        }
         Ok(manifest)
     }
 
