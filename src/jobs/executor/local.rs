@@ -10,6 +10,7 @@ use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+use super::usage_batch::UsageBatch;
 use super::{Attempt, Executor, Lost, Order, Report};
 use crate::config::{ConfigError, DEFAULT_MAX_LOG_LINES, Settings, flags_tree, overlay};
 use crate::event::{EventKind, Failure, FailureKind};
@@ -60,7 +61,8 @@ impl Local {
         lease: Arc<dyn Lease>,
         canceller: Canceller,
     ) -> Receiver<Report> {
-        let ((reports, received), local) = (mpsc::channel(16), self.clone());
+        let (reports, received) = mpsc::channel(16);
+        let local = self.clone();
         self.runtime.spawn(async move {
             let task_outcome = match local.start(&order, lease, canceller).await {
                 Ok((events, limit)) => local.pass_on(events, limit, &reports).await,
@@ -107,19 +109,24 @@ impl Local {
         Ok((crate::jobs::start(spec, template, lease, canceller).await?, limit))
     }
 
-    /// The server keeps the log, so the runs' journals go.
+    /// Reports the job's events, up to `limit` of them, and returns its outcome.
     async fn pass_on(
         &self,
         mut events: Receiver<TaskEvent>,
         limit: usize,
         reports: &Sender<Report>,
     ) -> Option<TaskOutcome> {
-        let (mut cap, mut runs) = (Cap::of(limit), Vec::new());
+        let mut cap = Cap::of(limit);
+        let mut usage_batch = UsageBatch::default();
+        let mut runs: Vec<String> = Vec::new();
         while let Some(mut event) = events.recv().await {
             match event.kind {
                 TaskEventKind::JobFinished(task_outcome) => {
                     let store = Store::of(self.template.env()).ok()?;
-                    runs.iter().for_each(|id: &String| drop(store.at(id).remove()));
+                    // The server keeps the log, so the runs' journals can go.
+                    for id in &runs {
+                        let _ = store.at(id).remove();
+                    }
                     return Some(*task_outcome);
                 }
                 TaskEventKind::OfRun(EventKind::TextDelta { .. }) => continue,
@@ -130,20 +137,31 @@ impl Local {
                 _ => {}
             }
             match cap.admit(matches!(event.kind, TaskEventKind::JobProgress { .. })) {
-                Admission::Keep => {}
-                Admission::Notice(message) => {
-                    event.kind = TaskEventKind::OfRun(EventKind::Warning { message })
+                Admission::Keep => {
+                    let _ = reports.send(abridged(event)).await;
+                    continue;
                 }
-                Admission::Drop => continue,
+                Admission::Notice(message) => {
+                    let kind = TaskEventKind::OfRun(EventKind::Warning { message });
+                    let _ = reports.send(abridged(TaskEvent { kind, ..event.clone() })).await;
+                }
+                Admission::Drop => {}
             }
-            let _ = reports.send(abridged(event)).await;
+            if let TaskEventKind::OfRun(EventKind::Usage { usage, .. }) = &mut event.kind
+                && let Some(batch) = usage_batch.add(*usage)
+            {
+                *usage = batch;
+                let _ = reports.send(abridged(event)).await;
+            }
         }
         None
     }
 
     /// Removes what is kept of an attempt whose reports have all arrived.
     pub(crate) fn discard(&self, order: &Order) {
-        self.folder_of(order).iter().for_each(JobFolder::discard);
+        if let Some(folder) = self.folder_of(order) {
+            folder.discard();
+        }
     }
 
     fn folder_of(&self, order: &Order) -> Option<JobFolder> {
@@ -156,9 +174,7 @@ impl Local {
 
     /// The end of an attempt that this machine had when it was killed, once that has been swept.
     fn recall(&self, order: &Order) -> Receiver<Report> {
-        let stored = self
-            .folder_of(order)
-            .and_then(|folder| folder.load_record()?.outcome);
+        let stored = self.folder_of(order).and_then(|folder| folder.load_record()?.outcome);
         let mut task_outcome = stored
             .unwrap_or_else(|| TaskOutcome::failed(Failure::new(FailureKind::Interrupted, "")));
         if let Some(failure) = task_outcome
@@ -170,7 +186,8 @@ impl Local {
             "the server was killed while the task ran; retry the task"
                 .clone_into(&mut failure.message);
         }
-        let ((reports, received), id) = (mpsc::channel(16), order.id.clone());
+        let (reports, received) = mpsc::channel(16);
+        let id = order.id.clone();
         self.runtime.spawn(async move { conclude(&id, task_outcome, &reports).await });
         received
     }
@@ -227,7 +244,8 @@ impl Executor for Local {
         order: Order,
         attempt: Arc<dyn Attempt>,
     ) -> BoxFuture<'static, Result<(), Lost>> {
-        let (local, canceller) = (self.clone(), attempt.canceller().child());
+        let local = self.clone();
+        let canceller = attempt.canceller().child();
         let mut reports = match attempt.reported_before() {
             Some(_) => self.recall(&order),
             None => self.run(order.clone(), attempt.clone(), canceller.clone()),

@@ -1,6 +1,7 @@
 //! How a server has its jobs run, wherever that is.
 
 pub(super) mod local;
+mod usage_batch;
 
 use std::sync::Arc;
 

@@ -4,6 +4,8 @@ mod failures;
 mod forges;
 mod isolation;
 mod kills;
+#[cfg(feature = "grpc")]
+mod log_limit;
 mod settings;
 
 use serde_json::json;
