@@ -1,6 +1,7 @@
 //! Shows an item or a job as it goes.
 
 use console::Style;
+use itertools::Itertools;
 use tokio::sync::mpsc::Receiver;
 
 use super::output;
@@ -17,7 +18,8 @@ pub(crate) async fn follow(
     global: &GlobalFlags,
     mut events: Receiver<TaskEvent>,
 ) -> Option<TaskOutcome> {
-    let (mut view, mut last) = (View { global, run: None, fancy: output::is_fancy() }, None);
+    let mut view = View { global, run: None, fancy: output::is_fancy() };
+    let mut last = None;
     while let Some(event) = events.recv().await {
         if global.json {
             output::json_line(&event)
@@ -76,80 +78,90 @@ impl View<'_> {
         match &mut self.run {
             Some(run) => run.show(kind, run_id),
             None if self.global.quiet && !matches!(kind, EventKind::Warning { .. }) => {}
-            None => Renderer::new(self.fancy, self.global.verbose)
-                .lines(kind, run_id)
-                .iter()
-                .for_each(|line| output::painted_note(line)),
+            None => {
+                for line in Renderer::new(self.fancy, self.global.verbose).lines(kind, run_id) {
+                    output::painted_note(&line);
+                }
+            }
         }
-        self.run.take_if(|_| matches!(kind, EventKind::RunFinished(_)));
+        if let EventKind::RunFinished(_) = kind {
+            self.run = None;
+        }
     }
 
     fn conclude(&self, subject: &str, task_outcome: &TaskOutcome, event: &TaskEvent) {
         let outcome = &task_outcome.outcome;
+        if !outcome.output.is_empty() {
+            output::line(&outcome.output);
+        }
         // The link comes last, for `tail -n 1`.
-        [Some(&outcome.output), task_outcome.pr_url.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter(|text| !text.is_empty())
-            .for_each(|text| output::line(text));
+        if let Some(url) = task_outcome.pr_url.as_ref().filter(|url| !url.is_empty()) {
+            output::line(url);
+        }
         if self.global.quiet {
-            // Then the patch is all that there is.
-            if outcome.error.is_none() && !task_outcome.pushed && task_outcome.patch.is_some() {
-                task_outcome.whereabouts().iter().for_each(|place| output::note(place));
-            }
-            let place =
-                task_outcome.whereabouts().map(|place| format!(" ({place})")).unwrap_or_default();
-            return outcome
-                .error
-                .iter()
-                .for_each(|failure| output::error(&format!("{subject}: {failure}{place}")));
+            return conclude_quietly(subject, task_outcome);
         }
         let (mark, style) = match outcome.error {
             Some(_) => ('✗', Style::new().red()),
             None if outcome.verified && !task_outcome.mock => ('✓', Style::new().green()),
             None => ('✓', Style::new().yellow()),
         };
-        let detail = match (&outcome.error, &task_outcome.next_phase) {
-            (Some(failure), _) => failure.message.clone(),
-            (None, Some(phase)) => format!("stopped before the phase {phase}"),
-            _ if outcome.status == Status::NoChanges => "there is nothing to deliver".to_owned(),
-            _ if outcome.verified => {
-                format!("{} passed", crate::text::counted(outcome.checks.len(), "check"))
-            }
-            _ => "no check was configured or detected".to_owned(),
-        };
-        let go_on = event.item_id.as_ref().filter(|_| task_outcome.next_phase.is_some());
-        let commands = || outcome.checks.iter().map(|check| check.command.as_str());
-        let defining: Vec<_> = outcome
-            .files_changed
-            .iter()
-            .filter(|path| defines_checks(path, commands()))
-            .take(10)
-            .map(String::as_str)
-            .collect();
-        let notes = [
-            (!defining.is_empty()).then(|| {
-                format!("look closely at {}: that defines the checks", defining.join(", "))
-            }),
-            task_outcome.whereabouts(),
-            (!outcome.files_changed.is_empty()).then(|| changed_files(&outcome.files_changed)),
-            Some(expenses(outcome)),
-            task_outcome
-                .log
-                .as_ref()
-                .filter(|_| outcome.error.is_some())
-                .map(|log| format!("the log is {}", log.display())),
-            go_on.map(|id| format!("to go on: reckon item run {id}")),
-        ];
-        output::painted_note(&format!(
-            "\n{}",
-            labelled(
-                &format!("{mark} {subject} {}:", task_outcome.verdict()),
-                style,
-                &detail,
-                self.fancy
-            )
-        ));
-        notes.into_iter().flatten().for_each(|note| output::note(&format!("  {note}")));
+        let label = format!("{mark} {subject} {}:", task_outcome.verdict());
+        let headline = labelled(&label, style, &reason_for_verdict(task_outcome), self.fancy);
+        output::painted_note(&format!("\n{headline}"));
+        for note in closing_notes(task_outcome, event.item_id.as_deref()) {
+            output::note(&format!("  {note}"));
+        }
     }
+}
+
+/// Tells only of a failure, or of a patch that is all that the job leaves.
+fn conclude_quietly(subject: &str, task_outcome: &TaskOutcome) {
+    let has_only_a_patch = !task_outcome.pushed && task_outcome.patch.is_some();
+    match (&task_outcome.outcome.error, task_outcome.whereabouts()) {
+        (Some(failure), Some(place)) => output::error(&format!("{subject}: {failure} ({place})")),
+        (Some(failure), None) => output::error(&format!("{subject}: {failure}")),
+        (None, Some(place)) if has_only_a_patch => output::note(&place),
+        (None, _) => {}
+    }
+}
+
+fn reason_for_verdict(task_outcome: &TaskOutcome) -> String {
+    let outcome = &task_outcome.outcome;
+    match (&outcome.error, &task_outcome.next_phase) {
+        (Some(failure), _) => failure.message.clone(),
+        (None, Some(phase)) => format!("stopped before the phase {phase}"),
+        _ if outcome.status == Status::NoChanges => "there is nothing to deliver".to_owned(),
+        _ if outcome.verified => {
+            format!("{} passed", crate::text::counted(outcome.checks.len(), "check"))
+        }
+        _ => "no check was configured or detected".to_owned(),
+    }
+}
+
+fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>) -> Vec<String> {
+    let outcome = &task_outcome.outcome;
+    let mut notes = Vec::new();
+    let commands = || outcome.checks.iter().map(|check| check.command.as_str());
+    let defining = outcome.files_changed.iter().filter(|path| defines_checks(path, commands()));
+    let defining = defining.take(10).join(", ");
+    if !defining.is_empty() {
+        notes.push(format!("look closely at {defining}: that defines the checks"));
+    }
+    notes.extend(task_outcome.whereabouts());
+    if !outcome.files_changed.is_empty() {
+        notes.push(changed_files(&outcome.files_changed));
+    }
+    notes.push(expenses(outcome));
+    if outcome.error.is_some()
+        && let Some(log) = &task_outcome.log
+    {
+        notes.push(format!("the log is {}", log.display()));
+    }
+    if task_outcome.next_phase.is_some()
+        && let Some(id) = item_id
+    {
+        notes.push(format!("to go on: reckon item run {id}"));
+    }
+    notes
 }
