@@ -2,20 +2,26 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::{Stream, StreamExt};
-use kube::api::ListParams;
+use kube::api::{Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client};
-use tokio::time::{Instant, sleep, timeout};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tokio::time::{Instant, timeout};
 
 use super::resource::AgenticSession;
+use super::status::SessionStatus;
 use crate::net::root_cause;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ApiError {
+pub(crate) enum ApiError {
     #[error("{}", .0.message)]
     Refused(Box<kube::core::Status>),
     #[error("the cluster cannot be reached: {0}")]
@@ -23,21 +29,18 @@ pub(super) enum ApiError {
 }
 
 impl ApiError {
+    /// Whether the cluster answered with this HTTP status.
     pub(super) fn is(&self, code: u16) -> bool {
         matches!(self, Self::Refused(status) if status.code == code)
     }
 
-    pub(super) fn may_pass(&self) -> bool {
-        !matches!(self, Self::Refused(status) if status.code < 500) || self.is(409) || self.is(429)
+    /// Whether the same request may succeed later.
+    pub(super) fn is_transient(&self) -> bool {
+        match self {
+            Self::Refused(status) => matches!(status.code, 409 | 429 | 500..),
+            Self::Unreachable(_) => true,
+        }
     }
-}
-
-/// From KUBECONFIG or ~/.kube/config, else as the Pod's ServiceAccount.
-pub(super) async fn connect() -> Result<Client, String> {
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    Client::try_default()
-        .await
-        .map_err(|error| format!("there is no cluster to use; set KUBECONFIG ({error})"))
 }
 
 pub(super) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
@@ -49,51 +52,41 @@ pub(super) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Re
     }
 }
 
-/// Tries again for `patience`, after each error that `may_pass`.
+/// Tries again after each error that `should_retry` accepts, until `patience` has passed.
 pub(super) async fn persist<T, Try: Future<Output = Result<T, ApiError>>>(
     patience: Duration,
-    may_pass: fn(&ApiError) -> bool,
+    should_retry: fn(&ApiError) -> bool,
     attempt: impl Fn() -> Try,
 ) -> Result<T, ApiError> {
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(100));
-    loop {
-        match attempt().await {
-            Err(error) if may_pass(&error) && began.elapsed() < patience => sleep(pause).await,
-            ended => return ended,
-        }
-        pause = LONGEST_PAUSE.min(pause * 2);
+    let began = Instant::now();
+    attempt.retry(BACKOFF).when(|error| should_retry(error) && began.elapsed() < patience).await
+}
+
+/// The result of a request to create an object, for which one that exists is as good.
+pub(super) fn created_or_exists<T>(created: Result<T, ApiError>) -> Result<(), ApiError> {
+    match created {
+        Ok(_) => Ok(()),
+        Err(ApiError::Refused(status)) if status.is_already_exists() => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
-/// One namespace that is closed must not stop the work of the others, so this fails only if all are.
-pub(super) fn need_some_access(
-    checked: Vec<(String, Result<(), String>)>,
-    tell: fn(&str),
-) -> Result<(), String> {
-    let faults = checked
-        .iter()
-        .filter_map(|(name, access)| Some(format!("{name}: {}", access.as_ref().err()?)));
-    let faults: Vec<_> = faults.collect();
-    match faults.first() {
-        Some(first) if faults.len() == checked.len() => return Err(first.clone()),
-        _ => faults.iter().for_each(|fault| tell(fault)),
-    }
+/// Gives `session` a new status. It fails with a conflict if the session has changed meanwhile.
+pub(super) async fn save_status(
+    sessions: &Api<AgenticSession>,
+    session: &AgenticSession,
+    status: &SessionStatus,
+) -> Result<(), ApiError> {
+    let patch = Patch::Merge(json!({
+        "metadata": { "resourceVersion": session.resource_version() },
+        "status": status,
+    }));
+    ask(sessions.patch_status(&session.name_any(), &PatchParams::default(), &patch)).await?;
     Ok(())
 }
 
-/// Says at the start what a watch would only retry for ever.
-pub(super) async fn check_access(sessions: &Api<AgenticSession>) -> Result<(), String> {
-    ask(sessions.list_metadata(&ListParams::default().limit(1))).await.map(drop).map_err(|error| {
-        if error.is(404) {
-            "the cluster has no AgenticSession; run `reckon operator crd | kubectl apply -f -`"
-                .to_owned()
-        } else {
-            error.to_string()
-        }
-    })
-}
-
-/// The session as it is, and after each change. `None` is for one that is gone. It outlasts outages.
+/// The session as it is, and after each change. `None` means that it is gone. The stream
+/// outlasts an outage of the cluster.
 pub(super) fn watch(
     sessions: &Api<AgenticSession>,
     name: &str,

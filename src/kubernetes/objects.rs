@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, PodTemplateSpec, ServiceAccount};
@@ -14,11 +15,13 @@ use serde_json::{Value, json};
 use super::resource::AgenticSession;
 use crate::config::{Provider, Settings, leaves};
 use crate::environment::Secrets;
+use crate::run::{StartError, StartErrorKind};
 use crate::text;
 
 pub(super) const CONTAINER: &str = "reckon";
+/// The labels of every object that a session owns, as a selector.
 pub(super) const OURS: &str = "app.kubernetes.io/component=session,app.kubernetes.io/name=reckon";
-/// A label is too short for a session's name.
+/// Names a Pod's session. A label is too short for that.
 pub(super) const SESSION_ANNOTATION: &str = "reckon.dev/session";
 /// By this the Pod knows which of its variables come from Secrets.
 pub(super) const SECRET_PREFIX: &str = "RECKON_SECRET_";
@@ -29,10 +32,48 @@ const CONFIG_FOLDER: &str = "/var/run/secrets/reckon";
 const DEFAULT_KEEP_SECONDS: u64 = 24 * 3600;
 const USER: u32 = 65532;
 
+/// Why the operator's config, alone or with a session, gives no Pod.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BlueprintError {
+    #[error(
+        "the operator needs kubernetes.image in its config: an image with reckon, git and bash"
+    )]
+    NoImage,
+    #[error("kubernetes.podTemplate.{0}")]
+    MalformedTemplate(serde_path_to_error::Error<serde_json::Error>),
+    #[error("kubernetes.podTemplate{path} is no field of a Pod")]
+    UnknownField { path: String },
+    #[error(
+        "kubernetes.podTemplate has a container `{name}`, which would keep the Job from ending; \
+         name it `{}`, or make it a sidecar among initContainers",
+        CONTAINER
+    )]
+    OtherContainer { name: String },
+    #[error(
+        "{key} looks secret, and every Pod gets the config in a ConfigMap; \
+         put it into one of kubernetes.secrets, and write ${{NAME}} here"
+    )]
+    WrittenSecret { key: String },
+    #[error("the operator's config has no environment `{name}`; {advice}")]
+    UnknownEnvironment { name: String, advice: String },
+    #[error(
+        "only the operator's config can choose the provider `script`, which reads a file in the Pod"
+    )]
+    ScriptProvider,
+}
+
+impl From<BlueprintError> for StartError {
+    fn from(error: BlueprintError) -> Self {
+        Self::new(StartErrorKind::Config, error.to_string())
+    }
+}
+
+/// The operator's config, checked.
 pub(crate) struct Blueprint {
     image: String,
     secrets: Vec<String>,
     template: PodTemplateSpec,
+    /// How long a session is kept after its end.
     pub(super) keep: Duration,
     /// What each Pod gets.
     pub(super) config: Settings,
@@ -47,14 +88,15 @@ pub(super) struct Objects {
 }
 
 impl Blueprint {
-    pub(crate) fn new(mut config: Settings) -> Result<Self, String> {
+    pub(crate) fn new(mut config: Settings) -> Result<Self, BlueprintError> {
         let own = std::mem::take(&mut config.kubernetes);
         config.server = Default::default();
         refuse_written_secrets(&config)?;
         Ok(Self {
-            image: own.image.filter(|image| !image.trim().is_empty()).ok_or(
-                "the operator needs kubernetes.image in its config: an image with reckon, git and bash",
-            )?,
+            image: own
+                .image
+                .filter(|image| !image.trim().is_empty())
+                .ok_or(BlueprintError::NoImage)?,
             secrets: own.secrets.unwrap_or_default(),
             template: template_from(own.pod_template.unwrap_or_default().into())?,
             keep: Duration::from_secs(own.keep_seconds.unwrap_or(DEFAULT_KEEP_SECONDS)),
@@ -63,7 +105,7 @@ impl Blueprint {
     }
 
     /// An error says why the session cannot be run.
-    pub(super) fn objects(&self, session: &AgenticSession) -> Result<Objects, String> {
+    pub(super) fn objects(&self, session: &AgenticSession) -> Result<Objects, BlueprintError> {
         let name = session.child_name();
         let metadata = ObjectMeta {
             name: Some(name.clone()),
@@ -114,7 +156,7 @@ impl Blueprint {
         })
     }
 
-    fn image_for(&self, session: &AgenticSession) -> Result<&str, String> {
+    fn image_for(&self, session: &AgenticSession) -> Result<&str, BlueprintError> {
         let Some(name) = &session.spec.environment else { return Ok(&self.image) };
         let environment = self.config.environments.get(name).ok_or_else(|| {
             let known: Vec<_> = self.config.environments.keys().map(String::as_str).collect();
@@ -123,22 +165,25 @@ impl Blueprint {
             } else {
                 text::suggest(name, &known)
             };
-            format!("the operator's config has no environment `{name}`; {advice}")
+            BlueprintError::UnknownEnvironment { name: name.clone(), advice }
         })?;
         Ok(environment.image.as_ref().unwrap_or(&self.image))
     }
 
-    fn pod(&self, session: &AgenticSession) -> Result<PodTemplateSpec, String> {
+    fn pod(&self, session: &AgenticSession) -> Result<PodTemplateSpec, BlueprintError> {
         let provider = session.spec.agent.as_ref().and_then(|agent| agent.ai_provider);
         if provider == Some(Provider::Script) && self.config.agent.rlm.ai_provider != provider {
-            return Err("only the operator's config can choose the provider `script`, which reads a file in the Pod".to_owned());
+            return Err(BlueprintError::ScriptProvider);
         }
-        let (name, own) = (session.name_any(), session.child_name());
+        let name = session.name_any();
+        let child_name = session.child_name();
         // The Pod fetches the task itself: in arguments, Kubernetes would expand `$(NAME)`.
         let mut command = vec!["reckon", "job", "run", "--session", &name];
         let config = format!("--config={CONFIG_FOLDER}/config.json");
         command.push(&config);
-        command.extend(session.spec.task.as_ref().map(|_| "--json"));
+        if session.spec.task.is_some() {
+            command.push("--json");
+        }
         let secrets = self
             .secrets
             .iter()
@@ -150,10 +195,16 @@ impl Blueprint {
             "workingDir": "/",
             "env": [
                 { "name": "HOME", "value": "/home/reckon" },
-                { "name": POD_VARIABLE, "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } },
+                {
+                    "name": POD_VARIABLE,
+                    "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } },
+                },
             ],
             "envFrom": secrets.collect::<Vec<_>>(),
-            "resources": { "requests": { "cpu": "50m", "memory": "64Mi" }, "limits": { "memory": "4Gi" } },
+            "resources": {
+                "requests": { "cpu": "50m", "memory": "64Mi" },
+                "limits": { "memory": "4Gi" },
+            },
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "capabilities": { "drop": ["ALL"] },
@@ -171,7 +222,7 @@ impl Blueprint {
             "spec": {
                 "containers": [container],
                 "restartPolicy": "Never",
-                "serviceAccountName": own,
+                "serviceAccountName": child_name,
                 "enableServiceLinks": false,
                 "terminationGracePeriodSeconds": 35,
                 "securityContext": {
@@ -184,28 +235,31 @@ impl Blueprint {
                 "volumes": [
                     { "name": "home", "emptyDir": { "medium": "" } },
                     { "name": "temp", "emptyDir": { "medium": "" } },
-                    { "name": "config", "configMap": { "name": own, "items": [{ "key": "config.json", "path": "config.json" }] } },
+                    {
+                        "name": "config",
+                        "configMap": {
+                            "name": child_name,
+                            "items": [{ "key": "config.json", "path": "config.json" }],
+                        },
+                    },
                 ],
             },
         }))?;
         pod.merge_from(self.template.clone());
-        let hidden = pod
-            .spec
-            .iter()
-            .flat_map(secret_mounts)
-            .chain([CONFIG_FOLDER.to_owned()])
-            .collect::<Vec<_>>()
-            .join(":");
-        let last_words = json!({
+        let hidden =
+            pod.spec.iter().flat_map(secret_mounts).chain([CONFIG_FOLDER.to_owned()]).join(":");
+        // These depend on the template, so they are laid over it.
+        let overrides = json!({
             "name": CONTAINER,
             "env": [{ "name": HIDDEN_VARIABLE, "value": hidden }],
             // Kubernetes' own merge would put the template's in place of ours.
             "envFrom": self.env_from(&container),
         });
-        pod.merge_from(template_from(json!({ "spec": { "containers": [last_words] } }))?);
+        pod.merge_from(template_from(json!({ "spec": { "containers": [overrides] } }))?);
         Ok(pod)
     }
 
+    /// The template's `envFrom`, and then that of our own container.
     fn env_from(&self, ours: &Value) -> Vec<Value> {
         let containers = self.template.spec.iter().flat_map(|spec| &spec.containers);
         let theirs = containers
@@ -240,6 +294,7 @@ fn label_value(name: &str) -> String {
     value.trim_start_matches('-').to_owned()
 }
 
+/// The folders at which our container has volumes with secrets.
 fn secret_mounts(pod: &PodSpec) -> Vec<String> {
     let holds_secrets = |name: &str| {
         pod.volumes.iter().flatten().any(|volume| {
@@ -257,8 +312,10 @@ fn secret_mounts(pod: &PodSpec) -> Vec<String> {
         .collect()
 }
 
-/// A misspelt key must not be passed over, since it may be there to restrict something.
-fn template_from(given: Value) -> Result<PodTemplateSpec, String> {
+/// Reads a Pod template strictly. A misspelt key must not be passed over, since it may be there to
+/// restrict something.
+fn template_from(given: Value) -> Result<PodTemplateSpec, BlueprintError> {
+    /// The path of the first value that is in `given` and not in `read`.
     fn first_lost(given: &Value, read: &Value) -> Option<String> {
         match given {
             Value::Object(fields) => fields.iter().find_map(|(key, field)| {
@@ -270,34 +327,27 @@ fn template_from(given: Value) -> Result<PodTemplateSpec, String> {
             _ => (read.is_null() && !given.is_null()).then(String::new),
         }
     }
-    let template: PodTemplateSpec = serde_path_to_error::deserialize(&given)
-        .map_err(|error| format!("kubernetes.podTemplate.{error}"))?;
+    let template: PodTemplateSpec =
+        serde_path_to_error::deserialize(&given).map_err(BlueprintError::MalformedTemplate)?;
     if let Some(path) = first_lost(&given, &json!(template)) {
-        return Err(format!("kubernetes.podTemplate{path} is no field of a Pod"));
+        return Err(BlueprintError::UnknownField { path });
     }
     let mut containers = template.spec.iter().flat_map(|spec| &spec.containers);
     match containers.find(|container| container.name != CONTAINER) {
-        Some(other) => Err(format!(
-            "kubernetes.podTemplate has a container `{}`, which would keep the Job from ending; name it `{CONTAINER}`, or make it a sidecar among initContainers",
-            other.name
-        )),
+        Some(other) => Err(BlueprintError::OtherContainer { name: other.name.clone() }),
         None => Ok(template),
     }
 }
 
-/// The config goes into a ConfigMap, which is no place for them.
-fn refuse_written_secrets(config: &Settings) -> Result<(), String> {
+/// The config goes into a ConfigMap, which is no place for a secret.
+fn refuse_written_secrets(config: &Settings) -> Result<(), BlueprintError> {
     let tree = config.to_tree();
-    let is_written_secret = |(path, value): &(Vec<&str>, &Value)| {
-        let ([.., name], Some(value)) = (&path[..], value.as_str()) else { return false };
-        *name != "apiKeyEnv"
-            && !value.contains("${")
-            && Secrets::new([], [(*name, value)]).found_in(value)
-    };
-    leaves(&tree).into_iter().find(is_written_secret).map_or(Ok(()), |(path, _)| {
-        Err(format!(
-            "{} looks secret, and every Pod gets the config in a ConfigMap; put it into one of kubernetes.secrets, and write ${{NAME}} here",
-            path.join(".")
-        ))
-    })
+    for (path, value) in leaves(&tree) {
+        let (Some(&name), Some(value)) = (path.last(), value.as_str()) else { continue };
+        let names_a_variable = name == "apiKeyEnv" || value.contains("${");
+        if !names_a_variable && Secrets::new([], [(name, value)]).found_in(value) {
+            return Err(BlueprintError::WrittenSecret { key: path.join(".") });
+        }
+    }
+    Ok(())
 }

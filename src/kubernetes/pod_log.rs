@@ -30,7 +30,7 @@ pub(super) struct PodLog<'a> {
 }
 
 impl PodLog<'_> {
-    /// Up to the job's last event. Once the session has `ended`, the log gets one more reading.
+    /// Stores the log up to the job's last event. Once the session has `ended`, it tries once more.
     pub(super) async fn follow(
         mut self,
         pod: &str,
@@ -41,12 +41,13 @@ impl PodLog<'_> {
             match self.read(pod).await {
                 Ok(true) => return Ok(()),
                 read if is_last_try => return read.map(drop),
-                _ => drop(tokio::time::timeout(READ_AGAIN, ended.cancelled()).await),
+                _ => {}
             }
+            let _ = tokio::time::timeout(READ_AGAIN, ended.cancelled()).await;
         }
     }
 
-    /// Whether the job's last event came.
+    /// Reads the log from its start. Returns whether the job's last event came.
     async fn read(&mut self, pod: &str) -> Result<bool, String> {
         let options = LogParams {
             container: Some(CONTAINER.to_owned()),
@@ -57,7 +58,9 @@ impl PodLog<'_> {
             ask(self.pods.log_stream(pod, &options)).await.map_err(|error| error.to_string())?;
         let mut stream = std::pin::pin!(stream);
         loop {
-            let (mut line, mut bounded) = (Vec::new(), stream.as_mut().take(MAX_LINE));
+            let mut line = Vec::new();
+            // A longer line parses as no event, and is reported below as a missing one.
+            let mut bounded = stream.as_mut().take(MAX_LINE);
             let read = tokio::time::timeout(SILENCE, bounded.read_until(b'\n', &mut line)).await;
             if read.unwrap_or(Ok(0)).map_err(|error| error.to_string())? == 0 {
                 return Ok(false);

@@ -1,11 +1,10 @@
-//! `AgenticSession`, and its definition for the cluster. Its fields are a public format.
+//! `AgenticSession`, and how its spec stands to our settings. Its fields are a public format.
 
 use std::time::Duration;
 
-use kube::{CustomResource, CustomResourceExt, ResourceExt};
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::status::SessionStatus;
 use crate::config::{
@@ -122,10 +121,11 @@ pub(super) struct ServerTask {
 }
 
 impl SessionSpec {
-    /// With all that a session can say of `settings`.
+    /// A spec with as much of `settings` as a session can carry.
     pub(super) fn carrying(settings: &Settings) -> Self {
         let RlmConfig { ai_provider, model, effort, .. } = settings.agent.rlm.clone();
-        let (kind, max_iterations) = (settings.agent.kind, settings.iteration_limit());
+        let kind = settings.agent.kind;
+        let max_iterations = settings.iteration_limit();
         let checks = settings.checks().iter().map(|check| SessionCheck {
             name: Some(check.name().to_owned()).filter(|name| name != check.command()),
             command: check.command().to_owned(),
@@ -143,7 +143,7 @@ impl SessionSpec {
         }
     }
 
-    /// The limits of the operator's `config` are ceilings.
+    /// The spec as settings. The limits of the operator's `config` are ceilings for its own.
     pub(super) fn settings_under(&self, config: &Settings) -> Settings {
         let SessionAgent { kind, ai_provider, model, effort, max_iterations } =
             self.agent.clone().unwrap_or_default();
@@ -173,7 +173,8 @@ impl SessionSpec {
 }
 
 impl AgenticSession {
-    pub(super) fn standing(&self) -> SessionStatus {
+    /// The status, which is `Pending` for a session that has none yet.
+    pub(super) fn current_status(&self) -> SessionStatus {
         self.status.clone().unwrap_or_default()
     }
 
@@ -186,69 +187,5 @@ impl AgenticSession {
     pub(super) fn child_name(&self) -> String {
         let name = self.name_any().replace('.', "-");
         format!("{}-{}", text::head(&name, 44), &self.own_id()[..8])
-    }
-}
-
-/// The CustomResourceDefinition, as YAML.
-pub(crate) fn definition() -> String {
-    let mut definition = json!(AgenticSession::crd());
-    let version = &mut definition["spec"]["versions"][0];
-    let columns = [
-        ("Phase", "string", ".status.phase", 0),
-        ("Progress", "integer", ".status.progress", 0),
-        ("Verified", "boolean", ".status.verified", 0),
-        ("Cost", "number", ".status.costUsd", 0),
-        ("Age", "date", ".metadata.creationTimestamp", 0),
-        ("Mode", "string", ".spec.mode", 1),
-        ("Creator", "string", ".spec.creator", 1),
-        ("Repo", "string", ".spec.repo", 1),
-        ("PR", "string", ".status.prUrl", 0),
-        ("Message", "string", ".status.message", 0),
-    ];
-    version["additionalPrinterColumns"] = json!(columns.map(|(name, kind, path, priority)| {
-        json!({ "name": name, "type": kind, "jsonPath": path, "priority": priority })
-    }));
-    let schema = &mut version["schema"]["openAPIV3Schema"];
-    fit_to_kubernetes(schema);
-    let spec = &mut schema["properties"]["spec"];
-    refuse_fractions(spec);
-    let fields = spec["properties"].as_object().into_iter().flatten().map(|(field, _)| field);
-    let rules = fields.map(|field| match field.as_str() {
-        "cancel" => json!({ "rule": "self.cancel || !oldSelf.cancel", "message": "a cancellation cannot be taken back" }),
-        _ => json!({
-            "rule": format!("has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"),
-            "message": format!("{field} cannot be changed; make a new session"),
-        }),
-    });
-    spec["x-kubernetes-validations"] = rules.collect();
-    spec["properties"]["repo"]["x-kubernetes-validations"] = json!([{
-        "rule": "!self.matches('^[A-Za-z+]+://[^/]*:[^/]*@')",
-        "message": "a session is shown to others, so put the token into one of the operator's Secrets",
-    }]);
-    serde_saphyr::to_string(&definition).unwrap_or_default()
-}
-
-/// It warns of unsigned formats. And with no `nullable`, it takes a null for an absent field.
-fn fit_to_kubernetes(schema: &mut Value) {
-    match schema {
-        Value::Object(fields) => fields.retain(|key, value| {
-            fit_to_kubernetes(value);
-            let is_unsigned = value.as_str().is_some_and(|format| format.starts_with("uint"));
-            key != "nullable" && !(key == "format" && is_unsigned)
-        }),
-        Value::Array(words) => words.retain(|word| !word.is_null()),
-        _ => {}
-    }
-}
-
-/// The schema's `integer` lets 3960.0000000000005 pass. Any rule on the field does not.
-fn refuse_fractions(schema: &mut Value) {
-    let Value::Object(fields) = schema else { return };
-    fields.values_mut().for_each(refuse_fractions);
-    if fields.get("type").is_some_and(|kind| kind == "integer") {
-        fields.insert(
-            "x-kubernetes-validations".to_owned(),
-            json!([{ "rule": "self >= 0", "message": "it must be a whole number" }]),
-        );
     }
 }

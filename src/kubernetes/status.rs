@@ -2,14 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::{ApiError, ask};
-use super::resource::AgenticSession;
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Status, Usage};
 use crate::text::abridge;
@@ -160,7 +157,7 @@ impl Work {
     }
 
     pub(super) fn say(&mut self, message: &str) {
-        let line = message.split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = message.split_whitespace().join(" ");
         self.message = Some(abridge(&line, MAX_MESSAGE).replace('\n', " "));
     }
 
@@ -181,6 +178,7 @@ impl Work {
 }
 
 impl SessionStatus {
+    /// Sets the phase, and brings the conditions into line with it.
     pub(super) fn enter(&mut self, phase: Phase) {
         self.phase = phase;
         let earlier = self.conditions.take().unwrap_or_default();
@@ -189,6 +187,7 @@ impl SessionStatus {
             ("Finished", phase.is_final()),
             ("Succeeded", phase == Phase::Completed),
         ];
+        let message = if phase.is_final() { self.work.message.clone() } else { None };
         let conditions = holding.map(|(kind, holds)| {
             let status = if holds { "True" } else { "False" };
             let same = earlier.iter().find(|old| old.r#type == kind && old.status == status);
@@ -196,7 +195,7 @@ impl SessionStatus {
                 r#type: kind.to_owned(),
                 status: status.to_owned(),
                 reason: phase,
-                message: self.work.message.clone().filter(|_| phase.is_final()).unwrap_or_default(),
+                message: message.clone().unwrap_or_default(),
                 last_transition_time: same
                     .map_or_else(Time::now, |old| old.last_transition_time.clone()),
             }
@@ -208,27 +207,34 @@ impl SessionStatus {
         self.conclude(&TaskOutcome::failed(failure));
     }
 
-    /// Notes where the work went even if the session has ended already.
+    /// Ends the session. If it has ended already, this only notes where the work went and its cost.
     pub(super) fn conclude(&mut self, task_outcome: &TaskOutcome) {
-        let (outcome, cut) =
-            (&task_outcome.outcome, |text: &str| abridge(text, MAX_TEXT).into_owned());
+        let outcome = &task_outcome.outcome;
+        let cut = |text: &str| abridge(text, MAX_TEXT).into_owned();
         self.branch = task_outcome.pushed.then(|| task_outcome.branch.clone());
-        (self.commit, self.pr_url) = (task_outcome.commit.clone(), task_outcome.pr_url.clone());
+        self.commit.clone_from(&task_outcome.commit);
+        self.pr_url.clone_from(&task_outcome.pr_url);
         if outcome.usage != Usage::default() {
             self.work.note_usage(outcome.usage);
         }
         if self.phase.is_final() {
             return;
         }
-        self.work.checks.take_if(|_| !outcome.checks.is_empty());
-        outcome.checks.iter().for_each(|check| self.work.note_check(check));
+        if !outcome.checks.is_empty() {
+            self.work.checks = None;
+        }
+        for check in &outcome.checks {
+            self.work.note_check(check);
+        }
         self.error =
             outcome.error.as_ref().map(|error| Failure::new(error.kind, cut(&error.message)));
         self.work
             .say(&self.error.as_ref().map_or_else(|| task_outcome.verdict(), Failure::to_string));
         self.output = Some(cut(&outcome.output)).filter(|output| !output.is_empty());
-        (self.outcome, self.verified) = (Some(outcome.status), Some(outcome.verified));
-        (self.mock, self.completion_time) = (task_outcome.mock.then_some(true), Some(Time::now()));
+        self.outcome = Some(outcome.status);
+        self.verified = Some(outcome.verified);
+        self.mock = task_outcome.mock.then_some(true);
+        self.completion_time = Some(Time::now());
         self.enter(match outcome.status {
             Status::Completed | Status::NoChanges => Phase::Completed,
             Status::TimedOut => Phase::Timeout,
@@ -237,11 +243,13 @@ impl SessionStatus {
         });
     }
 
-    /// For a session whose Pod left no outcome, for the reason `why`.
-    pub(super) fn as_delivery(&self, why: &str) -> TaskOutcome {
+    /// The outcome as far as the status tells it, for when the Pod's own is missing, as `why` says.
+    pub(super) fn to_outcome(&self, why: &str) -> TaskOutcome {
         let mut task_outcome = TaskOutcome::on(self.branch.as_deref().unwrap_or_default());
-        (task_outcome.commit, task_outcome.pr_url) = (self.commit.clone(), self.pr_url.clone());
-        (task_outcome.pushed, task_outcome.mock) = (self.branch.is_some(), self.mock.is_some());
+        task_outcome.commit.clone_from(&self.commit);
+        task_outcome.pr_url.clone_from(&self.pr_url);
+        task_outcome.pushed = self.branch.is_some();
+        task_outcome.mock = self.mock.is_some();
         task_outcome.outcome.verified = self.verified.unwrap_or_default();
         let unread = || Failure::new(FailureKind::Io, format!("the outcome cannot be read: {why}"));
         task_outcome.end(match (&self.error, self.outcome) {
@@ -250,16 +258,5 @@ impl SessionStatus {
             (None, _) => Err(unread()),
         });
         task_outcome
-    }
-
-    /// Fails with a conflict unless the cluster still has `session` as it is here.
-    pub(super) async fn save(
-        &self,
-        sessions: &Api<AgenticSession>,
-        session: &AgenticSession,
-    ) -> Result<(), ApiError> {
-        let patch = json!({ "metadata": { "resourceVersion": session.resource_version() }, "status": self });
-        let (name, options) = (session.name_any(), PatchParams::default());
-        ask(sessions.patch_status(&name, &options, &Patch::Merge(patch))).await.map(drop)
     }
 }

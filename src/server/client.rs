@@ -2,24 +2,28 @@
 
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
+use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
-use super::problem::Problem;
+use super::problem::{Problem, ProblemKind};
 use super::task::{Filter, Me, NewTask, Task, TaskPage};
 use crate::net;
 use crate::workflow::TaskEvent;
 
-/// A stream shows that it lives every few seconds.
+/// The longest wait for a byte. Even a quiet stream sends a comment every few seconds.
 const SILENCE: Duration = Duration::from_secs(30);
 /// How long a server that has gone away is waited for, while following a task.
 const PATIENCE: Duration = Duration::from_secs(120);
-const PAUSE: Duration = Duration::from_millis(500);
-const SUBMIT_ATTEMPTS: u32 = 3;
+const RETRY: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(500));
+const SUBMIT_RETRIES: usize = 2;
+/// The wait before a stream that has ended is opened again, while its task is active.
+const REOPEN_AFTER: Duration = Duration::from_millis(100);
 const MAX_BODY: usize = 128 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +32,20 @@ pub(crate) enum ClientError {
     Refused(Problem),
     #[error("{0}")]
     Unreachable(String),
+}
+
+impl ClientError {
+    fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Unreachable(_))
+    }
+}
+
+/// How far a task's events have been read, over all connections.
+#[derive(Default)]
+struct StreamPosition {
+    last_id: String,
+    /// When the server was last heard from.
+    heard_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -61,22 +79,23 @@ impl Client {
         })?;
         let mut client = Self { http, url, token, project: project.clone().unwrap_or_default() };
         if project.is_none() {
-            let me: Me = client.json(client.request(Method::GET, &["api", "me"])).await?;
-            let names: Vec<_> = me.projects.iter().map(|project| project.name.as_str()).collect();
-            client.project = match names[..] {
-                [only] => only.to_owned(),
-                [] if me.admin => "default".to_owned(),
-                _ => {
-                    return Err(ClientError::Refused(super::ProblemKind::Invalid.because(
-                        format!(
-                            "name a project with --project or RECKON_PROJECT: {}",
-                            names.join(", ")
-                        ),
-                    )));
-                }
-            };
+            client.project = client.default_project().await?;
         }
         Ok(client)
+    }
+
+    async fn default_project(&self) -> Result<String, ClientError> {
+        let me: Me = self.json(self.request(Method::GET, &["api", "me"])).await?;
+        let names: Vec<_> = me.projects.iter().map(|project| project.name.as_str()).collect();
+        match names[..] {
+            [only] => Ok(only.to_owned()),
+            [] if me.admin => Ok("default".to_owned()),
+            _ => {
+                let names = names.join(", ");
+                let message = format!("name a project with --project or RECKON_PROJECT: {names}");
+                Err(ClientError::Refused(ProblemKind::Invalid.because(message)))
+            }
+        }
     }
 
     pub(crate) fn link_to(&self, task: &Task) -> String {
@@ -85,9 +104,9 @@ impl Client {
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
-        url.path_segments_mut()
-            .iter_mut()
-            .for_each(|segments| _ = segments.pop_if_empty().extend(path));
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
         self.http.request(method, url).bearer_auth(&self.token)
     }
 
@@ -100,22 +119,15 @@ impl Client {
 
     fn unreachable(&self, why: &str) -> ClientError {
         ClientError::Unreachable(format!(
-            "cannot use the server at {}: {why}; check --server, and that `reckon serve` runs there",
+            "cannot use the server at {}: {why}; \
+             check --server, and that `reckon serve` runs there",
             self.url
         ))
     }
 
-    async fn body(&self, mut response: Response) -> Result<Vec<u8>, ClientError> {
-        let mut body = Vec::new();
-        while body.len() < MAX_BODY
-            && let Some(chunk) = response
-                .chunk()
-                .await
-                .map_err(|error| self.unreachable(&net::root_cause(&error)))?
-        {
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body)
+    async fn body(&self, response: Response) -> Result<Vec<u8>, ClientError> {
+        let body = net::read_body(response, MAX_BODY).await;
+        body.map_err(|error| self.unreachable(&error.to_string()))
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
@@ -127,30 +139,23 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        Err(serde_json::from_slice(&self.body(response).await?).map_or_else(
-            |_| self.unreachable(&format!("it answers {status}")),
-            ClientError::Refused,
-        ))
+        match serde_json::from_slice(&self.body(response).await?) {
+            Ok(problem) => Err(ClientError::Refused(problem)),
+            Err(_) => Err(self.unreachable(&format!("it answers {status}"))),
+        }
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
-        serde_json::from_slice(&self.body(self.send(request).await?).await?)
-            .map_err(|_| self.unreachable("its answer is not reckon's"))
+        let body = self.body(self.send(request).await?).await?;
+        serde_json::from_slice(&body).map_err(|_| self.unreachable("its answer is not reckon's"))
     }
 
-    /// The key makes it safe to try again after a lost answer.
+    /// The idempotency `key` makes it safe to try again after a lost answer.
     pub(crate) async fn submit(&self, task: &NewTask, key: &str) -> Result<Task, ClientError> {
-        let mut attempt = 1;
-        loop {
-            match self
-                .json(self.about_tasks(Method::POST, &[]).header("idempotency-key", key).json(task))
-                .await
-            {
-                Err(ClientError::Unreachable(_)) if attempt < SUBMIT_ATTEMPTS => sleep(PAUSE).await,
-                submitted => return submitted,
-            }
-            attempt += 1;
-        }
+        let post = || {
+            self.json(self.about_tasks(Method::POST, &[]).header("idempotency-key", key).json(task))
+        };
+        post.retry(RETRY.with_max_times(SUBMIT_RETRIES)).when(ClientError::is_unreachable).await
     }
 
     pub(crate) async fn list(
@@ -163,7 +168,7 @@ impl Client {
             filter.limit = Some((most - tasks.len()).min(200) as u32);
             let page: TaskPage =
                 self.json(self.about_tasks(Method::GET, &[]).query(&filter)).await?;
-            filter.cursor = page.next_cursor.filter(|_| !page.tasks.is_empty());
+            filter.cursor = if page.tasks.is_empty() { None } else { page.next_cursor };
             tasks.extend(page.tasks);
             if filter.cursor.is_none() || tasks.len() >= most {
                 return Ok(tasks);
@@ -194,38 +199,49 @@ impl Client {
         follow: bool,
         events: Sender<TaskEvent>,
     ) -> Result<Task, ClientError> {
-        let (mut last_id, mut reached_at) = (String::new(), None::<Instant>);
+        let position = Mutex::new(StreamPosition::default());
+        let server_may_return = |error: &ClientError| {
+            let was_there = position.lock().heard_at.is_some_and(|at| at.elapsed() < PATIENCE);
+            follow && error.is_unreachable() && was_there
+        };
         loop {
-            let round = async {
-                // A task that had ended before the stream began has no events after it.
-                let task = self.show(id).await?;
-                let request = self
-                    .about_tasks(Method::GET, &[id, "events"])
-                    .query(&[("follow", follow)])
-                    .header("last-event-id", &last_id);
-                let mut stream = self.send(request).await?.bytes_stream().eventsource();
-                reached_at = Some(Instant::now());
-                while let Some(sent) = stream.next().await {
-                    reached_at = Some(Instant::now());
-                    let sent = sent.map_err(|_| self.unreachable("the stream broke"))?;
-                    last_id = sent.id;
-                    if let Ok(event) = serde_json::from_str(&sent.data) {
-                        let _ = events.send(event).await;
-                    }
-                }
-                reached_at = Some(Instant::now());
-                Ok(task)
-            };
-            match round.await {
-                Ok(task) if !follow || !task.status.is_active() => return Ok(task),
-                Ok(_) => sleep(PAUSE / 5).await,
-                Err(ClientError::Unreachable(_))
-                    if follow && reached_at.is_some_and(|at| at.elapsed() < PATIENCE) =>
-                {
-                    sleep(PAUSE).await
-                }
-                Err(error) => return Err(error),
+            let read = || self.read_stream(id, follow, &position, &events);
+            let task = read.retry(RETRY.without_max_times()).when(server_may_return).await?;
+            if !follow || !task.status.is_active() {
+                return Ok(task);
+            }
+            sleep(REOPEN_AFTER).await;
+        }
+    }
+
+    /// Reads one stream to its end. Returns the task as it was before the stream began: if it had
+    /// ended by then, the stream had all of its events.
+    async fn read_stream(
+        &self,
+        id: &str,
+        follow: bool,
+        position: &Mutex<StreamPosition>,
+        events: &Sender<TaskEvent>,
+    ) -> Result<Task, ClientError> {
+        let note_contact = || position.lock().heard_at = Some(Instant::now());
+        let task = self.show(id).await?;
+        let last_id = position.lock().last_id.clone();
+        let request = self
+            .about_tasks(Method::GET, &[id, "events"])
+            .query(&[("follow", follow)])
+            .header("last-event-id", last_id);
+        let mut stream = self.send(request).await?.bytes_stream().eventsource();
+        note_contact();
+        while let Some(sent) = stream.next().await {
+            note_contact();
+            let sent = sent.map_err(|_| self.unreachable("the stream broke"))?;
+            position.lock().last_id = sent.id;
+            // An event of a later version is skipped.
+            if let Ok(event) = serde_json::from_str(&sent.data) {
+                let _ = events.send(event).await;
             }
         }
+        note_contact();
+        Ok(task)
     }
 }

@@ -1,54 +1,92 @@
 //! What the server's config lets a request choose, and the order that follows from the two.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use reqwest::Url;
 
 use super::problem::{Problem, ProblemKind};
+use super::repo_rules::RepoRules;
 use super::store::tokens::check_project_name;
 use super::task::{NewTask, ProjectChoices, Task};
 use crate::config::{
     AgentSettings, DEFAULT_TIMEOUT_SECONDS, ProjectSettings, Settings, flags_tree, overlay,
 };
 use crate::jobs::Order;
-use crate::run::check_message;
+use crate::run::{StartError, StartErrorKind, check_message};
 use crate::text;
 
 pub(crate) struct Policy {
     /// The server's config and flags, merged.
     pub(crate) settings: Settings,
+    /// The forge was given by flags, and so holds for a repository on any host.
     pub(crate) forge_is_named: bool,
     pub(crate) allows_local_repos: bool,
-    /// For tasks that name none.
+    /// The environment of tasks that name none.
     pub(crate) environment: Option<String>,
     /// Where people reach the page.
     pub(crate) url: Option<String>,
 }
 
+/// A mistake in the server's config or flags, found at its start.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PolicyError {
+    #[error("--environment: `environments` has no `{0}`")]
+    DefaultEnvironment(String),
+    #[error("server.projects.{project}: `environments` has no `{environment}`")]
+    ProjectEnvironment { project: String, environment: String },
+    #[error("server.projects.{project}: {rule}")]
+    ProjectName { project: String, rule: String },
+    #[error("server.publicUrl: `{0}` is no URL such as https://reckon.example.com")]
+    PublicUrl(String),
+    #[error(
+        "server.trustedProxies: `{0}` is no address such as 10.0.0.7, \
+         nor a network such as 10.0.0.0/24"
+    )]
+    TrustedProxy(String),
+}
+
+impl From<PolicyError> for StartError {
+    fn from(error: PolicyError) -> Self {
+        Self::new(StartErrorKind::Config, error.to_string())
+    }
+}
+
 impl Policy {
-    /// What would otherwise show only in a task.
-    pub(super) fn check(&self) -> Result<(), String> {
-        let exists = |name: &String| {
-            let is_known = self.settings.environments.contains_key(name);
-            is_known.then_some(()).ok_or_else(|| format!("`environments` has no `{name}`"))
-        };
-        self.environment
-            .iter()
-            .try_for_each(exists)
-            .map_err(|why| format!("--environment: {why}"))?;
+    /// Finds the mistakes that would otherwise show only when a task runs.
+    pub(super) fn check(&self) -> Result<(), PolicyError> {
+        let is_unknown = |name: &String| !self.settings.environments.contains_key(name);
+        if let Some(name) = &self.environment
+            && is_unknown(name)
+        {
+            return Err(PolicyError::DefaultEnvironment(name.clone()));
+        }
         for (name, project) in &self.settings.server.projects {
-            let mut named = project.environments.iter().flatten().chain(&project.environment);
             check_project_name(name)
-                .and_then(|()| named.try_for_each(exists))
-                .map_err(|why| format!("server.projects.{name}: {why}"))?;
+                .map_err(|rule| PolicyError::ProjectName { project: name.clone(), rule })?;
+            for environment in project.environments.iter().flatten().chain(&project.environment) {
+                if is_unknown(environment) {
+                    return Err(PolicyError::ProjectEnvironment {
+                        project: name.clone(),
+                        environment: environment.clone(),
+                    });
+                }
+            }
         }
-        let is_web = |url: &String| {
-            Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        if let Some(url) = &self.settings.server.public_url
+            && !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        {
+            return Err(PolicyError::PublicUrl(url.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn trusted_proxies(&self) -> Result<Vec<IpNet>, PolicyError> {
+        let parse = |proxy: &String| {
+            let network = proxy.parse().or_else(|_| proxy.parse::<IpAddr>().map(IpNet::from));
+            network.map_err(|_| PolicyError::TrustedProxy(proxy.clone()))
         };
-        match self.settings.server.public_url.as_ref().filter(|url| !is_web(url)) {
-            Some(url) => Err(format!(
-                "server.publicUrl: `{url}` is no URL such as https://reckon.example.com"
-            )),
-            None => Ok(()),
-        }
+        self.settings.server.trusted_proxies.iter().flatten().map(parse).collect()
     }
 
     fn project(&self, name: &str) -> ProjectSettings {
@@ -68,7 +106,8 @@ impl Policy {
         }
     }
 
-    /// Made anew for each attempt, so that the config of that time holds.
+    /// The order for a request, or why it is not allowed. Each attempt gets a new one, so that the
+    /// config of that time holds.
     pub(super) fn order(&self, task: &Task, request: NewTask) -> Result<Order, Problem> {
         let invalid = |why: String| ProblemKind::Invalid.because(why);
         check_message(&request.prompt).map_err(|error| invalid(error.message))?;
@@ -88,7 +127,12 @@ impl Policy {
         }
         let project = self.project(&task.project);
         let mut settings = self.settings_for(&project, &request)?;
-        self.check_repo(&request.repo, &project, &settings)?;
+        let repo_rules = RepoRules {
+            patterns: project.repos.as_deref().unwrap_or_default(),
+            allows_local: self.allows_local_repos,
+            forge_url: settings.forge.url.as_deref(),
+        };
+        repo_rules.check(&request.repo)?;
         let known = self.choices(task.project.clone()).environments;
         if let Some(name) = request.environment.as_ref().filter(|name| !known.contains(name)) {
             return Err(not_among("environment", name, &known));
@@ -125,11 +169,14 @@ impl Policy {
             overlay(lower, &flags_tree(&upper, lower))
                 .map_err(|error| ProblemKind::Internal.because(error.to_string()))
         };
-        // These are about one machine, which has them from its own config.
+        // An order leaves out what is about one machine. Each has that from its own config.
         let mut shared = self.settings.clone();
-        (shared.server, shared.kubernetes, shared.mcp_servers, shared.agent.rlm.env) =
-            Default::default();
-        (shared.sandbox.writable, shared.sandbox.readable) = (None, None);
+        shared.server = Default::default();
+        shared.kubernetes = Default::default();
+        shared.mcp_servers = Default::default();
+        shared.agent.rlm.env = Default::default();
+        shared.sandbox.writable = None;
+        shared.sandbox.readable = None;
         let mut settings = lay(&shared, project.as_settings())?;
 
         if let Some(name) = &request.agent {
@@ -155,92 +202,9 @@ impl Policy {
             within("max_cost_usd", request.max_cost_usd, 0.0, settings.budget.usd)?;
         Ok(settings)
     }
-
-    fn check_repo(
-        &self,
-        repo: &str,
-        project: &ProjectSettings,
-        settings: &Settings,
-    ) -> Result<(), Problem> {
-        let forbidden = |why: &str| Err(ProblemKind::Forbidden.because(why));
-        let url = Url::parse(repo).ok().filter(|_| repo.contains("://"));
-        let is_local = repo.starts_with('/') || text::head(repo, 5).eq_ignore_ascii_case("file:");
-        let is_scp = !is_local
-            && url.is_none()
-            && repo.split_once(':').is_some_and(|(host, path)| {
-                !host.is_empty()
-                    && !host.contains('/')
-                    && !path.is_empty()
-                    && !path.starts_with([':', '-'])
-                    && !path.starts_with("//")
-            });
-        // Whatever a server or git would read in another way than a pattern does.
-        let is_odd = repo.len() > 2000
-            || repo.starts_with('-')
-            || repo.contains(|c: char| {
-                c.is_control()
-                    || "\\?#".contains(c)
-                    || (!is_local && c.is_whitespace())
-                    || (c == '%' && !repo.starts_with('/')) && repo.replace("%20", "").contains('%')
-            })
-            || repo.split(['/', ':']).any(|part| part == ".." || part == ".");
-        if is_odd || !(is_local || is_scp || url.is_some()) {
-            return Err(ProblemKind::Invalid.because("`repo` must be a plain URL, such as https://github.com/team/app or git@github.com:team/app.git"));
-        }
-        if url.as_ref().is_some_and(|url| {
-            url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty())
-        }) {
-            return Err(ProblemKind::Invalid.because("`repo` must hold no login, as the task is shown to others; the server has its own token"));
-        }
-        if is_local && !self.allows_local_repos {
-            return forbidden(
-                "the server takes a local path only if it is started with --allow-local-repos",
-            );
-        }
-        let repos = project.repos.as_deref().unwrap_or_default();
-        if !repos.is_empty() {
-            let is_allowed = repos.iter().any(|pattern| fits(pattern, repo));
-            return if is_allowed {
-                Ok(())
-            } else {
-                forbidden(&format!(
-                    "the project allows only these repositories: {}",
-                    repos.join(", ")
-                ))
-            };
-        }
-        let forge = settings.forge.url.as_deref().and_then(|forge| Url::parse(forge).ok());
-        match url {
-            Some(url)
-                if !is_local
-                    && !matches!(url.scheme(), "https" | "ssh")
-                    && forge.is_none_or(|forge| forge.origin() != url.origin()) =>
-            {
-                forbidden(
-                    "the project allows https and ssh; for anything else, name the repository in its `repos`",
-                )
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
-/// A `*` in the host stays in the host.
-fn fits(pattern: &str, repo: &str) -> bool {
-    fn parts(text: &str) -> (&str, &str) {
-        let text = text.trim_end_matches('/').trim_end_matches(".git");
-        let end = match text.find("://") {
-            Some(scheme) => text[scheme + 3..].find('/').map(|slash| scheme + 3 + slash),
-            None => text.find([':', '/']),
-        };
-        text.split_at(end.unwrap_or(text.len()))
-    }
-    let ((host, path), (given_host, given_path)) = (parts(pattern), parts(repo));
-    pattern == "*"
-        || (text::wildcard(&host.to_lowercase(), &given_host.to_lowercase())
-            && text::wildcard(path, given_path))
-}
-
+/// What a request `asked` for, if that is within bounds. Without a request, the `limit`.
 fn within<T: PartialOrd + Copy + std::fmt::Display>(
     field: &str,
     asked: Option<T>,

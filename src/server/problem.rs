@@ -6,6 +6,8 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::store::error::StoreError;
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Problem {
     pub(crate) error: Cause,
@@ -79,20 +81,8 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<rusqlite::Error> for Problem {
-    fn from(error: rusqlite::Error) -> Self {
-        ProblemKind::Internal.because(format!("the database failed: {error}"))
-    }
-}
-
-impl From<serde_json::Error> for Problem {
-    fn from(error: serde_json::Error) -> Self {
-        ProblemKind::Internal.because(format!("a stored task cannot be read: {error}"))
-    }
-}
-
-impl From<std::io::Error> for Problem {
-    fn from(error: std::io::Error) -> Self {
-        ProblemKind::Internal.because(format!("a file of the server cannot be used: {error}"))
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        ProblemKind::Internal.because(error.to_string())
     }
 }

@@ -40,7 +40,8 @@ impl TaskStatus {
     }
 }
 
-/// It chooses among what the server's config allows, and can name no command or variable.
+/// A request for a task. It chooses among what the server's config allows, and can name no
+/// command or variable.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NewTask {
@@ -65,11 +66,13 @@ pub(crate) struct NewTask {
     /// Only verify the work, and keep it as a patch.
     #[serde(default)]
     pub(crate) no_push: bool,
-    /// This and the next two can only lower the project's limits.
+    /// Can only lower the project's time limit.
     #[schemars(range(min = 1))]
     pub(crate) timeout_seconds: Option<u64>,
+    /// Can only lower the project's budget.
     #[schemars(range(min = 0))]
     pub(crate) max_cost_usd: Option<f64>,
+    /// Can only lower the project's limit of tokens.
     #[schemars(range(min = 1))]
     pub(crate) max_total_tokens: Option<u64>,
 }
@@ -132,14 +135,15 @@ impl Task {
     pub(super) fn apply(&mut self, event: &TaskEventKind, earlier: Usage) {
         match event {
             TaskEventKind::JobProgress { progress, stage, message } => {
-                (self.progress, self.stage, self.message) =
-                    (*progress, Some(*stage), message.clone());
+                self.progress = *progress;
+                self.stage = Some(*stage);
+                self.message.clone_from(message);
             }
             TaskEventKind::PhaseStarted { message, .. } => {
                 self.message = text::abridge(message, 200).into_owned()
             }
             TaskEventKind::OfRun(EventKind::Usage { usage, .. }) => {
-                self.spend(self.usage.plus(*usage))
+                self.set_usage(self.usage.plus(*usage))
             }
             TaskEventKind::OfRun(EventKind::RunStarted(started)) => {
                 self.mock |= started.agent == "mock"
@@ -150,8 +154,9 @@ impl Task {
         }
     }
 
-    fn spend(&mut self, total: Usage) {
-        (self.usage, self.cost_usd) = (total, total.cost_usd);
+    fn set_usage(&mut self, total: Usage) {
+        self.usage = total;
+        self.cost_usd = total.cost_usd;
     }
 
     fn note_check(&mut self, check: &CheckResult) {
@@ -172,38 +177,57 @@ impl Task {
     fn conclude(&mut self, task_outcome: &TaskOutcome, earlier: Usage) {
         let outcome = &task_outcome.outcome;
         self.status = outcome.status.as_str().parse().unwrap_or(TaskStatus::Failed);
-        (self.error, self.exit_code, self.verified) =
-            (outcome.error.clone(), Some(outcome.exit_code), outcome.verified);
-        (self.message, self.finished_at) = (task_outcome.verdict(), Some(now_ms()));
+        self.error.clone_from(&outcome.error);
+        self.exit_code = Some(outcome.exit_code);
+        self.verified = outcome.verified;
+        self.message = task_outcome.verdict();
+        self.finished_at = Some(now_ms());
         // An attempt that was killed has only its events to say what it did.
         if outcome.usage != Usage::default() {
-            self.spend(earlier.plus(outcome.usage));
+            self.set_usage(earlier.plus(outcome.usage));
         }
         if !outcome.checks.is_empty() {
             self.checks.clear();
-            outcome.checks.iter().for_each(|check| self.note_check(check));
+            for check in &outcome.checks {
+                self.note_check(check);
+            }
         }
         self.output = text::abridge(&outcome.output, MAX_OUTPUT).into_owned();
         self.files_changed = outcome.files_changed.iter().take(MAX_FILES).cloned().collect();
-        (self.skipped_checks, self.agents) =
-            (task_outcome.skipped_checks.clone(), task_outcome.agents.clone());
+        self.skipped_checks.clone_from(&task_outcome.skipped_checks);
+        self.agents.clone_from(&task_outcome.agents);
         self.mock |= task_outcome.mock;
-        self.base = task_outcome.base.clone().or(self.base.take());
-        self.branch = Some(task_outcome.branch.clone())
-            .filter(|branch| !branch.is_empty())
-            .or(self.branch.take());
-        self.commit = task_outcome.commit.clone().or(self.commit.take());
         self.pr_url.clone_from(&task_outcome.pr_url);
+        // An attempt that ended early does not erase where an earlier one put the work.
+        if task_outcome.base.is_some() {
+            self.base.clone_from(&task_outcome.base);
+        }
+        if !task_outcome.branch.is_empty() {
+            self.branch = Some(task_outcome.branch.clone());
+        }
+        if task_outcome.commit.is_some() {
+            self.commit.clone_from(&task_outcome.commit);
+        }
     }
 
-    /// Back to the queue, for another attempt.
+    /// Puts the task back into the queue, for another attempt.
     pub(super) fn requeue(&mut self) {
-        (self.status, self.attempt, self.worker) =
-            (TaskStatus::Queued, self.attempt.saturating_add(1), None);
-        (self.progress, self.stage, self.message) = (0, None, WAITING.to_owned());
-        (self.error, self.exit_code, self.finished_at) = (None, None, None);
-        (self.cancel_requested, self.verified, self.has_patch, self.log_expired) =
-            (false, false, false, false);
+        *self = Self {
+            status: TaskStatus::Queued,
+            attempt: self.attempt.saturating_add(1),
+            worker: None,
+            progress: 0,
+            stage: None,
+            message: WAITING.to_owned(),
+            error: None,
+            exit_code: None,
+            finished_at: None,
+            cancel_requested: false,
+            verified: false,
+            has_patch: false,
+            log_expired: false,
+            ..self.clone()
+        };
     }
 }
 

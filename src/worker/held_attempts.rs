@@ -10,6 +10,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinSet;
 
+use super::error::WorkerError;
 use super::wire;
 use super::wire::{Attempt, Health, from_worker, to_worker};
 use crate::event::Failure;
@@ -19,9 +20,10 @@ use crate::workflow::TaskOutcome;
 
 /// A job pauses while so many bytes of its reports are not yet stored.
 const BACKLOG: u32 = 32 << 20;
-/// Little enough that the answer to a health check never waits long behind it.
-const ON_THE_WAY: usize = 512 << 10;
-const REPORTS_ON_THE_WAY: usize = 256;
+/// The most that is sent and not yet acknowledged. It is little enough that the answer to a health
+/// check never waits long behind it.
+const BYTES_IN_FLIGHT: usize = 512 << 10;
+const REPORTS_IN_FLIGHT: usize = 256;
 
 pub(super) type Outbox = UnboundedSender<wire::FromWorker>;
 
@@ -31,21 +33,30 @@ pub(crate) struct Capacity {
     pub(crate) queue: u32,
 }
 
-/// From a job to the connection.
+/// A report that the server has not stored yet.
+pub(super) struct Unstored {
+    report: wire::Report,
+    /// Its share of the job's backlog, with one permit for each byte.
+    bytes: OwnedSemaphorePermit,
+}
+
+/// A message from a job to the connection.
 pub(super) enum Note {
-    Report(wire::Report, OwnedSemaphorePermit),
+    Report(Unstored),
+    /// The answer is why the job may not, or `None` if it may.
     MayPublish(Attempt, oneshot::Sender<Option<String>>),
 }
 
 struct Held {
     order: Order,
     canceller: Canceller,
-    unstored: VecDeque<(wire::Report, OwnedSemaphorePermit)>,
+    unstored: VecDeque<Unstored>,
     /// How many of those were sent over this connection.
     sent: usize,
+    /// Where the answer goes, while the job waits for leave to publish.
     question: Option<oneshot::Sender<Option<String>>>,
     /// Dropped to let the job's task remove its files.
-    _unforgotten: oneshot::Sender<()>,
+    _keep_files: oneshot::Sender<()>,
 }
 
 pub(super) struct HeldAttempts {
@@ -62,8 +73,8 @@ pub(super) struct HeldAttempts {
 
 impl HeldAttempts {
     pub(super) fn new(local: Local, capacity: Capacity, tell: fn(&str)) -> Self {
-        let ((notes, noted), slots) =
-            (mpsc::unbounded_channel(), Arc::new(Semaphore::new(capacity.slots as usize)));
+        let (notes, noted) = mpsc::unbounded_channel();
+        let slots = Arc::new(Semaphore::new(capacity.slots as usize));
         Self {
             local,
             capacity,
@@ -98,7 +109,7 @@ impl HeldAttempts {
         self.is_draining() && self.held.is_empty()
     }
 
-    /// Whatever went over an earlier connection may not have arrived.
+    /// Starts again with all that is unanswered, as an earlier connection may have lost it.
     pub(super) fn repeat_all(&mut self, outbox: &Outbox) {
         for (key, held) in &mut self.held {
             held.sent = 0;
@@ -110,9 +121,11 @@ impl HeldAttempts {
 
     pub(super) fn note(&mut self, note: Note, outbox: &Outbox) {
         match note {
-            Note::Report(report, permit) => {
-                if let Some(held) = report.attempt.as_ref().and_then(|key| self.held.get_mut(key)) {
-                    held.unstored.push_back((report, permit));
+            Note::Report(unstored) => {
+                if let Some(key) = &unstored.report.attempt
+                    && let Some(held) = self.held.get_mut(key)
+                {
+                    held.unstored.push_back(unstored);
                 }
             }
             Note::MayPublish(key, answer) => {
@@ -124,54 +137,62 @@ impl HeldAttempts {
         }
     }
 
-    /// Each job may always send one report, so that a loud one silences no other.
+    /// Sends as many waiting reports as may be in flight. Each job may always have one in flight,
+    /// so that a loud job silences no other.
     pub(super) fn send_reports(&mut self, outbox: &Outbox) {
-        let underway = self.held.values().flat_map(|held| held.unstored.iter().take(held.sent));
-        let (mut count, mut bytes) = underway
-            .fold((0, 0), |(count, bytes), (_, permit)| (count + 1, bytes + permit.num_permits()));
+        let mut count = 0;
+        let mut bytes = 0;
+        for sent in self.held.values().flat_map(|held| held.unstored.iter().take(held.sent)) {
+            count += 1;
+            bytes += sent.bytes.num_permits();
+        }
         for held in self.held.values_mut() {
-            while let Some((report, permit)) = held
-                .unstored
-                .get(held.sent)
-                .filter(|_| held.sent == 0 || (count < REPORTS_ON_THE_WAY && bytes < ON_THE_WAY))
-            {
-                (count, bytes) = (count + 1, bytes + permit.num_permits());
-                let _ = outbox.send(from_worker::Kind::Report(report.clone()).into());
+            while let Some(next) = held.unstored.get(held.sent) {
+                let has_room = count < REPORTS_IN_FLIGHT && bytes < BYTES_IN_FLIGHT;
+                if held.sent > 0 && !has_room {
+                    break;
+                }
+                count += 1;
+                bytes += next.bytes.num_permits();
+                let _ = outbox.send(from_worker::Kind::Report(next.report.clone()).into());
                 held.sent += 1;
             }
         }
     }
 
-    pub(super) fn obey(&mut self, message: to_worker::Kind, outbox: &Outbox) -> Result<(), String> {
+    /// Acts on a message of the server.
+    pub(super) fn obey(
+        &mut self,
+        message: to_worker::Kind,
+        outbox: &Outbox,
+    ) -> Result<(), WorkerError> {
         while self.tasks.try_join_next().is_some() {}
         match message {
             to_worker::Kind::HealthCheck(_) => {
-                drop(outbox.send(from_worker::Kind::Health(self.health()).into()))
+                let _ = outbox.send(from_worker::Kind::Health(self.health()).into());
             }
             to_worker::Kind::OrderJson(json) => {
-                let unreadable = |error| {
-                    format!("an order of the server cannot be read ({error}); upgrade this worker")
-                };
-                self.take(serde_json::from_str(&json).map_err(unreadable)?);
+                self.take(serde_json::from_str(&json).map_err(WorkerError::UnreadableOrder)?);
             }
             to_worker::Kind::Stored(stored) => {
                 if let Some(held) = stored.attempt.and_then(|key| self.held.get_mut(&key)) {
-                    while held
-                        .unstored
-                        .pop_front_if(|(report, _)| report.number <= stored.number)
-                        .is_some()
-                    {
+                    let is_stored = |first: &mut Unstored| first.report.number <= stored.number;
+                    while held.unstored.pop_front_if(is_stored).is_some() {
                         held.sent = held.sent.saturating_sub(1);
                     }
                 }
             }
             to_worker::Kind::Permit(permit) => {
-                let question =
-                    permit.attempt.and_then(|key| self.held.get_mut(&key)?.question.take());
-                let _ = question.map(|answer| answer.send(permit.refusal));
+                if let Some(held) = permit.attempt.and_then(|key| self.held.get_mut(&key))
+                    && let Some(answer) = held.question.take()
+                {
+                    let _ = answer.send(permit.refusal);
+                }
             }
             to_worker::Kind::Cancel(key) => {
-                self.held.get(&key).iter().for_each(|held| held.canceller.cancel())
+                if let Some(held) = self.held.get(&key) {
+                    held.canceller.cancel();
+                }
             }
             to_worker::Kind::Forget(key) => {
                 if let Some(held) = self.held.remove(&key) {
@@ -183,23 +204,25 @@ impl HeldAttempts {
         Ok(())
     }
 
-    /// The server sends no more than `health` says, so that bounds the queue.
+    /// Queues a job. The server sends no more than `health` offers, so the queue is bounded.
     fn take(&mut self, order: Order) {
         let key = Attempt::of(&order);
         if self.held.contains_key(&key) {
             return;
         }
         (self.tell)(&format!("job {} taken, for {}", order.id, order.repo));
-        let (canceller, (_unforgotten, forgotten)) = (Canceller::new(), oneshot::channel());
+        let canceller = Canceller::new();
+        let (_keep_files, forgotten) = oneshot::channel();
         let courier = Arc::new(Courier { key: key.clone(), notes: self.notes.clone() });
-        let (local, slots) = (self.local.clone(), Arc::clone(&self.slots));
+        let local = self.local.clone();
+        let slots = Arc::clone(&self.slots);
         let held = Held {
             order: order.clone(),
             canceller: canceller.clone(),
             unstored: VecDeque::new(),
             sent: 0,
             question: None,
-            _unforgotten,
+            _keep_files,
         };
         self.held.insert(key, held);
         self.tasks.spawn(async move {
@@ -220,27 +243,31 @@ impl HeldAttempts {
 
     /// Stops every job, and waits until their workspaces are gone.
     pub(super) async fn abandon(mut self) {
-        self.held.drain().for_each(|(_, held)| held.canceller.cancel());
+        for (_, held) in self.held.drain() {
+            held.canceller.cancel();
+        }
         drop(self.noted);
         while self.tasks.join_next().await.is_some() {}
     }
 }
 
 fn cancelled_in_the_queue(id: &str) -> mpsc::Receiver<Report> {
-    let ((report, reports), task_outcome) =
-        (mpsc::channel(1), TaskOutcome::failed(Failure::cancelled()));
-    let _ = report.try_send(Report::ending(id, task_outcome));
+    let (sender, reports) = mpsc::channel(1);
+    let _ = sender.try_send(Report::ending(id, TaskOutcome::failed(Failure::cancelled())));
     reports
 }
 
+/// A job's way to the connection, which may be down at any time.
 struct Courier {
     key: Attempt,
     notes: UnboundedSender<Note>,
 }
 
 impl Courier {
+    /// Numbers the reports, and hands them to the connection as the backlog allows.
     async fn carry(&self, mut reports: mpsc::Receiver<Report>) {
-        let (backlog, mut number) = (Arc::new(Semaphore::new(BACKLOG as usize)), 0);
+        let backlog = Arc::new(Semaphore::new(BACKLOG as usize));
+        let mut number = 0;
         while let Some(report) = reports.recv().await {
             number += 1;
             let report = wire::Report {
@@ -249,8 +276,8 @@ impl Courier {
                 content: Some(report.into()),
             };
             let size = u32::try_from(report.encoded_len()).unwrap_or(BACKLOG).min(BACKLOG);
-            if let Ok(permit) = Arc::clone(&backlog).acquire_many_owned(size).await {
-                let _ = self.notes.send(Note::Report(report, permit));
+            if let Ok(bytes) = Arc::clone(&backlog).acquire_many_owned(size).await {
+                let _ = self.notes.send(Note::Report(Unstored { report, bytes }));
             }
         }
     }
@@ -262,9 +289,10 @@ impl Lease for Courier {
     async fn may_publish(&self) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
         let _ = self.notes.send(Note::MayPublish(self.key.clone(), answer));
-        answered
-            .await
-            .unwrap_or(Some("this worker no longer holds it".to_owned()))
-            .map_or(Ok(()), Err)
+        match answered.await {
+            Ok(None) => Ok(()),
+            Ok(Some(refusal)) => Err(refusal),
+            Err(_) => Err("this worker no longer holds it".to_owned()),
+        }
     }
 }

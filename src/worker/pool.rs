@@ -1,12 +1,13 @@
 //! The server's view of its workers: who is there, and who holds which attempt.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -36,9 +37,11 @@ struct PoolState {
     jobs: HashMap<wire::Attempt, PooledAttempt>,
 }
 
+/// A worker that is connected.
 struct Link {
     name: String,
     health: Health,
+    /// How long its last health check took.
     answered_in: Duration,
     outbox: Outbox,
 }
@@ -62,50 +65,54 @@ enum Holder {
     Instance(String),
 }
 
+impl Holder {
+    fn is(&self, instance: &str) -> bool {
+        matches!(self, Self::Instance(holder) if holder == instance)
+    }
+}
+
 impl Link {
-    /// A worker that reads nothing is soon found silent, and is told all again if it comes back.
+    /// A full outbox loses the message. Such a worker soon fails its health check, and is told
+    /// everything again if it comes back.
     fn send(&self, kind: Kind) {
         let _ = self.outbox.try_send(Ok(kind.into()));
     }
 
-    fn hand(&self, entry: &PooledAttempt) {
+    fn send_order(&self, entry: &PooledAttempt) {
         self.send(Kind::OrderJson(serde_json::to_string(&entry.order).unwrap_or_default()));
-        let (attempt, name) = (Arc::clone(&entry.attempt), self.name.clone());
+        let attempt = Arc::clone(&entry.attempt);
+        let name = self.name.clone();
         tokio::spawn(async move { attempt.place(&name, &format!("in the queue of {name}")).await });
     }
 }
 
 impl PoolState {
-    /// The one with the most free slots, of those that have a slot or a place in their queue.
+    /// The worker with the most free slots, of those that have a slot or a place in their queue.
     fn freest(&self, except: &[String]) -> Option<String> {
-        let free = self.workers.iter().filter(|(instance, _)| !except.contains(instance)).map(
-            |(instance, link)| {
-                let held = self.jobs.values().filter(
-                    |entry| matches!(&entry.holder, Holder::Instance(holder) if holder == instance),
-                );
-                (
-                    i64::from(link.health.slots) - held.count() as i64,
-                    i64::from(link.health.queue),
-                    instance,
-                )
-            },
-        );
-        free.filter(|(slots, queue, _)| slots + queue > 0)
-            .max()
-            .map(|(.., instance)| instance.clone())
+        let with_room = self.workers.iter().filter_map(|(instance, link)| {
+            let held = self.jobs.values().filter(|entry| entry.holder.is(instance)).count();
+            // Below zero if jobs wait in its queue.
+            let free_slots = i64::from(link.health.slots) - held as i64;
+            let queue = i64::from(link.health.queue);
+            let is_candidate = free_slots + queue > 0 && !except.contains(instance);
+            is_candidate.then_some((free_slots, queue, instance))
+        });
+        with_room.max().map(|(.., instance)| instance.clone())
     }
 
     fn hand_out(&mut self, key: &wire::Attempt) {
         if let Some(instance) = self.jobs.get(key).and_then(|entry| self.freest(&entry.unable))
             && let Some(entry) = self.jobs.get_mut(key)
         {
-            self.workers[&instance].hand(entry);
+            self.workers[&instance].send_order(entry);
             entry.holder = Holder::Instance(instance);
         }
     }
 
     fn end(&mut self, key: &wire::Attempt, ending: Result<(), Lost>) {
-        let _ = self.jobs.remove(key).map(|entry| entry.ending.send(ending));
+        if let Some(entry) = self.jobs.remove(key) {
+            let _ = entry.ending.send(ending);
+        }
     }
 }
 
@@ -115,54 +122,53 @@ impl Pool {
     }
 
     fn state(&self) -> MutexGuard<'_, PoolState> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
-    /// Brings the worker's view and ours into line.
+    /// Adds a worker that has connected, and settles which attempts it holds.
     pub(super) fn join(&self, hello: Hello, outbox: Outbox) {
         let Hello { name, instance, health, held } = hello;
         let link =
             Link { name, health: health.unwrap_or_default(), answered_in: Duration::ZERO, outbox };
-        let (mut state, own) = (self.state(), || Holder::Instance(instance.clone()));
+        let mut state = self.state();
         for key in &held {
-            match state
-                .jobs
-                .get_mut(key)
-                .filter(|entry| entry.holder == own() || entry.holder == Holder::Unknown)
-            {
-                Some(entry) => entry.holder = own(),
-                None => link.send(Kind::Forget(key.clone())),
+            match state.jobs.get_mut(key) {
+                Some(entry) if entry.holder.is(&instance) || entry.holder == Holder::Unknown => {
+                    entry.holder = Holder::Instance(instance.clone());
+                }
+                _ => link.send(Kind::Forget(key.clone())),
             }
         }
-        // These orders were lost on their way.
-        state
-            .jobs
-            .iter()
-            .filter(|(key, entry)| entry.holder == own() && !held.contains(key))
-            .for_each(|(_, entry)| link.hand(entry));
+        for (key, entry) in &state.jobs {
+            let was_lost_on_its_way = entry.holder.is(&instance) && !held.contains(key);
+            if was_lost_on_its_way {
+                link.send_order(entry);
+            }
+        }
         (self.0.tell)(&format!("worker {} is connected", link.name));
         state.workers.insert(instance, link);
         self.0.room_made.notify_one();
     }
 
-    /// Does nothing if the worker has connected anew since.
-    pub(super) fn part(&self, instance: &str, outbox: &Outbox) {
+    /// Removes a worker whose stream has ended, unless it has connected anew since. It keeps its
+    /// attempts for the grace period.
+    pub(super) fn disconnect(&self, instance: &str, outbox: &Outbox) {
         let mut state = self.state();
-        let gone = state
-            .workers
-            .extract_if(|other, link| other == instance && link.outbox.same_channel(outbox));
-        gone.for_each(|(_, link)| (self.0.tell)(&format!("worker {} is disconnected", link.name)));
+        if let Some(link) = state.workers.get(instance)
+            && link.outbox.same_channel(outbox)
+        {
+            (self.0.tell)(&format!("worker {} is disconnected", link.name));
+            state.workers.remove(instance);
+        }
     }
 
-    /// Returns what the worker held.
+    /// Removes a worker that says it leaves, and returns the attempts that it held.
     pub(super) fn leave(&self, instance: &str) -> Vec<(wire::Attempt, Arc<dyn Attempt>)> {
-        let (mut state, own) = (self.state(), Holder::Instance(instance.to_owned()));
-        state
-            .workers
-            .remove(instance)
-            .iter()
-            .for_each(|link| (self.0.tell)(&format!("worker {} has left", link.name)));
-        let held = state.jobs.iter().filter(|(_, entry)| entry.holder == own);
+        let mut state = self.state();
+        if let Some(link) = state.workers.remove(instance) {
+            (self.0.tell)(&format!("worker {} has left", link.name));
+        }
+        let held = state.jobs.iter().filter(|(_, entry)| entry.holder.is(instance));
         held.map(|(key, entry)| (key.clone(), Arc::clone(&entry.attempt))).collect()
     }
 
@@ -192,7 +198,8 @@ impl Pool {
         answered_in: Option<Duration>,
     ) {
         if let Some(link) = self.state().workers.get_mut(instance) {
-            (link.health, link.answered_in) = (health, answered_in.unwrap_or(link.answered_in));
+            link.health = health;
+            link.answered_in = answered_in.unwrap_or(link.answered_in);
         }
     }
 
@@ -203,10 +210,7 @@ impl Pool {
         key: &wire::Attempt,
     ) -> Option<Arc<dyn Attempt>> {
         let state = self.state();
-        let entry = state
-            .jobs
-            .get(key)
-            .filter(|entry| entry.holder == Holder::Instance(instance.to_owned()))?;
+        let entry = state.jobs.get(key).filter(|entry| entry.holder.is(instance))?;
         Some(Arc::clone(&entry.attempt))
     }
 
@@ -224,7 +228,11 @@ impl Pool {
             Holder::Nobody | Holder::Unknown => None,
         };
         // After the server's restart, a worker may be at the longest of its waits.
-        let least = if entry.holder == Holder::Unknown { LONGEST_WAIT * 2 } else { Duration::ZERO };
+        let grace = match entry.holder {
+            Holder::Unknown => self.0.grace.max(LONGEST_WAIT * 2),
+            Holder::Nobody | Holder::Instance(_) => self.0.grace,
+        };
+        // A job that only waits for room on an able worker is not lost.
         if entry.holder == Holder::Nobody
             && state.workers.keys().any(|one| !entry.unable.contains(one))
         {
@@ -235,9 +243,7 @@ impl Pool {
             if entry.attempt.canceller().is_cancelled() {
                 link.send(Kind::Cancel(key.clone()));
             }
-        } else if entry.held_at.elapsed() > self.0.grace.max(least)
-            || entry.attempt.canceller().is_cancelled()
-        {
+        } else if entry.held_at.elapsed() > grace || entry.attempt.canceller().is_cancelled() {
             state.end(key, Err(Lost("its worker is gone".to_owned())));
         } else if entry.holder == Holder::Nobody {
             state.hand_out(key);
@@ -260,7 +266,8 @@ impl Executor for Pool {
         order: Order,
         attempt: Arc<dyn Attempt>,
     ) -> BoxFuture<'static, Result<(), Lost>> {
-        let (key, (ending, mut ended)) = (wire::Attempt::of(&order), oneshot::channel());
+        let key = wire::Attempt::of(&order);
+        let (ending, mut ended) = oneshot::channel();
         let holder =
             if attempt.reported_before().is_some() { Holder::Unknown } else { Holder::Nobody };
         self.state().jobs.insert(

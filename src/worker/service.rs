@@ -9,8 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Pool;
-use super::pool::Outbox;
+use super::pool::{Outbox, Pool};
 use super::wire::dispatch_server::{Dispatch, DispatchServer};
 use super::wire::{
     Acknowledgement, CHECK_EVERY, FromWorker, HealthCheck, MAX_MESSAGE, Permit, Report, SILENCE,
@@ -71,21 +70,19 @@ impl Dispatch for Service {
         };
         session.pool.join(hello, session.outbox.clone());
         tokio::spawn(async move {
-            let ended = session.converse(inbox).await;
-            session.pool.part(&session.instance, &session.outbox);
-            let _ = ended.map_err(|status| session.outbox.try_send(Err(status)));
+            let ended = session.exchange_messages(inbox).await;
+            session.pool.disconnect(&session.instance, &session.outbox);
+            if let Err(status) = ended {
+                let _ = session.outbox.try_send(Err(status));
+            }
         });
         Ok(Response::new(futures::stream::poll_fn(move |context| sent.poll_recv(context)).boxed()))
     }
 }
 
 async fn admit(gatekeeper: &dyn Gatekeeper, token: &str) -> Result<(), Status> {
-    gatekeeper
-        .admits(token)
-        .await
-        .map_err(Status::unavailable)?
-        .then_some(())
-        .ok_or_else(|| Status::unauthenticated(REFUSED))
+    let is_admitted = gatekeeper.admits(token).await.map_err(Status::unavailable)?;
+    if is_admitted { Ok(()) } else { Err(Status::unauthenticated(REFUSED)) }
 }
 
 struct Session {
@@ -103,8 +100,11 @@ impl Session {
             .map_err(|_| Status::unavailable("the worker reads nothing"))
     }
 
-    async fn converse(&self, mut inbox: Streaming<FromWorker>) -> Result<(), Status> {
-        let (mut ticks, mut heard_at, mut asked_at) = (interval(CHECK_EVERY), Instant::now(), None);
+    async fn exchange_messages(&self, mut inbox: Streaming<FromWorker>) -> Result<(), Status> {
+        let mut heard_at = Instant::now();
+        // When the oldest unanswered health check was sent.
+        let mut asked_at = None;
+        let mut ticks = interval(CHECK_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let message = tokio::select! {
@@ -135,24 +135,25 @@ impl Session {
                     health,
                     asked_at.take().map(|at| at.elapsed()),
                 ),
-                Some(from_worker::Kind::Leave(_)) => {
-                    for (key, attempt) in self.pool.leave(&self.instance) {
-                        let stopped = jobs::Report::ending(
-                            &key.job_id,
-                            TaskOutcome::failed(Failure::cancelled()),
-                        );
-                        attempt.take(u64::MAX, stopped).await.map_err(Status::unavailable)?;
-                        self.pool.end(&key);
-                    }
-                    return Ok(());
-                }
+                Some(from_worker::Kind::Leave(_)) => return self.take_back_jobs().await,
                 Some(from_worker::Kind::Hello(_)) | None => {}
             }
             heard_at = Instant::now();
         }
     }
 
-    /// Acknowledges only what is stored. After an error the worker sends it again.
+    /// Ends the attempts of a worker that leaves, as if it had reported them cancelled.
+    async fn take_back_jobs(&self) -> Result<(), Status> {
+        for (key, attempt) in self.pool.leave(&self.instance) {
+            let cancelled = TaskOutcome::failed(Failure::cancelled());
+            let report = jobs::Report::ending(&key.job_id, cancelled);
+            attempt.take(u64::MAX, report).await.map_err(Status::unavailable)?;
+            self.pool.end(&key);
+        }
+        Ok(())
+    }
+
+    /// Stores a report, and only then acknowledges it. After an error the worker sends it again.
     async fn take(&self, Report { attempt: key, number, content }: Report) -> Result<(), Status> {
         let key = key.unwrap_or_default();
         let Some(attempt) = self.pool.attempt_of(&self.instance, &key) else {
@@ -160,11 +161,11 @@ impl Session {
         };
         let mut is_last = false;
         if let Some(report) = content.and_then(|content| content.read()) {
-            let unstarted = report
-                .failure()
-                .filter(|failure| number == 1 && failure.kind == FailureKind::Config);
-            if unstarted
-                .is_some_and(|failure| self.pool.pass_on(&self.instance, &key, &failure.message))
+            // A job whose first report is this failure could not start here, but may elsewhere.
+            if number == 1
+                && let Some(failure) = report.failure()
+                && failure.kind == FailureKind::Config
+                && self.pool.pass_on(&self.instance, &key, &failure.message)
             {
                 return self.send(to_worker::Kind::Forget(key));
             }
@@ -172,7 +173,7 @@ impl Session {
             attempt.take(number, report).await.map_err(Status::unavailable)?;
         }
         if is_last {
-            // Before the room is given to another job.
+            // The worker must hear this before the order that takes the freed room.
             let told = self.send(to_worker::Kind::Forget(key.clone()));
             self.pool.end(&key);
             return told;

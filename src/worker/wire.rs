@@ -1,4 +1,4 @@
-//! The protocol's messages, and ours as those.
+//! The protocol's messages and time limits, and conversions from and to our own types.
 
 use std::time::Duration;
 
@@ -9,10 +9,11 @@ mod generated {
     tonic::include_proto!("reckon.worker.v1");
 }
 
+/// How often the server sends a health check.
 pub(super) const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A health check has five seconds to be answered.
 pub(super) const SILENCE: Duration = Duration::from_secs(6);
-/// Between a worker's tries to connect.
+/// The longest wait between a worker's tries to connect.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// An order holds a prompt of 8 MiB, and JSON may spell a byte in six.
 pub(super) const MAX_MESSAGE: usize = 64 << 20;

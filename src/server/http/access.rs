@@ -6,9 +6,11 @@ use std::net::IpAddr;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use rusqlite::Connection;
 
-use crate::server::Shared;
 use crate::server::problem::{Problem, ProblemKind};
+use crate::server::state::Shared;
+use crate::server::store::tasks::Row;
 use crate::server::store::tokens::{Role, check_project_name, check_user_name};
 
 /// The other end of the connection.
@@ -19,7 +21,8 @@ pub(crate) struct Caller {
     pub(crate) user: String,
     pub(crate) role: Role,
     pub(crate) projects: Vec<String>,
-    /// A person behind a proxy has a person's limit, whatever the proxy's token.
+    /// Past the user's limit, a task waits and is not refused. That is only for a service: a
+    /// person behind a proxy has a person's limit, whatever the proxy's token.
     pub(crate) may_queue: bool,
     pub(crate) token: String,
 }
@@ -45,18 +48,7 @@ impl FromRequestParts<Shared> for Caller {
         if holder.role == Role::Worker {
             return Err(ProblemKind::Forbidden.because("a worker's token cannot use the API"));
         }
-        let is_proxy = parts.extensions.get::<Peer>().is_some_and(|Peer(peer)| {
-            server.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()))
-        });
-        // The last one is the proxy's own.
-        let forwarded =
-            parts.headers.get_all("x-forwarded-user").iter().next_back().filter(|_| is_proxy);
-        let forwarded = forwarded.map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
-        forwarded
-            .as_deref()
-            .map(check_user_name)
-            .transpose()
-            .map_err(|why| ProblemKind::Invalid.because(format!("X-Forwarded-User: {why}")))?;
+        let forwarded = forwarded_user(parts, server)?;
         let may_queue = holder.role == Role::Service && forwarded.is_none();
         Ok(Self {
             user: forwarded.unwrap_or(holder.user),
@@ -68,12 +60,37 @@ impl FromRequestParts<Shared> for Caller {
     }
 }
 
+/// The user that a trusted proxy names. Any other peer's header is ignored.
+fn forwarded_user(parts: &Parts, server: &Shared) -> Result<Option<String>, Problem> {
+    let Some(Peer(peer)) = parts.extensions.get::<Peer>() else { return Ok(None) };
+    if !server.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical())) {
+        return Ok(None);
+    }
+    // The last header is the proxy's own.
+    let Some(name) = parts.headers.get_all("x-forwarded-user").iter().next_back() else {
+        return Ok(None);
+    };
+    let name = String::from_utf8_lossy(name.as_bytes()).into_owned();
+    check_user_name(&name)
+        .map_err(|why| ProblemKind::Invalid.because(format!("X-Forwarded-User: {why}")))?;
+    Ok(Some(name))
+}
+
 /// A caller inside a project that is theirs. No handler gets a project's name in another way.
 pub(crate) struct Member {
     pub(crate) caller: Caller,
     pub(crate) project: String,
     /// Empty on the routes that name no task.
     pub(crate) task_id: String,
+}
+
+impl Member {
+    /// The task that the request names.
+    pub(crate) fn task(&self, db: &Connection) -> Result<Row, Problem> {
+        Row::find(db, &self.project, &self.task_id)?.ok_or_else(|| {
+            ProblemKind::NotFound.because(format!("the project {} has no such task", self.project))
+        })
+    }
 }
 
 impl FromRequestParts<Shared> for Member {
@@ -84,8 +101,8 @@ impl FromRequestParts<Shared> for Member {
         let path = Path::<HashMap<String, String>>::from_request_parts(parts, server).await;
         let Path(mut names) =
             path.map_err(|_| ProblemKind::Invalid.because("the path is not UTF-8"))?;
-        let (project, task_id) =
-            (names.remove("project").unwrap_or_default(), names.remove("id").unwrap_or_default());
+        let project = names.remove("project").unwrap_or_default();
+        let task_id = names.remove("id").unwrap_or_default();
         check_project_name(&project).map_err(|why| ProblemKind::Invalid.because(why))?;
         if caller.role != Role::Admin && !caller.projects.contains(&project) {
             return Err(ProblemKind::Forbidden

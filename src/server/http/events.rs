@@ -14,12 +14,11 @@ use tokio::sync::{OwnedSemaphorePermit, broadcast};
 use tokio::time::{Instant, timeout_at};
 
 use super::access::Member;
-use crate::server::Shared;
 use crate::server::problem::{Problem, ProblemKind};
-use crate::server::store::tasks::Row;
+use crate::server::state::{MAX_STREAMS, Shared};
+use crate::server::store::tasks::StoredEvent;
 
-pub(crate) const MAX_STREAMS: usize = 1000;
-/// So often a quiet stream shows that it lives, and any stream checks its token.
+/// How often a stream sends a comment, to show that it lives, and checks its token again.
 const PULSE: Duration = Duration::from_secs(5);
 
 #[derive(serde::Deserialize)]
@@ -30,12 +29,19 @@ pub(crate) struct StreamOptions {
 
 struct Reader {
     server: Shared,
-    member: Member,
+    member: Arc<Member>,
     last_id: i64,
     follow: bool,
     changes: broadcast::Receiver<Arc<str>>,
     next_pulse: Instant,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// The next few stored events.
+struct Batch {
+    events: Vec<StoredEvent>,
+    /// The task has not ended, so more can come after the stored ones.
+    is_active: bool,
 }
 
 pub(crate) async fn events(
@@ -46,25 +52,21 @@ pub(crate) async fn events(
 ) -> Result<impl IntoResponse, Problem> {
     let Query(StreamOptions { follow }) =
         options.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
-    let last_id = headers
-        .get("last-event-id")
-        .filter(|id| !id.is_empty())
-        .map_or(Some(0), |id| id.to_str().ok()?.trim().parse().ok());
-    let last_id = last_id
-        .ok_or_else(|| ProblemKind::Invalid.because("Last-Event-ID must be the id of an event"))?;
-    let _place = Arc::clone(&server.streams).try_acquire_owned().map_err(|_| {
+    let last_id = last_event_id(&headers)?;
+    let _permit = Arc::clone(&server.streams).try_acquire_owned().map_err(|_| {
         ProblemKind::TooMany.because(format!("{MAX_STREAMS} streams are open, which is the limit"))
     })?;
     let reader = Reader {
         changes: server.changes.subscribe(),
         server,
-        member,
+        member: Arc::new(member),
         last_id,
         follow: follow.unwrap_or(true),
         next_pulse: Instant::now(),
-        _place,
+        _permit,
     };
-    reader.look().await?;
+    // A task that does not exist is refused now, while a status can still be sent.
+    reader.read_batch().await?;
     let batches =
         futures::stream::unfold(reader, async |mut reader| Some((reader.next().await?, reader)));
     // The header keeps nginx from holding events back.
@@ -74,47 +76,52 @@ pub(crate) async fn events(
     ))
 }
 
+/// The id of the last event that the client has, or 0 if it has none.
+fn last_event_id(headers: &HeaderMap) -> Result<i64, Problem> {
+    let Some(header) = headers.get("last-event-id").filter(|id| !id.is_empty()) else {
+        return Ok(0);
+    };
+    let id = header.to_str().ok().and_then(|id| id.trim().parse().ok());
+    id.ok_or_else(|| ProblemKind::Invalid.because("Last-Event-ID must be the id of an event"))
+}
+
 impl Reader {
-    /// The next events, and whether more can come after the stored ones.
-    async fn look(&self) -> Result<(Vec<(i64, String)>, bool), Problem> {
-        let (project, id, after) =
-            (self.member.project.clone(), self.member.task_id.clone(), self.last_id);
-        let look = self.server.database.read(move |db| {
-            let row = Row::find(db, &project, &id)?;
-            Ok((row.events_after(db, after)?, row.task.status.is_active()))
+    async fn read_batch(&self) -> Result<Batch, Problem> {
+        let member = Arc::clone(&self.member);
+        let after = self.last_id;
+        let batch = self.server.database.read(move |db| {
+            let row = member.task(db)?;
+            let events = row.events_after(db, after)?;
+            Ok(Batch { events, is_active: row.task.status.is_active() })
         });
-        look.await
+        batch.await
     }
 
+    /// Waits for something to send. `None` ends the stream.
     async fn next(&mut self) -> Option<Vec<Event>> {
         loop {
             if Instant::now() >= self.next_pulse {
-                self.server.database.holder_of(&self.member.caller.token).await.ok()??;
+                let holder = self.server.database.holder_of(&self.member.caller.token).await;
+                let Ok(Some(_)) = holder else { return None };
                 self.next_pulse = Instant::now() + PULSE;
                 return Some(vec![Event::default().comment("")]);
             }
-            let (events, is_active) = self.look().await.ok()?;
-            if let Some((id, _)) = events.last() {
-                self.last_id = *id;
-                return Some(
-                    events
-                        .into_iter()
-                        .map(|(id, json)| Event::default().id(id.to_string()).data(json))
-                        .collect(),
-                );
+            let Batch { events, is_active } = self.read_batch().await.ok()?;
+            if let Some(last) = events.last() {
+                self.last_id = last.id;
+                let as_sse =
+                    |StoredEvent { id, json }| Event::default().id(id.to_string()).data(json);
+                return Some(events.into_iter().map(as_sse).collect());
             }
             if !is_active || !self.follow {
                 return None;
             }
-            // After a lag, anything may have changed.
+            // An error means that some changes were missed, and this task's may be among them.
             let changed = async {
                 while self.changes.recv().await.is_ok_and(|id| *id != self.member.task_id) {}
             };
-            let _ = self
-                .server
-                .closing
-                .run_until_cancelled(timeout_at(self.next_pulse, changed))
-                .await?;
+            let changed_or_pulse = timeout_at(self.next_pulse, changed);
+            let _ = self.server.closing.run_until_cancelled(changed_or_pulse).await?;
         }
     }
 }

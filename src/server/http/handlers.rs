@@ -15,9 +15,10 @@ use serde_json::json;
 use super::access::{Caller, Member};
 use crate::event::{Failure, now_ms};
 use crate::jobs::JobSpec;
-use crate::server::Shared;
 use crate::server::problem::{Problem, ProblemKind};
+use crate::server::state::Shared;
 use crate::server::store::database::Durability;
+use crate::server::store::error::StoreError;
 use crate::server::store::tasks;
 use crate::server::store::tasks::Row;
 use crate::server::store::tokens::Role;
@@ -32,24 +33,21 @@ const PROMPT_IN_A_LIST: usize = 500;
 
 pub(crate) async fn health(State(server): State<Shared>) -> Result<impl IntoResponse, Problem> {
     server.refuse_if_draining()?;
-    server.database.read(|db| Ok(db.execute_batch("SELECT 1 FROM tasks LIMIT 0")?)).await?;
+    server.database.read(tasks::probe).await?;
     Ok(Json(json!({ "status": "ok" })))
 }
 
 pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<Json<Me>, Problem> {
-    let (admin, mut names) = (caller.role == Role::Admin, BTreeSet::from_iter(caller.projects));
+    let admin = caller.role == Role::Admin;
+    let mut names = BTreeSet::from_iter(caller.projects);
     if admin {
         names.extend(server.database.read(tasks::projects).await?);
         names.extend(server.policy.settings.server.projects.keys().cloned());
-        names.extend(
-            server
-                .database
-                .tokens()
-                .await?
-                .into_iter()
-                .filter(|token| !token.revoked)
-                .flat_map(|token| token.holder.projects),
-        );
+        for token in server.database.tokens().await? {
+            if !token.revoked {
+                names.extend(token.holder.projects);
+            }
+        }
     }
     Ok(Json(Me {
         user: caller.user,
@@ -77,7 +75,18 @@ async fn read_request(body: Body) -> Result<NewTask, Problem> {
         .map_err(|error| invalid(&error))
 }
 
-/// In the transaction that queues the task, so that racing requests cannot both pass.
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Problem> {
+    let Some(header) = headers.get("idempotency-key") else { return Ok(None) };
+    match header.to_str() {
+        Ok(key) if (1..=255).contains(&key.len()) => Ok(Some(key.to_owned())),
+        _ => {
+            Err(ProblemKind::Invalid.because("an Idempotency-Key is 1 to 255 characters of ASCII"))
+        }
+    }
+}
+
+/// Refuses a task for which its creator or its project has no room. Call it in the transaction
+/// that queues the task, so that racing requests cannot both pass.
 fn check_room(
     db: &Connection,
     server: &Shared,
@@ -112,17 +121,10 @@ pub(crate) async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
-    let key = headers.get("idempotency-key").map(|key| {
-        key.to_str().ok().filter(|key| (1..=255).contains(&key.len())).map(str::to_owned)
-    });
-    let key = key
-        .map(|key| {
-            key.ok_or_else(|| {
-                ProblemKind::Invalid.because("an Idempotency-Key is 1 to 255 characters of ASCII")
-            })
-        })
-        .transpose()?;
+    let key = idempotency_key(&headers)?;
     let request = read_request(body).await?;
+    let message =
+        if server.executor.has_room() { WAITING } else { "waiting for a worker with room" };
     let task = Task {
         id: JobSpec::new_id(),
         project,
@@ -131,12 +133,7 @@ pub(crate) async fn create(
         prompt: text::head(&request.prompt, PROMPT_IN_A_LIST).to_owned(),
         repo: request.repo.clone(),
         base: request.base.clone(),
-        message: if server.executor.has_room() {
-            WAITING
-        } else {
-            "waiting for a worker with room"
-        }
-        .to_owned(),
+        message: message.to_owned(),
         attempt: 1,
         created_at: now_ms(),
         ..Task::default()
@@ -152,12 +149,13 @@ pub(crate) async fn create(
                         .because("this Idempotency-Key was used for another request")
                 });
             }
-            return earlier.whole(db);
+            return Ok(earlier.whole(db)?);
         }
         server.refuse_if_draining()?;
         server.policy.order(&task, request.clone())?;
         check_room(db, server, &task, caller.may_queue)?;
-        Row::insert(db, task, caller.may_queue, &request, key.as_deref())?.whole(db)
+        let row = Row::insert(db, task, caller.may_queue, &request, key.as_deref())?;
+        Ok(row.whole(db)?)
     });
     let task = task.await?;
     let location = format!("/api/projects/{}/background-tasks/{}", task.project, task.id);
@@ -170,29 +168,26 @@ pub(crate) async fn list(
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Result<Json<TaskPage>, Problem> {
     let Query(filter) = filter.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
-    let limit = Some(filter.limit.unwrap_or(50)).filter(|limit| (1..=200).contains(limit));
-    let limit =
-        limit.ok_or_else(|| ProblemKind::Invalid.because("`limit` must be from 1 to 200"))?;
-    let before = filter.cursor.as_ref().map_or(Ok(i64::MAX), |cursor| cursor.parse());
-    let before = before.map_err(|_| {
-        ProblemKind::Invalid.because("`cursor` must be the `next_cursor` of an earlier page")
-    })?;
-    server
-        .database
-        .read(move |db| tasks::page(db, &member.project, &filter, before, limit))
-        .await
-        .map(Json)
+    let limit = filter.limit.unwrap_or(50);
+    if !(1..=200).contains(&limit) {
+        return Err(ProblemKind::Invalid.because("`limit` must be from 1 to 200"));
+    }
+    let before = match &filter.cursor {
+        None => i64::MAX,
+        Some(cursor) => cursor.parse().map_err(|_| {
+            ProblemKind::Invalid.because("`cursor` must be the `next_cursor` of an earlier page")
+        })?,
+    };
+    let page =
+        server.database.read(move |db| tasks::page(db, &member.project, &filter, before, limit));
+    Ok(Json(page.await?))
 }
 
 pub(crate) async fn show(
     State(server): State<Shared>,
     member: Member,
 ) -> Result<Json<Task>, Problem> {
-    server
-        .database
-        .read(move |db| Row::find(db, &member.project, &member.task_id)?.whole(db))
-        .await
-        .map(Json)
+    server.database.read(move |db| Ok(member.task(db)?.whole(db)?)).await.map(Json)
 }
 
 fn conflict(task: &Task, advice: &str) -> Problem {
@@ -204,7 +199,7 @@ pub(crate) async fn delete(
     member: Member,
 ) -> Result<StatusCode, Problem> {
     let deleted = server.change(Durability::Synced, move |db, server| {
-        let row = Row::find(db, &member.project, &member.task_id)?;
+        let row = member.task(db)?;
         if row.task.status.is_active() {
             return Err(conflict(&row.task, "cancel it first"));
         }
@@ -220,20 +215,16 @@ pub(crate) async fn cancel(
     member: Member,
 ) -> Result<Json<Task>, Problem> {
     let cancelled = server.change(Durability::Synced, move |db, server| {
-        let mut row = Row::find(db, &member.project, &member.task_id)?;
+        let mut row = member.task(db)?;
         match row.task.status {
             TaskStatus::Queued => row.fail(db, Failure::cancelled())?,
-            TaskStatus::Running => server
-                .running()
-                .get(&row.task.id)
-                .iter()
-                .for_each(|(_, canceller)| canceller.cancel()),
+            TaskStatus::Running => server.running.cancel(&row.task.id),
             TaskStatus::Cancelled => {}
             _ => return Err(conflict(&row.task, "there is nothing to cancel")),
         }
         row.task.cancel_requested = true;
         row.save(db)?;
-        row.whole(db)
+        Ok(row.whole(db)?)
     });
     cancelled.await.map(Json)
 }
@@ -244,7 +235,7 @@ pub(crate) async fn retry(
     member: Member,
 ) -> Result<Json<Task>, Problem> {
     let retried = server.change(Durability::Synced, move |db, server| {
-        let mut row = Row::find(db, &member.project, &member.task_id)?;
+        let mut row = member.task(db)?;
         if row.task.status.is_active() || row.task.status == TaskStatus::Completed {
             return Err(conflict(
                 &row.task,
@@ -255,11 +246,9 @@ pub(crate) async fn retry(
         server.policy.order(&row.task, row.request(db)?)?;
         check_room(db, server, &row.task, row.may_queue)?;
         row.remove_events(db)?;
-        row.requeue();
-        row.spent_at_retry = row.spent_before;
-        (row.losses, row.task.checks, row.task.output, row.task.mock) = Default::default();
+        row.reset_for_retry();
         row.save(db)?;
-        row.whole(db)
+        Ok(row.whole(db)?)
     });
     retried.await.map(Json)
 }
@@ -268,8 +257,7 @@ pub(crate) async fn patch(
     State(server): State<Shared>,
     member: Member,
 ) -> Result<impl IntoResponse, Problem> {
-    let task =
-        server.database.read(move |db| Row::find(db, &member.project, &member.task_id)).await?.task;
+    let task = server.database.read(move |db| member.task(db)).await?.task;
     if !task.has_patch || task.status.is_active() {
         let why = if task.log_expired {
             "it has expired"
@@ -282,7 +270,9 @@ pub(crate) async fn patch(
         };
         return Err(ProblemKind::NotFound.because(format!("the task has no patch: {why}")));
     }
-    let file = tokio::fs::File::open(server.database.patch_of(&task.id)).await?;
+    let file = tokio::fs::File::open(server.database.patch_of(&task.id))
+        .await
+        .map_err(StoreError::File)?;
     Ok((
         [(header::CONTENT_TYPE, "text/x-diff")],
         Body::from_stream(tokio_util::io::ReaderStream::new(file)),
@@ -296,6 +286,6 @@ pub(crate) async fn metrics(
     let counts = server.database.read(tasks::counts_by_status).await?;
     Ok((
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
-        server.metrics.render(&counts, &server.executor.gauges()),
+        server.metrics.render(counts, &server.executor.gauges()),
     ))
 }

@@ -1,7 +1,7 @@
 //! One port for HTTP/1.1, HTTP/2 and gRPC, with or without TLS.
 
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,11 +19,33 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::access::Peer;
+use crate::run::StartError;
 
 const MAX_CONNECTIONS: u32 = 4096;
+/// How long a client has for the handshake, and then for its first request.
 const FIRST_BYTES: Duration = Duration::from_secs(30);
 /// How long open requests have once the server closes.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const CLOSING_GRACE: Duration = Duration::from_secs(1);
+
+/// Both files are in PEM.
+pub(crate) struct TlsFiles {
+    pub(crate) chain: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ListenError {
+    #[error("cannot use {} and {} for TLS: {source}", chain.display(), key.display())]
+    Tls { chain: PathBuf, key: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("cannot listen on {address}: {source}; give --listen a free HOST:PORT")]
+    Bind { address: String, source: io::Error },
+}
+
+impl From<ListenError> for StartError {
+    fn from(error: ListenError) -> Self {
+        Self::usage(error.to_string())
+    }
+}
 
 pub(crate) struct Listener {
     socket: TcpListener,
@@ -31,21 +53,19 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// `tls` has the files of the certificate chain and of its key.
-    pub(crate) async fn bind(address: &str, tls: Option<(&Path, &Path)>) -> Result<Self, String> {
-        let tls = tls.map(|(chain, key)| {
-            acceptor(chain, key).map_err(|why| {
-                format!("cannot use {} and {} for TLS: {why}", chain.display(), key.display())
-            })
-        });
-        let tls = tls.transpose()?;
-        let socket = TcpListener::bind(address).await;
-        Ok(Self {
-            socket: socket.map_err(|error| {
-                format!("cannot listen on {address}: {error}; give --listen a free HOST:PORT")
-            })?,
-            tls,
-        })
+    pub(crate) async fn bind(address: String, tls: Option<TlsFiles>) -> Result<Self, ListenError> {
+        let tls = match tls {
+            Some(files) => Some(acceptor(&files).map_err(|source| ListenError::Tls {
+                chain: files.chain,
+                key: files.key,
+                source,
+            })?),
+            None => None,
+        };
+        match TcpListener::bind(&address).await {
+            Ok(socket) => Ok(Self { socket, tls }),
+            Err(source) => Err(ListenError::Bind { address, source }),
+        }
     }
 
     pub(crate) fn url(&self) -> String {
@@ -54,12 +74,10 @@ impl Listener {
         format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
     }
 
-    /// Unless it listens on every address, and so has none to give.
+    /// The URL to put into links. A listener on every address has none to give.
     pub(crate) fn url_for_links(&self) -> Option<String> {
-        self.socket
-            .local_addr()
-            .is_ok_and(|address| !address.ip().is_unspecified())
-            .then(|| self.url())
+        let address = self.socket.local_addr().ok()?;
+        if address.ip().is_unspecified() { None } else { Some(self.url()) }
     }
 
     pub(crate) fn is_exposed_in_plaintext(&self) -> bool {
@@ -75,26 +93,29 @@ impl Listener {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
-                let (router, tls, closing) = (router.clone(), self.tls.clone(), closing.clone());
+                let peer = Peer(peer.ip());
+                let connection =
+                    open(stream, self.tls.clone(), peer, router.clone(), closing.clone());
                 tokio::spawn(async move {
-                    (open(stream, tls, Peer(peer.ip()), router, closing).await, place)
+                    let _ = connection.await;
+                    drop(place);
                 });
             }
         };
         closing.run_until_cancelled(accept).await;
-        let _ = timeout(LAST_WORDS, places.acquire_many(MAX_CONNECTIONS)).await;
+        let _ = timeout(CLOSING_GRACE, places.acquire_many(MAX_CONNECTIONS)).await;
     }
 }
 
-fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
-    let chain = CertificateDer::pem_file_iter(chain)?.collect::<Result<_, _>>()?;
+fn acceptor(files: &TlsFiles) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
+    let chain = CertificateDer::pem_file_iter(&files.chain)?.collect::<Result<_, _>>()?;
     let builder = rustls::ServerConfig::builder_with_provider(
         rustls::crypto::aws_lc_rs::default_provider().into(),
     );
     let mut config = builder
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(&files.key)?)?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }
@@ -109,14 +130,20 @@ async fn open(
     stream.set_nodelay(true)?;
     match tls {
         Some(tls) => {
-            converse(timeout(FIRST_BYTES, tls.accept(stream)).await??, peer, router, closing).await
+            serve_connection(
+                timeout(FIRST_BYTES, tls.accept(stream)).await??,
+                peer,
+                router,
+                closing,
+            )
+            .await
         }
-        None => converse(stream, peer, router, closing).await,
+        None => serve_connection(stream, peer, router, closing).await,
     }
     Ok(())
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     peer: Peer,
     router: Router,

@@ -1,7 +1,9 @@
 //! The REST API and the page: routes, who may use them, and the port that serves them.
 
-pub(super) mod access;
-pub(super) mod events;
-pub(super) mod handlers;
+mod access;
+mod events;
+mod handlers;
 pub(super) mod listener;
-pub(super) mod routes;
+mod openapi;
+pub(super) mod router;
+mod routes;

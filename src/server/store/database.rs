@@ -4,80 +4,98 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
+use super::error::StoreError;
 use crate::files;
-use crate::server::problem::{Problem, ProblemKind};
 
 /// Add to the end, and never edit one: a database's version is how many it has had.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
-/// Whether a change must outlast a power cut. Any outlasts a kill.
+/// What a change must survive once it is committed.
 #[derive(Clone, Copy)]
 pub(crate) enum Durability {
+    /// A power cut.
     Synced,
+    /// A kill of the process.
     Written,
 }
 
 #[derive(Clone)]
 pub(crate) struct Database {
     connection: Arc<Mutex<Connection>>,
-    pub(crate) folder: PathBuf,
+    folder: PathBuf,
 }
 
 impl Database {
-    pub(crate) fn open(home: &Path) -> Result<Self, String> {
+    /// Opens the database under `home`, and makes or migrates it as needed.
+    pub(crate) fn open(home: &Path) -> Result<Self, StoreError> {
         let folder = home.join("server");
         let path = folder.join("reckon.db");
-        let cannot = |why: &dyn std::fmt::Display| format!("cannot open {}: {why}", path.display());
-        files::create_private_dir(&folder.join("patches")).map_err(|error| cannot(&error))?;
+        let patches = folder.join("patches");
+        let bad_folder = |source| StoreError::Folder { path: path.clone(), source };
+        files::create_private_dir(&patches).map_err(bad_folder)?;
         // Switching to WAL does not wait for another process that does the same.
-        let _opening = files::wait_for_lock(&folder.join("patches"), Duration::from_secs(30))
-            .map_err(|error| cannot(&error))?;
-        let mut connection = Connection::open(&path).map_err(|error| cannot(&error))?;
-        match migrate(&mut connection).map_err(|error| cannot(&error))? {
-            version if version > MIGRATIONS.len() => Err(cannot(&format!(
-                "it has format {version}, and this reckon reads formats up to {}; upgrade reckon",
-                MIGRATIONS.len()
-            ))),
-            _ => Ok(Self { connection: Arc::new(Mutex::new(connection)), folder }),
+        let _opening =
+            files::wait_for_lock(&patches, Duration::from_secs(30)).map_err(bad_folder)?;
+        let mut connection = Connection::open(&path)
+            .map_err(|source| StoreError::Open { path: path.clone(), source })?;
+        let found = migrate(&mut connection)
+            .map_err(|source| StoreError::Migrate { path: path.clone(), source })?;
+        if found > MIGRATIONS.len() {
+            return Err(StoreError::NewerFormat { path, found, known: MIGRATIONS.len() });
         }
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), folder })
     }
 
-    async fn with<T: Send + 'static>(
+    /// Runs `work` on a thread that may block, once the connection is free.
+    async fn with_connection<T, E>(
         &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
+        work: impl FnOnce(&mut Connection) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<StoreError> + Send + 'static,
+    {
         let mut connection = Arc::clone(&self.connection).lock_owned().await;
         let done = tokio::task::spawn_blocking(move || work(&mut connection)).await;
-        done.map_err(|error| ProblemKind::Internal.because(error.to_string()))?
+        done.map_err(StoreError::Thread)?
     }
 
-    pub(crate) async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T, E>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.with(|connection| work(connection)).await
+        work: impl FnOnce(&Connection) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<StoreError> + Send + 'static,
+    {
+        self.with_connection(|connection| work(connection)).await
     }
 
-    pub(crate) async fn write<T: Send + 'static>(
+    /// Runs `work` in a transaction, which any error of it rolls back.
+    pub(crate) async fn write<T, E>(
         &self,
         durability: Durability,
-        work: impl FnOnce(&Connection) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.with(move |connection| {
-            connection.execute_batch(match durability {
-                Durability::Synced => "PRAGMA synchronous = FULL",
-                Durability::Written => "PRAGMA synchronous = NORMAL",
-            })?;
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        work: impl FnOnce(&Connection) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<StoreError> + Send + 'static,
+    {
+        self.with_connection(move |connection| {
+            let transaction = begin(connection, durability).map_err(StoreError::Query)?;
             let done = work(&transaction)?;
-            transaction.commit()?;
+            transaction.commit().map_err(StoreError::Query)?;
             Ok(done)
         })
         .await
+    }
+
+    /// The folder with all that the server stores.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub(crate) fn patch_of(&self, task_id: &str) -> PathBuf {
@@ -85,7 +103,15 @@ impl Database {
     }
 }
 
-/// Returns the version that it found.
+fn begin(connection: &mut Connection, durability: Durability) -> rusqlite::Result<Transaction<'_>> {
+    connection.execute_batch(match durability {
+        Durability::Synced => "PRAGMA synchronous = FULL",
+        Durability::Written => "PRAGMA synchronous = NORMAL",
+    })?;
+    connection.transaction_with_behavior(TransactionBehavior::Immediate)
+}
+
+/// Applies the migrations that the database lacks. Returns the version that it had before.
 fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.set_prepared_statement_cache_capacity(64);
@@ -96,5 +122,6 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", version)?;
     }
-    transaction.commit().map(|()| found as usize)
+    transaction.commit()?;
+    Ok(found as usize)
 }

@@ -1,5 +1,6 @@
 //! What the server keeps in SQLite: tasks, their events, and tokens.
 
 pub(super) mod database;
+pub(super) mod error;
 pub(super) mod tasks;
 pub(super) mod tokens;

@@ -1,15 +1,15 @@
 //! Bearer tokens. Only their hashes are stored.
 
 use async_trait::async_trait;
-use rusqlite::OptionalExtension;
+use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
-use super::database::Durability;
+use super::database::{Database, Durability};
+use super::error::StoreError;
 use crate::config::keywords;
 use crate::event::now_ms;
 use crate::jobs::Gatekeeper;
-use crate::server::Database;
-use crate::server::problem::{Problem, ProblemKind};
+use crate::run::{StartError, StartErrorKind};
 use crate::text;
 
 keywords! {
@@ -32,11 +32,40 @@ pub(crate) struct Holder {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Listed {
+pub(crate) struct ListedToken {
     pub(crate) id: String,
     #[serde(flatten)]
     pub(crate) holder: Holder,
     pub(crate) revoked: bool,
+}
+
+pub(crate) struct NewToken {
+    pub(crate) id: String,
+    /// What its holder sends. It is not stored, so it cannot be had again.
+    pub(crate) secret: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TokenError {
+    /// The name of the user or of a project breaks its rule.
+    #[error("{0}")]
+    InvalidName(String),
+    #[error("there is no such token; `reckon token list` shows their ids")]
+    Unknown,
+    #[error("the system gives no random bytes for a token: {0}")]
+    NoRandomness(getrandom::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<TokenError> for StartError {
+    fn from(error: TokenError) -> Self {
+        let kind = match error {
+            TokenError::InvalidName(_) | TokenError::Unknown => StartErrorKind::Usage,
+            TokenError::NoRandomness(_) | TokenError::Store(_) => StartErrorKind::Journal,
+        };
+        Self::new(kind, error.to_string())
+    }
 }
 
 pub(crate) fn check_project_name(name: &str) -> Result<(), String> {
@@ -59,36 +88,37 @@ pub(crate) fn check_user_name(name: &str) -> Result<(), String> {
 }
 
 impl Database {
-    /// Returns its id and the token itself, which cannot be had again.
     pub(crate) async fn create_token(
         &self,
         user: String,
         role: Role,
         projects: Vec<String>,
-    ) -> Result<(String, String), Problem> {
-        let names = check_user_name(&user)
-            .and_then(|()| projects.iter().try_for_each(|name| check_project_name(name)));
-        names.map_err(|why| ProblemKind::Invalid.because(why))?;
+    ) -> Result<NewToken, TokenError> {
+        check_user_name(&user).map_err(TokenError::InvalidName)?;
+        for project in &projects {
+            check_project_name(project).map_err(TokenError::InvalidName)?;
+        }
         let mut random = [0; 28];
-        getrandom::fill(&mut random).map_err(std::io::Error::other)?;
+        getrandom::fill(&mut random).map_err(TokenError::NoRandomness)?;
         let id = text::hex(&random[..4]);
-        let token = format!("reckon_{id}_{}", text::hex(&random[4..]));
-        let holder = serde_json::to_string(&Holder { user, role, projects, created_at: now_ms() })?;
-        self.write(Durability::Synced, move |db| {
+        let secret = format!("reckon_{id}_{}", text::hex(&random[4..]));
+        let holder = Holder { user, role, projects, created_at: now_ms() };
+        let insert = move |db: &Connection| -> Result<NewToken, StoreError> {
             db.execute(
                 "INSERT INTO tokens (id, hash, holder) VALUES (?, ?, ?)",
-                [&id, &text::digest(&token), &holder],
+                [&id, &text::digest(&secret), &serde_json::to_string(&holder)?],
             )?;
-            Ok((id, token))
-        })
-        .await
+            Ok(NewToken { id, secret })
+        };
+        Ok(self.write(Durability::Synced, insert).await?)
     }
 
-    pub(crate) async fn tokens(&self) -> Result<Vec<Listed>, Problem> {
+    /// Every token, oldest first, with those that are revoked.
+    pub(crate) async fn tokens(&self) -> Result<Vec<ListedToken>, StoreError> {
         self.read(|db| {
             let mut all = db.prepare("SELECT id, holder, revoked FROM tokens ORDER BY rowid")?;
             let listed = all.query_and_then([], |row| {
-                Ok(Listed {
+                Ok(ListedToken {
                     id: row.get(0)?,
                     holder: serde_json::from_str(&row.get::<_, String>(1)?)?,
                     revoked: row.get(2)?,
@@ -99,29 +129,28 @@ impl Database {
         .await
     }
 
-    /// By its id, or by the token itself. Returns the id.
-    pub(crate) async fn revoke_token(&self, given: String) -> Result<String, Problem> {
+    /// Returns the token's id.
+    pub(crate) async fn revoke_token(&self, id_or_secret: String) -> Result<String, TokenError> {
         self.write(Durability::Synced, move |db| {
             let revoked = db.query_row(
                 "UPDATE tokens SET revoked = 1 WHERE id = ? OR hash = ? RETURNING id",
-                [&given, &text::digest(&given)],
+                [&id_or_secret, &text::digest(&id_or_secret)],
                 |row| row.get(0),
             );
-            revoked.optional()?.ok_or_else(|| {
-                ProblemKind::NotFound
-                    .because("there is no such token; `reckon token list` shows their ids")
-            })
+            revoked.optional().map_err(StoreError::Query)?.ok_or(TokenError::Unknown)
         })
         .await
     }
 
-    pub(crate) async fn holder_of(&self, token: &str) -> Result<Option<Holder>, Problem> {
+    /// `None` for a token that is unknown or revoked.
+    pub(crate) async fn holder_of(&self, token: &str) -> Result<Option<Holder>, StoreError> {
         let hash = text::digest(token);
         self.read(move |db| {
             let found = db
                 .prepare_cached("SELECT holder FROM tokens WHERE hash = ? AND NOT revoked")?
                 .query_row([hash], |row| row.get::<_, String>(0));
-            Ok(found.optional()?.map(|holder| serde_json::from_str(&holder)).transpose()?)
+            let Some(holder) = found.optional()? else { return Ok(None) };
+            Ok(Some(serde_json::from_str(&holder)?))
         })
         .await
     }
@@ -130,7 +159,7 @@ impl Database {
 #[async_trait]
 impl Gatekeeper for Database {
     async fn admits(&self, token: &str) -> Result<bool, String> {
-        let holder = self.holder_of(token).await.map_err(|problem| problem.to_string())?;
+        let holder = self.holder_of(token).await.map_err(|error| error.to_string())?;
         Ok(holder.is_some_and(|holder| holder.role == Role::Worker))
     }
 }

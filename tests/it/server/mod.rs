@@ -2,6 +2,7 @@
 #![cfg(feature = "server")]
 
 mod access;
+mod failures;
 mod limits;
 mod restarts;
 mod workers;

@@ -1,46 +1,22 @@
-//! `operator`, the Pods that it makes, and the server's executor for them.
+//! `operator`, and `job run --session` for the Pods that it makes.
 
+mod args;
 #[cfg(feature = "kubernetes")]
-mod enabled;
+mod run;
 
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Subcommand};
-
+pub(crate) use args::OperatorArgs;
 #[cfg(feature = "kubernetes")]
-pub(crate) use enabled::*;
+pub(crate) use run::{run, run_session};
 
-#[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub(crate) struct OperatorArgs {
-    #[command(subcommand)]
-    pub(crate) command: Option<OperatorCommand>,
-    /// A namespace to watch (repeatable) [default: the kubeconfig's, or the Pod's own]
-    #[arg(short, long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) namespace: Vec<String>,
-    /// Watch every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    pub(crate) all_namespaces: bool,
-}
+#[cfg(not(feature = "kubernetes"))]
+use crate::cli::{Ended, invocation::Invocation, lacks_feature};
 
-#[derive(Subcommand)]
-pub(crate) enum OperatorCommand {
-    /// Print the definition of AgenticSession, for `kubectl apply -f -`
-    Crd,
+#[cfg(not(feature = "kubernetes"))]
+pub(crate) async fn run(_: &Invocation, _: OperatorArgs) -> Ended {
+    Err(lacks_feature("kubernetes"))
 }
 
 #[cfg(not(feature = "kubernetes"))]
-pub(crate) async fn run(
-    _: &crate::cli::invocation::Invocation,
-    _: OperatorArgs,
-) -> crate::cli::Ended {
-    Err(crate::cli::lacks_feature("kubernetes"))
-}
-
-#[cfg(not(feature = "kubernetes"))]
-pub(crate) async fn run_session(
-    _: &crate::cli::invocation::Invocation,
-    _name: &str,
-    _: crate::workflow::RunTemplate,
-) -> crate::cli::Ended {
-    Err(crate::cli::lacks_feature("kubernetes"))
+pub(crate) async fn run_session(_: &Invocation, _: &str, _: crate::workflow::RunTemplate) -> Ended {
+    Err(lacks_feature("kubernetes"))
 }

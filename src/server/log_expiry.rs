@@ -1,0 +1,41 @@
+//! Removes the events and patches of tasks that ended long ago.
+
+use std::time::Duration;
+
+use rusqlite::Connection;
+use tokio::time::sleep;
+
+use super::state::Shared;
+use super::store::database::Durability;
+use super::store::error::StoreError;
+use super::store::tasks::Row;
+use crate::event::{millis, now_ms};
+
+/// Few enough that no request waits long for the database.
+const TASKS_AT_ONCE: u32 = 20;
+
+/// Works now, and then every hour.
+pub(super) async fn expire_logs(server: Shared) {
+    loop {
+        let shared = server.clone();
+        let batch = server.database.write(Durability::Written, move |db| expire_some(db, &shared));
+        let may_have_more = batch.await.is_ok_and(|count| count > 0);
+        if !may_have_more {
+            sleep(Duration::from_hours(1)).await;
+        }
+    }
+}
+
+/// Returns how many tasks lost their logs.
+fn expire_some(db: &Connection, server: &Shared) -> Result<usize, StoreError> {
+    let cutoff = now_ms().saturating_sub(millis(server.limits.keep_logs));
+    let mut rows = Row::with_log_before(db, cutoff, TASKS_AT_ONCE)?;
+    for row in &mut rows {
+        row.task.log_expired = true;
+        row.task.has_patch = false;
+        row.remove_events(db)?;
+        row.save(db)?;
+        let _ = std::fs::remove_file(server.database.patch_of(&row.task.id));
+    }
+    Ok(rows.len())
+}

@@ -1,0 +1,162 @@
+//! What the routes and the scheduler share while the server runs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::{Notify, Semaphore, broadcast};
+use tokio_util::sync::CancellationToken;
+
+use super::metrics::Metrics;
+use super::policy::Policy;
+use super::problem::{Problem, ProblemKind};
+use super::store::database::{Database, Durability};
+use super::task::Task;
+use crate::jobs::Executor;
+use crate::run::Canceller;
+
+/// How many event streams may be open at once.
+pub(super) const MAX_STREAMS: usize = 1000;
+
+pub(crate) struct ServerLimits {
+    /// The most active tasks of one user.
+    pub(crate) per_user: u32,
+    /// The most running tasks of one project.
+    pub(crate) per_project: u32,
+    /// The most running tasks in all.
+    pub(crate) jobs: u32,
+    /// How long running tasks have once the server drains.
+    pub(crate) drain: Duration,
+    /// How long the events and the patch of a task are kept after its end.
+    pub(crate) keep_logs: Duration,
+}
+
+pub(crate) struct ServerState {
+    pub(super) database: Database,
+    pub(super) policy: Policy,
+    pub(super) limits: ServerLimits,
+    pub(super) executor: Arc<dyn Executor>,
+    /// The peers whose `X-Forwarded-User` is believed.
+    pub(super) proxies: Vec<IpNet>,
+    /// Gets a line for each thing that an operator would want to know.
+    pub(super) tell: fn(&str),
+    pub(super) metrics: Metrics,
+    pub(super) running: RunningTasks,
+    /// Wakes the scheduler.
+    pub(super) queue_changed: Notify,
+    /// The ids of tasks that changed, for the event streams.
+    pub(super) changes: broadcast::Sender<Arc<str>>,
+    /// One permit for each open event stream.
+    pub(super) streams: Arc<Semaphore>,
+    /// Cancelled when the server stops taking and starting tasks.
+    pub(super) draining: CancellationToken,
+    /// Cancelled when the server stops answering.
+    pub(super) closing: CancellationToken,
+}
+
+#[derive(Clone)]
+pub(crate) struct Shared(Arc<ServerState>);
+
+impl std::ops::Deref for Shared {
+    type Target = ServerState;
+
+    fn deref(&self) -> &ServerState {
+        &self.0
+    }
+}
+
+impl Shared {
+    pub(super) fn new(
+        database: Database,
+        policy: Policy,
+        proxies: Vec<IpNet>,
+        limits: ServerLimits,
+        executor: Arc<dyn Executor>,
+        draining: CancellationToken,
+        tell: fn(&str),
+    ) -> Self {
+        Self(Arc::new(ServerState {
+            database,
+            policy,
+            limits,
+            executor,
+            proxies,
+            tell,
+            metrics: Metrics::default(),
+            running: RunningTasks::default(),
+            queue_changed: Notify::new(),
+            changes: broadcast::Sender::new(1024),
+            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            draining,
+            closing: CancellationToken::new(),
+        }))
+    }
+
+    /// Changes one task, and wakes the scheduler and the task's streams. The change goes on even
+    /// if the client leaves.
+    pub(super) async fn change(
+        &self,
+        durability: Durability,
+        work: impl FnOnce(&Connection, &Shared) -> Result<Task, Problem> + Send + 'static,
+    ) -> Result<Task, Problem> {
+        let server = self.clone();
+        let change = self.database.write(durability, move |db| {
+            let task = work(db, &server)?;
+            // Those who wake must wait for the connection, so they read only after the commit.
+            server.queue_changed.notify_one();
+            let _ = server.changes.send(task.id.as_str().into());
+            Ok(task)
+        });
+        change.await
+    }
+
+    pub(super) fn refuse_if_draining(&self) -> Result<(), Problem> {
+        if self.draining.is_cancelled() {
+            Err(ProblemKind::Draining.because("the server is stopping; try again when it is back"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The way to cancel each running task, by the task's id.
+#[derive(Default)]
+pub(super) struct RunningTasks(Mutex<HashMap<String, RunningTask>>);
+
+struct RunningTask {
+    attempt: u32,
+    canceller: Canceller,
+}
+
+impl RunningTasks {
+    pub(super) fn insert(&self, task: &Task, canceller: Canceller) {
+        self.0.lock().insert(task.id.clone(), RunningTask { attempt: task.attempt, canceller });
+    }
+
+    /// Does nothing if a later attempt of the task has started since.
+    pub(super) fn remove(&self, task_id: &str, attempt: u32) {
+        let mut tasks = self.0.lock();
+        if tasks.get(task_id).is_some_and(|task| task.attempt == attempt) {
+            tasks.remove(task_id);
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    pub(super) fn cancel(&self, task_id: &str) {
+        if let Some(task) = self.0.lock().get(task_id) {
+            task.canceller.cancel();
+        }
+    }
+
+    pub(super) fn cancel_all(&self) {
+        for task in self.0.lock().values() {
+            task.canceller.cancel();
+        }
+    }
+}
