@@ -6,6 +6,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::advice::{Control, Front, Hint, Notice};
+
 /// Something that happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -293,11 +295,23 @@ impl Status {
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    /// `worded` moves it into the message before anyone outside sees the failure.
+    #[serde(skip)]
+    pub(crate) hint: Option<Hint>,
 }
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn with_hint(self, hint: Hint) -> Self {
+        Self { hint: Some(hint), ..self }
+    }
+
+    /// Ends the message with the hint, in the terms of `front`.
+    pub(crate) fn worded(self, front: Front) -> Self {
+        Self::new(self.kind, Notice { message: self.message, hint: self.hint }.worded(front))
     }
 
     pub(crate) fn cancelled() -> Self {
@@ -306,7 +320,8 @@ impl Failure {
 
     pub(crate) fn timed_out(limit: std::time::Duration) -> Self {
         let limit = humantime::format_duration(limit);
-        Self::new(FailureKind::Timeout, format!("the time limit of {limit} has passed (--timeout)"))
+        Self::new(FailureKind::Timeout, format!("the time limit of {limit} has passed"))
+            .with_hint(Hint(|front| format!("({})", front.name(Control::Timeout))))
     }
 
     pub(crate) fn crashed() -> Self {

@@ -22,6 +22,7 @@
 // What only a server uses is still there without one.
 #![cfg_attr(not(feature = "grpc"), allow(dead_code))]
 
+mod advice;
 mod cli;
 mod config;
 mod conversation;

@@ -1,122 +1,144 @@
 //! `--dry-run`: shows a run without starting it.
 
-use serde_json::json;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 
 use super::Ended;
 use super::invocation::Invocation;
 use super::ui::output;
 use super::ui::render::one_line;
-use crate::config::{Check, mcp_prefix};
-use crate::run::{Mode, RunRequest, RunSpec, Services};
+use crate::config::mcp_prefix;
+use crate::event::RunStarted;
+use crate::run::{Mode, RunRequest, RunSpec, Services, check_message};
 
-pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
-    warnings.iter().for_each(|warning| output::warning(&spec.secrets().mask(warning)));
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename = "dry_run")]
+struct DryRun {
+    prompt: String,
+    workspace: PathBuf,
+    base_url: Option<String>,
+    network: bool,
+    checks: Vec<String>,
+    protect: Vec<String>,
+    max_iterations: u64,
+    max_total_tokens: Option<u64>,
+    max_cost_usd: Option<f64>,
+    max_repairs: u32,
+    timeout_seconds: u64,
+    warnings: Vec<String>,
+    #[serde(flatten)]
+    run: RunStarted,
 }
 
-/// The rows of a dry run that mean nothing in this mode.
-fn rows_left_out(mode: Mode) -> &'static [&'static str] {
-    match mode {
-        Mode::Agent => &[],
-        Mode::Replay => &["agent", "limits"],
-        Mode::ChecksOnly => &["prompt", "agent", "model", "phase", "tools", "protected", "limits"],
-        Mode::ToolsOnly => &["prompt", "agent", "model", "checks", "protected", "limits"],
-    }
-}
-
-/// Starts no MCP server, so a server's tools are shown as a pattern.
 pub(crate) fn dry_run(invocation: &Invocation, request: &RunRequest, prompt: &str) -> Ended {
-    crate::run::check_message(prompt)?;
+    check_message(prompt)?;
     let spec = invocation.spec(request)?;
-    let toolbox = Services::new(&spec).toolbox(&spec, Vec::new());
-    let remote: Vec<_> =
-        spec.tools.servers.iter().map(|server| mcp_prefix(&server.name) + "*").collect();
-    let tools: Vec<_> =
-        toolbox.names().into_iter().chain(remote.iter().map(String::as_str)).collect();
-    let plan = spec.run_started(&tools, false);
-    let limits = spec.limits;
-    let checks: Vec<_> = spec.checks.commands.iter().map(Check::command).collect();
-    let endpoint = spec.agent.model().map(|model| &model.endpoint);
-    let mut warnings = spec.warnings.clone();
-    warnings.extend(spec.tools.servers.iter().filter_map(|server| {
-        Some(format!("the MCP server `{}` {}", server.name, server.fault()?))
-    }));
-    warnings.extend(
-        spec.check_agent_can_start()
-            .err()
-            .map(|advice| format!("a real run would not start: {advice}")),
-    );
-
+    let plan = spec.secrets().mask_all(DryRun::of(&spec, prompt));
     if invocation.global.json {
-        let mut document = json!({
-            "type": "dry_run",
-            "prompt": prompt,
-            "workspace": spec.workspace.root,
-            "base_url": endpoint.map(|endpoint| &endpoint.base_url),
-            "network": spec.tools.sandbox.network,
-            "checks": checks,
-            "protect": spec.checks.protected_globs,
-            "max_iterations": limits.iterations,
-            "max_total_tokens": limits.tokens,
-            "max_cost_usd": limits.usd,
-            "max_repairs": limits.repairs,
-            "timeout_seconds": limits.timeout.as_secs(),
-            "warnings": warnings,
-        });
-        if let (Some(fields), serde_json::Value::Object(plan)) =
-            (document.as_object_mut(), json!(plan))
-        {
-            fields.extend(plan);
-        }
-        output::json_line(&spec.secrets().mask_all(document));
-        return Ok(0);
+        output::json_line(&plan);
+    } else {
+        plan.print(spec.mode);
     }
-    let or_none = |list: String| if list.is_empty() { "none".to_owned() } else { list };
-    let budgets = [
-        limits.tokens.map(|tokens| format!(", {tokens} tokens")),
-        limits.usd.map(|usd| format!(", ${usd}")),
-    ];
-    let rows = [
-        ("prompt", one_line(prompt)),
-        ("agent", plan.agent),
-        (
-            "model",
-            or_none(
-                endpoint
-                    .map(|at| format!("{} ({}) {}", at.model, at.provider, at.base_url))
-                    .or(plan.model)
-                    .unwrap_or_default(),
-            ),
-        ),
-        ("folder", plan.cwd.display().to_string()),
-        ("phase", or_none(plan.phase.unwrap_or_default())),
-        ("tools", or_none(plan.tools.join(", "))),
-        ("checks", or_none(checks.join("; "))),
-        ("protected", or_none(spec.checks.protected_globs.join(", "))),
-        (
-            "sandbox",
-            format!(
-                "{}, network {}",
-                plan.sandbox,
-                if spec.tools.sandbox.network { "on" } else { "off" }
-            ),
-        ),
-        ("withheld", or_none(plan.withheld_env.join(", "))),
-        (
-            "limits",
-            format!(
-                "{} iterations, {} repairs, {}{}",
-                limits.iterations,
-                limits.repairs,
-                humantime::format_duration(limits.timeout),
-                budgets.into_iter().flatten().collect::<String>()
-            ),
-        ),
-    ];
-    output::line("Dry run: nothing was called or written.");
-    let rows = rows.into_iter().filter(|(name, _)| !rows_left_out(spec.mode).contains(name));
-    let rows =
-        rows.map(|(name, value)| [name.to_owned(), spec.secrets().mask(&value).into_owned()]);
-    output::table(&Vec::from_iter(rows));
-    warn(&spec, &warnings);
     Ok(0)
+}
+
+/// Prints warnings about a run that is not started.
+pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
+    for warning in warnings {
+        output::warning(&spec.secrets().mask(warning));
+    }
+}
+
+impl DryRun {
+    /// Starts no MCP server, so a server's tools are shown as a pattern.
+    fn of(spec: &RunSpec, prompt: &str) -> Self {
+        let mut run =
+            spec.run_started(&Services::new(spec).toolbox(spec, Vec::new()).names(), false);
+        let mut warnings = spec.warnings.clone();
+        for server in &spec.tools.servers {
+            run.tools.push(mcp_prefix(&server.name) + "*");
+            if let Some(fault) = server.fault() {
+                warnings.push(format!("the MCP server `{}` {fault}", server.name));
+            }
+        }
+        if let Err(error) = spec.check_agent_can_start() {
+            warnings.push(format!("a real run would not start: {}", error.worded(spec.front)));
+        }
+        Self {
+            prompt: prompt.to_owned(),
+            workspace: spec.workspace.root.clone(),
+            base_url: spec.agent.model().map(|model| model.endpoint.base_url.clone()),
+            network: spec.tools.sandbox.network,
+            checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
+            protect: spec.checks.protected_globs.clone(),
+            max_iterations: spec.limits.iterations,
+            max_total_tokens: spec.limits.tokens,
+            max_cost_usd: spec.limits.usd,
+            max_repairs: spec.limits.repairs,
+            timeout_seconds: spec.limits.timeout.as_secs(),
+            warnings,
+            run,
+        }
+    }
+
+    /// Leaves out the rows that mean nothing in `mode`.
+    fn print(&self, mode: Mode) {
+        let run = &self.run;
+        let mut rows = Vec::new();
+        let mut row = |name: &str, value: String| {
+            let value = if value.is_empty() { "none".to_owned() } else { value };
+            rows.push([name.to_owned(), value]);
+        };
+        if mode.has_agent() {
+            row("prompt", one_line(&self.prompt));
+            if mode == Mode::Agent {
+                row("agent", run.agent.clone());
+            }
+            row("model", self.model());
+        }
+        row("folder", run.cwd.display().to_string());
+        if mode != Mode::ChecksOnly {
+            row("phase", run.phase.clone().unwrap_or_default());
+            row("tools", run.tools.join(", "));
+        }
+        if mode != Mode::ToolsOnly {
+            row("checks", self.checks.join("; "));
+        }
+        if mode.has_agent() {
+            row("protected", self.protect.join(", "));
+        }
+        let network = if self.network { "on" } else { "off" };
+        row("sandbox", format!("{}, network {network}", run.sandbox));
+        row("withheld", run.withheld_env.join(", "));
+        if mode == Mode::Agent {
+            row("limits", self.limits());
+        }
+
+        output::line("Dry run: nothing was called or written.");
+        output::table(&rows);
+        for warning in &self.warnings {
+            output::warning(warning);
+        }
+    }
+
+    fn model(&self) -> String {
+        let model = self.run.model.clone().unwrap_or_default();
+        match (&self.run.provider, &self.base_url) {
+            (Some(provider), Some(url)) => format!("{model} ({provider}) {url}"),
+            _ => model,
+        }
+    }
+
+    fn limits(&self) -> String {
+        let time = std::time::Duration::from_secs(self.timeout_seconds);
+        let mut limits = vec![
+            format!("{} iterations", self.max_iterations),
+            format!("{} repairs", self.max_repairs),
+            humantime::format_duration(time).to_string(),
+        ];
+        limits.extend(self.max_total_tokens.map(|tokens| format!("{tokens} tokens")));
+        limits.extend(self.max_cost_usd.map(|usd| format!("${usd}")));
+        limits.join(", ")
+    }
 }

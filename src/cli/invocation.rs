@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::flags::{DeliveryFlags, GlobalFlags, RunFlags};
+use crate::advice::Front;
 use crate::config::{self, Config, Format, Kind, RunContext, Sources};
 use crate::environment::Environment;
 use crate::files;
@@ -67,6 +68,7 @@ impl Invocation {
             flags: flags.settings(&self.global),
             choices,
             context: RunContext::Alone,
+            front: Front::Run,
             trusts_project: self.global.trust,
             verbose: self.global.verbose,
         })
@@ -89,9 +91,10 @@ impl Invocation {
     ) -> Result<RunTemplate, StartError> {
         let hidden = Vec::from_iter(git_config_with_login(self.workspace()));
         let settings = delivery.settings(flags, &self.global);
+        let front = if context == RunContext::Job { Front::Job } else { Front::Item };
         Ok(RunTemplate {
             forge_is_named: settings.forge.kind.is_some() || settings.forge.url.is_some(),
-            input: RunInput { flags: settings, context, ..self.input(flags)? },
+            input: RunInput { flags: settings, context, front, ..self.input(flags)? },
             environment: delivery.environment.clone(),
             isolation: Isolation { private_temp: true, hidden, ..Isolation::default() },
         })

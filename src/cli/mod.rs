@@ -18,6 +18,7 @@ use tracing_subscriber::prelude::*;
 
 use self::commands::Command;
 use self::ui::output;
+use crate::advice::Front;
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
 use crate::run::StartError;
@@ -33,7 +34,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = error.to_string();
-            return report(&StartError::usage(message.trim_start_matches("error: ").trim()), true)
+            return report(StartError::usage(message.trim_start_matches("error: ").trim()), true)
                 .into();
         }
         Err(error) => error.exit(),
@@ -66,7 +67,7 @@ pub fn main() -> ExitCode {
             }
             Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),
         };
-    let code = ended.unwrap_or_else(|error| report(&error, json));
+    let code = ended.unwrap_or_else(|error| report(error, json));
     match output::LOST.get() {
         Some(why) => {
             output::error(&format!("cannot write to stdout: {why}"));
@@ -83,13 +84,14 @@ fn lacks_feature(name: &str) -> StartError {
     ))
 }
 
-fn report(error: &StartError, json: bool) -> u8 {
+fn report(error: StartError, json: bool) -> u8 {
+    let error = error.worded(Front::Run);
     let secrets = Secrets::new([], Environment::of_process().texts());
-    let error = StartError::new(error.kind, secrets.mask(&error.message));
+    let message = secrets.mask(&error.message);
     if json {
-        output::json_error(error.kind, &error.message, NOT_STARTED);
+        output::json_error(error.kind, &message, NOT_STARTED);
     } else {
-        output::error(&error.message);
+        output::error(&message);
     }
     NOT_STARTED
 }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
-
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::run::Canceller;
@@ -16,41 +15,34 @@ pub(super) const TO_CLEAN_UP: Duration = Duration::from_secs(30);
 /// The process ends in any case when `patience` has passed since a signal.
 pub(super) fn cancel_on_signals(patience: Duration) -> Canceller {
     let canceller = Canceller::new();
-    let codes =
-        [(libc::SIGINT, 130), (libc::SIGTERM, 143), (libc::SIGHUP, 143), (libc::SIGQUIT, 143)];
-    // `nohup` asks that a hang-up be ignored.
-    for (number, exit_code) in
-        codes.into_iter().filter(|(number, _)| *number != libc::SIGHUP || !is_ignored(*number))
-    {
-        let (Ok(mut signals), canceller) =
-            (signal(SignalKind::from_raw(number)), canceller.clone())
-        else {
-            continue;
-        };
+    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        let Some(mut signals) = listen_for(number) else { continue };
+        let exit_code = if number == libc::SIGINT { 130 } else { 143 };
+        let canceller = canceller.clone();
         tokio::spawn(async move {
             signals.recv().await;
             canceller.cancel_with(exit_code);
             exit_after(patience, exit_code);
         });
     }
-    // Once it is handled, a file size limit is a write error like a full disk, and no sudden end.
-    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
+    survive_file_size_limit();
     canceller
 }
 
-/// For a service. The first token is cancelled by any signal, and the second by SIGINT or by a
-/// second signal.
-pub(super) fn drain_then_stop() -> [CancellationToken; 2] {
-    let tokens = [CancellationToken::new(), CancellationToken::new()];
-    for number in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP]
-        .into_iter()
-        .filter(|number| *number != libc::SIGHUP || !is_ignored(*number))
-    {
-        let (Ok(mut signals), [drain, stop]) =
-            (signal(SignalKind::from_raw(number)), tokens.clone())
-        else {
-            continue;
-        };
+/// How a service is told to end.
+#[derive(Clone, Default)]
+pub(super) struct DrainSignals {
+    /// Cancelled by any signal.
+    pub(super) drain: CancellationToken,
+    /// Cancelled by SIGINT, or by a second signal.
+    pub(super) stop: CancellationToken,
+}
+
+pub(super) fn drain_then_stop() -> DrainSignals {
+    let tokens = DrainSignals::default();
+    for number in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+        let Some(mut signals) = listen_for(number) else { continue };
+        let DrainSignals { drain, stop } = tokens.clone();
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
                 if number == libc::SIGINT || drain.is_cancelled() {
@@ -61,8 +53,21 @@ pub(super) fn drain_then_stop() -> [CancellationToken; 2] {
             }
         });
     }
-    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
+    survive_file_size_limit();
     tokens
+}
+
+fn listen_for(number: i32) -> Option<Signal> {
+    // `nohup` asks that a hang-up be ignored.
+    if number == libc::SIGHUP && is_ignored(number) {
+        return None;
+    }
+    signal(SignalKind::from_raw(number)).ok()
+}
+
+/// Once its signal is handled, a file size limit is a write error like a full disk.
+fn survive_file_size_limit() {
+    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
 }
 
 /// Ends the process if it is still there after `wait`.

@@ -49,6 +49,11 @@ impl BuiltInTool {
         Self::ALL.iter().find(|tool| tool.name == name)
     }
 
+    /// The names of the tools that a vendor's CLI has its own version of.
+    pub(crate) fn names_in_clis() -> impl Iterator<Item = &'static str> {
+        Self::ALL.iter().filter(|tool| tool.cli_has_own).map(|tool| tool.name)
+    }
+
     pub(crate) fn is_read_only(&self) -> bool {
         self.effect == Effect::Reads
     }
@@ -57,14 +62,3 @@ impl BuiltInTool {
         self.effect == Effect::WritesFiles
     }
 }
-
-/// The names of all built-in tools.
-pub(crate) const BUILT_IN_TOOLS: [&str; BuiltInTool::ALL.len()] = {
-    let mut names = [""; BuiltInTool::ALL.len()];
-    let mut index = 0;
-    while index < names.len() {
-        names[index] = BuiltInTool::ALL[index].name;
-        index += 1;
-    }
-    names
-};

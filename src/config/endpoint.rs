@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::json_file::Format;
 use super::schema::agent::{Provider, RlmConfig};
 use super::{ConfigError, json_file};
+use crate::advice::{Control, Hint, Notice};
 use crate::environment::Environment;
 
 const ANTHROPIC_KEY: &str = "ANTHROPIC_API_KEY";
@@ -27,7 +28,7 @@ pub(crate) struct Endpoint {
     /// `API_TIMEOUT_MS`.
     pub(crate) timeout_ms: Option<u64>,
     /// Why the provider cannot be called, if its key is missing.
-    pub(crate) missing_key: Option<String>,
+    pub(crate) missing_key: Option<Notice>,
 }
 
 #[derive(Clone)]
@@ -154,19 +155,22 @@ impl Endpoint {
         let (url, key) = locate(provider, config, env, claude);
 
         let Some(model) = model.or(facts.model) else {
-            let what = if provider == Provider::Script { "FILE" } else { "NAME" };
-            return Err(ConfigError::invalid(format!(
-                "the provider `{provider}` has no default model; pass --model {what}"
-            )));
+            let hint = match provider {
+                Provider::Script => Hint(|front| front.set_to(Control::Model, "FILE")),
+                _ => Hint(|front| front.set_to(Control::Model, "NAME")),
+            };
+            let why = format!("the provider `{provider}` has no default model");
+            return Err(ConfigError::advised(why, hint));
         };
         let base_url = match url.or(facts.url) {
             _ if provider == Provider::Script => String::new(),
             Some(url) => checked_url(provider, &env.expand(url)?)?,
             None => {
-                return Err(ConfigError::invalid(format!(
-                    "the provider `{provider}` needs the server's address; \
-                     pass --base-url, as in --base-url http://localhost:8080/v1"
-                )));
+                let hint = Hint(|front| {
+                    front.set_to(Control::BaseUrl, "http://localhost:8080/v1") + ", for example"
+                });
+                let why = format!("the provider `{provider}` needs the server's address");
+                return Err(ConfigError::advised(why, hint));
             }
         };
         if let Some(key) =
@@ -250,17 +254,11 @@ fn checked_url(provider: Provider, url: &str) -> Result<String, ConfigError> {
     Err(ConfigError::invalid(format!("the base URL `{url}` is no http:// or https:// address")))
 }
 
-fn no_key_advice(provider: Option<Provider>, config: &RlmConfig) -> String {
+fn no_key_advice(provider: Option<Provider>, config: &RlmConfig) -> Notice {
     let set = match (&config.api_key_env, provider) {
         (Some(name), _) => format!("{name}, which agent.apiKeyEnv names"),
         (None, Some(provider)) => format!("{} for {provider}", facts(provider).keys.join(" or ")),
         (None, None) => "ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY".to_owned(),
     };
-    format!(
-        "no API key was found. To get going:\n  \
-         - set {set}\n  \
-         - or use a local model: --provider ollama --model NAME, or\n    \
-         --provider openai-compatible --base-url URL --model NAME\n  \
-         - or watch reckon work without a key: reckon demo"
-    )
+    Notice::new(format!("no API key was found. To get going:\n  - set {set}"), Hint::LOCAL_MODEL)
 }

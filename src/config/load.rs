@@ -14,6 +14,7 @@ use super::schema::mcp::McpServer;
 use super::schema::settings::Settings;
 use super::trust::{self, TrustRequest};
 use super::{ConfigError, PROJECT_FILES, PROJECT_FOLDER, endpoint};
+use crate::advice::{Front, Hint};
 use crate::environment::Environment;
 use crate::files;
 
@@ -34,6 +35,8 @@ pub(crate) struct Query<'a> {
     pub(crate) phase: Option<&'a str>,
     pub(crate) flags: &'a Settings,
     pub(crate) context: RunContext,
+    /// For the wording of warnings.
+    pub(crate) front: Front,
 }
 
 impl Query<'_> {
@@ -218,11 +221,12 @@ impl Config {
                     .into_iter()
                     .partition(|key| confined.contains_key(*key));
                 if !refused.is_empty() && query.context == RunContext::Job {
-                    self.warnings.push(format!(
+                    let why = format!(
                         "{PROJECT_FOLDER}/{name} sets {}, which is skipped, as a clone is not \
-                         trusted; pass --trust, or name a file of your own with --config",
+                         trusted",
                         refused.join(", ")
-                    ));
+                    );
+                    self.warnings.push(Hint::TRUST_OR_OWN_CONFIG.after(&why, query.front));
                     settings = trust::without(&settings, &refused)?;
                 } else if !refused.is_empty() {
                     let what = format!(
@@ -274,10 +278,8 @@ impl Config {
         } else {
             let what = format!("{} starts servers, which needs your trust", file.display());
             self.skipped_servers = Some(ConfigError::Untrusted { what });
-            self.warnings.push(format!(
-                "{} is not trusted, so its servers are skipped; run `reckon trust` or pass --trust",
-                file.display()
-            ));
+            let why = format!("{} is not trusted, so its servers are skipped", file.display());
+            self.warnings.push(Hint::TRUST.after(&why, query.front));
         }
         self.trust_requests.push(request);
         Ok(())

@@ -9,14 +9,13 @@ mod instructions;
 mod json_file;
 mod layers;
 mod load;
-#[cfg_attr(not(test), expect(dead_code))]
 pub(crate) mod redact;
 mod schema;
 mod tool_names;
 mod trust;
 
 pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
-pub(crate) use built_in_tools::{BUILT_IN_TOOLS, BuiltInId, BuiltInTool};
+pub(crate) use built_in_tools::{BuiltInId, BuiltInTool};
 pub(crate) use editor_schema::editor_schema;
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
@@ -50,6 +49,7 @@ pub(crate) use schema::settings::{
 pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
 pub(crate) use trust::TrustRequest;
 
+use crate::advice::{Hint, Notice};
 use crate::environment::{NoHome, Unset};
 
 pub(crate) const PROJECT_FOLDER: &str = ".reckon";
@@ -57,17 +57,11 @@ pub(crate) const PROJECT_FILES: [&str; 2] = ["config.json", "config.local.json"]
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfigError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error(
-        "{what}.\nRun `reckon trust` to see and accept the project's settings, pass --trust for \
-         this command alone, or pass --no-project-config to ignore them."
-    )]
+    #[error(transparent)]
+    Invalid(Notice),
+    #[error("{what}.")]
     Untrusted { what: String },
-    #[error(
-        "`{kind}` cannot be told to pass over {file}, which needs your trust.\nRead it and run \
-         `reckon trust`, pass --trust for this command alone, or use another --agent."
-    )]
+    #[error("`{kind}` cannot be told to pass over {file}, which needs your trust.")]
     UntrustedForCli { kind: Kind, file: String },
     #[error(transparent)]
     Unset(#[from] Unset),
@@ -77,6 +71,19 @@ pub(crate) enum ConfigError {
 
 impl ConfigError {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::Invalid(message.into())
+        Self::Invalid(message.into().into())
+    }
+
+    pub(crate) fn advised(message: impl Into<String>, hint: Hint) -> Self {
+        Self::Invalid(Notice::new(message, hint))
+    }
+
+    pub(crate) fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::Invalid(notice) => notice.hint,
+            Self::Untrusted { .. } => Some(Hint::TRUST_OR_IGNORE),
+            Self::UntrustedForCli { .. } => Some(Hint::TRUST_OR_OTHER_AGENT),
+            Self::Unset(_) | Self::NoHome(_) => None,
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::command::Git;
 use super::error::GitError;
 use super::ids::CommitId;
 use super::repository::Repository;
+use crate::advice::{Control, Hint};
 use crate::environment::Environment;
 
 /// Credentials for HTTP.
@@ -25,7 +26,7 @@ impl Login {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot {action} {url}: {cause}{}", self.advice())]
+#[error("cannot {action} {url}: {cause}")]
 pub(crate) struct RemoteError {
     action: &'static str,
     url: String,
@@ -34,16 +35,18 @@ pub(crate) struct RemoteError {
 }
 
 impl RemoteError {
-    fn advice(&self) -> &'static str {
-        match self.cause {
-            GitError::Auth { .. } if self.had_login => "; the token was refused",
-            GitError::Auth { .. } => {
-                "; no token was sent: pass --forge for this host, \
-                 or give git credentials of its own"
-            }
-            GitError::Redirected { .. } => "; it has moved, so give its new URL",
-            _ => "",
-        }
+    pub(crate) fn hint(&self) -> Option<Hint> {
+        Some(match self.cause {
+            GitError::Auth { .. } if self.had_login => Hint(|_| "the token was refused".to_owned()),
+            GitError::Auth { .. } => Hint(|front| {
+                let name_forge = front.set(Control::Forge);
+                format!(
+                    "no token was sent: {name_forge} for this host, or give git credentials of its own"
+                )
+            }),
+            GitError::Redirected { .. } => Hint(|_| "it has moved, so give its new URL".to_owned()),
+            _ => return None,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::Item;
 use super::prd::{Prd, Story};
+use crate::advice::{Hint, Notice};
 use crate::config::{ConfigError, Kind, PROJECT_FOLDER};
 use crate::run::RunRequest;
 use crate::{files, text};
@@ -65,9 +66,8 @@ impl PromptTemplate {
         let is_outside =
             !real.starts_with(project_dir) || real.starts_with(project_dir.join(".git"));
         if is_outside && !is_trusted {
-            request.warn(format!(
-                "{path} is a link that leaves the repository, and is not followed; pass --trust"
-            ));
+            let why = format!("{path} is a link that leaves the repository, and is not followed");
+            request.warn(Notice::new(why, Hint::TRUST_ONCE));
             return Ok(None);
         }
         let bytes = files::read_regular(&real, files::MIB)

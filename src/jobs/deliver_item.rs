@@ -11,6 +11,7 @@ use super::Standalone;
 use super::forge::description::Provenance;
 use super::publish::{Destination, Publication};
 use super::remote::Remote;
+use crate::advice::{Control, Hint};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, Repository};
@@ -147,10 +148,11 @@ impl ItemDelivery {
     ) -> Result<(), Failure> {
         let repository = &self.repository;
         let Some(target) = base.branch.as_ref().or(self.settings.base_branch.as_ref()) else {
-            return Err(Failure::new(
-                FailureKind::Git,
-                "the item did not start from a branch; name the pull request's target with --base",
-            ));
+            let hint = Hint(|front| {
+                format!("name the pull request's target with {}", front.name(Control::Base))
+            });
+            let why = "the item did not start from a branch";
+            return Err(Failure::new(FailureKind::Git, why).with_hint(hint));
         };
         let target = target.trim_start_matches("origin/");
         let start = base.resolve(repository).await?;

@@ -31,6 +31,7 @@ use self::log::Log;
 use self::log::redis::RedisLog;
 use self::stages::Job;
 use self::store::{JobFolder, JobRecord, folder_name};
+use crate::advice::{Control, Front, Hint};
 use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
 use crate::event::{EventKind, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
@@ -79,7 +80,7 @@ impl JobSpec {
         crate::id::random()
     }
 
-    pub(crate) fn branch(&self, title: &str) -> Result<String, StartError> {
+    pub(crate) fn branch(&self, title: &str, front: Front) -> Result<String, StartError> {
         let Some(name) = &self.name else {
             return Ok(format!("reckon/{}-{}", slug_of_title(title), self.id));
         };
@@ -92,7 +93,8 @@ impl JobSpec {
         match slug(name) {
             _ if is_plain => Ok(format!("reckon/{name}")),
             _ if name.trim().is_empty() => {
-                Err(StartError::usage("--name is empty; give a name such as nightly-deps"))
+                let name = front.name(Control::JobName);
+                Err(StartError::usage(format!("{name} is empty; give a name such as nightly-deps")))
             }
             slug => Ok(format!(
                 "reckon/{}",
@@ -121,11 +123,12 @@ pub(crate) async fn start(
     };
     let secrets = template.secrets(&settings);
     let prompt = secrets.mask(&spec.prompt).into_owned();
-    let branch = spec.branch(&title(&prompt))?;
+    let branch = spec.branch(&title(&prompt), template.input.front)?;
     if settings.base_branch.as_ref() == Some(&branch) {
         return Err(StartError::usage(format!(
-            "{branch} is the base branch, to which reckon never pushes; choose another --name"
-        )));
+            "{branch} is the base branch, to which reckon never pushes"
+        ))
+        .with_hint(Hint::OTHER_JOB_NAME));
     }
     let redis = spec
         .redis

@@ -12,7 +12,7 @@ use crate::config::Settings;
 use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
 use crate::git::{CommitId, Connection, GitError, Login, RemoteError, Repository};
-use crate::run::StartError;
+use crate::run::{StartError, StartErrorKind};
 use crate::text;
 use crate::workflow::commit_text::headline;
 use crate::workflow::{RunGroup, RunTemplate};
@@ -52,7 +52,7 @@ impl Destination {
         template: &mut RunTemplate,
     ) -> Result<Self, StartError> {
         let forge = Forge::of(&remote, &settings.forge, template.forge_is_named, template.env())
-            .map_err(StartError::usage)?;
+            .map_err(|why| StartError::of(StartErrorKind::Usage, why))?;
         if let Some(login) = &remote.login {
             template.input.env.set(PASSWORD_VARIABLE, &login.password);
         }

@@ -26,7 +26,9 @@ pub(crate) async fn work(
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
     let Some(pod) = template.input.env.get(POD_VARIABLE).map(str::to_owned) else {
-        return Err(StartError::usage("--session is for the Pods that `reckon operator` makes"));
+        return Err(StartError::usage(
+            "a session runs only in the Pod that `reckon operator` makes",
+        ));
     };
     guard_secrets(&mut template);
     let config = template.config(None, None)?.settings;

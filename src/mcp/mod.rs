@@ -7,9 +7,8 @@ mod login;
 mod server;
 mod variables;
 
-#[expect(unused_imports)]
 pub(crate) use client::find_tool::find_tool;
-pub(crate) use client::finding::Severity;
+pub(crate) use client::finding::{Finding, Severity};
 pub(crate) use client::report::ServerReport;
 pub(crate) use client::servers::Servers;
 pub(crate) use client::spec::ServerSpec;

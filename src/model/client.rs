@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::rig::provider::ProviderModel;
 use super::{Answer, Fragment, Model, ModelError, ModelRequest, ModelSetup, Tokens, catalog};
+use crate::advice::{Control, Hint};
 use crate::config::ConfigError;
 use crate::conversation::Reply;
 use crate::conversation::history::{HistoryEntry, reply_weight, tokens_in};
@@ -81,7 +82,7 @@ impl Client {
             attempt += 1;
             let Attempt { result, streamed_bytes } = self.attempt(request, host).await;
             let mut hint = None;
-            let Failure { kind, message } = match result {
+            let Failure { kind, message, .. } = match result {
                 Ok(Answer { reply, tokens }) => {
                     self.reached.store(true, Ordering::Relaxed);
                     let usage = self.usage(tokens, request, &reply, host)?;
@@ -105,11 +106,11 @@ impl Client {
             }
             let wait = self.wait_after(attempt, hint);
             if hint.is_some() && wait >= host.time_left() {
-                let message = format!(
-                    "{message} (it asks for a wait of {} s, which ends after the run's --timeout)",
-                    wait.as_secs()
-                );
-                return Err(Failure::new(kind, message));
+                let message = format!("{message}; it asks for a wait of {} s", wait.as_secs());
+                let too_late = Hint(|front| {
+                    format!("(which ends after the run's {})", front.name(Control::Timeout))
+                });
+                return Err(Failure::new(kind, message).with_hint(too_late));
             }
             host.show(EventKind::Retry { message, attempt, wait_ms: millis(wait) });
             tokio::time::sleep(wait).await;

@@ -15,6 +15,7 @@ pub(crate) use client::{Client, ModelHost};
 pub(crate) use rig::transport::chat_template_takes_tools;
 pub(crate) use script::{ScriptFile, ScriptMode, ScriptedCall, ScriptedStep};
 
+use crate::advice::{Control, Hint, Notice};
 use crate::config::{ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig};
 use crate::conversation::history::HistoryEntry;
 use crate::conversation::{CallResult, Reply, ToolSpec};
@@ -110,7 +111,7 @@ pub(crate) struct ModelSetup {
     pub(crate) window: u64,
     pub(crate) max_tokens: u64,
     pub(crate) prices: Option<Prices>,
-    pub(crate) warning: Option<String>,
+    pub(crate) warning: Option<Notice>,
     pub(crate) script_mode: ScriptMode,
     effort: Option<Effort>,
     max_retries: u32,
@@ -133,10 +134,10 @@ impl ModelSetup {
         let window = config.context_window.unwrap_or(known.window).max(1);
         let default_max_tokens = known.max_tokens.min(window / 4);
         let warning = known.retired.then(|| {
-            format!(
-                "the model {} is retired or soon will be, and calls to it may fail; choose another \
-                 with --model",
-                endpoint.model
+            let name = &endpoint.model;
+            Notice::new(
+                format!("the model {name} is retired or soon will be, and calls to it may fail"),
+                Hint(|front| format!("choose another with {}", front.name(Control::Model))),
             )
         });
         let script = if endpoint.provider == Provider::Script {

@@ -166,7 +166,7 @@ impl Shell {
             Ending::Cancelled => Some("[cancelled, and was stopped]".to_owned()),
         };
         let denial = self.sandbox.explain_denial(&capture.ending(), how.is_some());
-        let notes: Vec<_> = how.as_deref().into_iter().chain(denial).collect();
+        let notes: Vec<_> = how.into_iter().chain(denial).collect();
         Ok(Ran { ending, output: capture.finish(&notes.join("\n")) })
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder};
+use crate::advice::Front;
 use crate::config::{AgentConfig, Check, McpServerConfig, RunContext, SandboxMode, Settings};
 use crate::environment::Environment;
 use crate::journal::Store;
@@ -55,6 +56,7 @@ impl RunBuilder {
             flags: Settings::default(),
             choices: Choices::default(),
             context: RunContext::Embedded,
+            front: Front::Library,
             trusts_project: false,
             verbose: false,
         };
@@ -218,6 +220,10 @@ impl RunBuilder {
 
     /// Checks the settings, and starts the run as a task of the current Tokio runtime.
     pub async fn start(self) -> Result<Run, StartError> {
+        self.try_start().await.map_err(|error| error.worded(Front::Library))
+    }
+
+    async fn try_start(self) -> Result<Run, StartError> {
         let Self { task, mut input, tools } = self;
         check_values(&input.flags)?;
         input.cwd = checked_folder(&input.cwd)?;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::advice::{Front, Hint, Notice};
 use crate::config::ConfigError;
 use crate::environment::NoHome;
 use crate::journal::JournalError;
@@ -14,6 +15,9 @@ pub struct StartError {
     pub kind: StartErrorKind,
     /// The cause, and what to do about it.
     pub message: String,
+    /// `worded` moves it into the message before anyone outside sees the error.
+    #[serde(skip)]
+    pub(crate) hint: Option<Hint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -31,7 +35,20 @@ pub enum StartErrorKind {
 
 impl StartError {
     pub(crate) fn new(kind: StartErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn of(kind: StartErrorKind, notice: Notice) -> Self {
+        Self { kind, message: notice.message, hint: notice.hint }
+    }
+
+    pub(crate) fn with_hint(self, hint: Hint) -> Self {
+        Self { hint: Some(hint), ..self }
+    }
+
+    /// Ends the message with the hint, in the terms of `front`.
+    pub(crate) fn worded(self, front: Front) -> Self {
+        Self::new(self.kind, Notice { message: self.message, hint: self.hint }.worded(front))
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
@@ -47,7 +64,7 @@ impl From<ConfigError> for StartError {
             }
             _ => StartErrorKind::Config,
         };
-        Self::new(kind, error.to_string())
+        Self { kind, message: error.to_string(), hint: error.hint() }
     }
 }
 

@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use super::{Choices, RunRequest};
+use crate::advice::Front;
 use crate::config::{Config, ConfigError, Query, RunContext, Settings};
 use crate::environment::Environment;
 
@@ -15,6 +16,7 @@ pub(crate) struct RunInput {
     pub(crate) flags: Settings,
     pub(crate) choices: Choices,
     pub(crate) context: RunContext,
+    pub(crate) front: Front,
     pub(crate) trusts_project: bool,
     /// Each line of the MCP servers' stderr becomes an event.
     pub(crate) verbose: bool,
@@ -30,6 +32,7 @@ impl RunInput {
             phase: self.choices.phase.as_deref(),
             flags: &self.flags,
             context: self.context,
+            front: self.front,
         })
     }
 
@@ -40,7 +43,7 @@ impl RunInput {
 
     /// For a caller that has loaded the config already.
     pub(crate) fn into_request_with(self, config: Config) -> RunRequest {
-        let mut request = RunRequest::new(self.cwd, self.env, self.choices, config);
+        let mut request = RunRequest::new(self.cwd, self.env, self.choices, self.front, config);
         request.trusts_project = self.trusts_project;
         request.verbose = self.verbose;
         request

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::advice::{Control, Hint};
 use crate::config::{
     DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_REPAIRS, DEFAULT_TIMEOUT_SECONDS, Settings,
 };
@@ -53,24 +54,24 @@ impl Limits {
 
     /// Why no further model call may be made.
     pub(super) fn exhausted(&self, used: Used) -> Option<Failure> {
-        let reached = |kind, what: String, flag: &str| {
-            Some(Failure::new(kind, format!("{what}; to go on, resume with a higher {flag}")))
-        };
         if let Some(limit) = self.tokens
             && used.tokens >= limit
         {
             let what = format!("{} tokens are used, of a budget of {limit}", used.tokens);
-            return reached(FailureKind::Budget, what, "--max-total-tokens");
+            let hint = Hint(|front| front.go_on_with_higher(Control::MaxTotalTokens));
+            return Some(Failure::new(FailureKind::Budget, what).with_hint(hint));
         }
         if let Some(limit) = self.usd
             && used.usd >= limit
         {
             let what = format!("${:.4} is spent, of a budget of ${limit}", used.usd);
-            return reached(FailureKind::Budget, what, "--max-cost");
+            let hint = Hint(|front| front.go_on_with_higher(Control::MaxCost));
+            return Some(Failure::new(FailureKind::Budget, what).with_hint(hint));
         }
         if self.iterations_left(used) == 0 {
             let what = format!("the limit of {} is reached", counted(self.iterations, "iteration"));
-            return reached(FailureKind::MaxIterations, what, "--max-iterations");
+            let hint = Hint(|front| front.go_on_with_higher(Control::MaxIterations));
+            return Some(Failure::new(FailureKind::MaxIterations, what).with_hint(hint));
         }
         None
     }

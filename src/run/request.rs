@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::Budget;
 use super::verify::answer::AnswerCheck;
 use super::verify::checks::AUTO;
+use crate::advice::{Front, Notice};
 use crate::config::{
     Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, SandboxSettings,
     Settings, Sources, VerifySettings,
@@ -27,6 +28,7 @@ pub(crate) struct RunRequest {
     pub(super) cwd: PathBuf,
     pub(super) env: Environment,
     pub(super) mode: Mode,
+    pub(super) front: Front,
     pub(super) settings: Settings,
     pub(super) choices: Choices,
     /// An untrusted key that chooses commands, which must then run in an enforced sandbox.
@@ -102,11 +104,18 @@ impl fmt::Display for Owner {
 }
 
 impl RunRequest {
-    pub(super) fn new(cwd: PathBuf, env: Environment, choices: Choices, config: Config) -> Self {
+    pub(super) fn new(
+        cwd: PathBuf,
+        env: Environment,
+        choices: Choices,
+        front: Front,
+        config: Config,
+    ) -> Self {
         Self {
             cwd,
             env,
             mode: Mode::Agent,
+            front,
             settings: config.settings,
             choices,
             needs_sandbox: config.needs_sandbox,
@@ -274,8 +283,8 @@ impl RunRequest {
         self.parent = Some(parent);
     }
 
-    pub(crate) fn warn(&mut self, message: impl Into<String>) {
-        self.warnings.push(message.into());
+    pub(crate) fn warn(&mut self, notice: impl Into<Notice>) {
+        self.warnings.push(notice.into().worded(self.front));
     }
 
     /// For a front that shows them before any run starts.

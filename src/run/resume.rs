@@ -44,7 +44,8 @@ impl Resumable {
         let earlier = self.header.options.clone();
         if let Some(owner) = &earlier.part_of {
             return Err(StartError::usage(format!(
-                "this run is part of {owner}; `reckon item run` goes on with an item, and a job is run again"
+                "this run is part of {owner}; `reckon item run` goes on with an item, and a job is \
+                 run again"
             )));
         }
         keep_agent_kind(&mut input.flags, earlier.settings.kind())?;
@@ -134,7 +135,8 @@ fn merge_settings(mut earlier: Settings, mut flags: Settings) -> Result<Settings
     for (key, value) in config::leaves(&tree) {
         if value.to_string().contains("[masked:") {
             return Err(StartError::usage(format!(
-                "the run's {} held a secret, which was not stored: {value}. Set that variable, or pass the setting's flag again",
+                "the run's {} held a secret, which was not stored: {value}. Set that \
+                 variable, or give the setting again",
                 key.join(".")
             )));
         }

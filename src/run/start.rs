@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::recorder::{Ledger, Recorder};
 use super::session::{Connected, Services, Session};
 use super::{Canceller, Mode, Resumable, Run, RunRequest, RunSpec, StartError, StartErrorKind};
+use crate::advice::{Control, Hint};
 use crate::event::{EventKind, RunStarted, now_ms};
 use crate::files::MIB;
 use crate::journal::{
@@ -131,9 +132,10 @@ fn check_cost_is_known(spec: &RunSpec, how: &RunStart) -> Result<(), StartError>
         && spec.limits.usd.is_some()
         && earlier.ledger.has_unknown_cost()
     {
-        return Err(StartError::usage(
-            "--max-cost cannot be kept, as part of this run had no known price; use --max-total-tokens",
-        ));
+        let max_cost = spec.front.name(Control::MaxCost);
+        let why = format!("{max_cost} cannot be kept, as part of this run had no known price");
+        let hint = Hint(|front| format!("use {}", front.name(Control::MaxTotalTokens)));
+        return Err(StartError::usage(why).with_hint(hint));
     }
     Ok(())
 }

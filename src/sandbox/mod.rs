@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use linux::{confine, kernel_gap};
 pub(crate) use places::{git_common_dir, git_config_with_login};
 
+use crate::advice::{Control, Front, Hint};
 use crate::config::{ConfigError, SandboxMode, SandboxSettings};
 use crate::environment::Environment;
 use crate::files;
@@ -91,6 +92,8 @@ pub(crate) struct Sandbox {
     /// For a vendor's CLI, its own login and state.
     cli_state: Vec<PathBuf>,
     isolation: Isolation,
+    /// For the wording of a denial.
+    pub(crate) front: Front,
 }
 
 impl Sandbox {
@@ -101,6 +104,7 @@ impl Sandbox {
         cwd: &Path,
         env: &Environment,
         run_files: &Path,
+        front: Front,
     ) -> Result<Self, ConfigError> {
         let real = |path: &Path| files::resolve(path).unwrap_or_else(|_| path.to_owned());
         let given = |paths: &Option<Vec<PathBuf>>| -> Vec<PathBuf> {
@@ -153,17 +157,19 @@ impl Sandbox {
         }
 
         if settings.mode.is_some() && !gaps.is_empty() {
-            return Err(ConfigError::invalid(format!(
-                "the sandbox `{mode}` cannot be enforced: {}. Leave the mode unset to run with \
-                 what can be enforced, or pass --sandbox off",
-                gaps.join("; ")
-            )));
+            let why = format!("the sandbox `{mode}` cannot be enforced: {}.", gaps.join("; "));
+            let hint = Hint(|front| {
+                let turn_off = front.set_to(Control::Sandbox, "off");
+                format!("Leave the mode unset to run with what can be enforced, or {turn_off}")
+            });
+            return Err(ConfigError::advised(why, hint));
         }
         if !network
             && let Some(why) =
                 kernel_gap().or_else(|| (mode == SandboxMode::Off).then(|| "it is off".into()))
         {
-            return Err(ConfigError::invalid(format!("--no-network needs the sandbox, but {why}")));
+            let no_network = front.name(Control::NoNetwork);
+            return Err(ConfigError::invalid(format!("{no_network} needs the sandbox, but {why}")));
         }
         Ok(Self {
             mode,
@@ -172,6 +178,7 @@ impl Sandbox {
             roots,
             git_dir,
             isolation: isolation.clone(),
+            front,
             cli_state: Vec::new(),
             own_home,
             hidden,
@@ -290,7 +297,7 @@ impl Sandbox {
     }
 
     /// A note for command output that looks like a denial, naming the flag that would allow it.
-    pub(crate) fn explain_denial(&self, output: &str, failed: bool) -> Option<&'static str> {
+    pub(crate) fn explain_denial(&self, output: &str, failed: bool) -> Option<String> {
         const FILE_SIGNS: &[&str] = &[
             "Permission denied",
             "permission denied",
@@ -315,24 +322,28 @@ impl Sandbox {
                 .lines()
                 .any(|line| line.ends_with(": Permission denied") || line.contains("[Errno 13]"))
         };
-        match self.mode {
-            SandboxMode::Off => None,
-            _ if !self.network && (denied || failed && shows(NETWORK_SIGNS)) => Some(
-                "[reckon's sandbox may have denied this. The network is cut by --no-network. For \
-                 files, the user can pass --add-dir (to write) or --allow-read (credentials).]",
+        let front = self.front;
+        let add_dir = front.set(Control::AddDir);
+        let allow_read = front.name(Control::AllowRead);
+        let explanation = match self.mode {
+            SandboxMode::Off => return None,
+            _ if !self.network && (denied || failed && shows(NETWORK_SIGNS)) => format!(
+                ". The network is cut by {}. For files, the user can {add_dir} (to write) or \
+                 {allow_read} (credentials)",
+                front.name(Control::NoNetwork)
             ),
-            _ if !denied => None,
-            SandboxMode::ReadOnly => Some(
-                "[reckon's sandbox may have denied this: only $TMPDIR is writable, with no chmod. \
-                 The user can pass --sandbox workspace (to write) or --allow-read \
-                 (credentials).]",
+            _ if !denied => return None,
+            SandboxMode::ReadOnly => format!(
+                ": only $TMPDIR is writable, with no chmod. The user can {} (to write) or \
+                 {allow_read} (credentials)",
+                front.set_to(Control::Sandbox, "workspace")
             ),
-            _ => Some(
-                "[reckon's sandbox may have denied this: commands write only to the workspace and \
-                 $TMPDIR, and read no credentials. The user can pass --add-dir (to write, or for \
-                 a socket) or --allow-read.]",
+            _ => format!(
+                ": commands write only to the workspace and $TMPDIR, and read no credentials. The \
+                 user can {add_dir} (to write, or for a socket) or {allow_read}"
             ),
-        }
+        };
+        Some(format!("[reckon's sandbox may have denied this{explanation}.]"))
     }
 }
 

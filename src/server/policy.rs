@@ -31,7 +31,7 @@ pub(crate) struct Policy {
 /// A mistake in the server's config or flags, found at its start.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum PolicyError {
-    #[error("--environment: `environments` has no `{0}`")]
+    #[error("the default environment: `environments` has no `{0}`")]
     DefaultEnvironment(String),
     #[error("server.projects.{project}: `environments` has no `{environment}`")]
     ProjectEnvironment { project: String, environment: String },

@@ -19,6 +19,7 @@ pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
+pub(crate) use tool_search::CALL as CALL_TOOL;
 pub(crate) use toolbox::{DescribedTool, Toolbox};
 pub(crate) use typed::{Typed, TypedTool};
 

@@ -10,7 +10,7 @@ use super::coerce::coerce;
 use crate::conversation::ToolSpec;
 
 pub(super) const SEARCH: &str = "SearchTools";
-pub(super) const CALL: &str = "CallTool";
+pub(crate) const CALL: &str = "CallTool";
 const MATCHES_IN_FULL: usize = 5;
 const MATCHES_BY_NAME: usize = 100;
 const SERVERS_NAMED: usize = 50;

@@ -51,7 +51,7 @@ impl From<GitError> for Failure {
 
 impl From<RemoteError> for Failure {
     fn from(error: RemoteError) -> Self {
-        Self::new(FailureKind::Git, error.to_string())
+        Self { kind: FailureKind::Git, message: error.to_string(), hint: error.hint() }
     }
 }
 
@@ -61,7 +61,7 @@ impl From<StartError> for Failure {
             StartErrorKind::Journal => FailureKind::Io,
             _ => FailureKind::Config,
         };
-        Self::new(kind, error.message)
+        Self { kind, message: error.message, hint: error.hint }
     }
 }
 

@@ -11,6 +11,7 @@ use super::events::{Reporter, TaskEventKind};
 use super::outcome::TaskOutcome;
 use super::pre_commit::pre_commit_check;
 use super::template::RunTemplate;
+use crate::advice::Front;
 use crate::config::{Check, Kind, Provider, Settings};
 use crate::event::{EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis};
 use crate::journal::{RunFolder, Store};
@@ -64,6 +65,10 @@ impl RunGroup {
             timeout: Limits::of(settings).timeout,
             warned: BTreeSet::new(),
         }
+    }
+
+    pub(crate) fn front(&self) -> Front {
+        self.template.input.front
     }
 
     /// What the group's runs have spent, up to this moment.
@@ -236,7 +241,7 @@ impl RunGroup {
     /// The final outcome, masked.
     pub(crate) fn conclude(&self, ending: Result<Status, Failure>) -> TaskOutcome {
         let mut last = self.outcome_so_far();
-        last.end(ending);
+        last.end(ending.map_err(|failure| failure.worded(self.front())));
         if last.outcome.status == Status::Cancelled
             && let Some(exit_code) = self.canceller.exit_code()
         {

@@ -89,7 +89,7 @@ impl TaskOutcome {
             _ if self.pushed && self.outcome.error.is_some() => format!("pushed {branch}"),
             _ if self.pushed => format!(
                 "pushed {branch}; no pull request was opened, \
-                 as the remote has no known forge (--forge)"
+                 as the remote has no known forge (forge.kind and forge.url name one)"
             ),
             (_, Some(patch)) => format!("nothing was pushed; the work is in {}", patch.display()),
             _ => {

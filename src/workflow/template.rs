@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::advice::Hint;
 use crate::config::{Config, ConfigError, Provider, RunContext, SandboxMode, Settings};
 use crate::environment::{Environment, Secrets};
 use crate::journal::Store;
@@ -125,10 +126,9 @@ impl RunTemplate {
 
 fn unknown_environment(name: &str, settings: &Settings) -> ConfigError {
     let known: Vec<_> = settings.environments.keys().map(String::as_str).collect();
-    let advice = match known[..] {
-        [] => "define it under `environments` in your user config, or in a file named by --config"
-            .to_owned(),
-        _ => text::suggest(name, &known),
-    };
-    ConfigError::invalid(format!("unknown environment `{name}`; {advice}"))
+    let unknown = format!("unknown environment `{name}`");
+    if known.is_empty() {
+        return ConfigError::advised(unknown, Hint::DEFINE_ENVIRONMENT);
+    }
+    ConfigError::invalid(format!("{unknown}; {}", text::suggest(name, &known)))
 }

@@ -27,7 +27,8 @@ pub(crate) struct Patterns {
 
 impl Patterns {
     pub(crate) fn new(globs: &[String], workspace: &Path, cwd: &Path) -> Result<Self, ConfigError> {
-        let invalid = |error| ConfigError::invalid(format!("--protect: {error}"));
+        let invalid =
+            |error| ConfigError::invalid(format!("a glob of protected files is invalid: {error}"));
         let mut builder = GitignoreBuilder::new(workspace);
         for glob in globs {
             let (negation, path) = glob.split_at(usize::from(glob.starts_with('!')));
@@ -43,7 +44,7 @@ impl Patterns {
             let inside: Vec<_> = inside.collect();
             if inside.is_empty() {
                 return Err(ConfigError::invalid(format!(
-                    "--protect covers only the workspace, and {glob} is outside it"
+                    "protection covers only the workspace, and {glob} is outside it"
                 )));
             }
             for folder in inside {

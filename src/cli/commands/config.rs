@@ -6,13 +6,15 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::advice::Front;
 use crate::cli::Ended;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config;
+use crate::config::redact::{MASK, masked_url, masked_value};
 use crate::config::{Config, DEFAULT_TOOL_RESULT_BYTES};
-use crate::environment::{Secrets, is_secret};
+use crate::environment::Secrets;
 use crate::run::RunSpec;
 
 #[derive(Subcommand)]
@@ -33,8 +35,6 @@ pub(crate) fn run(invocation: &Invocation, command: &ConfigCommand) -> Ended {
     }
 }
 
-const MASK: &str = "[masked]";
-
 #[derive(Serialize)]
 struct Shown {
     value: Value,
@@ -54,9 +54,15 @@ fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
             secrets = spec.secrets().clone();
             spec.warnings
         }
-        Err(error) => [config.warnings, vec![format!("a run would not start: {error}")]].concat(),
+        Err(error) => {
+            let mut warnings = config.warnings;
+            warnings.push(format!("a run would not start: {}", error.worded(Front::Run)));
+            warnings
+        }
     };
-    warnings.iter().for_each(|warning| output::warning(&secrets.mask(warning)));
+    for warning in &warnings {
+        output::warning(&secrets.mask(warning));
+    }
     for shown in values.values_mut() {
         shown.value = secrets.mask_all(shown.value.take());
     }
@@ -74,26 +80,13 @@ fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
 
 fn configured(config: &Config) -> BTreeMap<String, Shown> {
     let tree = config.settings.to_tree();
-    let shown = config::leaves(&tree).into_iter().map(|(path, value)| {
+    let mut values = BTreeMap::new();
+    for (path, value) in config::leaves(&tree) {
         let layer = config.layers.iter().rfind(|layer| !config::at(&layer.tree, &path).is_null());
-        let value = match (&path[..], value) {
-            ([.., "env" | "headers", name] | [.., name @ "clientSecret"], Value::String(text)) => {
-                masked(name, text).into()
-            }
-            ([.., "url" | "baseUrl"], Value::String(url)) => masked_url(url).into(),
-            ([.., "apiKeyEnv"], Value::String(name)) if name.contains('-') => MASK.into(),
-            ([.., "args"], Value::Array(args)) => masked_arguments(args),
-            _ => value.clone(),
-        };
-        (
-            path.join("."),
-            Shown {
-                value,
-                source: layer.map(|layer| layer.source.to_string()).unwrap_or_default(),
-            },
-        )
-    });
-    shown.collect()
+        let source = layer.map(|layer| layer.source.to_string()).unwrap_or_default();
+        values.insert(path.join("."), Shown { value: masked_value(&path, value), source });
+    }
+    values
 }
 
 /// The values that a run would use where none is configured.
@@ -133,40 +126,4 @@ fn implied(spec: &RunSpec, settings: &config::Settings) -> Vec<(&'static str, Sh
         values.extend(endpoint.key.iter().map(|key| ("key", shown(json!(MASK), &key.source()))));
     }
     values
-}
-
-/// A bare reference to a variable gives nothing away.
-fn masked<'a>(name: &str, value: &'a str) -> &'a str {
-    let reference = value.trim_start_matches("Bearer ");
-    let is_reference =
-        reference.starts_with("${") && reference.ends_with('}') && !reference.contains(":-");
-    if is_secret(name, value) && !is_reference { MASK } else { value }
-}
-
-fn masked_url(url: &str) -> String {
-    let (address, query) =
-        url.split_once('?').map_or((url, None), |(address, query)| (address, Some(query)));
-    let address = match (address.split_once("://"), address.rsplit_once('@')) {
-        (Some((scheme, _)), Some((_, host))) if is_secret("", address) => {
-            format!("{scheme}://{MASK}@{host}")
-        }
-        _ => address.to_owned(),
-    };
-    let pairs = query.map(|query| query.split('&').map(masked_pair).collect::<Vec<_>>().join("&"));
-    [address].into_iter().chain(pairs).collect::<Vec<_>>().join("?")
-}
-
-fn masked_pair(pair: &str) -> String {
-    pair.split_once('=')
-        .map_or(pair.to_owned(), |(name, value)| format!("{name}={}", masked(name, value)))
-}
-
-fn masked_arguments(args: &[Value]) -> Value {
-    let args: Vec<_> = args.iter().filter_map(Value::as_str).collect();
-    let shown = args.iter().enumerate().map(|(index, arg)| {
-        let flag = args[..index].last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
-        let arg = if arg.contains("://") { masked_url(arg) } else { masked_pair(arg) };
-        masked(flag.unwrap_or(&""), &arg).to_owned()
-    });
-    shown.collect()
 }

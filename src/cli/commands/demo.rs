@@ -41,8 +41,8 @@ pub(crate) async fn run(mut invocation: Invocation, mut flags: RunFlags) -> Ende
             .check_agent_can_start()
             .is_err_and(|error| error.kind == StartErrorKind::NoKey)
     {
-        (flags.model.provider, flags.model.model) =
-            (Some(Provider::Script), Some(script.to_string_lossy().into_owned()));
+        flags.model.provider = Some(Provider::Script);
+        flags.model.model = Some(script.to_string_lossy().into_owned());
         notes.push("No API key is set, so the model's replies are scripted.\nAll else is real: tools, sandbox and checks.".to_owned());
     }
     if !invocation.global.quiet {

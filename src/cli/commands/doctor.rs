@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::advice::Front;
 use crate::cli::FAILED;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
-use crate::cli::ui::output;
+use crate::cli::ui::output::{self, Report};
 use crate::config::{CliConfig, Kind, Provider};
 use crate::files;
 use crate::git::Git;
@@ -45,6 +46,27 @@ impl Diagnostic {
     }
 }
 
+#[derive(Serialize)]
+struct Diagnosis {
+    ok: bool,
+    findings: Vec<Diagnostic>,
+}
+
+impl Report for Diagnosis {
+    fn print_text(&self) {
+        let mut rows = Vec::new();
+        for found in &self.findings {
+            let level = match found.level {
+                Level::Ok => "ok",
+                Level::Warning => "warning",
+                Level::Error => "error",
+            };
+            rows.push([level.to_owned(), found.name.to_owned(), found.detail.clone()]);
+        }
+        output::table(&rows);
+    }
+}
+
 pub(crate) async fn run(invocation: &Invocation, flags: &RunFlags) -> u8 {
     let git = Git::at(&invocation.cwd, &invocation.env).line(&["--version"]).await;
     let mut findings = vec![
@@ -57,7 +79,9 @@ pub(crate) async fn run(invocation: &Invocation, flags: &RunFlags) -> u8 {
         Diagnostic::of("state", Level::Error, writable_home(invocation)),
     ];
     match invocation.request(flags).and_then(|request| invocation.spec(&request)) {
-        Err(error) => findings.push(Diagnostic::new("config", Level::Error, error.message)),
+        Err(error) => {
+            findings.push(Diagnostic::new("config", Level::Error, error.worded(Front::Run).message))
+        }
         Ok(spec) => {
             findings.push(Diagnostic::new(
                 "config",
@@ -76,27 +100,14 @@ pub(crate) async fn run(invocation: &Invocation, flags: &RunFlags) -> u8 {
             findings.extend(model(&spec).await);
             findings.extend(clis(invocation, &spec).await);
             findings.extend(processes(&spec).await);
-            findings.iter_mut().for_each(|finding| {
-                finding.detail = spec.secrets().mask(&finding.detail).into_owned()
-            });
+            for finding in &mut findings {
+                finding.detail = spec.secrets().mask(&finding.detail).into_owned();
+            }
         }
     }
 
     let ok = findings.iter().all(|finding| finding.level != Level::Error);
-    if invocation.global.json {
-        output::document(&serde_json::json!({ "ok": ok, "findings": findings }));
-    } else {
-        let mark = |level| match level {
-            Level::Ok => "ok",
-            Level::Warning => "warning",
-            Level::Error => "error",
-        };
-        let rows: Vec<_> = findings
-            .into_iter()
-            .map(|found| [mark(found.level).to_owned(), found.name.to_owned(), found.detail])
-            .collect();
-        output::table(&rows);
-    }
+    Diagnosis { ok, findings }.print(invocation.global.json);
     if ok { 0 } else { FAILED }
 }
 
@@ -111,7 +122,7 @@ fn writable_home(invocation: &Invocation) -> Result<String, String> {
 async fn model(spec: &RunSpec) -> Vec<Diagnostic> {
     let Some(endpoint) = spec.agent.model().map(|model| &model.endpoint) else { return Vec::new() };
     if let Some(advice) = &endpoint.missing_key {
-        return vec![Diagnostic::new("key", Level::Error, advice)];
+        return vec![Diagnostic::new("key", Level::Error, advice.worded(Front::Run))];
     }
     let mut findings = vec![Diagnostic::new(
         "model",
@@ -190,7 +201,9 @@ async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
         ));
     }
     match services.connect(spec).await.map(|connected| connected.warnings) {
-        Err(error) => findings.push(Diagnostic::new("mcp", Level::Error, error.message)),
+        Err(error) => {
+            findings.push(Diagnostic::new("mcp", Level::Error, error.worded(Front::Run).message))
+        }
         Ok(warnings) if warnings.is_empty() => findings.push(Diagnostic::new(
             "mcp",
             Level::Ok,

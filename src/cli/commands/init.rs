@@ -1,16 +1,16 @@
 //! `init`: writes a project's first config.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::trust::{grant, requests};
 use crate::cli::Ended;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
-use crate::cli::ui::output;
-use crate::config::{PROJECT_FILES, PROJECT_FOLDER};
+use crate::cli::ui::output::{self, Report};
+use crate::config::{Check, PROJECT_FILES, PROJECT_FOLDER};
 use crate::detect::{Use, detect};
 use crate::run::StartError;
 
@@ -39,26 +39,34 @@ pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
     })?;
     let _ = create(&folder.join(".gitignore"), &format!("{local}\n"));
     // Only what was written here: another file may have come with a clone.
-    requests(invocation)?
-        .iter()
-        .filter(|request| request.file == file)
-        .try_for_each(|request| grant(invocation, request))?;
+    for request in requests(invocation)? {
+        if request.file == file {
+            grant(invocation, &request)?;
+        }
+    }
+    Written { file, checks: settings.checks() }.print(invocation.global.json);
+    Ok(0)
+}
 
-    if invocation.global.json {
-        output::document(&json!({ "file": file }));
-    } else {
-        output::line(&format!("Wrote {}.", file.display()));
-        settings
-            .checks()
-            .iter()
-            .for_each(|check| output::line(&format!("  check: {}", check.command())));
-        if settings.checks().is_empty() {
+#[derive(Serialize)]
+struct Written<'a> {
+    file: PathBuf,
+    #[serde(skip)]
+    checks: &'a [Check],
+}
+
+impl Report for Written<'_> {
+    fn print_text(&self) {
+        output::line(&format!("Wrote {}.", self.file.display()));
+        for check in self.checks {
+            output::line(&format!("  check: {}", check.command()));
+        }
+        if self.checks.is_empty() {
             output::line(
                 "Put your test command into verify.checks, so that every run is verified.",
             );
         }
     }
-    Ok(0)
 }
 
 fn create(path: &Path, content: &str) -> io::Result<()> {

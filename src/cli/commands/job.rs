@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::client::{self, ClientCommand};
 use super::operator;
+use crate::advice::Front;
 use crate::cli::flags::{DeliveryFlags, EXIT_CODES, RunFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::stdin::message_from;
@@ -130,12 +131,15 @@ impl DryRun {
         match Destination::new(spec.remote.clone(), &settings, &mut template) {
             _ if !spec.push => {}
             Ok(destination) => forge_url = destination.forge_api(),
-            Err(error) => warnings.push(format!("a real job would not start: {error}")),
+            Err(error) => {
+                warnings.push(format!("a real job would not start: {}", error.worded(Front::Job)))
+            }
         }
         Ok(Self {
             repo: spec.remote.url.clone(),
             base: settings.base_branch.clone(),
-            branch: spec.branch(&title(&template.secrets(&settings).mask(&spec.prompt)))?,
+            branch: spec
+                .branch(&title(&template.secrets(&settings).mask(&spec.prompt)), Front::Job)?,
             push: spec.push,
             forge_url,
             agent: settings.kind(),

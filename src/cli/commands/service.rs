@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use reqwest::Url;
 
+use crate::advice::Front;
 use crate::cli::flags::{Connection, DEFAULT_ADDRESS, JobFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
@@ -24,6 +25,7 @@ pub(crate) fn show_host_warning(warning: HostWarning, patch_advice: &str) {
     output::warning(&match warning {
         HostWarning::KilledJob(note) => format!("{note}{patch_advice}"),
         HostWarning::TaskWouldFail(error) => {
+            let error = error.worded(Front::Job);
             format!("with only the settings of this machine, a task would fail: {error}")
         }
     });

@@ -1,33 +1,51 @@
 //! `trust`: accepts a project's config as it is now.
 
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::cli::Ended;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
-use crate::cli::ui::output;
+use crate::cli::ui::output::{self, Report};
 use crate::config::{self, Kind, TrustRequest};
 use crate::run::StartError;
 
 pub(crate) fn run(invocation: &Invocation) -> Ended {
-    let requests = requests(invocation)?;
-    requests.iter().try_for_each(|request| grant(invocation, request))?;
-    if invocation.global.json {
-        let trusted: Vec<_> = requests
-            .iter()
-            .map(|request| json!({ "file": request.file, "keys": request.keys }))
-            .collect();
-        output::document(&json!({ "trusted": trusted }));
-        return Ok(0);
+    let mut trusted = Vec::new();
+    for request in requests(invocation)? {
+        grant(invocation, &request)?;
+        trusted.push(TrustedFile { file: request.file, keys: request.keys });
     }
-    if requests.is_empty() {
-        output::line("Nothing in this project needs your trust.");
-    }
-    for request in &requests {
-        output::line(&format!("Trusted in {}, until they change:", request.file.display()));
-        request.keys.iter().for_each(|(key, value)| output::line(&format!("  {key} = {value}")));
-    }
+    Trusted { trusted }.print(invocation.global.json);
     Ok(0)
+}
+
+#[derive(Serialize)]
+struct Trusted {
+    trusted: Vec<TrustedFile>,
+}
+
+#[derive(Serialize)]
+struct TrustedFile {
+    file: PathBuf,
+    keys: BTreeMap<String, Value>,
+}
+
+impl Report for Trusted {
+    fn print_text(&self) {
+        if self.trusted.is_empty() {
+            output::line("Nothing in this project needs your trust.");
+        }
+        for TrustedFile { file, keys } in &self.trusted {
+            output::line(&format!("Trusted in {}, until they change:", file.display()));
+            for (key, value) in keys {
+                output::line(&format!("  {key} = {value}"));
+            }
+        }
+    }
 }
 
 pub(super) fn requests(invocation: &Invocation) -> Result<Vec<TrustRequest>, StartError> {

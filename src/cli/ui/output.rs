@@ -103,3 +103,15 @@ pub(crate) fn json_error(kind: impl Serialize, message: &str, exit_code: u8) {
     let error = serde_json::json!({ "kind": kind, "message": message });
     json_line(&serde_json::json!({ "type": "error", "error": error, "exit_code": exit_code }));
 }
+
+/// What a command has to say: one JSON document with `--json`, and otherwise text for a person.
+pub(crate) trait Report: Serialize {
+    fn print_text(&self);
+
+    fn print(&self, json: bool)
+    where
+        Self: Sized,
+    {
+        if json { document(self) } else { self.print_text() }
+    }
+}

@@ -77,7 +77,8 @@ impl Progress {
             EventKind::Retry { .. } => self.streaming = false,
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;
-                (self.iteration, self.usage) = (*iteration, Some(usage.added_to(self.usage)));
+                self.iteration = *iteration;
+                self.usage = Some(usage.added_to(self.usage));
             }
             _ => {}
         }
@@ -85,7 +86,9 @@ impl Progress {
             self.end_line(self.unfinished_line.len());
         }
         if let EventKind::RunFinished(outcome) = kind {
-            self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(spinner) = self.spinner.take() {
+                spinner.finish_and_clear();
+            }
             if self.is_one_among_several {
                 return;
             }
@@ -100,7 +103,9 @@ impl Progress {
     fn set_activity(&self, activity: &str) {
         let message =
             harmless(&format!("{activity} · {} ·", spending(self.usage.unwrap_or_default())));
-        self.spinner.iter().for_each(|spinner| spinner.set_message(message.clone()));
+        if let Some(spinner) = &self.spinner {
+            spinner.set_message(message);
+        }
     }
 
     fn conclude(&self, outcome: &Outcome) {
@@ -112,7 +117,9 @@ impl Progress {
         if !outcome.output.is_empty() && !just_shown {
             output::line(&outcome.output);
         }
-        if let Some(failure) = outcome.error.as_ref().filter(|_| self.quiet) {
+        if self.quiet
+            && let Some(failure) = &outcome.error
+        {
             output::error(&failure.message);
         }
     }
@@ -143,7 +150,9 @@ impl Progress {
     }
 
     fn show_unfinished_line(&self) {
-        self.spinner.iter().for_each(|spinner| spinner.set_prefix(harmless(&self.unfinished_line)));
+        if let Some(spinner) = &self.spinner {
+            spinner.set_prefix(harmless(&self.unfinished_line));
+        }
     }
 
     pub(crate) fn print(&self, lines: &[String]) {

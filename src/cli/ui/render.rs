@@ -1,11 +1,11 @@
 //! Events as lines for a person, in a live run and in a transcript alike.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use console::Style;
 use serde_json::Value;
 
+use super::open_calls::OpenCalls;
 use super::output::{harmless, labelled, paint};
 use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
 use crate::text;
@@ -19,16 +19,14 @@ const LINE_BYTES: usize = 200;
 pub(crate) struct Renderer {
     pub(crate) fancy: bool,
     verbose: bool,
-    /// The lines of calls that run side by side. Each is shown when those before it have ended,
-    /// so that every result stands under its own call.
-    running: VecDeque<String>,
+    calls: OpenCalls,
     /// `reckon verify` has no agent to speak of.
     has_agent: bool,
 }
 
 impl Renderer {
     pub(crate) fn new(fancy: bool, verbose: bool) -> Self {
-        Self { fancy, verbose, running: VecDeque::new(), has_agent: true }
+        Self { fancy, verbose, calls: OpenCalls::default(), has_agent: true }
     }
 
     fn dim(&self, text: &str) -> String {
@@ -45,33 +43,25 @@ impl Renderer {
             EventKind::RunStarted(started) => self.started(started, run_id),
             EventKind::Text { text } => vec![harmless(text.trim())],
             EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
-            EventKind::ToolStarted { tool, input, .. } => {
+            EventKind::ToolStarted { call_id, tool, input } => {
                 let label = format!("● {}", one_line(tool));
                 let line =
                     labelled(&label, Style::new().cyan(), &one_line(&subject(input)), self.fancy);
-                self.running.push_back(line.clone());
-                if self.running.len() == 1 { vec![line] } else { Vec::new() }
+                self.calls.start(call_id, line)
             }
-            EventKind::ToolFinished { output, is_error, diff, .. } => {
-                let mut lines = match diff {
+            EventKind::ToolFinished { call_id, output, is_error, diff, .. } => {
+                let result = match diff {
                     Some(diff) => self.diff(diff),
                     None if self.verbose => self.indented(output, usize::MAX),
                     None if *is_error => self.indented(output, FAILURE_LINES),
                     None => Vec::new(),
                 };
-                self.running.pop_front();
-                lines.extend(self.running.front().cloned());
-                lines
+                self.calls.finish(call_id, result)
             }
-            EventKind::Output { message, server, .. } => {
-                vec![
-                    self.dim(
-                        &server
-                            .as_ref()
-                            .map_or(message.clone(), |server| format!("[{server}] {message}")),
-                    ),
-                ]
+            EventKind::Output { message, server: Some(server), .. } => {
+                vec![self.dim(&format!("[{server}] {message}"))]
             }
+            EventKind::Output { message, .. } => vec![self.dim(message)],
             EventKind::ToolProgress { .. } if self.verbose => {
                 progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
             }

@@ -1,6 +1,7 @@
 //! The `review` phase: an agent reads the branch, and approves it or sends the item back.
 
 use super::mock;
+use crate::advice::Control;
 use crate::config::{DEFAULT_MAX_REVIEWS, Kind};
 use crate::event::{Failure, FailureKind};
 use crate::git::CommitId;
@@ -66,8 +67,9 @@ pub(super) async fn run(work: &mut Work<'_>, rounds: &mut u32) -> Result<(), Fai
     work.group.reporter.tell(TaskEventKind::ReviewFinished { approved, reasons }).await;
     if !approved && *rounds >= limit {
         let reviews = counted(limit, "review");
+        let max_reviews = work.group.front().name(Control::MaxReviews);
         let message =
-            format!("the change is still rejected after {reviews} (--max-reviews): {why}");
+            format!("the change is still rejected after {reviews} ({max_reviews}): {why}");
         return Err(Failure::new(FailureKind::Review, message));
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! The item's branch: where it starts, and what is on it.
 
 use super::Work;
+use crate::advice::{Control, Hint};
 use crate::event::{Failure, FailureKind};
 use crate::git::{CommitId, GitError};
 use crate::items::{Base, Phase, Prd, StoryStatus};
@@ -42,9 +43,10 @@ impl Work<'_> {
             commit = repository.commit_named(&format!("refs/remotes/origin/{name}")).await?;
         }
         let Some(commit) = commit else {
-            return Err(failure(format!(
-                "there is no commit at {name} to start from; commit something, or pass --base"
-            )));
+            let hint = Hint(|front| format!("commit something, or {}", front.set(Control::Base)));
+            return Err(
+                failure(format!("there is no commit at {name} to start from")).with_hint(hint)
+            );
         };
         let branch = match configured {
             Some(branch) => Some(branch.to_owned()),

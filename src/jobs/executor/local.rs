@@ -12,6 +12,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::usage_batch::UsageBatch;
 use super::{Attempt, Executor, Lost, Order, Report};
+use crate::advice::Front;
 use crate::config::{ConfigError, DEFAULT_MAX_LOG_LINES, Settings, flags_tree, overlay};
 use crate::event::{EventKind, Failure, FailureKind};
 use crate::files::MIB;
@@ -66,7 +67,7 @@ impl Local {
         self.runtime.spawn(async move {
             let task_outcome = match local.start(&order, lease, canceller).await {
                 Ok((events, limit)) => local.pass_on(events, limit, &reports).await,
-                Err(error) => Some(TaskOutcome::failed(error.into())),
+                Err(error) => Some(TaskOutcome::failed(error.worded(Front::Service).into())),
             };
             conclude(
                 &order.id,
@@ -85,6 +86,7 @@ impl Local {
         canceller: Canceller,
     ) -> Result<(Receiver<TaskEvent>, usize), StartError> {
         let mut template = self.template.clone();
+        template.input.front = Front::Service;
         template.input.flags = with_own(&order.settings, template.input.flags)?;
         template.environment = order.environment.clone().or(template.environment);
         template.forge_is_named |= order.forge_is_named;

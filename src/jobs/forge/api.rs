@@ -181,7 +181,7 @@ impl ForgeApi<'_> {
         if let Some(advice) = error.advice(token_variable) {
             message += &format!("; {advice}");
         }
-        Failure::new(FailureKind::Forge, message)
+        Failure { hint: error.hint(), ..Failure::new(FailureKind::Forge, message) }
     }
 }
 

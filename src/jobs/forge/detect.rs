@@ -5,6 +5,7 @@ use reqwest::Url;
 use super::dialect::Dialect;
 use super::gitea::Gitea;
 use super::github::{self, GitHub};
+use crate::advice::{Control, Hint, Notice};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::environment::Environment;
 use crate::jobs::remote::{Place, Remote};
@@ -42,7 +43,7 @@ impl Forge {
         settings: &ForgeSettings,
         by_flag: bool,
         env: &Environment,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Self>, Notice> {
         let mut kind = settings.kind;
         let mut url = settings.url.as_deref().map(api_url).transpose()?;
         if kind == Some(ForgeKind::None) {
@@ -52,7 +53,7 @@ impl Forge {
         let public = DIALECTS.into_iter().find(|dialect| dialect.public_api(host).is_some());
         if !by_flag && url.is_none() && kind.is_some() && public.is_none() {
             let why = "forge.kind needs forge.url, or the token would go to any repository's host";
-            return Err(why.to_owned());
+            return Err(why.into());
         }
         if !by_flag && !url.as_ref().is_some_and(|api| serves(api, host)) {
             kind = None;
@@ -62,16 +63,22 @@ impl Forge {
             .as_ref()
             .and_then(|api| DIALECTS.into_iter().find(|dialect| dialect.recognises(api)));
         let Some(dialect) = kind.and_then(dialect_of).or(by_url).or(public) else {
-            return match url {
-                Some(_) => Err("--forge-url needs --forge github or --forge gitea".to_owned()),
-                None => Ok(None),
-            };
+            if url.is_none() {
+                return Ok(None);
+            }
+            let hint = Hint(|front| front.set_to(Control::Forge, "github") + " or gitea");
+            return Err(Notice::new(
+                "the forge's URL does not show which kind of forge it is",
+                hint,
+            ));
         };
         let [prefix @ .., owner, name] = &remote.path[..] else {
-            return Err(format!(
-                "{} does not end in OWNER/REPOSITORY; \
-                 pass --forge none to push without a pull request",
-                remote.url
+            let hint = Hint(|front| {
+                front.set_to(Control::Forge, "none") + " to push without a pull request"
+            });
+            return Err(Notice::new(
+                format!("{} does not end in OWNER/REPOSITORY", remote.url),
+                hint,
             ));
         };
         let mut api = match url {
@@ -84,10 +91,12 @@ impl Forge {
         let Some((token_variable, token)) = found.filter(|(_, token)| {
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
         }) else {
-            return Err(format!(
-                "a pull request needs a token in {}; \
-                 set it, or pass --forge none to push without one",
-                variables[0]
+            let hint = Hint(|front| {
+                format!("set it, or {} to push without one", front.set_to(Control::Forge, "none"))
+            });
+            return Err(Notice::new(
+                format!("a pull request needs a token in {}", variables[0]),
+                hint,
             ));
         };
         Ok(Some(Self {
@@ -110,13 +119,14 @@ impl Forge {
 }
 
 /// Where the API is if nobody says. `prefix` is the part of the remote's path before its owner.
-fn usual_api(dialect: &dyn Dialect, remote: &Remote, prefix: &[String]) -> Result<Url, String> {
+fn usual_api(dialect: &dyn Dialect, remote: &Remote, prefix: &[String]) -> Result<Url, Notice> {
     if let Some(api) = remote.host().and_then(|host| dialect.public_api(host)) {
         return api_url(api);
     }
     let root = match &remote.place {
         Place::Local => {
-            return Err("a local repository has no forge of its own; pass --forge-url".to_owned());
+            let hint = Hint(|front| front.set(Control::ForgeUrl));
+            return Err(Notice::new("a local repository has no forge of its own", hint));
         }
         Place::Http(url) => [&[url.origin().ascii_serialization()], prefix].concat().join("/"),
         Place::Host(host) => format!("https://{host}"),
@@ -131,7 +141,7 @@ fn serves(api: &Url, host: &str) -> bool {
         || (github::has_api_subdomain(host) && api_host.strip_prefix("api.") == Some(host))
 }
 
-fn api_url(text: &str) -> Result<Url, String> {
+fn api_url(text: &str) -> Result<Url, Notice> {
     let url = Url::parse(text.trim().trim_end_matches('/')).ok();
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
@@ -141,7 +151,7 @@ fn api_url(text: &str) -> Result<Url, String> {
     url.filter(is_plain).ok_or_else(|| {
         "the forge's URL must be the base of its API, with no password, \
          as in https://git.example.com/api/v1"
-            .to_owned()
+            .into()
     })
 }
 
@@ -191,7 +201,7 @@ mod tests {
                     format!("{} {}/{} {}{git}", forge.api, forge.owner, forge.name, forge.token)
                 }
                 Ok(None) => "none".to_owned(),
-                Err(why) => why,
+                Err(why) => why.worded(crate::advice::Front::Job),
             };
             assert!(
                 found == wanted || (wanted.starts_with("needs") && found.contains(wanted)),

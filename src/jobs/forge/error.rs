@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 
+use crate::advice::{Control, Hint};
 use crate::net::{self, BodyError};
 
 #[derive(Debug, thiserror::Error)]
@@ -14,9 +15,9 @@ pub(super) enum ForgeError {
     #[error("{said}")]
     Refused { status: StatusCode, said: String },
     /// There is not enough time left to wait for the limit's end.
-    #[error("{said} (its rate limit ends in {} s, after the --timeout)", wait.as_secs())]
+    #[error("{said}; its rate limit ends in {} s", wait.as_secs())]
     RateLimited { wait: Duration, said: String },
-    #[error("its answer is not that of a forge's API; check --forge and --forge-url")]
+    #[error("its answer is not that of a forge's API")]
     NotAForge,
     #[error("it has too many open ones to look through")]
     TooManyPullRequests,
@@ -40,7 +41,7 @@ impl ForgeError {
         }
     }
 
-    /// What the user can do about a refusal.
+    /// What the user can do about a refusal, in words that suit every front.
     pub(super) fn advice(&self, token_variable: &str) -> Option<String> {
         let Self::Refused { status, .. } = self else { return None };
         match status.as_u16() {
@@ -48,11 +49,25 @@ impl ForgeError {
                 Some("the repository or the API has moved, so give its new URL".to_owned())
             }
             401 => Some(format!("check {token_variable}")),
-            403 | 404 => Some(format!(
-                "check --forge-url, and that {token_variable} may write pull requests there"
-            )),
+            403 | 404 => Some(format!("check that {token_variable} may write pull requests there")),
             _ => None,
         }
+    }
+
+    pub(super) fn hint(&self) -> Option<Hint> {
+        Some(match self {
+            Self::Refused { status: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND, .. } => {
+                Hint(|front| format!("also check {}", front.name(Control::ForgeUrl)))
+            }
+            Self::RateLimited { .. } => {
+                Hint(|front| format!("(after the {})", front.name(Control::Timeout)))
+            }
+            Self::NotAForge => Hint(|front| {
+                let [kind, url] = [Control::Forge, Control::ForgeUrl].map(|it| front.name(it));
+                format!("check {kind} and {url}")
+            }),
+            _ => return None,
+        })
     }
 }
 

@@ -26,7 +26,8 @@ pub(crate) struct RedisLog {
 }
 
 pub(crate) fn check_url(url: &str) -> Result<redis::Client, String> {
-    redis::Client::open(url).map_err(|_| "--redis takes a URL such as redis://host:6379".to_owned())
+    redis::Client::open(url)
+        .map_err(|_| "the address of Redis must be a URL such as redis://host:6379".to_owned())
 }
 
 impl RedisLog {

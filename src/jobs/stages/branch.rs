@@ -1,6 +1,7 @@
 //! The job's branch on the remote: what an earlier job left there, and publishing on top of that.
 
 use super::{Cloned, Job, TRAILER};
+use crate::advice::{Control, Hint};
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, GitError};
 use crate::jobs::publish::Publication;
@@ -22,7 +23,7 @@ impl Job {
         let open = match self.destination.open_pull_request(&self.group).await {
             // The work is worth having even so, and the forge may be back by then.
             Err(failure) if is_first_of_its_branch && failure.kind == FailureKind::Forge => {
-                self.group.reporter.warn(failure.message).await;
+                self.group.reporter.warn(failure.worded(self.group.front()).message).await;
                 None
             }
             open => open?,
@@ -72,11 +73,12 @@ impl Job {
         let Some(tip) = connection.tip_of(repository, branch).await? else { return Ok(None) };
         connection.fetch(repository, branch).await?;
         if !repository.all_have_trailer(&base.commit, &tip, TRAILER).await? {
-            let message = format!(
-                "{branch} exists on the remote, with commits that are not reckon's; \
-                 merge or delete it, or choose another --name"
-            );
-            return Err(Failure::new(FailureKind::Git, message));
+            let message =
+                format!("{branch} exists on the remote, with commits that are not reckon's");
+            let hint = Hint(|front| {
+                format!("merge or delete it, or choose another {}", front.name(Control::JobName))
+            });
+            return Err(Failure::new(FailureKind::Git, message).with_hint(hint));
         }
         let is_merged = repository.is_ancestor(&tip, &base.commit).await?;
         Ok(if is_merged { None } else { Some(tip) })

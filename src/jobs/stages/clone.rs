@@ -1,6 +1,7 @@
 //! Clones the base that a job starts from.
 
 use super::{Cloned, Job};
+use crate::advice::{Control, Hint};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind};
 use crate::process::remove_tree;
@@ -40,14 +41,12 @@ impl Job {
                 None => "no default branch with a commit".to_owned(),
             };
             let url = &self.destination.remote.url;
-            let message = format!("{url} has {what}; name one with --base");
-            return Err(Failure::new(FailureKind::Git, message));
+            let hint = Hint(|front| format!("name one with {}", front.name(Control::Base)));
+            return Err(Failure::new(FailureKind::Git, format!("{url} has {what}")).with_hint(hint));
         };
         if branch == self.record.branch {
-            let message = format!(
-                "{branch} is the base branch, to which reckon never pushes; choose another --name"
-            );
-            return Err(Failure::new(FailureKind::Git, message));
+            let message = format!("{branch} is the base branch, to which reckon never pushes");
+            return Err(Failure::new(FailureKind::Git, message).with_hint(Hint::OTHER_JOB_NAME));
         }
         Checkout::at(self.project_dir(), repository).create(&commit, &self.record.branch).await?;
         Ok(Cloned { branch, commit })

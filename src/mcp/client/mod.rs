@@ -2,7 +2,6 @@
 
 pub(super) mod connection;
 pub(super) mod content;
-#[expect(dead_code)]
 pub(super) mod find_tool;
 pub(super) mod finding;
 pub(super) mod handler;

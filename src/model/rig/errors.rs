@@ -7,9 +7,10 @@ use rig_core::{ProviderError, http_client};
 use serde_json::Value;
 
 use super::transport::TransportError;
+use crate::advice::{Control, Hint};
 use crate::config::Endpoint;
 use crate::environment::Secrets;
-use crate::event::FailureKind;
+use crate::event::{Failure, FailureKind};
 use crate::model::ModelError;
 use crate::{net, text};
 
@@ -84,10 +85,11 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
         ProviderError::Json(_) | ProviderError::Response(_) => {
             ModelError::transient(format!("{provider} sent a garbled reply ({error})"))
         }
-        ProviderError::UnsupportedOption(option) => ModelError::permanent(
-            FailureKind::Provider,
-            format!("{option}; change or leave out --effort"),
-        ),
+        ProviderError::UnsupportedOption(option) => {
+            let hint = Hint(|front| format!("change or leave out {}", front.name(Control::Effort)));
+            let failure = Failure::new(FailureKind::Provider, option.to_string());
+            ModelError::Permanent(failure.with_hint(hint))
+        }
         error => ModelError::permanent(FailureKind::Provider, format!("{provider}: {error}")),
     }
 }
@@ -134,11 +136,17 @@ impl ErrorBody {
         };
         let permanent =
             |kind, advice: &str| ModelError::permanent(kind, format!("{said}\n{advice}"));
+        let hinted = |kind, message: &str, hint| {
+            ModelError::Permanent(Failure::new(kind, message).with_hint(hint))
+        };
 
         if self.status == Some(413) || self.has_code(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) {
-            let advice = "Compaction cannot make the request fit. Shorten the task, allow fewer \
-                tools, or lower --max-output-tokens.";
-            return permanent(FailureKind::ContextOverflow, advice);
+            let hint = Hint(|front| {
+                let limit = front.name(Control::MaxOutputTokens);
+                format!("Shorten the task, allow fewer tools, or lower {limit}.")
+            });
+            let message = format!("{said}\nCompaction cannot make the request fit.");
+            return hinted(FailureKind::ContextOverflow, &message, hint);
         }
         if self.status == Some(402)
             || self.has_code(QUOTA_CODES)
@@ -159,8 +167,10 @@ impl ErrorBody {
         }
         if self.status == Some(404) || self.has_code(MODEL_CODES) {
             let Endpoint { model, base_url, .. } = endpoint;
-            let advice = format!("Check --model ({model}) and the base URL ({base_url}).");
-            return permanent(FailureKind::UnknownModel, &advice);
+            let message = format!("{said}\nreckon asked {base_url} for the model {model}.");
+            let hint =
+                Hint(|front| format!("Check {} and the base URL.", front.name(Control::Model)));
+            return hinted(FailureKind::UnknownModel, &message, hint);
         }
         if self.is_transient(headers) {
             return ModelError::Transient { wait: self.wait_hint(headers), message: said };
@@ -227,6 +237,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::advice::Front;
     use crate::config::Provider;
 
     const OVERFLOW: &str = "Compaction cannot make the request fit. Shorten the task, allow fewer \
@@ -247,7 +258,11 @@ mod tests {
             missing_key: None,
         };
         for (error, expected) in cases {
-            assert_eq!(classify(&error, &endpoint), expected, "{error}");
+            let found = match classify(&error, &endpoint) {
+                ModelError::Permanent(failure) => ModelError::Permanent(failure.worded(Front::Run)),
+                other => other,
+            };
+            assert_eq!(found, expected, "{error}");
         }
     }
 
@@ -299,7 +314,7 @@ mod tests {
                 advised(
                     FailureKind::UnknownModel,
                     "404: no",
-                    "Check --model (m) and the base URL (http://api.invalid).",
+                    "reckon asked http://api.invalid for the model m. Check --model and the base URL.",
                 ),
             ),
             (

@@ -3,6 +3,8 @@
 
 mod guards;
 mod services;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::collections::BTreeSet;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
+use crate::advice::{Control, Hint};
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status};
 use crate::journal::{Purpose, Record};
 use crate::run::limits::Used;
@@ -53,6 +54,7 @@ impl<'a> Turn<'a> {
             ending = work => ending.unwrap_or_else(|_| Err(Failure::crashed())),
         };
 
+        let ending = ending.map_err(|failure| failure.worded(self.session.spec.front));
         let mut outcome = Outcome::of(ending.map(|()| String::new()));
         if outcome.status == Status::Cancelled
             && let Some(exit_code) = self.canceller.exit_code()
@@ -94,18 +96,24 @@ impl<'a> Turn<'a> {
             .failures()
             .map(|check| format!("`{}`", text::abridge(&check.name, 100)))
             .join(", ");
-        let why = if spec.mode == Mode::ChecksOnly {
-            format!("{failed} failed")
-        } else if round.cannot_start {
-            format!(
-                "a check could not start, so no repair was tried; resume with a corrected --verify ({failed})"
-            )
-        } else if repairs == spec.limits.repairs {
-            format!("{failed} failed, after {}", text::counted(repairs, "repair"))
-        } else {
-            return Ok(());
-        };
-        Err(Failure::new(FailureKind::Verification, why))
+        let fail = |why| Failure::new(FailureKind::Verification, why);
+        if spec.mode == Mode::ChecksOnly {
+            return Err(fail(format!("{failed} failed")));
+        }
+        if round.cannot_start {
+            let hint = Hint(|front| {
+                format!("{} with a corrected {}", front.again(), front.name(Control::Verify))
+            });
+            let why = format!("a check could not start ({failed}), so no repair was tried");
+            return Err(fail(why).with_hint(hint));
+        }
+        if repairs == spec.limits.repairs {
+            return Err(fail(format!(
+                "{failed} failed, after {}",
+                text::counted(repairs, "repair")
+            )));
+        }
+        Ok(())
     }
 
     /// The agent's final answer, in the form that the user asked for.
@@ -142,7 +150,8 @@ impl<'a> Turn<'a> {
             Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
         })?;
         for glob in protection.idle_globs() {
-            recorder.warn(format!("--protect {glob} matches no file yet"));
+            let protect = spec.front.name(Control::Protect);
+            recorder.warn(format!("{protect} {glob} matches no file yet"));
         }
         Ok(Some(protection))
     }

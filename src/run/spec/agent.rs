@@ -1,6 +1,7 @@
 //! Who works in a run, and with which variables.
 
 use super::WorkspaceSpec;
+use crate::advice::{Control, Front, Hint};
 use crate::config::{self, ConfigError, Kind};
 use crate::environment::Environment;
 use crate::event::RunStarted;
@@ -43,7 +44,9 @@ impl AgentSpec {
         )?;
         match &mut setup {
             Agent::Cli(cli) => decide_trust(cli, request, workspace, warnings)?,
-            Agent::Rlm(model) => warnings.extend(model.warning.clone()),
+            Agent::Rlm(model) => {
+                warnings.extend(model.warning.as_ref().map(|notice| notice.worded(request.front)))
+            }
             Agent::Mock | Agent::Absent => {}
         }
         Ok(Self { kind: Some(request.settings.kind()), setup, env, configured_env })
@@ -70,16 +73,19 @@ impl AgentSpec {
     }
 
     /// A limit in dollars needs a price.
-    pub(super) fn check_price(&self, limits: &Limits) -> Result<(), ConfigError> {
+    pub(super) fn check_price(&self, limits: &Limits, front: Front) -> Result<(), ConfigError> {
         if let Some(model) = self.model()
             && limits.usd.is_some()
             && model.prices.is_none()
         {
-            return Err(ConfigError::invalid(format!(
-                "--max-cost cannot be kept, as the price of {} is not known; set \
-                 agent.prices, or use --max-total-tokens",
-                model.endpoint.model
-            )));
+            let max_cost = front.name(Control::MaxCost);
+            let name = &model.endpoint.model;
+            let why = format!("{max_cost} cannot be kept, as the price of {name} is not known");
+            let hint = Hint(|front| {
+                let prices = front.name(Control::Prices);
+                format!("set {prices}, or use {}", front.name(Control::MaxTotalTokens))
+            });
+            return Err(ConfigError::advised(why, hint));
         }
         Ok(())
     }
@@ -106,10 +112,8 @@ fn decide_trust(
     if !cli.capabilities().can_ignore_project {
         return Err(ConfigError::UntrustedForCli { kind: cli.kind, file });
     }
-    warnings.push(format!(
-        "{file} is not trusted, so `{}` starts without the project's settings; run \
-         `reckon trust` or pass --trust",
-        cli.kind
-    ));
+    let kind = cli.kind;
+    let why = format!("{file} is not trusted, so `{kind}` starts without the project's settings");
+    warnings.push(Hint::TRUST.after(&why, request.front));
     Ok(())
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::WorkspaceSpec;
 use super::checks::ChecksSpec;
+use crate::advice::Hint;
 use crate::config::{self, Check, SandboxMode};
 use crate::run::RunRequest;
 use crate::runners::Briefing;
@@ -45,7 +46,8 @@ fn instructions(
         if !request.trusts_project
             && file.needs_trust.is_some_and(|link| !link.untrusted_keys(&request.env).is_empty())
         {
-            warnings.push(format!("{name} is a link that leaves the repository, and is not followed; run `reckon trust` or pass --trust"));
+            let why = format!("{name} is a link that leaves the repository, and is not followed");
+            warnings.push(Hint::TRUST.after(&why, request.front));
             continue;
         }
         let mut text = match read_text(&file.path) {

@@ -1,11 +1,12 @@
 //! What a run's work must pass.
 
 use super::WorkspaceSpec;
-use crate::config::{Check, ConfigError};
+use crate::advice::{Control, Hint};
+use crate::config::Check;
 use crate::event::SkippedCheck;
 use crate::run::verify::answer::AnswerCheck;
 use crate::run::verify::output_schema::OutputSchema;
-use crate::run::{RunRequest, expand_auto, is_auto};
+use crate::run::{RunRequest, StartError, StartErrorKind, expand_auto, is_auto};
 use crate::workspace::protect::Patterns;
 
 pub(crate) struct ChecksSpec {
@@ -25,17 +26,20 @@ impl ChecksSpec {
         request: &RunRequest,
         workspace: &WorkspaceSpec,
         warnings: &mut Vec<String>,
-    ) -> Result<Self, ConfigError> {
+    ) -> Result<Self, StartError> {
         let configured = request.settings.checks();
         // An empty command succeeds, and would call any run verified.
         if configured.iter().any(|check| check.command().trim().is_empty()) {
-            return Err(ConfigError::invalid(
-                "a check has an empty command; give --verify a command, as in --verify 'cargo test'",
-            ));
+            let hint = Hint(|front| {
+                format!("give {} a command, such as 'cargo test'", front.name(Control::Verify))
+            });
+            let error = StartError::new(StartErrorKind::Config, "a check has an empty command");
+            return Err(error.with_hint(hint));
         }
         let expanded = expand_auto(configured, &workspace.cwd);
         if expanded.checks.is_empty() && configured.iter().any(is_auto) {
-            warnings.push("no check was detected in this project; name one with --verify, or in verify.checks".to_owned());
+            let hint = Hint(|front| format!("name one with {}", front.name(Control::Verify)));
+            warnings.push(hint.after("no check was detected in this project", request.front));
         }
         let protected_globs = request.settings.protected().to_vec();
         let output_schema = request.choices.output_schema.as_ref().map(OutputSchema::new);

@@ -14,6 +14,7 @@ use self::agent::AgentSpec;
 use self::checks::ChecksSpec;
 use self::tools::ToolsSpec;
 use super::{Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
+use crate::advice::Front;
 use crate::environment::{Environment, Secrets};
 use crate::event::RunStarted;
 use crate::files;
@@ -23,6 +24,7 @@ use crate::runners::{Briefing, CliSetup, RunRules};
 
 pub(crate) struct RunSpec {
     pub(crate) mode: Mode,
+    pub(crate) front: Front,
     pub(crate) workspace: WorkspaceSpec,
     pub(crate) agent: AgentSpec,
     pub(crate) tools: ToolsSpec,
@@ -61,13 +63,14 @@ impl RunSpec {
         let checks = ChecksSpec::resolve(request, &workspace, &mut warnings)?;
         let agent = AgentSpec::resolve(request, &workspace, &mut warnings)?;
         let tools = ToolsSpec::resolve(request, &workspace, &agent, &mut warnings)?;
-        agent.check_price(&limits)?;
+        agent.check_price(&limits, request.front)?;
         let briefing = briefing::of(request, &workspace, &checks, &tools.sandbox, &mut warnings);
         if let Some(cli) = agent.cli() {
             warnings.extend(tools.with_rules(&limits, |rules| cli.check_rules(rules))?);
         }
         Ok(Self {
             mode: request.mode,
+            front: request.front,
             workspace,
             agent,
             tools,
@@ -97,7 +100,7 @@ impl RunSpec {
         if let Some(advice) =
             self.agent.model().and_then(|model| model.endpoint.missing_key.clone())
         {
-            return Err(StartError::new(StartErrorKind::NoKey, advice));
+            return Err(StartError::of(StartErrorKind::NoKey, advice));
         }
         if let Some(advice) = self.agent.cli().and_then(CliSetup::missing) {
             return Err(StartError::new(StartErrorKind::MissingCli, advice));

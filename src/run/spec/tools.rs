@@ -3,8 +3,9 @@
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
 use super::secrets::{CommandEnv, secrets_of};
+use crate::advice::Control;
 use crate::config::{
-    self, Allowlist, BUILT_IN_TOOLS, ConfigError, DEFAULT_MAX_MCP_TOOLS, DEFAULT_TOOL_RESULT_BYTES,
+    self, Allowlist, BuiltInTool, ConfigError, DEFAULT_MAX_MCP_TOOLS, DEFAULT_TOOL_RESULT_BYTES,
     READ_ONLY_PHASE, SandboxMode,
 };
 use crate::mcp::ServerSpec;
@@ -63,8 +64,8 @@ impl ToolsSpec {
 
     /// Whether the run offers this tool, if there is one of that name.
     pub(crate) fn offers(&self, tool: &str) -> bool {
-        let is_useless =
-            self.sandbox.mode == SandboxMode::ReadOnly && matches!(tool, "Write" | "Edit");
+        let is_useless = self.sandbox.mode == SandboxMode::ReadOnly
+            && BuiltInTool::named(tool).is_some_and(BuiltInTool::writes_files);
         !is_useless && self.allowlist.allows(tool)
     }
 
@@ -95,6 +96,7 @@ fn plan_sandbox(
         &workspace.cwd,
         &request.env,
         &workspace.run_folder.spill(),
+        request.front,
     )?;
     if let Some(key) = &request.needs_sandbox
         && !sandbox.is_enforced()
@@ -109,14 +111,15 @@ fn plan_sandbox(
     }
     for path in sandbox.missing_roots() {
         let path = path.display();
-        warnings.push(format!("--add-dir has no effect on commands, as {path} does not exist"));
+        let add_dir = request.front.name(Control::AddDir);
+        warnings.push(format!("{add_dir} has no effect on commands, as {path} does not exist"));
     }
     Ok(sandbox)
 }
 
 /// The names of the built-in and the custom tools. Each must be unique, and legal for every provider.
 fn local_tool_names(custom: &[DescribedTool]) -> Result<Vec<&str>, ConfigError> {
-    let mut names = BUILT_IN_TOOLS.to_vec();
+    let mut names: Vec<_> = BuiltInTool::ALL.iter().map(|tool| tool.name).collect();
     for tool in custom {
         let name = tool.spec.name.as_str();
         let is_legal = name.len() <= MAX_TOOL_NAME

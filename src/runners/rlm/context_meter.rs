@@ -1,6 +1,7 @@
 //! Estimates how much of the model's context window the next request will take. A *weight* is a
 //! size in bytes.
 
+use crate::advice::{Control, Hint};
 use crate::conversation::history::{HistoryEntry, tokens_in};
 use crate::event::{Failure, FailureKind};
 use crate::journal::Context;
@@ -88,11 +89,14 @@ impl ContextMeter {
     fn does_not_fit(&self) -> Failure {
         let message = format!(
             "the system prompt, tools and task take about {} tokens and leave no room to work in a \
-             context window of {}, so compaction cannot help; shorten the task, allow fewer tools, \
-             or raise --context-window",
+             context window of {}, so compaction cannot help",
             self.tokens(),
             self.window
         );
-        Failure::new(FailureKind::ContextOverflow, message)
+        let hint = Hint(|front| {
+            let window = front.name(Control::ContextWindow);
+            format!("shorten the task, allow fewer tools, or raise {window}")
+        });
+        Failure::new(FailureKind::ContextOverflow, message).with_hint(hint)
     }
 }

@@ -3,6 +3,7 @@
 use super::repetition::{Repeating, Repetition};
 use super::verdict::{Verdict, judge};
 use super::waiting::is_wait;
+use crate::advice::{Control, Hint};
 use crate::conversation::history::Exchange;
 use crate::conversation::{Reply, Stop, ToolSpec};
 use crate::event::{Failure, FailureKind};
@@ -68,16 +69,22 @@ impl StallDetector {
     /// Why the run must end, if the agent is stuck.
     pub(super) fn failure(&self, last: Option<&Exchange>) -> Option<Failure> {
         let is_cut_off = last.is_some_and(|last| last.reply.stop == Stop::CutOff);
-        let why = if self.strikes >= MAX_STRIKES && is_cut_off {
-            "the model's replies keep being cut off by the output limit; raise --max-output-tokens"
-        } else if self.strikes >= MAX_STRIKES {
-            "the model's replies keep holding neither a usable tool call nor an answer; try \
-             another --model"
-        } else if self.repetition.finding() == Some(Repeating::Stuck) {
-            "the agent kept making the same calls with the same results, even after a warning"
-        } else {
-            return None;
-        };
-        Some(Failure::new(FailureKind::Stuck, why))
+        let stuck = |why| Failure::new(FailureKind::Stuck, why);
+        if self.strikes >= MAX_STRIKES && is_cut_off {
+            let why = "the model's replies keep being cut off by the output limit";
+            let hint = Hint(|front| format!("raise {}", front.name(Control::MaxOutputTokens)));
+            return Some(stuck(why).with_hint(hint));
+        }
+        if self.strikes >= MAX_STRIKES {
+            let why = "the model's replies keep holding neither a usable tool call nor an answer";
+            let hint = Hint(|front| format!("try another {}", front.name(Control::Model)));
+            return Some(stuck(why).with_hint(hint));
+        }
+        if self.repetition.finding() == Some(Repeating::Stuck) {
+            let why =
+                "the agent kept making the same calls with the same results, even after a warning";
+            return Some(stuck(why));
+        }
+        None
     }
 }

@@ -5,11 +5,11 @@ use serde_json::{Map, Value};
 
 use crate::config::snake_case;
 use crate::conversation::Call;
+use crate::tools::CALL_TOOL;
 
 /// A shorter call is no pause, whatever it says.
 const SHORTEST_WAIT_MS: u64 = 1000;
 /// The tool through which the model calls MCP tools that are not listed.
-const CALL_TOOL: &str = "CallTool";
 /// The arguments in which tools take a shell command.
 const COMMAND_ARGUMENTS: &[&str] = &["command", "cmd", "script"];
 /// How far to follow commands that are quoted inside others.

@@ -17,14 +17,14 @@ pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
 
 /// Made anew for each start of the CLI.
 pub(super) trait Dialect: Send {
-    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand>;
+    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand>;
 
     /// Passes over whatever it does not know.
     fn parse_line(&mut self, line: Value) -> Vec<CliEvent>;
 }
 
 /// What one start of the CLI is to work with.
-pub(super) struct Invocation<'a> {
+pub(super) struct CliStart<'a> {
     pub(super) cwd: &'a Path,
     /// All of the run's variables, of which the CLI gets only some.
     pub(super) env: &'a Environment,
@@ -47,7 +47,7 @@ pub(super) struct Invocation<'a> {
     pub(super) files: &'a Path,
 }
 
-impl Invocation<'_> {
+impl CliStart<'_> {
     /// The name and URL of each server of the endpoint.
     pub(super) fn servers(&self) -> impl Iterator<Item = (&String, &String)> {
         self.endpoint.into_iter().flat_map(|endpoint| &endpoint.urls)

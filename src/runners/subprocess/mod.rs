@@ -26,13 +26,13 @@ pub(crate) use rules::RunRules;
 pub(crate) use settings_guard::SettingsGuard;
 pub(crate) use setup::CliSetup;
 
-use self::dialect::{CliCommand, Dialect, Invocation, TOKEN_VARIABLE};
+use self::dialect::{CliCommand, CliStart, Dialect, TOKEN_VARIABLE};
 use self::lines::Piece;
 use self::response_reader::ResponseReader;
 use self::state::{Conversation, OpenCall};
 use self::vendor::Output;
 use super::{Briefing, Host, Message, Runner, giving_up};
-use crate::config::BUILT_IN_TOOLS;
+use crate::config::BuiltInTool;
 use crate::conversation::CallResult;
 use crate::event::{Failure, FailureKind, Stream};
 use crate::journal::Record;
@@ -89,8 +89,8 @@ impl Subprocess {
         let setup = &self.setup;
         let allowance = host.allowance();
         let mut tools = self.toolbox.names();
-        tools.retain(|name| BUILT_IN_TOOLS.contains(name));
-        let CliCommand { args, mut env } = dialect.command(&Invocation {
+        tools.retain(|name| BuiltInTool::named(name).is_some_and(|tool| tool.cli_has_own));
+        let CliCommand { args, mut env } = dialect.command(&CliStart {
             cwd: &setup.cwd,
             env: &setup.env,
             model: setup.model.as_deref(),

@@ -9,6 +9,7 @@ use super::dialect::{CliEvent, CliUsage, Dialect};
 use super::lines::{MAX_LINE, Piece};
 use super::state::{Conversation, OpenCall};
 use super::vendor::{CostReports, Output};
+use crate::advice::{Control, Hint};
 use crate::config::Prices;
 use crate::conversation::CallResult;
 use crate::environment::StreamMask;
@@ -239,10 +240,12 @@ impl<'a> ResponseReader<'a> {
         let is_unpriced = usage.is_some_and(|usage| usage.cost_usd.is_none());
         let needs_price = self.setup.capabilities().cost != CostReports::KeepsLimit;
         if is_unpriced && needs_price && goes_on && self.host.allowance().usd_limit.is_some() {
-            return Err(Failure::new(
-                FailureKind::Budget,
-                "--max-cost cannot be kept, as the model's price is not known; set agent.prices",
-            ));
+            let why = "the cost limit cannot be kept, as the model's price is not known";
+            let hint = Hint(|front| {
+                let [prices, limit] = [Control::Prices, Control::MaxCost].map(|it| front.name(it));
+                format!("set {prices}, or leave out {limit}")
+            });
+            return Err(Failure::new(FailureKind::Budget, why).with_hint(hint));
         }
         Ok(())
     }

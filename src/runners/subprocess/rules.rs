@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::CliSetup;
 use super::vendor::{CostReports, UsageReports};
-use crate::config::{Allowlist, BUILT_IN_TOOLS, ConfigError, SandboxMode};
+use crate::advice::{Control, Hint};
+use crate::config::{Allowlist, BuiltInTool, ConfigError, SandboxMode};
 use crate::environment::Environment;
 use crate::files;
 use crate::process::Setup;
@@ -26,7 +27,7 @@ impl RunRules<'_> {
     }
 
     fn offers_writing(&self) -> bool {
-        ["Write", "Edit", "Bash"].into_iter().any(self.offers)
+        BuiltInTool::ALL.iter().any(|tool| !tool.is_read_only() && (self.offers)(tool.name))
     }
 }
 
@@ -40,32 +41,32 @@ impl CliSetup {
     fn refuse_what_cannot_be_kept(&self, rules: &RunRules) -> Result<(), ConfigError> {
         let kind = self.kind;
         let capabilities = self.capabilities();
-        let cannot = |what: &str, why: &str| {
-            Err(ConfigError::invalid(format!("the agent `{kind}` cannot honour {what}, as {why}")))
-        };
+        let front = rules.sandbox.front;
+        let cannot =
+            |what: &str, why: &str| format!("the agent `{kind}` cannot honour {what}, as {why}");
         if !rules.sandbox.network {
-            return cannot(
-                "--no-network",
-                "it is confined whole and needs the network itself; use --agent rlm",
-            );
+            let why = "it is confined whole and needs the network itself";
+            let hint = Hint(|front| front.set_to(Control::Agent, "rlm"));
+            return Err(ConfigError::advised(cannot(front.name(Control::NoNetwork), why), hint));
         }
         if capabilities.usage == UsageReports::Never && rules.has_budget() {
-            return cannot("a budget of tokens or dollars", "it reports no usage; use --timeout");
+            let message = cannot("a budget of tokens or dollars", "it reports no usage");
+            let hint = Hint(|front| format!("use {}", front.name(Control::Timeout)));
+            return Err(ConfigError::advised(message, hint));
         }
         if capabilities.cost == CostReports::Never
             && rules.has_cost_limit
             && self.known_prices().is_none()
         {
-            return cannot(
-                "--max-cost",
-                "it reports no cost and the model's price is not known; set agent.prices",
-            );
+            let why = "it reports no cost and the model's price is not known";
+            let hint = Hint(|front| format!("set {}", front.name(Control::Prices)));
+            return Err(ConfigError::advised(cannot(front.name(Control::MaxCost), why), hint));
         }
         if !capabilities.removes_tools && !rules.offers_writing() && !rules.sandbox.is_enforced() {
-            return cannot(
+            return Err(ConfigError::invalid(cannot(
                 "an allowlist without writing tools",
                 "only an enforced sandbox can keep its shell from writing",
-            );
+            )));
         }
         Ok(())
     }
@@ -74,7 +75,7 @@ impl CliSetup {
         let kind = self.kind;
         let capabilities = self.capabilities();
         let mut warnings = Vec::new();
-        let allows_all = BUILT_IN_TOOLS.iter().all(|tool| rules.allowlist.allows(tool));
+        let allows_all = BuiltInTool::names_in_clis().all(|tool| rules.allowlist.allows(tool));
         if !capabilities.removes_tools && !allows_all {
             let reach = if rules.offers_writing() { "" } else { ", though it cannot write" };
             warnings.push(format!(

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
 use super::seen::{Seen, ShownLines};
+use crate::advice::{Control, Front};
 use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
@@ -55,7 +56,11 @@ impl FileAccess {
     /// `path` with links resolved, if it may be read.
     pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, String> {
         let real = self.resolve(path)?;
-        if self.sandbox.may_read(&real) { Ok(real) } else { Err(hidden(path, &real)) }
+        if self.sandbox.may_read(&real) {
+            Ok(real)
+        } else {
+            Err(hidden(path, &real, self.sandbox.front))
+        }
     }
 
     /// `path` with links resolved, if it may be written.
@@ -63,7 +68,7 @@ impl FileAccess {
         let real = self.resolve(path)?;
         match self.sandbox.may_write(&real) {
             Ok(()) => Ok(real),
-            Err(WriteDenial::Hidden) => Err(hidden(path, &real)),
+            Err(WriteDenial::Hidden) => Err(hidden(path, &real, self.sandbox.front)),
             Err(WriteDenial::Git) => {
                 Err(format!("{path} is inside .git, which only git commands may change"))
             }
@@ -71,10 +76,10 @@ impl FileAccess {
                 Err(format!("denied: this phase writes only in {}/", self.show(&folder)))
             }
             Err(WriteDenial::Outside) => Err(format!(
-                "denied: {} is outside the workspace {}. The user can allow a folder with \
-                 --add-dir",
+                "denied: {} is outside the workspace {}. The user can allow a folder with {}",
                 real.display(),
-                files::workspace_of(&self.cwd).display()
+                files::workspace_of(&self.cwd).display(),
+                self.sandbox.front.name(Control::AddDir)
             )),
         }
     }
@@ -185,13 +190,13 @@ impl FileAccess {
     }
 }
 
-fn hidden(path: &str, real: &Path) -> String {
+fn hidden(path: &str, real: &Path, front: Front) -> String {
     if real.starts_with("/proc") {
         return format!("denied: {path} shows the inside of a process");
     }
     format!(
-        "denied by the sandbox: {path} may hold credentials. The user can allow it with \
-         --allow-read"
+        "denied by the sandbox: {path} may hold credentials. The user can allow it with {}",
+        front.name(Control::AllowRead)
     )
 }
 

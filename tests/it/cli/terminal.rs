@@ -72,3 +72,30 @@ fn an_answer_that_cannot_be_written_is_no_success() {
     assert_eq!(output.status.code(), Some(1));
     assert_has(String::from_utf8_lossy(&output.stderr), "cannot write to stdout");
 }
+
+#[test]
+fn a_result_stands_under_its_own_call_when_calls_end_out_of_order() {
+    let call = |id: &str| json!({ "type": "tool_use", "id": id, "name": "Read", "input": { "file_path": id } });
+    let result = |id: &str| {
+        let result =
+            json!({ "type": "tool_result", "tool_use_id": id, "content": format!("inside {id}") });
+        json!({ "type": "user", "message": { "content": [result] } })
+    };
+    let lines = [
+        json!({ "type": "assistant", "message": { "id": "m", "content": [call("first"), call("second")] } }),
+        result("second"),
+        result("first"),
+        json!({ "type": "result", "subtype": "success", "result": "Done." }),
+    ];
+    let project = Project::plain();
+    project.write("../outside/lines", lines.map(|line| format!("{line}\n")).concat());
+    project.write("../outside/claude", "#!/bin/bash\ncat ../outside/lines\n");
+    project.sh("chmod +x ../outside/claude");
+    project.user_config(json!({ "agent": { "kind": "claude", "command": "../outside/claude" } }));
+
+    let run = project.reckon(&["run", "x", "-v"]).finish();
+    assert_has(
+        &run.exits(0).stderr,
+        "● Read second\n  inside second\n● Read first\n  inside first\n",
+    );
+}

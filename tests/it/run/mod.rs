@@ -1,6 +1,7 @@
 //! One run: its limits, checks, journal and library.
 
 mod budgets;
+mod builder;
 mod chaos;
 mod ending;
 mod library;

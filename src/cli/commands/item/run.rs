@@ -3,6 +3,7 @@
 use clap::Args;
 use serde::Serialize;
 
+use crate::advice::Front;
 use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::{output, task_progress};
@@ -81,7 +82,7 @@ pub(crate) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
                 .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code),
             Err(error) if args.id.is_some() => return Err(error),
             Err(error) => {
-                output::error(&error.message);
+                output::error(&error.worded(Front::Item).message);
                 FAILED
             }
         };

@@ -17,7 +17,7 @@ use crate::cli::ui::render::Renderer;
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::{McpServer, mcp_prefix, parse_seconds};
 use crate::event::EventKind;
-use crate::mcp::{ServerReport, Servers, log_in, log_out};
+use crate::mcp::{ServerReport, Servers, find_tool, log_in, log_out};
 use crate::process::open_in_browser;
 use crate::run::{
     RunInput, RunRequest, RunSpec, StartError, StartErrorKind, call_by_hand, serve_tools,
@@ -249,7 +249,7 @@ async fn call(
 ) -> u8 {
     let result = match find_tool(reports, name) {
         Ok(tool) => call_by_hand(spec, tool, arguments).await.result,
-        Err(why) => crate::tools::ToolOutput::error(why).result,
+        Err(why) => crate::tools::ToolOutput::error(why.to_string()).result,
     };
     let text = spec.secrets().mask(&result.text);
     if invocation.global.json {
@@ -262,48 +262,6 @@ async fn call(
         output::line(text.trim_end_matches('\n'));
     }
     if result.is_error { FAILED } else { 0 }
-}
-
-fn find_tool(
-    reports: &[ServerReport],
-    name: &str,
-) -> Result<std::sync::Arc<dyn crate::tools::Tool>, String> {
-    if let Some((report, why)) =
-        reports.iter().find_map(|report| Some((report, report.failure.as_ref()?)))
-    {
-        return Err(format!("the MCP server `{}` {why}", report.name));
-    }
-    let is_meant = |server: &str, own: &str| {
-        name == own || name.strip_prefix(&mcp_prefix(server)) == Some(own)
-    };
-    let all = || {
-        reports.iter().flat_map(|report| {
-            report.specs().zip(report.tools()).map(move |(named, tool)| (report, named, tool))
-        })
-    };
-    let mut found: Vec<_> = all().filter(|(_, (spec, _), _)| spec.name == name).collect();
-    if found.is_empty() {
-        found = all()
-            .filter(|(report, (spec, own), _)| {
-                is_meant(
-                    &report.name,
-                    own.unwrap_or(spec.name.trim_start_matches(&mcp_prefix(&report.name))),
-                )
-            })
-            .collect();
-    }
-    let mut left_out = reports
-        .iter()
-        .flat_map(|report| report.left_out.iter().filter(|(own, _)| is_meant(&report.name, own)));
-    match (&found[..], left_out.next()) {
-        ([(.., tool)], _) => Ok(tool.clone()),
-        ([], Some((_, why))) => Err(format!("the tool `{name}` is left out: {why}")),
-        ([], None) => Err(format!(
-            "there is no tool `{name}`; {}",
-            text::suggest(name, &Vec::from_iter(all().map(|(_, (spec, _), _)| spec.name.as_str())))
-        )),
-        _ => Err(format!("several servers have a tool `{name}`; name it as mcp__SERVER__{name}")),
-    }
 }
 
 /// Says which of two things happened to the one server of `spec`, or why neither did.

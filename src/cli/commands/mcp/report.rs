@@ -1,12 +1,13 @@
 //! What `mcp list` and `mcp check` print.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cli::FAILED;
+use crate::cli::dry_run::warn;
 use crate::cli::invocation::Invocation;
-use crate::cli::ui::output;
-use crate::mcp::{ServerReport, Severity};
+use crate::cli::ui::output::{self, Report};
+use crate::mcp::{Finding, ServerReport, Severity};
 use crate::run::RunSpec;
 use crate::text;
 use crate::text::counted;
@@ -74,76 +75,92 @@ impl ListedServer {
     }
 }
 
-pub(crate) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerReport]) -> u8 {
-    let servers: Vec<_> = reports.iter().map(|report| ListedServer::of(report, spec)).collect();
-    if invocation.global.json {
-        output::document(&json!({ "servers": servers }));
+#[derive(Serialize)]
+struct Listing {
+    servers: Vec<ListedServer>,
+}
+
+impl Report for Listing {
+    fn print_text(&self) {
+        for server in &self.servers {
+            server.print(|tool| {
+                let first_line = tool.description.trim().lines().next().unwrap_or_default();
+                text::abridge(first_line, 80).into_owned()
+            });
+            if let Some(why) = &server.error {
+                output::error(&format!("the MCP server `{}` {why}", server.name));
+            }
+        }
     }
-    for server in servers.iter().filter(|_| !invocation.global.json) {
-        server.print(|tool| {
-            text::abridge(tool.description.trim().lines().next().unwrap_or_default(), 80)
-                .into_owned()
-        });
-        server
-            .error
-            .iter()
-            .for_each(|why| output::error(&format!("the MCP server `{}` {why}", server.name)));
-    }
+}
+
+pub(super) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerReport]) -> u8 {
+    let servers = reports.iter().map(|report| ListedServer::of(report, spec)).collect();
+    Listing { servers }.print(invocation.global.json);
+    let warnings: Vec<_> = reports.iter().flat_map(ServerReport::left_out_warnings).collect();
+    warn(spec, &warnings);
     let is_usable = |report: &ServerReport| {
         report.failure.is_none()
             && (report.left_out.is_empty() || report.specs().any(|(_, own)| own.is_some()))
     };
-    crate::cli::dry_run::warn(
-        spec,
-        &Vec::from_iter(reports.iter().flat_map(ServerReport::left_out_warnings)),
-    );
     if reports.iter().all(is_usable) { 0 } else { FAILED }
 }
 
-pub(crate) async fn check(
+#[derive(Serialize)]
+struct CheckReport {
+    ok: bool,
+    errors: usize,
+    warnings: usize,
+    servers: Vec<CheckedServer>,
+}
+
+#[derive(Serialize)]
+struct CheckedServer {
+    #[serde(flatten)]
+    server: ListedServer,
+    findings: Vec<Finding>,
+}
+
+impl Report for CheckReport {
+    fn print_text(&self) {
+        for CheckedServer { server, findings } in &self.servers {
+            server.print(|tool| format!("{:>6} bytes", tool.prompt_bytes));
+            let bytes: usize = server.tools.iter().map(|tool| tool.prompt_bytes).sum();
+            if bytes > 0 {
+                output::line(&format!("  {bytes} bytes in all, about {} tokens", bytes / 4));
+            }
+            for finding in findings {
+                let label = if finding.severity == Severity::Error { "error" } else { "warning" };
+                let tool =
+                    finding.tool.as_ref().map_or(String::new(), |tool| format!("`{tool}`: "));
+                output::line(&format!("  {label}: {tool}{}", finding.message));
+            }
+        }
+        let errors = counted(self.errors, "error");
+        output::line(&format!("{errors}, {}", counted(self.warnings, "warning")));
+    }
+}
+
+pub(super) async fn check(
     invocation: &Invocation,
     spec: &RunSpec,
     reports: &[ServerReport],
     strict: bool,
 ) -> u8 {
-    let checked = futures::future::join_all(reports.iter().map(async |report| {
-        let last = report.probe().await;
-        let findings = Vec::from_iter(report.findings().into_iter().chain(last));
-        (ListedServer::of(report, spec), spec.secrets().mask_all(findings))
+    let servers = futures::future::join_all(reports.iter().map(async |report| {
+        let probed = report.probe().await;
+        let findings: Vec<_> = report.findings().into_iter().chain(probed).collect();
+        let findings = spec.secrets().mask_all(findings);
+        CheckedServer { server: ListedServer::of(report, spec), findings }
     }))
     .await;
     let count = |severity| {
-        checked
-            .iter()
-            .flat_map(|(_, findings)| findings)
-            .filter(|finding| finding.severity == severity)
-            .count()
+        let findings = servers.iter().flat_map(|server| &server.findings);
+        findings.filter(|finding| finding.severity == severity).count()
     };
-    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    let errors = count(Severity::Error);
+    let warnings = count(Severity::Warning);
     let ok = errors == 0 && !(strict && warnings > 0);
-    if invocation.global.json {
-        let servers = checked.iter().map(|(server, findings)| {
-            let mut server = json!(server);
-            server["findings"] = json!(findings);
-            server
-        });
-        output::document(
-            &json!({ "ok": ok, "errors": errors, "warnings": warnings, "servers": Vec::from_iter(servers) }),
-        );
-        return if ok { 0 } else { FAILED };
-    }
-    for (server, findings) in &checked {
-        server.print(|tool| format!("{:>6} bytes", tool.prompt_bytes));
-        let bytes: usize = server.tools.iter().map(|tool| tool.prompt_bytes).sum();
-        if bytes > 0 {
-            output::line(&format!("  {bytes} bytes in all, about {} tokens", bytes / 4));
-        }
-        for finding in findings {
-            let label = if finding.severity == Severity::Error { "error" } else { "warning" };
-            let tool = finding.tool.as_ref().map(|tool| format!("`{tool}`: ")).unwrap_or_default();
-            output::line(&format!("  {label}: {tool}{}", finding.message));
-        }
-    }
-    output::line(&format!("{}, {}", counted(errors, "error"), counted(warnings, "warning")));
+    CheckReport { ok, errors, warnings, servers }.print(invocation.global.json);
     if ok { 0 } else { FAILED }
 }

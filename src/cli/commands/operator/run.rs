@@ -26,7 +26,7 @@ pub(crate) async fn run(invocation: &Invocation, args: OperatorArgs) -> Ended {
         Scope::Named(args.namespace)
     };
     // The operator has no work of its own to finish, so the first signal ends it.
-    let [drain, _] = signals::drain_then_stop();
+    let drain = signals::drain_then_stop().drain;
     kubernetes::operate(blueprint, scope, &drain, tell).await?;
     Ok(0)
 }

@@ -85,7 +85,7 @@ pub(crate) async fn run(invocation: &Invocation, args: ServeArgs) -> Ended {
              pass --tls-cert and --tls-key, or put a proxy with TLS in front",
         );
     }
-    let [drain, stop] = signals::drain_then_stop();
+    let signals::DrainSignals { drain, stop } = signals::drain_then_stop();
     let listening = Listening { url: server.url(), admin_token: server.admin_token() };
     listening.print(invocation.global.json);
     if let Err(error) = server.serve(&drain, &stop).await {

@@ -20,7 +20,7 @@ pub(crate) async fn run(invocation: &Invocation, args: WorkerArgs) -> Ended {
     let capacity = Capacity { slots: args.slots, queue: args.queue };
     let worker = Worker::new(server, name, capacity, local, tell);
 
-    let [drain, stop] = signals::drain_then_stop();
+    let signals::DrainSignals { drain, stop } = signals::drain_then_stop();
     let Err(error) = worker.work(&drain, &stop).await else { return Ok(0) };
     if invocation.global.json {
         output::json_error("refused", &error.to_string(), FAILED);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::*;
+use crate::advice::Front;
 use crate::conversation::{Block, CallResult, Content, Reply, ToolSpec};
 use crate::event::{Outcome, Usage};
 
@@ -124,7 +125,11 @@ fn fails(kind: FailureKind, message: &str) -> Step {
 
 fn check(cases: impl IntoIterator<Item = (&'static str, Vec<Record>, Step)>, given: fn() -> Given) {
     for (name, records, expected) in cases {
-        assert_eq!(next(records, given()), expected, "{name}");
+        let step = match next(records, given()) {
+            Step::End(Err(failure)) => Step::End(Err(failure.worded(Front::Run))),
+            step => step,
+        };
+        assert_eq!(step, expected, "{name}");
     }
 }
 

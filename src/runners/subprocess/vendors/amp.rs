@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::claude::Claude;
 use crate::config::Kind;
-use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Invocation};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, CliStart, Dialect};
 use crate::runners::subprocess::vendor::{
     Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, xdg_folders,
 };
@@ -53,7 +53,7 @@ const TOOLS: [ToolName; 6] = [
 struct Amp(Claude);
 
 impl Dialect for Amp {
-    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let settings = json!({
             "amp.tools.enable": enabled_tools(invocation),
             "amp.dangerouslyAllowAll": true,
@@ -90,7 +90,7 @@ impl Dialect for Amp {
     }
 }
 
-fn enabled_tools(invocation: &Invocation) -> Vec<String> {
+fn enabled_tools(invocation: &CliStart) -> Vec<String> {
     let allowed = TOOLS.iter().filter(|name| invocation.tools.contains(&name.reckon));
     let mut enabled: Vec<_> = allowed.map(|name| name.amp.to_owned()).collect();
     enabled.extend(invocation.servers().map(|(name, _)| format!("mcp__{name}__*")));

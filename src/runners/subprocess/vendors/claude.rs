@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use crate::config::Kind;
 use crate::event::{Failure, FailureKind};
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, CliUsage, Dialect, Invocation, ResultContent, TokenCounts,
-    provider_failure,
+    CliCommand, CliEvent, CliStart, CliUsage, Dialect, ResultContent, TokenCounts, provider_failure,
 };
 use crate::runners::subprocess::lenient::{Lenient, LenientList, parse_or_default};
 use crate::runners::subprocess::vendor::{
@@ -72,7 +71,7 @@ struct StreamedReply {
 }
 
 impl Dialect for Claude {
-    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(["-p", "--verbose", "--output-format", "stream-json"]);
         command.add(["--include-partial-messages"]);
@@ -258,7 +257,7 @@ impl ApiRetry {
         let Lenient(status) = self.error_status;
         let message = format!("the provider answered {status}: {}", self.error.0);
         match provider_failure(status.as_u64(), message) {
-            Failure { kind: FailureKind::Provider, message } => CliEvent::Retry {
+            Failure { kind: FailureKind::Provider, message, .. } => CliEvent::Retry {
                 message,
                 attempt: self.attempt.0,
                 wait_ms: self.retry_delay_ms.0 as u64,

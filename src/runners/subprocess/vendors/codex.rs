@@ -12,7 +12,7 @@ use crate::config::Kind;
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind, Usage};
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, CliUsage, Dialect, Invocation, ResultContent, TOKEN_VARIABLE,
+    CliCommand, CliEvent, CliStart, CliUsage, Dialect, ResultContent, TOKEN_VARIABLE,
     provider_failure,
 };
 use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
@@ -104,7 +104,7 @@ struct Codex {
 }
 
 impl Dialect for Codex {
-    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(["exec", "--json", "--skip-git-repo-check"]);
         // Its own sandbox cannot start inside reckon's, which confines all of it.
@@ -155,7 +155,7 @@ impl Dialect for Codex {
 }
 
 /// The values for `-c`, in TOML. A JSON string is a TOML string too.
-fn settings(invocation: &Invocation) -> Vec<String> {
+fn settings(invocation: &CliStart) -> Vec<String> {
     let briefing = text::abridge(invocation.briefing, MAX_BRIEFING);
     let mut settings = vec![
         r#"web_search="disabled""#.to_owned(),
@@ -174,7 +174,7 @@ fn settings(invocation: &Invocation) -> Vec<String> {
 }
 
 /// Turns off Codex's own MCP servers, which would get past the allowlist, and adds reckon's.
-fn server_settings(invocation: &Invocation) -> Vec<String> {
+fn server_settings(invocation: &CliStart) -> Vec<String> {
     let mut configs = vec![CodexConfig::of_user(invocation.env)];
     if invocation.trusts_project {
         let folders = files::up_to_workspace(invocation.cwd);

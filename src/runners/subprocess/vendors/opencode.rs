@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::{BUILT_IN_TOOLS, Kind};
+use crate::config::{BuiltInTool, Kind};
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind};
 use crate::runners::subprocess::dialect::{
-    CliCommand, CliEvent, Dialect, Invocation, TOKEN_VARIABLE, TokenCounts, provider_failure,
+    CliCommand, CliEvent, CliStart, Dialect, TOKEN_VARIABLE, TokenCounts, provider_failure,
 };
 use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
 use crate::runners::subprocess::vendor::{
@@ -80,7 +80,7 @@ fn credentials(env: &Environment, model: Option<&str>) -> Environment {
 struct Opencode;
 
 impl Dialect for Opencode {
-    fn command(&self, invocation: &Invocation) -> io::Result<CliCommand> {
+    fn command(&self, invocation: &CliStart) -> io::Result<CliCommand> {
         let mut command = CliCommand::default();
         // With a title it makes no model call to find one.
         command.add(["run", "--format", "json", "--auto", "--title", "reckon"]);
@@ -127,7 +127,7 @@ fn given_config(env: &Environment) -> io::Result<Value> {
 }
 
 /// The last rule that matches wins, and a denied tool is removed.
-fn permissions(invocation: &Invocation) -> Map<String, Value> {
+fn permissions(invocation: &CliStart) -> Map<String, Value> {
     let mut rules = Map::new();
     rules.insert("*".to_owned(), json!("deny"));
     let mut allow = |name: String| rules.insert(name, json!("allow"));
@@ -146,7 +146,7 @@ fn permissions(invocation: &Invocation) -> Map<String, Value> {
 }
 
 /// Turns off opencode's own MCP servers, which would get past the allowlist, and adds reckon's.
-fn servers(invocation: &Invocation) -> Map<String, Value> {
+fn servers(invocation: &CliStart) -> Map<String, Value> {
     let mut configs = VENDOR.settings_paths(invocation.env, invocation.cwd);
     configs.extend(invocation.env.path("OPENCODE_CONFIG"));
     let mut servers = Map::new();
@@ -233,7 +233,9 @@ impl ToolPart {
     fn events(self) -> Vec<CliEvent> {
         let Self { call_id: Lenient(id), tool: Lenient(mut tool), state: Lenient(state) } = self;
         let Lenient(mut input) = state.input;
-        if let Some(ours) = BUILT_IN_TOOLS.iter().find(|ours| ours.eq_ignore_ascii_case(&tool)) {
+        if let Some(ours) =
+            BuiltInTool::names_in_clis().find(|ours| ours.eq_ignore_ascii_case(&tool))
+        {
             tool = (*ours).to_owned();
             let fields = input.as_object().into_iter().flatten();
             input = fields.map(|(name, value)| (config::snake_case(name), value.clone())).collect();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::config::Kind;
 use crate::environment::Environment;
-use crate::runners::subprocess::dialect::{CliCommand, CliEvent, Dialect, Invocation};
+use crate::runners::subprocess::dialect::{CliCommand, CliEvent, CliStart, Dialect};
 use crate::runners::subprocess::vendor::{
     Capabilities, CostReports, Instructions, Output, UsageReports, Vendor,
 };
@@ -37,7 +37,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 struct Plain;
 
 impl Dialect for Plain {
-    fn command(&self, invocation: &Invocation) -> std::io::Result<CliCommand> {
+    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(invocation.args);
         if invocation.endpoint.is_some() {

@@ -1,6 +1,10 @@
-//! The module map of AGENTS.md.
+//! The rules of AGENTS.md about what may import what, and where advice is worded.
+
+mod circles;
 
 use std::path::Path;
+
+use crate::support::fixture;
 
 /// A module may import only from rows below its own.
 const ROWS: &[&[&str]] = &[
@@ -18,7 +22,7 @@ const ROWS: &[&[&str]] = &[
     &["sandbox", "detect"],
     &["config", "event", "conversation"],
     &["environment", "files"],
-    &["text", "net", "id"],
+    &["text", "net", "id", "advice"],
 ];
 
 /// Each big dependency, and the only places that may name it.
@@ -99,4 +103,32 @@ fn each_big_dependency_has_one_home() {
             "{dependency} is used in {users:?}"
         );
     }
+}
+
+/// A run's messages also reach the library and the server's page, whose users have no flags.
+#[test]
+fn only_the_command_line_and_advice_name_a_flag_of_a_run() {
+    let released = std::fs::read_to_string(fixture("v1/release/commands.txt")).unwrap();
+    let flags: Vec<_> = released
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("reckon job run --")?.split_once(':')?.0))
+        .collect();
+    assert!(flags.len() > 30);
+    // In a sentence, and not as an argument for another program.
+    let in_a_sentence = format!(r#"[ (]--(?:{0})(?:[^\w=-]|$)|"--(?:{0})[ :]"#, flags.join("|"));
+    let in_a_sentence = regex::Regex::new(&in_a_sentence).unwrap();
+    let mut found = Vec::new();
+    for (path, text) in sources() {
+        let places = ["cli/", "advice.rs", "detect/", "runners/subprocess/vendors/"];
+        if path.ends_with("tests.rs") || places.iter().any(|place| path.starts_with(place)) {
+            continue;
+        }
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        for line in code.lines().map(str::trim) {
+            if !line.starts_with("//") && in_a_sentence.is_match(line) {
+                found.push(format!("{path}: {line}"));
+            }
+        }
+    }
+    assert_eq!(found, [""; 0]);
 }

@@ -1,0 +1,135 @@
+//! `runs`: listing, showing, diffing, undoing and pruning earlier runs.
+
+mod changes;
+mod list;
+mod show;
+
+use std::io::IsTerminal;
+
+use clap::{Args, Subcommand};
+use serde::Serialize;
+
+use crate::cli::Ended;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output::{self, Report};
+use crate::cli::ui::render::Renderer;
+use crate::journal::RunFolder;
+use crate::model::ScriptFile;
+use crate::run;
+use crate::text::counted;
+
+#[derive(Subcommand)]
+pub(crate) enum RunsCommand {
+    /// List this workspace's runs, latest first
+    List {
+        /// Also those of other workspaces, of jobs and of `verify`
+        #[arg(long)]
+        all: bool,
+    },
+    /// Print a run's transcript
+    Show(WhichRun),
+    /// Print what a run changed, as a patch
+    Diff(WhichRun),
+    /// Print a run as a script, for `replay`
+    Export(WhichRun),
+    /// Take back what a run changed
+    Undo {
+        #[command(flatten)]
+        which: WhichRun,
+        /// Also for files that were edited since; those edits are lost
+        #[arg(long)]
+        force: bool,
+    },
+    /// Remove old runs of every workspace, with their snapshots
+    Prune {
+        /// Remove just these
+        #[arg(conflicts_with = "all")]
+        runs: Vec<String>,
+        /// Remove those not written to for this long
+        #[arg(long, value_name = "AGE", default_value = "30d", value_parser = humantime::parse_duration)]
+        older_than: std::time::Duration,
+        /// Remove all that are not running
+        #[arg(long, conflicts_with = "older_than")]
+        all: bool,
+        /// Only say which would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct WhichRun {
+    /// The run's id, or the start of it
+    pub(crate) run: Option<String>,
+    /// The last run in this workspace
+    #[arg(long)]
+    pub(crate) last: bool,
+}
+
+pub(crate) async fn run(invocation: &Invocation, command: RunsCommand) -> Ended {
+    let find = |which: WhichRun| invocation.find_run(which.run.as_deref());
+    match command {
+        RunsCommand::List { all } => list::list(invocation, all),
+        RunsCommand::Show(which) => show::show(invocation, &find(which)?),
+        RunsCommand::Diff(which) => changes::diff(invocation, &find(which)?).await,
+        RunsCommand::Export(which) => export(&find(which)?),
+        RunsCommand::Undo { which, force } => changes::undo(invocation, &find(which)?, force).await,
+        RunsCommand::Prune { runs, older_than, all, dry_run } => {
+            let mut chosen = Vec::new();
+            for prefix in &runs {
+                chosen.push(invocation.find_run(Some(prefix))?);
+            }
+            if runs.is_empty() {
+                let min_age = if all { None } else { Some(older_than) };
+                chosen = run::idle_runs(&invocation.store()?, min_age);
+            }
+            prune(invocation, chosen, dry_run)
+        }
+    }
+}
+
+fn stdout_renderer(invocation: &Invocation) -> Renderer {
+    Renderer::new(output::is_fancy() && std::io::stdout().is_terminal(), !invocation.global.quiet)
+}
+
+fn export(folder: &RunFolder) -> Ended {
+    let script = serde_json::json!(run::export(folder)?);
+    output::document(&script);
+    if script.to_string().contains(ScriptFile::ANYTHING) {
+        output::note(&format!(
+            "What looked like a time or an id is now {}. Put back any that is data.",
+            ScriptFile::ANYTHING
+        ));
+    }
+    Ok(0)
+}
+
+fn prune(invocation: &Invocation, runs: Vec<RunFolder>, dry_run: bool) -> Ended {
+    let mut removed = Vec::new();
+    for run in runs {
+        if !dry_run {
+            run.remove()?;
+        }
+        removed.push(run.id);
+    }
+    Pruned { removed, dry_run }.print(invocation.global.json);
+    Ok(0)
+}
+
+#[derive(Serialize)]
+struct Pruned {
+    removed: Vec<String>,
+    dry_run: bool,
+}
+
+impl Report for Pruned {
+    fn print_text(&self) {
+        let runs = counted(self.removed.len(), "run");
+        if self.dry_run {
+            output::line(format!("Would remove {runs}. {}", self.removed.join(" ")).trim_end());
+        } else {
+            output::line(&format!("Removed {runs}."));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `runs show`: a run's transcript.
+
+use console::Style;
+use serde::Serialize;
+
+use super::list::ListedRun;
+use super::stdout_renderer;
+use crate::cli::Ended;
+use crate::cli::invocation::Invocation;
+use crate::cli::ui::output;
+use crate::cli::ui::render::Renderer;
+use crate::event::EventKind;
+use crate::journal::{Purpose, Reader, Record, RunFolder};
+
+#[derive(Serialize)]
+struct ShownRun {
+    #[serde(flatten)]
+    run: ListedRun,
+    transcript: Vec<TranscriptEntry>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum TranscriptEntry {
+    Message {
+        purpose: Purpose,
+        text: String,
+    },
+    #[serde(untagged)]
+    Event(Box<EventKind>),
+}
+
+pub(super) fn show(invocation: &Invocation, folder: &RunFolder) -> Ended {
+    let (header, records) = Reader::open(folder)?;
+    let run = ListedRun::of(folder, header);
+    let json = invocation.global.json;
+    if !json {
+        let ListedRun { run_id, status, created, cwd, .. } = &run;
+        output::line(&format!("run {run_id} · {status} · {created} · {}", cwd.display()));
+    }
+
+    let mut renderer = stdout_renderer(invocation);
+    let mut transcript = Vec::new();
+    let mut iteration = 0;
+    for record in records {
+        let record = record?;
+        iteration += record.iterations();
+        if !json && matches!(record, Record::Resumed { .. }) {
+            output::line("\n(resumed)");
+        }
+        for entry in entries_of(record, iteration) {
+            // Text is printed as it is read, since a journal can be long.
+            if json { transcript.push(entry) } else { print(&entry, &mut renderer, &folder.id) }
+        }
+    }
+    if json {
+        output::document(&ShownRun { run, transcript });
+    }
+    Ok(0)
+}
+
+fn entries_of(record: Record, iteration: u64) -> Vec<TranscriptEntry> {
+    match record {
+        Record::Message { purpose, text } => vec![TranscriptEntry::Message { purpose, text }],
+        record => {
+            let events = record.events(iteration).into_iter();
+            events.map(|event| TranscriptEntry::Event(Box::new(event))).collect()
+        }
+    }
+}
+
+fn print(entry: &TranscriptEntry, renderer: &mut Renderer, run_id: &str) {
+    let lines = match entry {
+        TranscriptEntry::Message { purpose, text } => {
+            let is_users = matches!(purpose, Purpose::Task | Purpose::FollowUp);
+            let speaker = if is_users { "\nuser:" } else { "\nreckon:" };
+            vec![output::labelled(speaker, Style::new(), text, renderer.fancy), String::new()]
+        }
+        TranscriptEntry::Event(event) => renderer.lines(event, run_id),
+    };
+    for line in lines {
+        output::raw((line + "\n").as_bytes());
+    }
+}
