@@ -19,7 +19,7 @@ pub(crate) use deliver_item::{DeliveryOptions, ItemDelivery};
 #[cfg(feature = "server")]
 pub(crate) use executor::local::{Local, MAX_PATCH};
 #[cfg(feature = "server")]
-pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report};
+pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report, host};
 pub(crate) use forge::description::Provenance;
 #[cfg(feature = "server")]
 pub(crate) use log::redis::check_url as check_redis;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::rig::provider::ProviderModel;
+use super::providers::call::ProviderModel;
 use super::{Answer, Fragment, Model, ModelError, ModelRequest, ModelSetup, Tokens, catalog};
 use crate::advice::{Control, Hint};
 use crate::config::ConfigError;

@@ -2,7 +2,7 @@
 
 mod catalog;
 mod client;
-mod rig;
+mod providers;
 mod script;
 
 use std::path::Path;
@@ -12,7 +12,7 @@ use async_trait::async_trait;
 
 pub(crate) use catalog::{cost_of, list_prices, warm_up};
 pub(crate) use client::{Client, ModelHost};
-pub(crate) use rig::transport::chat_template_takes_tools;
+pub(crate) use providers::transport::chat_template_takes_tools;
 pub(crate) use script::{ScriptFile, ScriptMode, ScriptedCall, ScriptedStep};
 
 use crate::advice::{Control, Hint, Notice};

@@ -5,7 +5,6 @@ mod attempt;
 mod bootstrap;
 mod client;
 mod http;
-pub(crate) mod job_host;
 mod log_expiry;
 mod metrics;
 mod policy;

@@ -11,8 +11,9 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config::RunContext;
 use crate::files;
+use crate::jobs::host;
+use crate::jobs::host::HostWarning;
 use crate::run::StartError;
-use crate::server::job_host::{self, HostWarning};
 use crate::workflow::RunTemplate;
 
 /// Prints a line of a service's log.
@@ -43,7 +44,7 @@ pub(crate) fn job_template(
         ));
     }
     let mut template = invocation.template(&jobs.flags, &jobs.delivery, RunContext::Job)?;
-    job_host::hide_config_files(&mut template);
+    host::hide_config_files(&mut template);
     Ok(template)
 }
 

@@ -1,5 +1,6 @@
 //! How a server has its jobs run, wherever that is.
 
+pub(crate) mod host;
 pub(super) mod local;
 mod usage_batch;
 

@@ -11,9 +11,9 @@ use crate::cli::flags::JobFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::{Ended, FAILED, signals};
-use crate::jobs::Executor;
+use crate::jobs::{Executor, host};
 use crate::run::StartError;
-use crate::server::{Bootstrap, ServerLimits, ServerOptions, TlsFiles, job_host};
+use crate::server::{Bootstrap, ServerLimits, ServerOptions, TlsFiles};
 
 /// The clock cannot count further than this.
 const MAX_SECONDS: u64 = 1 << 32;
@@ -43,7 +43,7 @@ pub(crate) async fn run(invocation: &Invocation, args: ServeArgs) -> Ended {
     if args.executor != ExecutorKind::Local {
         refuse_flags_of_one_machine(&args.jobs)?;
     }
-    job_host::allow_many_open_files();
+    host::allow_many_open_files();
     let bootstrap = Bootstrap::begin(&mut template, options(invocation, &args)).await?;
     if !bootstrap.can_link_to_tasks() {
         output::note("Pull requests will not link to their tasks; set server.publicUrl.");
@@ -55,8 +55,8 @@ pub(crate) async fn run(invocation: &Invocation, args: ServeArgs) -> Ended {
     let executor: Arc<dyn Executor> = match args.executor {
         ExecutorKind::Local => {
             let warn = |warning| show_host_warning(warning, PATCH_ADVICE);
-            let local = job_host::start_executor(template, args.jobs.redis, warn).await?;
-            Arc::new(local.with_flags(job_host::flags_beside_orders(settings)))
+            let local = host::start_executor(template, args.jobs.redis, warn).await?;
+            Arc::new(local.with_flags(host::flags_beside_orders(settings)))
         }
         #[cfg(feature = "grpc")]
         ExecutorKind::Workers => Arc::new(pool.clone()),

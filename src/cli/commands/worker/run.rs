@@ -5,7 +5,7 @@ use crate::cli::commands::service::{ServerLogin, job_template, show_host_warning
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::{Ended, FAILED, signals};
-use crate::server::job_host;
+use crate::jobs::host;
 use crate::worker::{Capacity, ServerAddress, Worker};
 
 pub(crate) async fn run(invocation: &Invocation, args: WorkerArgs) -> Ended {
@@ -13,9 +13,9 @@ pub(crate) async fn run(invocation: &Invocation, args: WorkerArgs) -> Ended {
     let server = ServerAddress::at(&url, &token, authority)?;
     let mut template = job_template(invocation, &args.jobs)?;
     template.isolation.withheld.push("RECKON_TOKEN".to_owned());
-    job_host::allow_many_open_files();
+    host::allow_many_open_files();
     let warn = |warning| show_host_warning(warning, "");
-    let local = job_host::start_executor(template, args.jobs.redis, warn).await?;
+    let local = host::start_executor(template, args.jobs.redis, warn).await?;
     let name = args.name.unwrap_or_else(host_name);
     let capacity = Capacity { slots: args.slots, queue: args.queue };
     let worker = Worker::new(server, name, capacity, local, tell);

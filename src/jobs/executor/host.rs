@@ -1,10 +1,10 @@
-//! Prepares this machine to run other people's jobs, as a server or a worker does. Knows nothing
-//! of the API or its database.
+//! Prepares this machine to run other people's jobs, as a server or a worker does.
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::config::Settings;
-use crate::jobs::{self, Local};
+use crate::jobs;
+use crate::jobs::Local;
 use crate::run::StartError;
 use crate::workflow::RunTemplate;
 
