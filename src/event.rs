@@ -353,7 +353,7 @@ pub enum FailureKind {
     ScriptMismatch,
     Timeout,
     Cancelled,
-    /// A phase did not deliver what it must. This and the rest are of items and jobs.
+    /// An item's phase did not deliver what it must.
     Artifact,
     Review,
     /// A run could not start.

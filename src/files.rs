@@ -45,6 +45,17 @@ pub(crate) fn is_program(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
+/// Each program called `name` in the folders of a PATH value, in order. A relative folder starts
+/// at `cwd`, as it would for a child that starts there.
+pub(crate) fn programs_on_path(
+    name: &str,
+    search_path: &str,
+    cwd: &Path,
+) -> impl Iterator<Item = PathBuf> {
+    let candidates = search_path.split(':').map(move |folder| cwd.join(folder).join(name));
+    candidates.filter(|path| is_program(path))
+}
+
 /// `path` from `folder` on, if it lies below. Both are resolved. Much quicker than `strip_prefix`.
 pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
     let folder = folder.as_os_str().as_bytes();

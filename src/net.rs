@@ -1,6 +1,7 @@
-//! What every HTTP client of ours has in common. Knows nothing of the rest of the program.
+//! What our HTTP clients and servers have in common. Knows nothing of the rest of the program.
 
-use std::sync::LazyLock;
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
@@ -8,6 +9,8 @@ use http::header::RETRY_AFTER;
 use reqwest::{ClientBuilder, Response, Url};
 use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 
 /// Three of these, and the waits between them, stay under 30 s.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -101,6 +104,26 @@ async fn read_into(
         }
     }
     Ok(())
+}
+
+/// Accepts connections for ever, and runs each in a task of its own while it holds a permit.
+pub(crate) async fn accept_connections<F: Future + Send + 'static>(
+    listener: &TcpListener,
+    permits: &Arc<Semaphore>,
+    serve: impl Fn(TcpStream, SocketAddr) -> F,
+) {
+    while let Ok(permit) = Arc::clone(permits).acquire_owned().await {
+        let Ok((stream, peer)) = listener.accept().await else {
+            // The process may be out of descriptors for a while.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let connection = serve(stream, peer);
+        tokio::spawn(async move {
+            connection.await;
+            drop(permit);
+        });
+    }
 }
 
 /// The innermost error, which is the one that says something.

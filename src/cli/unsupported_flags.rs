@@ -78,7 +78,8 @@ impl Unsupported {
 
     fn objection(&self, mut command: &Command, mut given: &ArgMatches) -> Option<String> {
         for name in self.command {
-            (command, given) = (command.find_subcommand(name)?, given.subcommand_matches(name)?);
+            command = command.find_subcommand(name)?;
+            given = given.subcommand_matches(name)?;
         }
         let flag = command.get_arguments().find(|arg| {
             self.covers(arg)

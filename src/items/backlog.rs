@@ -100,7 +100,9 @@ impl Base {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Review {
+    /// Whether the change can go in as it is
     pub(crate) approved: bool,
+    /// For a rejection: each fault, where it is, and what would mend it
     #[serde(default)]
     pub(crate) reasons: Vec<String>,
 }

@@ -17,22 +17,28 @@ const MAX_STORIES: usize = 200;
 pub(crate) struct Prd {
     #[serde(default = "current_version")]
     version: u32,
+    /// In the order of work
     pub(crate) stories: Vec<Story>,
 }
 
+// The planning agent is asked for the fields that have a doc comment, and reads that comment.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Story {
+    /// Such as S1
     pub(crate) id: String,
+    /// One imperative line, fit for a commit
     pub(crate) title: String,
+    /// What to change, and where
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) description: String,
+    /// Facts that can be checked when the story is done
     pub(crate) acceptance_criteria: Vec<String>,
     #[serde(default)]
     pub(crate) status: StoryStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) commit: Option<String>,
-    /// From its agent, for the stories after it.
+    // From its agent, for the stories after it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) notes: String,
 }

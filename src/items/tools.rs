@@ -1,4 +1,5 @@
 //! The built-in `mcp__reckon__*` tools, through which an agent hands in a phase's result.
+//! The doc comments on their arguments' fields are what the model reads.
 
 use std::sync::Arc;
 
@@ -7,14 +8,14 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::prd::{Prd, Story, StoryStatus};
 use super::{Item, Review};
 use crate::config::parse_typed;
 use crate::conversation::ToolSpec;
 use crate::text;
-use crate::tools::{Tool, ToolOutput, coerce};
+use crate::tools::{Tool, ToolOutput, advertised, coerce};
 
 const MAX_IDEAS: usize = 100;
 const MAX_REASONS: usize = 50;
@@ -32,10 +33,9 @@ impl<T: DeserializeOwned + JsonSchema + Clone> Inbox<T> {
     fn new(
         name: &str,
         description: &str,
-        parameters: Value,
         accept: impl Fn(&mut T) -> Result<String, String> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let spec = ToolSpec::new(format!("mcp__reckon__{name}"), description, parameters);
+        let spec = ToolSpec::new(format!("mcp__reckon__{name}"), description, advertised::<T>());
         Arc::new(Self { spec, accept: Box::new(accept), received: Mutex::new(None) })
     }
 
@@ -87,41 +87,25 @@ impl<T: DeserializeOwned + JsonSchema + Clone + Send> Tool for Inbox<T> {
     }
 }
 
-fn object(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required })
-}
-
-fn words(description: &str) -> Value {
-    json!({ "type": "string", "description": description })
-}
-
-fn list(items: Value) -> Value {
-    json!({ "type": "array", "items": items })
-}
-
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(super) struct Ideas {
+    /// The tasks
     pub(super) ideas: Vec<Idea>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(super) struct Idea {
+    /// One imperative line
     pub(super) title: String,
+    /// All that the notes say about it
     #[serde(default)]
     pub(super) description: String,
 }
 
 pub(super) fn save_ideas() -> Arc<Inbox<Ideas>> {
-    let idea = json!({
-        "title": words("One imperative line"),
-        "description": words("All that the notes say about it"),
-    });
-    let parameters =
-        object(json!({ "ideas": list(object(idea, &["title", "description"])) }), &["ideas"]);
     Inbox::new(
         "save_ideas",
         "Save the tasks that the notes hold. A later call replaces an earlier one.",
-        parameters,
         |Ideas { ideas }| {
             if !(1..=MAX_IDEAS).contains(&ideas.len()) {
                 return Err(format!("`ideas` must hold 1 to {MAX_IDEAS} tasks"));
@@ -135,22 +119,11 @@ pub(super) fn save_ideas() -> Arc<Inbox<Ideas>> {
 }
 
 pub(super) fn save_prd(item: &Item) -> Arc<Inbox<Prd>> {
-    let story = json!({
-        "id": words("Such as S1"),
-        "title": words("One imperative line, fit for a commit"),
-        "description": words("What to change, and where"),
-        "acceptanceCriteria": list(words("A fact that can be checked when the story is done")),
-    });
-    let parameters = object(
-        json!({ "stories": list(object(story, &["id", "title", "acceptanceCriteria"])) }),
-        &["stories"],
-    );
     let item = item.clone();
     Inbox::new(
         "save_prd",
         "Save all the stories, in the order of work, as prd.json. \
          A later call replaces an earlier one.",
-        parameters,
         move |given: &mut Prd| {
             Prd::fresh(given.stories.clone())?.save(&item).map_err(|error| error.to_string())?;
             Ok(format!("Saved the plan's stories: {}.", given.stories.len()))
@@ -161,24 +134,21 @@ pub(super) fn save_prd(item: &Item) -> Arc<Inbox<Prd>> {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct StoryReport {
+    /// The story that you work on
     story_id: String,
+    /// in_progress, done or blocked
     pub(super) status: StoryStatus,
+    /// What later stories should know; if blocked, why
     #[serde(default)]
     pub(super) notes: String,
 }
 
 pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<StoryReport>> {
-    let properties = json!({
-        "story_id": words("The story that you work on"),
-        "status": { "type": "string", "enum": ["in_progress", "done", "blocked"] },
-        "notes": words("What later stories should know; if blocked, why"),
-    });
     let item = item.clone();
     let id = story.id.clone();
     Inbox::new(
         "update_story_status",
         "Say where your story stands.",
-        object(properties, &["story_id", "status"]),
         move |report: &mut StoryReport| {
             report.notes = text::abridge(report.notes.trim(), 2000).into_owned();
             let is_blocked = report.status == StoryStatus::Blocked;
@@ -205,14 +175,9 @@ pub(super) fn update_story_status(item: &Item, story: &Story) -> Arc<Inbox<Story
 }
 
 pub(super) fn submit_review() -> Arc<Inbox<Review>> {
-    let properties = json!({
-        "approved": { "type": "boolean" },
-        "reasons": list(words("For a rejection: one fault, where it is, and what would mend it")),
-    });
     Inbox::new(
         "submit_review",
         "Approve the change, or reject it with reasons.",
-        object(properties, &["approved"]),
         |review: &mut Review| {
             review.reasons.retain(|reason| !reason.trim().is_empty());
             match review.reasons.len() {
@@ -224,4 +189,23 @@ pub(super) fn submit_review() -> Arc<Inbox<Review>> {
             }
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The types have other jobs too, so a change to them could reach the model unnoticed.
+    #[test]
+    fn parameters() {
+        let all = json!({
+            "save_ideas": advertised::<Ideas>(),
+            "save_prd": advertised::<Prd>(),
+            "update_story_status": advertised::<StoryReport>(),
+            "submit_review": advertised::<Review>(),
+        });
+        insta::assert_snapshot!(format!("{all:#}"));
+    }
 }

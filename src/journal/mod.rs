@@ -102,7 +102,8 @@ impl Journal {
     /// The next record will follow all that `reader` has read, in place of a torn last line.
     /// Until then the file is untouched, so that its time still says when the run stopped.
     pub(crate) fn continue_after(&mut self, reader: &Reader) {
-        (self.length, self.may_be_torn) = (reader.length, true);
+        self.length = reader.length;
+        self.may_be_torn = true;
     }
 
     pub(crate) fn append(&mut self, record: &Record) -> Result<(), JournalError> {

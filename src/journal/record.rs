@@ -113,20 +113,23 @@ pub(crate) enum Record {
     Wasted {
         usage: Usage,
     },
-    /// The id of a CLI's own conversation. This and the next three are a subprocess runner's.
+    /// The id of a CLI's own conversation.
     Session {
         id: String,
     },
+    /// A piece of text from a CLI.
     Said {
         text: String,
         is_thinking: bool,
     },
+    /// What a CLI reported of its own model calls.
     Spent {
         iterations: u64,
         usage: Option<Usage>,
         /// The CLI's own figure for the whole run, which replaces the sum so far.
         cost_so_far: Option<f64>,
     },
+    /// A CLI's final answer.
     Answered {
         text: String,
     },

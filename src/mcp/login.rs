@@ -157,7 +157,8 @@ async fn authorise(
     respond(&mut browser, "200 OK", said).await;
     result?;
     let keep = oauth.tokens.update(|login| {
-        (login.client_secret, login.challenge) = (registered_secret, challenge);
+        login.client_secret = registered_secret;
+        login.challenge = challenge;
         login.wanted_scopes.clear();
     });
     keep.map_err(failed)

@@ -102,17 +102,16 @@ fn start(
 
 /// Given a path, the standard library starts a program without copying this process first.
 fn locate(launch: &Launch, env: &Environment) -> Option<PathBuf> {
-    let path = launch.env.get("PATH").map(String::as_str).or(env.get("PATH"));
-    let folders = path.filter(|_| !launch.program.contains('/'))?.split(':');
-    folders
-        .map(|folder| launch.cwd.join(folder).join(&launch.program))
-        .find(|path| files::is_program(path))
-        .filter(|path| {
-            // Only the slower way hands a script with no `#!` to the shell.
-            let mut start = [0; 4];
-            files::open_regular(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-                && matches!(&start, b"\x7fELF" | [b'#', b'!', ..])
-        })
+    if launch.program.contains('/') {
+        return None;
+    }
+    let search_path = launch.env.get("PATH").map(String::as_str).or(env.get("PATH"))?;
+    files::programs_on_path(&launch.program, search_path, &launch.cwd).next().filter(|path| {
+        // Only the slower way hands a script with no `#!` to the shell.
+        let mut start = [0; 4];
+        files::open_regular(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && matches!(&start, b"\x7fELF" | [b'#', b'!', ..])
+    })
 }
 
 /// reckon waits for an answer to each line, so reading ahead takes nothing that comes later.

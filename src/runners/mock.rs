@@ -1,7 +1,5 @@
 //! The mock agent, for trying out what surrounds a run.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
@@ -25,16 +23,9 @@ impl Mock {
 
     /// A rename replaces a link that a repository may have put there, and does not follow it.
     fn write(&self, path: &Path) -> std::io::Result<()> {
-        let mut file = tempfile::Builder::new()
-            .permissions(std::fs::Permissions::from_mode(0o666))
-            .tempfile_in(&self.cwd)?;
-        writeln!(
-            file,
-            "# Mock run\n\nNo model was called. The prompt was:\n\n{}",
-            self.prompts.join("\n\n")
-        )?;
-        file.persist(path)?;
-        Ok(())
+        let prompts = self.prompts.join("\n\n");
+        let text = format!("# Mock run\n\nNo model was called. The prompt was:\n\n{prompts}\n");
+        crate::files::replace(path, text.as_bytes(), 0o666)
     }
 }
 

@@ -21,7 +21,8 @@ pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
 pub(crate) use tool_search::CALL as CALL_TOOL;
 pub(crate) use toolbox::{DescribedTool, Toolbox};
-pub(crate) use typed::{Typed, TypedTool};
+pub(crate) use typed::advertised;
+use typed::{Typed, TypedTool};
 
 use crate::conversation::{CallResult, FileTouch, ToolSpec};
 

@@ -18,7 +18,7 @@ use crate::conversation::ToolSpec;
 const HARMLESS: &[&str] = &["-n", "description"];
 
 #[async_trait]
-pub(crate) trait TypedTool: Send + Sync + 'static {
+pub(super) trait TypedTool: Send + Sync + 'static {
     /// A field's doc comment describes it to the model. One with none is honoured, but not
     /// advertised.
     type Args: DeserializeOwned + JsonSchema + Send;
@@ -29,7 +29,7 @@ pub(crate) trait TypedTool: Send + Sync + 'static {
     async fn run(&self, args: Self::Args, context: &CallContext) -> Result<ToolOutput, String>;
 }
 
-pub(crate) struct Typed<T> {
+pub(super) struct Typed<T> {
     pub(crate) name: String,
     pub(crate) read_only: bool,
     pub(crate) tool: Arc<T>,
@@ -72,13 +72,9 @@ fn unknown_parameters(arguments: &Value, schema: &Value) -> String {
         .join(", ")
 }
 
-/// The schema of `T` as the model gets it.
-fn advertised<T: JsonSchema>() -> Value {
-    let mut schema = schema_of::<T>();
-    let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
-    properties.retain(|_, property| property.get("description").is_some());
-    schema["properties"] = properties.into();
-    let mut short = shortened(&schema);
+/// The schema of `T` as the model gets it. A field with no doc comment is left out.
+pub(crate) fn advertised<T: JsonSchema>() -> Value {
+    let mut short = shortened(&schema_of::<T>());
     // The tool has a description of its own.
     short.shift_remove("description");
     short.into()
@@ -101,7 +97,8 @@ fn shortened(schema: &Value) -> Map<String, Value> {
         keep("items", shortened(items).into());
     }
     if let Some(properties) = schema["properties"].as_object() {
-        let each = properties.iter().map(|(name, inner)| (name.clone(), shortened(inner)));
+        let described = properties.iter().filter(|(_, inner)| inner.get("description").is_some());
+        let each = described.map(|(name, inner)| (name.clone(), shortened(inner)));
         keep("properties", each.collect());
     }
     if let Some(required) = schema.get("required") {
@@ -138,7 +135,9 @@ mod tests {
         }
         #[derive(JsonSchema)]
         struct Story {
+            /// One line
             title: String,
+            commit: Option<String>,
             /// Its checks
             checks: Option<Vec<u32>>,
         }
@@ -146,7 +145,7 @@ mod tests {
             json!({ "type": "array", "description": "Its checks", "items": { "type": "integer" } });
         let story = json!({
             "type": "object",
-            "properties": { "title": { "type": "string" }, "checks": checks },
+            "properties": { "title": { "type": "string", "description": "One line" }, "checks": checks },
             "required": ["title"],
         });
         let stories = json!({ "type": "array", "description": "The stories", "items": story });

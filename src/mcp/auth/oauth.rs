@@ -2,9 +2,10 @@
 //! client credentials.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, ClientCredentialsConfig, JwtSigningAlgorithm,
@@ -86,7 +87,7 @@ impl OAuth {
     /// Remembers the access token in a token endpoint's answer, and returns the latest ones.
     fn note(&self, answer: Option<serde_json::Value>) -> Vec<String> {
         const REMEMBERED: usize = 8;
-        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut issued = self.issued.lock();
         if let Some(token) = answer.as_ref().and_then(|answer| answer["access_token"].as_str()) {
             issued.retain(|known| known != token);
             issued.insert(0, token.to_owned());

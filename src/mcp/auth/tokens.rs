@@ -88,9 +88,11 @@ impl CredentialStore for TokenFile {
         let token =
             stored.token_response.map(serde_json::to_value).transpose().map_err(store_error)?;
         self.update(|login| {
-            (login.client_id, login.issuer, login.token) = (stored.client_id, stored.issuer, token);
-            (login.received_at, login.granted_scopes) =
-                (stored.token_received_at, stored.granted_scopes);
+            login.client_id = stored.client_id;
+            login.issuer = stored.issuer;
+            login.token = token;
+            login.received_at = stored.token_received_at;
+            login.granted_scopes = stored.granted_scopes;
         })
         .map_err(store_error)
     }

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
@@ -35,7 +36,7 @@ struct NoiseLog {
 
 impl Noise {
     fn heard(&self) -> MutexGuard<'_, NoiseLog> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(crate) fn quoted_stderr(&self) -> String {

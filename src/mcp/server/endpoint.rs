@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
@@ -144,17 +143,11 @@ async fn accept_connections(listener: TcpListener, router: Arc<Router>, stop: Ca
         async move { Ok::<_, Infallible>(router.answer(request).await) }
     });
     let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+    crate::net::accept_connections(&listener, &permits, |stream, _| {
         let connection = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
             .serve_connection(TokioIo::new(stream), answer.clone());
-        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            let _ = connection.await;
-            drop(permit);
-        }));
-    }
+        stop.clone().run_until_cancelled_owned(connection)
+    })
+    .await;
 }

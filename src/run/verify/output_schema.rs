@@ -36,7 +36,7 @@ impl OutputSchema {
             .zip(answer.rfind("```"))
             .map(|(start, end)| text::unfenced(&answer[start..end + 3]));
         let is_json = serde_json::from_str::<Value>(answer).is_ok();
-        let answer = block.filter(|_| !is_json).unwrap_or(answer).trim();
+        let answer = if is_json { answer } else { block.unwrap_or(answer) }.trim();
         let json: Value =
             serde_json::from_str(answer).map_err(|error| format!("it is not JSON ({error})"))?;
         let faults = self.validator.iter_errors(&json).take(10);

@@ -119,7 +119,7 @@ fn locate(command: &str, cwd: &Path, env: &Environment) -> Option<PathBuf> {
         return files::is_program(&path).then_some(path);
     }
     let workspace = files::workspace_of(cwd);
-    let candidates = env.get("PATH")?.split(':').map(|folder| cwd.join(folder).join(command));
+    let programs = files::programs_on_path(command, env.get("PATH")?, cwd);
     // One that came with the repository would get the key, so any other goes first.
-    candidates.filter(|path| files::is_program(path)).min_by_key(|path| path.starts_with(workspace))
+    programs.min_by_key(|path| path.starts_with(workspace))
 }

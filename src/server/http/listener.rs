@@ -87,21 +87,9 @@ impl Listener {
 
     pub(crate) async fn serve(self, router: Router, closing: CancellationToken) {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-        let accept = async {
-            while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-                let Ok((stream, peer)) = self.socket.accept().await else {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    continue;
-                };
-                let peer = Peer(peer.ip());
-                let connection =
-                    open(stream, self.tls.clone(), peer, router.clone(), closing.clone());
-                tokio::spawn(async move {
-                    let _ = connection.await;
-                    drop(place);
-                });
-            }
-        };
+        let accept = crate::net::accept_connections(&self.socket, &places, |stream, peer| {
+            open(stream, self.tls.clone(), Peer(peer.ip()), router.clone(), closing.clone())
+        });
         closing.run_until_cancelled(accept).await;
         let _ = timeout(CLOSING_GRACE, places.acquire_many(MAX_CONNECTIONS)).await;
     }

@@ -68,7 +68,8 @@ pub(crate) fn edit(
         if edited.len() > max_size {
             return Err(Refusal::TooLarge);
         }
-        (copied, count) = (span.end, count + 1);
+        copied = span.end;
+        count += 1;
     }
     edited.extend_from_slice(&body[copied..]);
     if count == 0 { Err(Refusal::NotFound) } else { Ok((edited, count)) }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::types::Types;
 use ignore::{DirEntry, WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::files;
@@ -119,13 +119,12 @@ impl Walk<'_> {
         builder.build_parallel().run(|| {
             let (mut visit, results, filter) = (new_visitor(), &results, &filter);
             Box::new(move |entry| {
-                let lock = || results.lock().unwrap_or_else(PoisonError::into_inner);
                 let entry = match entry {
                     _ if stop.is_cancelled() => return WalkState::Quit,
                     Ok(entry) => entry,
                     Err(error) => {
                         if error.is_io() {
-                            lock().skip(error.to_string());
+                            results.lock().skip(error.to_string());
                         }
                         return WalkState::Continue;
                     }
@@ -141,15 +140,15 @@ impl Walk<'_> {
                 }
                 match is_file.then(|| visit(entry.path())) {
                     Some(Ok(findings)) if findings.count > 0 => {
-                        lock().add(entry.into_path(), findings, wanted)
+                        results.lock().add(entry.into_path(), findings, wanted)
                     }
-                    Some(Err(why)) => lock().skip(why),
+                    Some(Err(why)) => results.lock().skip(why),
                     _ => {}
                 }
                 WalkState::Continue
             })
         });
-        Ok(results.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Ok(results.into_inner())
     }
 }
 

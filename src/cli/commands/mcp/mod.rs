@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::cli::dry_run::{dry_run, warn};
@@ -128,21 +129,16 @@ pub(crate) async fn run(invocation: &Invocation, command: McpCommand) -> Ended {
             let servers = Servers::new(&spec.workspace.root, &invocation.env);
             let result =
                 log_in(&servers, &spec.tools.servers[0], Duration::from_secs(timeout), visit).await;
-            Ok(conclude(
-                invocation,
-                &spec,
-                result,
-                ["Logged in to", "No login is needed, or there is one already, for"],
-            ))
+            let words = Words {
+                changed: "Logged in to",
+                unchanged: "No login is needed, or there is one already, for",
+            };
+            Ok(conclude(invocation, &spec, result, &words))
         }
         McpCommand::Logout { server, mcp_config } => {
             let spec = spec_for(invocation, &named(server, mcp_config), None)?;
-            Ok(conclude(
-                invocation,
-                &spec,
-                log_out(&spec.tools.servers[0]),
-                ["Logged out of", "There was no login for"],
-            ))
+            let words = Words { changed: "Logged out of", unchanged: "There was no login for" };
+            Ok(conclude(invocation, &spec, log_out(&spec.tools.servers[0]), &words))
         }
         McpCommand::Serve(flags) => serve(invocation, &flags).await,
     }
@@ -205,15 +201,21 @@ fn spec_for(
             && prefixed.is_none_or(|tool| tool.starts_with(&mcp_prefix(name)))
     });
     if servers.is_empty() {
-        let message = match &known[..] {
-            [] => "there is no MCP server; configure one in mcpServers or .mcp.json, or give one after --, as in `-- node server.js`".to_owned(),
-            known => format!("there is no MCP server `{name}`; {}", text::suggest(name, &Vec::from_iter(known.iter().map(String::as_str)))),
+        let known: Vec<_> = known.iter().map(String::as_str).collect();
+        let message = if known.is_empty() {
+            "there is no MCP server; configure one in mcpServers or .mcp.json, or give one after \
+             --, as in `-- node server.js`"
+                .to_owned()
+        } else {
+            format!("there is no MCP server `{name}`; {}", text::suggest(name, &known))
         };
         return Err(StartError::new(StartErrorKind::Mcp, message));
     }
-    for server in servers.values_mut().filter(|_| which.timeout.is_some()) {
-        (server.start_timeout_seconds, server.call_timeout_seconds) =
-            (which.timeout, which.timeout);
+    if which.timeout.is_some() {
+        for server in servers.values_mut() {
+            server.start_timeout_seconds = which.timeout;
+            server.call_timeout_seconds = which.timeout;
+        }
     }
     invocation.spec(&request.servers_only(servers))
 }
@@ -225,11 +227,14 @@ async fn with_servers(
 ) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_STOP);
     let mut servers = Servers::new(&spec.workspace.root, &invocation.env);
-    let (secrets, verbose) = (spec.secrets().clone(), invocation.global.verbose);
+    let secrets = spec.secrets().clone();
+    let verbose = invocation.global.verbose;
     servers.listen(move |event| {
         if verbose || matches!(event, EventKind::Warning { .. }) {
             let lines = Renderer::new(output::is_fancy(), true).lines(&secrets.mask_all(event), "");
-            lines.iter().for_each(|line| output::painted_note(line));
+            for line in &lines {
+                output::painted_note(line);
+            }
         }
     });
     let code = tokio::select! {
@@ -264,24 +269,40 @@ async fn call(
     if result.is_error { FAILED } else { 0 }
 }
 
-/// Says which of two things happened to the one server of `spec`, or why neither did.
+/// What is said before a server's name, if its login has changed and if it has not.
+struct Words {
+    changed: &'static str,
+    unchanged: &'static str,
+}
+
+#[derive(Serialize)]
+struct LoginResult<'a> {
+    server: &'a str,
+    changed: bool,
+    error: Option<String>,
+}
+
+/// Says whether the login to the one server of `spec` has changed, or why that failed.
 fn conclude(
     invocation: &Invocation,
     spec: &RunSpec,
     result: Result<bool, String>,
-    [changed, unchanged]: [&str; 2],
+    words: &Words,
 ) -> u8 {
-    let name = &spec.tools.servers[0].name;
-    let result = result
-        .map_err(|why| spec.secrets().mask(&format!("the MCP server `{name}` {why}")).into_owned());
-    match &result {
-        _ if invocation.global.json => output::document(
-            &json!({ "server": name, "changed": result == Ok(true), "error": result.as_ref().err() }),
-        ),
-        Ok(did) => output::line(&format!("{} {name}.", if *did { changed } else { unchanged })),
-        Err(why) => output::error(why),
+    let server = &spec.tools.servers[0].name;
+    let changed = result == Ok(true);
+    let error = result.err().map(|why| format!("the MCP server `{server}` {why}"));
+    let error = spec.secrets().mask_all(error);
+    let exit_code = if error.is_some() { FAILED } else { 0 };
+    if invocation.global.json {
+        output::document(&LoginResult { server, changed, error });
+    } else if let Some(error) = error {
+        output::error(&error);
+    } else {
+        let words = if changed { words.changed } else { words.unchanged };
+        output::line(&format!("{words} {server}."));
     }
-    if result.is_ok() { 0 } else { FAILED }
+    exit_code
 }
 
 async fn serve(invocation: &Invocation, flags: &RunFlags) -> Ended {
