@@ -3,7 +3,7 @@
 //! The supervisor splits in two. The child goes on as the spawner, inside the sandbox. The parent,
 //! the keeper, stays outside, where no command can signal it, and inherits every orphan.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -103,14 +103,15 @@ fn signal_descendants(signal: Signal) {
     }
     let keeper = process::getpid();
     let mut parents = vec![keeper];
+    let mut signalled_groups = HashSet::new();
     while let Some(parent) = parents.pop() {
         for (pid, group) in children.remove(&parent).unwrap_or_default() {
             // Signalling the group also reaches what was forked since /proc was read.
-            let _ = if group == keeper {
-                process::kill_process(pid, signal)
-            } else {
-                process::kill_process_group(group, signal)
-            };
+            if group == keeper {
+                let _ = process::kill_process(pid, signal);
+            } else if signalled_groups.insert(group) {
+                let _ = process::kill_process_group(group, signal);
+            }
             parents.push(pid);
         }
     }

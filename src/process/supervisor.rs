@@ -16,11 +16,15 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::GRACE;
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
+/// A dropped child usually means that its run is ending, and then the keeper sends SIGTERM. Many
+/// programs take a second one as an order to skip their clean-up, so the keeper gets time to begin.
+const WAIT_FOR_SHUTDOWN: Duration = Duration::from_millis(250);
 
 /// Starts children, all under one policy. It comes to life with the first one. When it is shut
 /// down or dropped, or when reckon dies, every descendant is ended.
@@ -32,6 +36,8 @@ pub(crate) struct Supervisor {
 struct Live {
     channel: Channel,
     process: tokio::process::Child,
+    /// Tells the children that the keeper is ending them.
+    announce_shutdown: DropGuard,
 }
 
 struct Channel(Lines<BufReader<UnixStream>>);
@@ -88,7 +94,7 @@ impl Supervisor {
     /// Starts a child in a process group of its own, with this stdin, stdout and stderr.
     pub(crate) async fn spawn(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> io::Result<Child> {
         let (mut channel, theirs) = Channel::pair()?;
-        {
+        let shutdown = {
             let mut slot = self.live.lock().await;
             slot.take_if(|live| !matches!(live.process.try_wait(), Ok(None)));
             let live = match &mut *slot {
@@ -99,12 +105,13 @@ impl Supervisor {
             let descriptors = [theirs.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
             live.channel.pass(&descriptors).await?;
             drop(theirs);
-        }
+            live.announce_shutdown.token().clone()
+        };
         // In a task of its own, so that a child is never started without a `Child` to end it.
         let launch = launch.clone();
         let started = tokio::spawn(async move {
             let answer = channel.ask::<i32>(&launch).await?;
-            io::Result::Ok(answer.map(|pid| Child { group: Pid::from_raw(pid), channel }))
+            io::Result::Ok(answer.map(|pid| Child { group: Pid::from_raw(pid), channel, shutdown }))
         });
         match started.await? {
             Ok(child) => child.map_err(io::Error::other),
@@ -148,13 +155,14 @@ impl Supervisor {
             .stderr(Stdio::null())
             .spawn()?;
         channel.ask::<()>(&self.setup).await?.map_err(io::Error::other)?;
-        Ok(Live { channel, process })
+        Ok(Live { channel, process, announce_shutdown: CancellationToken::new().drop_guard() })
     }
 
     /// Ends every descendant, and waits for that. A later child gets a new supervisor.
     pub(crate) async fn shut_down(&self) {
         let mut slot = self.live.lock().await;
-        if let Some(Live { channel, mut process }) = slot.take() {
+        if let Some(Live { channel, mut process, announce_shutdown }) = slot.take() {
+            drop(announce_shutdown);
             drop(channel);
             let _ = timeout(GRACE * 3, process.wait()).await;
         }
@@ -172,6 +180,7 @@ pub(crate) struct Child {
     /// Forgotten when the child has ended, as its id may then be reused.
     group: Option<Pid>,
     channel: Channel,
+    shutdown: CancellationToken,
 }
 
 impl Child {
@@ -188,9 +197,12 @@ impl Child {
     }
 
     /// Asks the child's whole group to end, then makes it, and waits for the child. Does nothing
-    /// once the child has ended.
+    /// once the child has ended, or the supervisor is ending it.
     pub(crate) async fn terminate(&mut self) {
         let Some(group) = self.group else { return };
+        if self.shutdown.is_cancelled() {
+            return;
+        }
         let _ = rustix::process::kill_process_group(group, Signal::TERM);
         let has_ended = timeout(GRACE, self.wait()).await.is_ok();
         let _ = rustix::process::kill_process_group(group, Signal::KILL);
@@ -204,13 +216,16 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         let Some(group) = self.group else { return };
-        let _ = rustix::process::kill_process_group(group, Signal::TERM);
         // Without a runtime, the supervisor is gone too, and ends whatever is left.
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move {
-                tokio::time::sleep(GRACE).await;
-                let _ = rustix::process::kill_process_group(group, Signal::KILL);
-            });
-        }
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let shutdown = self.shutdown.clone();
+        runtime.spawn(async move {
+            if timeout(WAIT_FOR_SHUTDOWN, shutdown.cancelled()).await.is_ok() {
+                return;
+            }
+            let _ = rustix::process::kill_process_group(group, Signal::TERM);
+            tokio::time::sleep(GRACE).await;
+            let _ = rustix::process::kill_process_group(group, Signal::KILL);
+        });
     }
 }

@@ -38,6 +38,24 @@ fn a_signal_ends_all_children_and_then_the_run() {
 }
 
 #[test]
+fn a_stopped_command_gets_one_sigterm() {
+    let counts =
+        "trap 'echo TERM >> signals' TERM; touch ready; while :; do sleep 0.01 & wait; done";
+    for is_check in [false, true] {
+        let project = Project::plain();
+        let running = if is_check {
+            project.calls(&[]).args(["--verify", counts]).start()
+        } else {
+            project.calls(&[bash(counts)]).start()
+        };
+        wait_until("the command runs", || project.has("ready"));
+        running.signal(Signal::TERM);
+        running.finish().fails(143, "cancelled", "cancelled");
+        assert_eq!(project.read("signals"), "TERM\n");
+    }
+}
+
+#[test]
 fn nothing_survives_sigkill() {
     for (whole_group, sandbox) in [(false, "workspace"), (true, "workspace"), (true, "off")] {
         let project = Project::plain();
