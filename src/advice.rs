@@ -38,6 +38,7 @@ pub(crate) enum Control {
     NoNetwork,
     AddDir,
     AllowRead,
+    PassEnv,
     Base,
     Forge,
     ForgeUrl,
@@ -68,6 +69,7 @@ impl Control {
             Self::NoNetwork       => ("--no-network", Some("RunBuilder::no_network"), "sandbox.network"),
             Self::AddDir          => ("--add-dir", Some("RunBuilder::add_dir"), "sandbox.writable"),
             Self::AllowRead       => ("--allow-read", Some("RunBuilder::allow_read"), "sandbox.readable"),
+            Self::PassEnv         => ("--pass-env", Some("RunBuilder::pass_env"), "sandbox.passEnv"),
             Self::Base            => ("--base", None, "baseBranch"),
             Self::Forge           => ("--forge", None, "forge.kind"),
             Self::ForgeUrl        => ("--forge-url", None, "forge.url"),
@@ -88,6 +90,7 @@ impl Front {
         match self {
             Self::Run | Self::Item | Self::Job => flag,
             Self::Library => in_library.unwrap_or(key),
+            Self::Service if matches!(control, Control::Base) => "the task's base",
             Self::Service => key,
         }
     }
@@ -115,7 +118,15 @@ impl Front {
     }
 
     pub(crate) fn go_on_with_higher(self, limit: Control) -> String {
-        format!("to go on, {} with a higher {}", self.again(), self.name(limit))
+        let name = self.name(limit);
+        if self == Self::Service {
+            // A task can only lower the limits of its server.
+            return format!(
+                "to go on, submit the task again with a higher limit, or have {name} raised in \
+                 the server's config"
+            );
+        }
+        format!("to go on, {} with a higher {name}", self.again())
     }
 }
 
@@ -278,7 +289,11 @@ mod tests {
             (Front::Item, "spent; to go on, run the item again with a higher --max-cost"),
             (Front::Job, "spent; to go on, run the job again with a higher --max-cost"),
             (Front::Library, "spent; to go on, resume with a higher RunBuilder::max_cost"),
-            (Front::Service, "spent; to go on, submit the task again with a higher budget.usd"),
+            (
+                Front::Service,
+                "spent; to go on, submit the task again with a higher limit, or have budget.usd \
+                 raised in the server's config",
+            ),
         ] {
             assert_eq!(notice.worded(front), expected);
         }

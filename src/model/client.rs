@@ -106,10 +106,11 @@ impl Client {
             }
             let wait = self.wait_after(attempt, hint);
             if hint.is_some() && wait >= host.time_left() {
-                let message = format!("{message}; it asks for a wait of {} s", wait.as_secs());
-                let too_late = Hint(|front| {
-                    format!("(which ends after the run's {})", front.name(Control::Timeout))
-                });
+                let message = format!(
+                    "{message}; it asks for a wait of {} s, which ends after the run's time limit",
+                    wait.as_secs()
+                );
+                let too_late = Hint(|front| format!("({})", front.name(Control::Timeout)));
                 return Err(Failure::new(kind, message).with_hint(too_late));
             }
             host.show(EventKind::Retry { message, attempt, wait_ms: millis(wait) });

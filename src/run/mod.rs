@@ -7,6 +7,7 @@
 mod budget;
 mod builder;
 mod cancel;
+mod diagnose;
 mod error;
 mod export;
 mod handle;
@@ -26,6 +27,7 @@ mod verify;
 pub(crate) use budget::{Budget, Spent};
 pub use builder::RunBuilder;
 pub use cancel::Canceller;
+pub(crate) use diagnose::{Diagnosis, Level, diagnose};
 pub use error::{StartError, StartErrorKind};
 pub(crate) use export::export;
 pub use handle::Run;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::pre_commit::PRE_COMMIT_HOOK;
+use crate::advice::{Control, Front};
 use crate::event::{CheckResult, Failure, Outcome, SkippedCheck, Status};
 
 /// How an item or a job ended: a run's outcome, summed, and where the work went.
@@ -82,14 +83,15 @@ impl TaskOutcome {
     }
 
     /// Where the work is now.
-    pub(crate) fn whereabouts(&self) -> Option<String> {
+    pub(crate) fn whereabouts(&self, front: Front) -> Option<String> {
         let branch = &self.branch;
         Some(match (&self.pr_url, &self.patch) {
             (Some(url), _) => url.clone(),
             _ if self.pushed && self.outcome.error.is_some() => format!("pushed {branch}"),
             _ if self.pushed => format!(
                 "pushed {branch}; no pull request was opened, \
-                 as the remote has no known forge (forge.kind and forge.url name one)"
+                 as the remote has no known forge ({})",
+                front.name(Control::Forge)
             ),
             (_, Some(patch)) => format!("nothing was pushed; the work is in {}", patch.display()),
             _ => {

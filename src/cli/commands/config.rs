@@ -81,10 +81,22 @@ fn show(invocation: &Invocation, flags: &RunFlags) -> Ended {
 fn configured(config: &Config) -> BTreeMap<String, Shown> {
     let tree = config.settings.to_tree();
     let mut values = BTreeMap::new();
+    let source_of = |path: &[&str]| {
+        let layer = config.layers.iter().rfind(|layer| !config::at(&layer.tree, path).is_null());
+        layer.map(|layer| layer.source.to_string()).unwrap_or_default()
+    };
     for (path, value) in config::leaves(&tree) {
-        let layer = config.layers.iter().rfind(|layer| !config::at(&layer.tree, &path).is_null());
-        let source = layer.map(|layer| layer.source.to_string()).unwrap_or_default();
+        let source = source_of(&path);
         values.insert(path.join("."), Shown { value: masked_value(&path, value), source });
+    }
+    // A project or an environment exists by being named, even with nothing in it.
+    for section in [&["server", "projects"][..], &["environments"]] {
+        for (name, value) in config::at(&tree, section).as_object().into_iter().flatten() {
+            if config::leaves(value).is_empty() {
+                let path = [section, &[name.as_str()]].concat();
+                values.insert(path.join("."), Shown { value: json!({}), source: source_of(&path) });
+            }
+        }
     }
     values
 }

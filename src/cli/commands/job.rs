@@ -104,7 +104,7 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
     }
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     let events = jobs::start(spec, template, Arc::new(Standalone), canceller).await?;
-    Ok(task_progress::follow(&invocation.global, events)
+    Ok(task_progress::follow(&invocation.global, Front::Job, events)
         .await
         .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }

@@ -8,6 +8,7 @@ use super::output;
 use super::output::labelled;
 use super::progress::Progress;
 use super::render::{Renderer, changed_files, expenses, one_line};
+use crate::advice::Front;
 use crate::cli::flags::GlobalFlags;
 use crate::detect::defines_checks;
 use crate::event::{EventKind, Status};
@@ -16,9 +17,10 @@ use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 /// Shows the events until they end, and returns the last outcome among them.
 pub(crate) async fn follow(
     global: &GlobalFlags,
+    front: Front,
     mut events: Receiver<TaskEvent>,
 ) -> Option<TaskOutcome> {
-    let mut view = View { global, run: None, fancy: output::is_fancy() };
+    let mut view = View { global, front, run: None, fancy: output::is_fancy() };
     let mut last = None;
     while let Some(event) = events.recv().await {
         if global.json {
@@ -37,6 +39,7 @@ pub(crate) async fn follow(
 
 struct View<'a> {
     global: &'a GlobalFlags,
+    front: Front,
     run: Option<Progress>,
     fancy: bool,
 }
@@ -99,7 +102,7 @@ impl View<'_> {
             output::line(url);
         }
         if self.global.quiet {
-            return conclude_quietly(subject, task_outcome);
+            return conclude_quietly(subject, task_outcome, self.front);
         }
         let (mark, style) = match outcome.error {
             Some(_) => ('✗', Style::new().red()),
@@ -109,16 +112,16 @@ impl View<'_> {
         let label = format!("{mark} {subject} {}:", task_outcome.verdict());
         let headline = labelled(&label, style, &reason_for_verdict(task_outcome), self.fancy);
         output::painted_note(&format!("\n{headline}"));
-        for note in closing_notes(task_outcome, event.item_id.as_deref()) {
+        for note in closing_notes(task_outcome, event.item_id.as_deref(), self.front) {
             output::note(&format!("  {note}"));
         }
     }
 }
 
 /// Tells only of a failure, or of a patch that is all that the job leaves.
-fn conclude_quietly(subject: &str, task_outcome: &TaskOutcome) {
+fn conclude_quietly(subject: &str, task_outcome: &TaskOutcome, front: Front) {
     let has_only_a_patch = !task_outcome.pushed && task_outcome.patch.is_some();
-    match (&task_outcome.outcome.error, task_outcome.whereabouts()) {
+    match (&task_outcome.outcome.error, task_outcome.whereabouts(front)) {
         (Some(failure), Some(place)) => output::error(&format!("{subject}: {failure} ({place})")),
         (Some(failure), None) => output::error(&format!("{subject}: {failure}")),
         (None, Some(place)) if has_only_a_patch => output::note(&place),
@@ -139,7 +142,7 @@ fn reason_for_verdict(task_outcome: &TaskOutcome) -> String {
     }
 }
 
-fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>) -> Vec<String> {
+fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>, front: Front) -> Vec<String> {
     let outcome = &task_outcome.outcome;
     let mut notes = Vec::new();
     let commands = || outcome.checks.iter().map(|check| check.command.as_str());
@@ -148,7 +151,7 @@ fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>) -> Vec<Strin
     if !defining.is_empty() {
         notes.push(format!("look closely at {defining}: that defines the checks"));
     }
-    notes.extend(task_outcome.whereabouts());
+    notes.extend(task_outcome.whereabouts(front));
     if !outcome.files_changed.is_empty() {
         notes.push(changed_files(&outcome.files_changed));
     }

@@ -11,6 +11,7 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::Serialize;
 
+use crate::advice::Front;
 use crate::event::{EventKind, Stream};
 use crate::text;
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
@@ -141,7 +142,8 @@ fn ending(task_outcome: &TaskOutcome) -> String {
     let parts = [
         Some(format!("job {}", task_outcome.verdict())),
         task_outcome.outcome.error.as_ref().map(ToString::to_string),
-        task_outcome.whereabouts(),
+        // Whoever reads the log has no command line, and every job takes config keys.
+        task_outcome.whereabouts(Front::Service),
     ];
     parts.into_iter().flatten().join(": ").replace(['\n', '\r'], " ")
 }

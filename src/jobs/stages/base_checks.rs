@@ -29,7 +29,10 @@ impl Job {
                 self.group.task_outcome.failing_on_base = Some(comparison.failing_on_base);
             }
             Err(why) if why.kind == FailureKind::Cancelled => return why,
-            Err(why) => failure.message += &format!("; the base could not be checked: {why}"),
+            Err(why) => {
+                let why = why.worded(self.group.front());
+                failure.message += &format!("; the base could not be checked: {why}");
+            }
         }
         failure
     }

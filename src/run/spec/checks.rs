@@ -38,7 +38,10 @@ impl ChecksSpec {
         }
         let expanded = expand_auto(configured, &workspace.cwd);
         if expanded.checks.is_empty() && configured.iter().any(is_auto) {
-            let hint = Hint(|front| format!("name one with {}", front.name(Control::Verify)));
+            let hint = Hint(|front| {
+                let in_config = if front.has_flags() { ", or in verify.checks" } else { "" };
+                format!("name one with {}{in_config}", front.name(Control::Verify))
+            });
             warnings.push(hint.after("no check was detected in this project", request.front));
         }
         let protected_globs = request.settings.protected().to_vec();

@@ -151,6 +151,13 @@ fn a_mistake_is_named_with_its_file_line_and_fix() {
 }
 
 #[test]
+fn config_show_lists_what_exists_by_its_name_alone() {
+    let project = Project::plain();
+    project.user_config(json!({ "environments": { "bare": {} } }));
+    assert_eq!(shown(&project, &[])["environments.bare"]["value"], json!({}));
+}
+
+#[test]
 fn config_show_masks_secrets() {
     let project = Project::plain();
     project.user_config(json!({

@@ -2,6 +2,7 @@
 
 use super::args::{ClientCommand, InProject, Submission};
 use super::render;
+use crate::advice::Front;
 use crate::cli::commands::service::ServerLogin;
 use crate::cli::invocation::Invocation;
 use crate::cli::stdin::message_from;
@@ -143,7 +144,7 @@ async fn logs(
     let (sender, events) = tokio::sync::mpsc::channel(64);
     let (task, _) = tokio::join!(
         client.events(id, follow, sender),
-        task_progress::follow(&invocation.global, events)
+        task_progress::follow(&invocation.global, Front::Service, events)
     );
     let task = task?;
     if task.log_expired {

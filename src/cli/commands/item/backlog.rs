@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::advice::Front;
 use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
 use crate::cli::stdin::message_from;
@@ -127,7 +128,7 @@ pub(crate) async fn add_from(invocation: &Invocation, file: &Path, flags: &RunFl
     let canceller = signals::cancel_on_signals(signals::TO_STOP);
     let splitting =
         items::start_splitting(template, invocation.workspace().to_owned(), notes, canceller)?;
-    task_progress::follow(&invocation.global, splitting.events).await;
+    task_progress::follow(&invocation.global, Front::Item, splitting.events).await;
     let Ok(added) = splitting.result.await else { return Ok(FAILED) };
     let outcome = &added.outcome;
     if invocation.global.json {

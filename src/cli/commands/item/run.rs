@@ -77,7 +77,7 @@ pub(crate) async fn run(invocation: &Invocation, args: ItemRun) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     for item in &chosen {
         let ended = match delivery.start(item, canceller.clone()) {
-            Ok(events) => task_progress::follow(&invocation.global, events)
+            Ok(events) => task_progress::follow(&invocation.global, Front::Item, events)
                 .await
                 .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code),
             Err(error) if args.id.is_some() => return Err(error),

@@ -1,6 +1,7 @@
 //! Starts the operator, or the job of a session's Pod.
 
 use super::args::{OperatorArgs, OperatorCommand};
+use crate::advice::Front;
 use crate::cli::commands::service::tell;
 use crate::cli::flags::{DeliveryFlags, RunFlags};
 use crate::cli::invocation::Invocation;
@@ -38,6 +39,6 @@ pub(crate) async fn run_session(
 ) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_CLEAN_UP);
     let events = kubernetes::work(name, template, canceller).await?;
-    let task_outcome = task_progress::follow(&invocation.global, events).await;
+    let task_outcome = task_progress::follow(&invocation.global, Front::Service, events).await;
     Ok(task_outcome.map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
 }
