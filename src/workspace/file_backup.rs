@@ -2,8 +2,9 @@
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -58,4 +59,11 @@ pub(crate) fn put(path: &Path, entry: Option<&FileBackup>) -> io::Result<()> {
         Some(FileBackup::Link(target)) => std::os::unix::fs::symlink(path_of(target), path),
         Some(FileBackup::Other) | None => Ok(()),
     }
+}
+
+/// When a file's content, name or mode last changed. No program can set this time back.
+pub(crate) fn changed_at(path: &Path) -> Option<SystemTime> {
+    let found = path.symlink_metadata().ok()?;
+    let age = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(age)
 }

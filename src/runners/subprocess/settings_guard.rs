@@ -13,8 +13,7 @@ use serde_json::Value;
 use crate::files::Stored;
 use crate::git::{key_of, path_of};
 use crate::runners::CliSetup;
-use crate::workspace::changes::changed_at;
-use crate::workspace::file_backup::{FileBackup, backup_of, put};
+use crate::workspace::file_backup::{FileBackup, backup_of, changed_at, put};
 use crate::{files, text};
 
 const MAX_FILES: usize = 5000;

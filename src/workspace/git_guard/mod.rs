@@ -4,6 +4,7 @@
 mod config;
 mod rules;
 mod survey;
+mod walk;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -16,9 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::config::ConfigEditor;
 use self::rules::{GuardedFile, Verdict, is_planted, repository_of};
 use self::survey::{Survey, git_dir_of, survey};
-use super::changes::changed_at;
-use super::file_backup::{FileBackup, put};
-use super::snapshot::Snapshots;
+use super::file_backup::{FileBackup, changed_at, put};
 use crate::environment::Environment;
 use crate::event::{millis, now_ms};
 use crate::files::Stored;
@@ -59,7 +58,6 @@ pub(crate) struct GitGuard {
     workspace: PathBuf,
     stored: Stored,
     configs: ConfigEditor,
-    snapshots: Snapshots,
 }
 
 impl GitGuard {
@@ -71,7 +69,6 @@ impl GitGuard {
             stored: Stored::at(folder.join("git-guard.json")),
             backup_dir: folder.join("undone-in-git"),
             configs: ConfigEditor { git, scratch: folder.join("git-config") },
-            snapshots: Snapshots::new(workspace, folder, env),
         }
     }
 
@@ -82,19 +79,17 @@ impl GitGuard {
         }
         let git_dir =
             git_common_dir(&self.workspace).unwrap_or_else(|| self.workspace.join(".git"));
-        let nested = self.nested_git_dirs().await;
+        let nested = self.nested_git_dirs(&git_dir);
         let taken_ms = now_ms();
         let entries = survey(&self.workspace, &git_dir, &nested);
         self.stored.save(&Baseline { git_dir, nested, taken_ms, entries })
     }
 
-    async fn nested_git_dirs(&self) -> BTreeSet<PathBuf> {
+    fn nested_git_dirs(&self, git_dir: &Path) -> BTreeSet<PathBuf> {
         if files::git_root(&self.workspace).is_none() {
             return BTreeSet::new();
         }
-        let listing = self.snapshots.list_with_repositories().await.unwrap_or_default();
-        listing
-            .nested_repositories
+        walk::nested_work_trees(&self.workspace, git_dir)
             .iter()
             .filter_map(|work_tree| git_dir_of(work_tree))
             .filter(|git_dir| git_dir.starts_with(&self.workspace) && git_dir.to_str().is_some())
@@ -138,7 +133,7 @@ impl GitGuard {
         let Some(baseline) = self.stored.load::<Baseline>()? else { return Ok(report) };
         let changed_after_run =
             |path: &Path| spare_after.is_some_and(|then| changed_at(path) > Some(then));
-        let nested = self.nested_to_guard(&baseline).await;
+        let nested = self.nested_to_guard(&baseline);
         let mut now = survey(&self.workspace, &baseline.git_dir, &nested);
 
         // What was planted goes first, so that nothing is written through a link.
@@ -199,8 +194,8 @@ impl GitGuard {
 
     /// The nested repositories of the baseline, and those that the run made. One that was there
     /// but ignored until now is not the run's work.
-    async fn nested_to_guard(&self, baseline: &Baseline) -> BTreeSet<PathBuf> {
-        let mut nested = self.nested_git_dirs().await;
+    fn nested_to_guard(&self, baseline: &Baseline) -> BTreeSet<PathBuf> {
+        let mut nested = self.nested_git_dirs(&baseline.git_dir);
         nested.retain(|git_dir| was_created_since(git_dir, baseline.taken_ms));
         nested.extend(baseline.nested.iter().cloned());
         // A nested repository may become a submodule, which leaves a file in its place.
