@@ -1,6 +1,7 @@
 //! The repository that holds an item's or a job's commits. No agent can write it.
 //! A question is answered `None` or `false` only if git said so. If git fails, that is an error.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::command::{Git, fields};
@@ -37,6 +38,70 @@ impl Repository {
         let git_dir = git.line(&["rev-parse", "--git-common-dir"]).await?;
         let git_dir = work_tree.join(git_dir).canonicalize().map_err(GitError::Read)?;
         Ok(Self { git, git_dir, work_tree: Some(work_tree.to_owned()), env: env.clone() })
+    }
+
+    /// The same repository, which also finds the objects in `folder`. That must name this one's
+    /// objects in its `info/alternates`.
+    pub(crate) fn with_objects(&self, folder: &Path) -> Self {
+        Self { git: self.git.with([("GIT_OBJECT_DIRECTORY", folder)]), ..self.clone() }
+    }
+
+    /// For each object, the commit that it is or that it tags.
+    pub(crate) async fn commits_of(
+        &self,
+        objects: &[&str],
+    ) -> Result<Vec<Option<CommitId>>, GitError> {
+        let input: String = objects.iter().map(|id| format!("{id}^{{commit}}\n")).collect();
+        let args = ["cat-file", "--batch-check=%(objectname)"];
+        let output = self.git.feed(&args, input.as_bytes()).await?;
+        let mut commits = Vec::new();
+        for line in String::from_utf8_lossy(&output).lines() {
+            // Git repeats a name that it cannot find, and says why.
+            commits.push(if line.contains(' ') { None } else { Some(CommitId::new(line)) });
+        }
+        Ok(commits)
+    }
+
+    /// The commits that lead to `tips`, and neither to `known` nor to a ref, with their parents.
+    pub(crate) async fn commits_only_in(
+        &self,
+        tips: &[&CommitId],
+        known: &[&CommitId],
+    ) -> Result<HashMap<String, Vec<CommitId>>, GitError> {
+        let mut input: String = tips.iter().map(|tip| format!("{tip}\n")).collect();
+        input.extend(known.iter().map(|commit| format!("^{commit}\n")));
+        let args = [
+            "rev-list",
+            "--parents",
+            "--stdin",
+            "--not",
+            "--branches",
+            "--tags",
+            "--remotes",
+            "--",
+        ];
+        let output = self.git.feed(&args, input.as_bytes()).await?;
+        let mut commits = HashMap::new();
+        for line in String::from_utf8_lossy(&output).lines() {
+            let mut ids = line.split(' ');
+            if let Some(commit) = ids.next() {
+                commits.insert(commit.to_owned(), ids.map(CommitId::new).collect());
+            }
+        }
+        Ok(commits)
+    }
+
+    /// The last commit that both have, if they share any.
+    pub(crate) async fn merge_base(
+        &self,
+        one: &CommitId,
+        other: &CommitId,
+    ) -> Result<Option<CommitId>, GitError> {
+        Ok(self.git.ask(&["merge-base", one.as_ref(), other.as_ref()]).await?.map(CommitId::new))
+    }
+
+    pub(crate) async fn empty_tree(&self) -> Result<TreeId, GitError> {
+        self.git.line(&["hash-object", "-t", "tree", "--stdin"]).await.map(TreeId::new)
     }
 
     /// The commit that `name` stands for, if there is one.
@@ -144,10 +209,10 @@ impl Repository {
         Ok(CommitId::new(String::from_utf8_lossy(&commit).trim()))
     }
 
-    /// `to` is a commit or a tree.
+    /// Each end is a commit or a tree.
     pub(crate) async fn diff(
         &self,
-        from: &CommitId,
+        from: &impl AsRef<str>,
         to: &impl AsRef<str>,
         flags: &[&str],
     ) -> Result<Vec<u8>, GitError> {
@@ -155,10 +220,10 @@ impl Repository {
         self.git.run(&[&command, flags, &[from.as_ref(), to.as_ref()]].concat()).await
     }
 
-    /// `to` is a commit or a tree.
+    /// Each end is a commit or a tree.
     pub(crate) async fn changed_paths(
         &self,
-        from: &CommitId,
+        from: &impl AsRef<str>,
         to: &impl AsRef<str>,
     ) -> Result<Vec<String>, GitError> {
         let names = self.diff(from, to, &["--name-only", "-z"]).await?;

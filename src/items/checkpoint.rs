@@ -1,12 +1,13 @@
 //! What an item needs to go on where it stopped, and that is of use on this machine alone.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Phase;
 use crate::config::Check;
-use crate::event::{CheckResult, Usage};
+use crate::event::{CheckResult, Failure, FailureKind, Usage};
 use crate::files::Stored;
 use crate::git::CommitId;
 use crate::run::Spent;
@@ -24,6 +25,9 @@ pub(super) struct Checkpoint {
     #[serde(rename = "leftovers")]
     pub(super) generated_files: GeneratedFiles,
     pub(super) active: Option<ActiveRun>,
+    /// A story has worked in the checkout, and has not ended. Unlike `active`, this outlasts a
+    /// person's change of the item's phase.
+    pub(super) has_unfinished_story: bool,
     /// The detected checks so far. A story can add one, and cannot take one away.
     pub(super) checks: Vec<Check>,
     pub(super) verified: Option<Verified>,
@@ -69,10 +73,23 @@ pub(super) struct Verified {
 }
 
 impl Checkpoint {
-    pub(super) fn load(folder: &Path) -> Result<Self, FileError> {
+    pub(super) fn load(folder: &Path) -> Result<Self, Failure> {
         let path = folder.join(FILE);
-        let stored = Stored::at(path.clone()).load().map_err(FileError::on("read", &path))?;
-        Ok(stored.unwrap_or_default())
+        let error = match Stored::at(path.clone()).load() {
+            Ok(Some(checkpoint)) => return Ok(checkpoint),
+            // If there is a checkout all the same, nothing says that its files are committed.
+            Ok(None) => return Ok(Self { has_unfinished_story: true, ..Self::default() }),
+            Err(error) => error,
+        };
+        if !matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) {
+            return Err(FileError::on("read", &path)(error).into());
+        }
+        let message = format!(
+            "the item's checkpoint {} is damaged; delete that file, and run the item again. \
+             Its commits stay, and the work of a story that was stopped is kept as a patch",
+            path.display()
+        );
+        Err(Failure::new(FailureKind::Io, message))
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<(), FileError> {
@@ -85,9 +102,14 @@ impl Checkpoint {
         self.active.as_ref().is_some_and(|active| active.phase == phase)
     }
 
+    pub(super) fn may_hold_uncommitted_work(&self) -> bool {
+        self.has_unfinished_story || self.is_in_the_middle_of(Phase::Implement)
+    }
+
     /// For a checkout that is gone or about to be replaced, so that no run can go on in it.
     pub(super) fn forget_checkout(&mut self) {
         self.checkout_at = None;
         self.active = None;
+        self.has_unfinished_story = false;
     }
 }

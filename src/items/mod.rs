@@ -49,6 +49,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) repository: &'a Repository,
     /// For the checkout and the checkpoint.
     pub(crate) private: PathBuf,
+    /// For work that is no part of the result.
+    pub(crate) kept: PathBuf,
     pub(crate) until: Option<Phase>,
     pub(crate) wants_pull_request: bool,
     pub(crate) trailers: Vec<String>,

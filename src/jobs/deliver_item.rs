@@ -118,6 +118,7 @@ impl ItemDelivery {
         let assignment = Assignment {
             project_dir: &self.project_dir,
             repository: &self.repository,
+            kept: private.clone(),
             private,
             until: self.options.until,
             wants_pull_request: self.destination.is_some(),
@@ -129,11 +130,17 @@ impl ItemDelivery {
             && let Some(base) = &item.record.base
             && let Some(commit) = group.task_outcome.commit.clone()
         {
-            self.publish(group, destination, item, base, &CommitId::new(commit)).await?;
-            group.task_outcome.next_phase = None;
-            item.record.phase = Phase::Done;
+            let commit = CommitId::new(commit);
+            let published = self.publish(group, destination, item, base, &commit).await;
+            if published.is_ok() {
+                group.task_outcome.next_phase = None;
+                item.record.phase = Phase::Done;
+            }
+            // A pull request may have been opened even as the item was stopped.
             item.record.pr_url.clone_from(&group.task_outcome.pr_url);
-            item.save()?;
+            let saved = item.save();
+            published?;
+            saved?;
         }
         Ok(status)
     }

@@ -4,11 +4,14 @@ mod deliver_item;
 #[cfg(feature = "server")]
 mod executor;
 mod forge;
+mod full_disk;
+mod keep;
 mod log;
 mod publish;
 mod remote;
 mod stages;
 mod store;
+mod sweep;
 
 use std::sync::Arc;
 
@@ -17,15 +20,21 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 
 pub(crate) use deliver_item::{DeliveryOptions, ItemDelivery};
 #[cfg(feature = "server")]
-pub(crate) use executor::local::{Local, MAX_PATCH};
+pub(crate) use executor::conclude::MAX_PATCH;
 #[cfg(feature = "server")]
-pub(crate) use executor::{Attempt, Executor, Gatekeeper, Gauge, Lost, Order, Report, host};
+pub(crate) use executor::leftovers::Delivered;
+#[cfg(feature = "server")]
+pub(crate) use executor::local::Local;
+#[cfg(feature = "server")]
+pub(crate) use executor::{
+    Archive, Attempt, Executor, Gatekeeper, Gauge, Lost, Order, PatchPiece, Report, host,
+};
 pub(crate) use forge::description::Provenance;
 #[cfg(feature = "server")]
 pub(crate) use log::redis::check_url as check_redis;
 pub(crate) use publish::Destination;
 pub(crate) use remote::Remote;
-pub(crate) use store::sweep;
+pub(crate) use sweep::sweep;
 
 use self::log::Log;
 use self::log::redis::RedisLog;
@@ -69,8 +78,8 @@ pub(crate) struct JobSpec {
     pub(crate) draft: bool,
     /// Without it, the patch is all that the job leaves.
     pub(crate) push: bool,
-    /// On a server, one user's job must not poison the downloads of another's.
-    pub(crate) private_caches: bool,
+    /// A server keeps its log, and other users' jobs run beside it.
+    pub(crate) is_hosted: bool,
     pub(crate) redis: Option<String>,
     pub(crate) provenance: Provenance,
 }
@@ -145,8 +154,9 @@ pub(crate) async fn start(
         )
     };
     let folder = JobFolder::hold(&home, &folder_name(&spec.id, spec.attempt)).map_err(cannot)?;
-    if spec.private_caches {
-        let caches = template.isolation.caches.insert(folder.workspace.join("caches"));
+    // One user's job must not poison the downloads of another's.
+    if spec.is_hosted {
+        let caches = template.isolation.caches.insert(folder.caches());
         files::create_private_dir(caches).map_err(cannot)?;
     }
     let record = JobRecord {
@@ -157,6 +167,9 @@ pub(crate) async fn start(
         branch: branch.clone(),
         base_commit: None,
         generated_files: Default::default(),
+        hosted_attempt: spec.is_hosted.then_some(spec.attempt),
+        is_delivered: false,
+        publishing: None,
         outcome: None,
     };
     folder.save_record(&record).map_err(|error| {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use tokio::time::{Instant, timeout};
 
 use super::Lease;
 use super::forge::description::{Provenance, describe};
@@ -15,12 +16,16 @@ use crate::git::{CommitId, Connection, GitError, Login, RemoteError, Repository}
 use crate::run::{StartError, StartErrorKind};
 use crate::text;
 use crate::workflow::commit_text::headline;
-use crate::workflow::{RunGroup, RunTemplate};
+use crate::workflow::{Reporter, RunGroup, RunTemplate, TaskOutcome};
 
 /// Under this name a password from a URL joins the secrets that reckon knows.
 const PASSWORD_VARIABLE: &str = "RECKON_REMOTE_PASSWORD";
 const PUSH_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(2);
+/// How long a push or a request to the forge may go on after a cancellation or the deadline.
+const GRACE: Duration = Duration::from_secs(5);
+/// How long the remote or the forge then has to say what became of it.
+const LAST_LOOK: Duration = Duration::from_secs(10);
 
 /// The variables that may hold a credential for a remote or a forge.
 fn credential_variables() -> impl Iterator<Item = &'static str> {
@@ -123,9 +128,7 @@ impl Destination {
             group.bounded(async { lease.may_publish().await.map_err(refused) }).await
         };
         ask_lease(group).await?;
-        group.bounded(self.push(group, repository, commit)).await?;
-        group.task_outcome.commit = Some(commit.to_string());
-        group.task_outcome.pushed = true;
+        self.push(group, repository, commit).await?;
 
         let Some(api) = self.api(group) else { return Ok(()) };
         ask_lease(group).await?;
@@ -137,31 +140,140 @@ impl Destination {
                 &secrets.mask_all(group.outcome_so_far()),
                 work.provenance,
             ),
-            head: branch,
+            head: branch.clone(),
             base: base_branch.to_owned(),
             draft: work.draft,
         };
-        group.task_outcome.pr_url = Some(group.bounded(api.open(pull)).await?);
-        Ok(())
+        let Step { result, stop } = Step::take(group, api.open(pull)).await;
+        let pr_url = match result {
+            Some(Ok(link)) => Some(link),
+            Some(Err(failure)) => return Err(stop.unwrap_or(failure)),
+            None => pull_request_of(&api, &branch).await.flatten(),
+        };
+        let is_unknown = pr_url.is_none();
+        group.task_outcome.publication_unknown = is_unknown;
+        group.task_outcome.pr_url = pr_url.or(group.task_outcome.pr_url.take());
+        let Some(stop) = stop else { return Ok(()) };
+        let mut stop = stop.worded(group.front());
+        if is_unknown {
+            stop.message += "; the pull request was asked for, and may yet be opened";
+        }
+        Err(stop)
     }
 
+    /// Pushes, and notes in the outcome what the remote then has.
     async fn push(
         &self,
-        group: &RunGroup,
+        group: &mut RunGroup,
         repository: &Repository,
         commit: &CommitId,
     ) -> Result<(), Failure> {
         let connection = self.connection(group.template.env());
-        let branch = &group.task_outcome.branch;
-        let push = || push_once(&connection, repository, commit, branch);
-        let found = match push.retry(PUSH_RETRIES).when(may_pass).await? {
-            Some(tip) if tip == *commit => return Ok(()),
-            Some(tip) => format!("is at {tip}"),
-            None => "does not exist".to_owned(),
+        let branch = group.task_outcome.branch.clone();
+        let push = || push_once(&connection, repository, commit, &branch);
+        let push = push.retry(PUSH_RETRIES).when(|error| may_pass(error) && !group.is_stopped());
+        let Step { result, stop } = Step::take(group, push).await;
+        let is_there = match &result {
+            Some(Ok(tip)) => Some(tip.as_ref() == Some(commit)),
+            Some(Err(error)) if was_refused(error) => Some(false),
+            Some(Err(_)) => is_on_remote(&connection, repository, commit, &branch).await,
+            // A remote may go on with a push whose sender has left.
+            None => match is_on_remote(&connection, repository, commit, &branch).await {
+                Some(true) => Some(true),
+                _ => None,
+            },
         };
-        let message = format!("{commit} was pushed, but {branch} {found} on {}", self.remote.url);
-        Err(Failure::new(FailureKind::Git, message))
+        if is_there == Some(true) {
+            group.task_outcome.commit = Some(commit.to_string());
+            group.task_outcome.pushed = true;
+            return stop.map_or(Ok(()), Err);
+        }
+        let mut failure = match (stop, result) {
+            (Some(stop), _) => stop,
+            (None, Some(Err(error))) => error.into(),
+            (None, tip) => {
+                let found = match tip {
+                    Some(Ok(Some(tip))) => format!("is at {tip}"),
+                    _ => "does not exist".to_owned(),
+                };
+                let url = &self.remote.url;
+                let message = format!("{commit} was pushed, but {branch} {found} on {url}");
+                Failure::new(FailureKind::Git, message)
+            }
+        };
+        if is_there.is_none() {
+            group.task_outcome.publication_unknown = true;
+            failure = failure.worded(group.front());
+            failure.message += "; it is not known whether the push took effect";
+        }
+        Err(failure)
     }
+
+    /// For a job that was killed as it published `commit`: notes in `task_outcome` what the remote
+    /// and the forge have, and says whether that is all. `repository` need not exist any more.
+    pub(super) async fn look_up(
+        &self,
+        repository: &Repository,
+        commit: &CommitId,
+        task_outcome: &mut TaskOutcome,
+    ) -> bool {
+        let connection = self.connection(&repository.env);
+        let branch = task_outcome.branch.clone();
+        let is_there = is_on_remote(&connection, repository, commit, &branch).await;
+        task_outcome.publication_unknown = is_there.is_none();
+        if is_there != Some(true) {
+            return false;
+        }
+        task_outcome.commit = Some(commit.to_string());
+        task_outcome.pushed = true;
+        let Some(forge) = &self.forge else { return true };
+        let (reporter, _) = Reporter::new(Secrets::default());
+        let deadline = Instant::now() + LAST_LOOK;
+        let api = ForgeApi { forge, reporter: &reporter, deadline };
+        let found = pull_request_of(&api, &branch).await;
+        task_outcome.publication_unknown = found.is_none();
+        task_outcome.pr_url = found.flatten();
+        task_outcome.pr_url.is_some()
+    }
+}
+
+/// A push or a request that cannot be called back once it is sent.
+struct Step<T> {
+    /// `None` if it was broken off.
+    result: Option<T>,
+    /// The deadline or the cancellation that came while it was under way.
+    stop: Option<Failure>,
+}
+
+impl<T> Step<T> {
+    /// If the group is stopped meanwhile, `work` gets a little longer, so that its result is known.
+    async fn take(group: &RunGroup, work: impl Future<Output = T>) -> Self {
+        let mut work = std::pin::pin!(work);
+        tokio::select! {
+            biased;
+            result = &mut work => Self { result: Some(result), stop: None },
+            stop = group.stopped() => {
+                Self { result: timeout(GRACE, work).await.ok(), stop: Some(stop) }
+            }
+        }
+    }
+}
+
+/// Whether the remote has `branch` at `commit`. `None` if it does not say.
+async fn is_on_remote(
+    connection: &Connection,
+    repository: &Repository,
+    commit: &CommitId,
+    branch: &str,
+) -> Option<bool> {
+    let tip = timeout(LAST_LOOK, connection.tip_of(repository, branch)).await.ok()?.ok()?;
+    Some(tip.as_ref() == Some(commit))
+}
+
+/// The link to the open pull request from `branch`, if it has one. `None` if the forge does not say.
+async fn pull_request_of(api: &ForgeApi<'_>, branch: &str) -> Option<Option<String>> {
+    let open = timeout(LAST_LOOK, api.find_open(branch)).await.ok()?.ok()?;
+    Some(open.map(|open| open.html_url))
 }
 
 /// Pushes, and returns where the remote then has the branch. Only that counts, since a push may
@@ -181,6 +293,13 @@ async fn push_once(
 
 fn may_pass(error: &RemoteError) -> bool {
     !matches!(error.cause, GitError::Rejected { .. })
+}
+
+fn was_refused(error: &RemoteError) -> bool {
+    matches!(
+        error.cause,
+        GitError::Rejected { .. } | GitError::Auth { .. } | GitError::Redirected { .. }
+    )
 }
 
 /// Says where a commit adds one of `secrets`, even if a later one takes it out again.

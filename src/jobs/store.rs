@@ -1,17 +1,17 @@
 //! What is kept of each job, and its workspace for as long as it runs.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::environment::{Environment, Secrets, StreamMask};
-use crate::event::{Failure, FailureKind};
 use crate::files::{self, Stored};
-use crate::git::{CommitId, Repository};
+use crate::git::CommitId;
 use crate::process::remove_tree;
-use crate::workflow::{Checkout, FileError, GeneratedFiles, TaskOutcome};
+use crate::workflow::{FileError, GeneratedFiles, TaskOutcome};
+
+const RECORD: &str = "job.json";
 
 /// `job.json`. Every later release must read it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +27,15 @@ pub(super) struct JobRecord {
     #[serde(default)]
     #[serde(rename = "leftovers")]
     pub(super) generated_files: GeneratedFiles,
+    /// Which attempt it is at a server's task, if it is one.
+    #[serde(default)]
+    pub(super) hosted_attempt: Option<u32>,
+    /// The server has all of it that it will get.
+    #[serde(default)]
+    pub(super) is_delivered: bool,
+    /// The outcome as it was just before the push, with the commit that was to be pushed.
+    #[serde(default)]
+    pub(super) publishing: Option<TaskOutcome>,
     pub(super) outcome: Option<TaskOutcome>,
 }
 
@@ -36,14 +45,9 @@ pub(super) fn folder_name(id: &str, attempt: u32) -> String {
     if attempt > 1 { format!("{id}-{attempt}") } else { id }
 }
 
-pub(super) struct KeptPatch {
-    pub(super) path: PathBuf,
-    pub(super) files_changed: Vec<String>,
-}
-
 /// A job's folders, which this process alone holds.
 pub(super) struct JobFolder {
-    kept: PathBuf,
+    pub(super) kept: PathBuf,
     pub(super) workspace: PathBuf,
     _lock: File,
 }
@@ -62,17 +66,26 @@ impl JobFolder {
         self.kept.join("log.jsonl")
     }
 
-    fn record_path(&self) -> PathBuf {
-        self.kept.join("job.json")
+    pub(super) fn patch(&self) -> PathBuf {
+        self.kept.join("changes.patch")
+    }
+
+    pub(super) fn caches(&self) -> PathBuf {
+        self.workspace.join("caches")
     }
 
     /// `None` also if it cannot be read.
     pub(super) fn load_record(&self) -> Option<JobRecord> {
-        Stored::at(self.record_path()).load().ok()?
+        Self::record_in(&self.kept)
+    }
+
+    /// The record of a job that this process need not hold.
+    pub(super) fn record_in(kept: &Path) -> Option<JobRecord> {
+        Stored::at(kept.join(RECORD)).load().ok()?
     }
 
     pub(super) fn save_record(&self, record: &JobRecord) -> Result<(), FileError> {
-        let path = self.record_path();
+        let path = self.kept.join(RECORD);
         Stored::at(path.clone()).save(record).map_err(FileError::on("write", &path))
     }
 
@@ -97,128 +110,17 @@ impl JobFolder {
         }
     }
 
-    /// Writes the work so far as a patch, once. `None` if there is no work.
-    pub(super) async fn keep_patch(
-        &self,
-        record: &JobRecord,
-        generated_files: &GeneratedFiles,
-        env: &Environment,
-        secrets: &Secrets,
-    ) -> Result<Option<KeptPatch>, Failure> {
-        let path = self.kept.join("changes.patch");
-        if path.exists() {
-            return Ok(Some(KeptPatch { path, files_changed: Vec::new() }));
-        }
-        let Some(base) = &record.base_commit else { return Ok(None) };
-        let repository = Repository::bare(&self.bare(), env);
-        let checkout = Checkout::at(self.checkout(), &repository);
-        let work = if checkout.exists() {
-            checkout.tree(generated_files).await?
-        } else if let Some(tip) = repository.tip_of(&record.branch).await? {
-            repository.tree_of(&tip).await?
-        } else {
-            return Ok(None);
-        };
-        let files_changed = repository.changed_paths(base, &work).await?;
-        if files_changed.is_empty() {
-            return Ok(None);
-        }
-        let raw = self.workspace.join("raw.patch");
-        let output = format!("--output={}", raw.display());
-        repository.diff(base, &work, &["--patch", "--binary", &output]).await?;
-        self.copy_masked(&raw, &path, secrets).map_err(FileError::on("write", &path))?;
-        Ok(Some(KeptPatch { path, files_changed }))
-    }
-
-    fn copy_masked(&self, raw: &Path, patch: &Path, secrets: &Secrets) -> io::Result<()> {
-        let raw = BufReader::new(File::open(raw)?);
-        let masked = tempfile::NamedTempFile::new_in(&self.kept)?;
-        mask_additions(raw, BufWriter::new(masked.as_file()), secrets)?;
-        masked.persist(patch)?;
-        Ok(())
-    }
-
-    /// For work that git cannot make a patch of. Returns a sentence on where it is.
-    pub(super) fn rescue(&self, why: &Failure) -> String {
-        let files = self.kept.join("files");
-        match std::fs::rename(self.checkout(), &files) {
-            Ok(()) => format!(
-                "no patch can be made ({why}), so the files are kept in {}",
-                files.display()
-            ),
-            Err(_) => format!("the work could not be kept: {why}"),
+    /// Unless work that could not be moved out of it is there, as `record` says.
+    pub(super) fn remove_workspace(&self, record: &JobRecord) {
+        let rescued = record.outcome.as_ref().and_then(|outcome| outcome.rescued_files.as_ref());
+        if !rescued.is_some_and(|rescued| rescued.starts_with(&self.workspace)) {
+            remove_tree(&self.workspace);
         }
     }
 
-    pub(super) fn remove_workspace(&self) {
-        remove_tree(&self.workspace);
-    }
-
-    /// For a job that never started.
+    /// For a job of which nothing need be kept.
     pub(super) fn discard(&self) {
-        self.remove_workspace();
+        remove_tree(&self.workspace);
         remove_tree(&self.kept);
     }
-}
-
-/// Masks the lines that a patch adds. The others must stay as they are, or it would not apply.
-fn mask_additions(
-    mut patch: impl BufRead,
-    mut masked: impl Write,
-    secrets: &Secrets,
-) -> io::Result<()> {
-    let mut mask = StreamMask::new(secrets);
-    let mut is_addition = None;
-    loop {
-        let buffer = patch.fill_buf()?;
-        let end = memchr::memchr(b'\n', buffer);
-        let piece = &buffer[..end.map_or(buffer.len(), |end| end + 1)];
-        let Some(first) = piece.first() else { return masked.flush() };
-        match is_addition.get_or_insert(*first == b'+') {
-            true => masked.write_all(&mask.push(piece))?,
-            false => masked.write_all(piece)?,
-        }
-        if end.is_some() {
-            masked.write_all(&mask.finish())?;
-            is_addition = None;
-        }
-        let length = piece.len();
-        patch.consume(length);
-    }
-}
-
-/// Ends each job whose process died: keeps its patch, and removes its workspace. Returns a
-/// sentence for each.
-pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
-    let Ok(home) = env.reckon_home() else { return Vec::new() };
-    let mut notes = Vec::new();
-    for entry in home.join("workspaces").read_dir().into_iter().flatten().flatten() {
-        let id = entry.file_name().to_string_lossy().into_owned();
-        let Ok(folder) = JobFolder::hold(&home, &id) else { continue };
-        if let Some(mut record) = folder.load_record()
-            && record.outcome.is_none()
-        {
-            let kept = folder.keep_patch(&record, &record.generated_files, env, secrets).await;
-            notes.push(match &kept {
-                Ok(Some(patch)) => {
-                    format!("job {id} was killed; its work is in {}", patch.path.display())
-                }
-                Ok(None) => format!("job {id} was killed before it changed anything"),
-                Err(error) => {
-                    format!("job {id} was killed; {}", folder.rescue(error))
-                }
-            });
-            let mut task_outcome = TaskOutcome::on(&record.branch);
-            task_outcome.patch = kept.ok().flatten().map(|patch| patch.path);
-            task_outcome.log = Some(folder.log());
-            task_outcome.end(Err(Failure::new(
-                FailureKind::Interrupted,
-                "reckon was killed during the job",
-            )));
-            record.outcome = Some(task_outcome);
-            let _ = folder.save_record(&record);
-        }
-        folder.remove_workspace();
-    }
-    notes
 }

@@ -135,7 +135,8 @@ async fn read_reports(
     let mut spent = Usage::default();
     while let Some(report) = reports.recv().await {
         match report {
-            Report::Patch { bytes, .. } => patch.add(&bytes),
+            Report::Patch(piece) if piece.side.is_none() => patch.add(&piece.bytes),
+            Report::Patch(_) => {}
             Report::Event(event) => {
                 if let TaskEventKind::JobFinished(task_outcome) = event.kind {
                     return *task_outcome;
@@ -176,6 +177,7 @@ async fn deliver(
     work: Work,
     patch: GatheredPatch,
 ) -> Vec<String> {
+    let mut warnings = lose_other_work(task_outcome);
     let kept = store_result(claim, task_outcome, patch).await;
     let end = |status: &mut SessionStatus| {
         if !status.phase.is_final() {
@@ -185,11 +187,24 @@ async fn deliver(
         status.conclude(task_outcome);
     };
     let ended = claim.update(PATIENCE, end).await;
-    let mut warnings = Vec::from_iter(kept.and_then(|kept| kept.lost));
+    warnings.extend(kept.and_then(|kept| kept.lost));
     if let Err(error) = ended {
         warnings.push(format!("the session could not be told the outcome: {error}"));
     }
     warnings
+}
+
+/// Takes out of the outcome what ends with the Pod, and returns a warning for each such thing.
+fn lose_other_work(task_outcome: &mut TaskOutcome) -> Vec<String> {
+    let mut lost = Vec::new();
+    for side in std::mem::take(&mut task_outcome.side_patches) {
+        lost.push(format!("the work in {} ({})", side.source, side.name));
+    }
+    if let Some(folder) = task_outcome.rescued_files.take() {
+        lost.push(format!("the work in {}", folder.display()));
+    }
+    let warning = |what| format!("{what} is lost with the Pod, of which only the patch is kept");
+    lost.into_iter().map(warning).collect()
 }
 
 /// Fills the session's ConfigMap. Returns what became of the patch, if the job changed anything.

@@ -18,7 +18,7 @@ use super::pod_log::{AFTER_THE_LOG, PodLog};
 use super::resource::{AgenticSession, MAX_TIMEOUT_SECONDS, Mode, ServerTask, SessionSpec};
 use super::result_map::{self, JobResult};
 use crate::event::{Failure, FailureKind, Status};
-use crate::jobs::{Attempt, Lost, Order, Report};
+use crate::jobs::{Attempt, Lost, Order, PatchPiece, Report};
 use crate::workflow::TaskOutcome;
 
 /// How long the cluster may be away when a task cannot go on without it.
@@ -220,7 +220,7 @@ impl SessionAttempt {
             Err(error) => return Ok(session.current_status().to_outcome(&error.to_string())),
         };
         if let Some(bytes) = patch {
-            let report = Report::Patch { offset: 0, bytes };
+            let report = Report::Patch(PatchPiece::whole(bytes));
             self.attempt.take(PATCH_REPORT, report).await.map_err(Lost)?;
         }
         Ok(outcome.unwrap_or_else(|| session.current_status().to_outcome("its ConfigMap lacks it")))

@@ -1,7 +1,6 @@
 //! The server's end of one attempt at a task. It stores what the executor reports, for as long as
 //! the attempt is the task's current one.
 
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,10 +9,11 @@ use rusqlite::Connection;
 use super::state::Shared;
 use super::store::database::Durability;
 use super::store::error::StoreError;
+use super::store::patches::Patches;
 use super::store::tasks::Row;
 use super::task::{Task, TaskStatus};
 use crate::event::{EventKind, Failure, FailureKind, Status};
-use crate::jobs::{Attempt, Lease, MAX_PATCH, Report};
+use crate::jobs::{Attempt, Lease, PatchPiece, Report};
 use crate::run::Canceller;
 use crate::text;
 use crate::workflow::{TaskEvent, TaskEventKind};
@@ -55,14 +55,14 @@ impl RunningAttempt {
     /// Ends an attempt that will never report its own end. A task that was only interrupted goes
     /// back into the queue. From here on, the attempt's holder can neither report nor publish.
     pub(super) async fn give_up(&self, failure: Failure) -> Result<(), StoreError> {
-        let end = self.update(move |db, _, row| {
+        let end = self.update(move |db, server, row| {
             row.losses += 1;
             if row.task.cancel_requested {
                 row.fail(db, Failure::cancelled())
             } else if failure.kind != FailureKind::Interrupted {
                 row.fail(db, failure)
             } else if row.losses < MAX_LOSSES {
-                start_again(db, row, &failure.message)
+                start_again(db, server, row, &failure.message)
             } else {
                 let message = format!("{failure}, for the third time; retry the task");
                 row.fail(db, Failure::new(failure.kind, message))
@@ -113,35 +113,34 @@ fn ending_line(task: &Task) -> String {
     line
 }
 
-fn start_again(db: &Connection, row: &mut Row, why: &str) -> Result<(), StoreError> {
+fn start_again(
+    db: &Connection,
+    server: &Shared,
+    row: &mut Row,
+    why: &str,
+) -> Result<(), StoreError> {
     let message = format!("the task starts again, as {why}");
     let warning = TaskEventKind::OfRun(EventKind::Warning { message });
     row.add_event(db, &TaskEvent::of_job(&row.task.id, warning))?;
+    row.archive_attempt(db, &server.database, why)?;
     row.requeue();
     Ok(())
 }
 
-fn store_patch(
-    server: &Shared,
-    row: &mut Row,
-    offset: u64,
-    bytes: &[u8],
-) -> Result<(), StoreError> {
-    if offset > MAX_PATCH {
-        return Ok(());
+fn store_patch(server: &Shared, row: &mut Row, piece: &PatchPiece) -> Result<(), StoreError> {
+    let is_whole = Patches::of(&server.database, &row.task.id).store(row.task.attempt, piece)?;
+    if piece.side.is_none() {
+        row.task.has_patch = is_whole;
     }
-    let file = std::fs::File::options()
-        .write(true)
-        .create(true)
-        .truncate(offset == 0)
-        .mode(0o600)
-        .open(server.database.patch_of(&row.task.id))?;
-    file.write_all_at(bytes, offset)?;
-    row.task.has_patch = true;
     Ok(())
 }
 
-fn store_event(db: &Connection, row: &mut Row, mut event: TaskEvent) -> Result<(), StoreError> {
+fn store_event(
+    db: &Connection,
+    server: &Shared,
+    row: &mut Row,
+    mut event: TaskEvent,
+) -> Result<(), StoreError> {
     if let TaskEventKind::JobFinished(task_outcome) = &mut event.kind {
         let outcome = &task_outcome.outcome;
         let is_fenced = outcome.error.as_ref().is_some_and(|it| it.kind == FailureKind::Fenced);
@@ -149,7 +148,8 @@ fn store_event(db: &Connection, row: &mut Row, mut event: TaskEvent) -> Result<(
             // The job learnt of the cancellation only when it asked for leave to publish.
             task_outcome.end(Err(Failure::cancelled()));
         } else if !row.task.cancel_requested && outcome.status == Status::Cancelled {
-            return start_again(db, row, "it was stopped with the machine that had it");
+            row.task.note_whereabouts(task_outcome);
+            return start_again(db, server, row, "it was stopped with the machine that had it");
         }
     }
     row.add_event(db, &event)
@@ -200,8 +200,8 @@ impl Attempt for RunningAttempt {
             }
             row.reported = number;
             match report {
-                Report::Event(event) => store_event(db, row, *event),
-                Report::Patch { offset, bytes } => store_patch(server, row, offset, &bytes),
+                Report::Event(event) => store_event(db, server, row, *event),
+                Report::Patch(piece) => store_patch(server, row, &piece),
             }
         });
         store.await.map_err(|error| error.to_string())?;

@@ -188,14 +188,25 @@ impl Client {
         self.json(self.about_tasks(Method::POST, &[id, "retry"])).await
     }
 
-    pub(crate) async fn patch(&self, id: &str) -> Result<Vec<u8>, ClientError> {
-        self.body(self.send(self.about_tasks(Method::GET, &[id, "patch"])).await?).await
+    /// Of the current attempt by default. `side` names one of its side patches.
+    pub(crate) async fn patch(
+        &self,
+        id: &str,
+        attempt: Option<u32>,
+        side: Option<&str>,
+    ) -> Result<Vec<u8>, ClientError> {
+        let request = self
+            .about_tasks(Method::GET, &[id, "patch"])
+            .query(&[("attempt", attempt)])
+            .query(&[("side", side)]);
+        self.body(self.send(request).await?).await
     }
 
     /// Passes on the events so far or, to `follow`, all until the task has ended. Returns the task.
     pub(crate) async fn events(
         &self,
         id: &str,
+        attempt: Option<u32>,
         follow: bool,
         events: Sender<TaskEvent>,
     ) -> Result<Task, ClientError> {
@@ -205,7 +216,7 @@ impl Client {
             follow && error.is_unreachable() && was_there
         };
         loop {
-            let read = || self.read_stream(id, follow, &position, &events);
+            let read = || self.read_stream(id, attempt, follow, &position, &events);
             let task = read.retry(RETRY.without_max_times()).when(server_may_return).await?;
             if !follow || !task.status.is_active() {
                 return Ok(task);
@@ -219,6 +230,7 @@ impl Client {
     async fn read_stream(
         &self,
         id: &str,
+        attempt: Option<u32>,
         follow: bool,
         position: &Mutex<StreamPosition>,
         events: &Sender<TaskEvent>,
@@ -229,6 +241,7 @@ impl Client {
         let request = self
             .about_tasks(Method::GET, &[id, "events"])
             .query(&[("follow", follow)])
+            .query(&[("attempt", attempt)])
             .header("last-event-id", last_id);
         let mut stream = self.send(request).await?.bytes_stream().eventsource();
         note_contact();

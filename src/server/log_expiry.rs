@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use super::state::Shared;
 use super::store::database::Durability;
 use super::store::error::StoreError;
+use super::store::patches::Patches;
 use super::store::tasks::Row;
 use crate::event::{millis, now_ms};
 
@@ -33,9 +34,11 @@ fn expire_some(db: &Connection, server: &Shared) -> Result<usize, StoreError> {
     for row in &mut rows {
         row.task.log_expired = true;
         row.task.has_patch = false;
+        row.task.other_work.side_patches.clear();
+        row.task.earlier_attempts.clear();
         row.remove_events(db)?;
         row.save(db)?;
-        let _ = std::fs::remove_file(server.database.patch_of(&row.task.id));
+        Patches::of(&server.database, &row.task.id).remove_all();
     }
     Ok(rows.len())
 }

@@ -4,7 +4,9 @@
 mod attempt;
 mod bootstrap;
 mod client;
+mod earlier_attempts;
 mod http;
+mod kept_work;
 mod log_expiry;
 mod metrics;
 mod policy;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kept_work::{EarlierAttempt, OtherWork};
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
 use crate::text;
@@ -123,6 +124,10 @@ pub(crate) struct Task {
     pub(crate) commit: Option<String>,
     pub(crate) pr_url: Option<String>,
     pub(crate) has_patch: bool,
+    #[serde(flatten)]
+    pub(crate) other_work: OtherWork,
+    /// The last ten, oldest first. Their logs and patches are kept as long as this attempt's.
+    pub(crate) earlier_attempts: Vec<EarlierAttempt>,
     /// Its events and its patch have been removed.
     pub(crate) log_expired: bool,
     pub(crate) created_at: u64,
@@ -197,8 +202,17 @@ impl Task {
         self.skipped_checks.clone_from(&task_outcome.skipped_checks);
         self.agents.clone_from(&task_outcome.agents);
         self.mock |= task_outcome.mock;
-        self.pr_url.clone_from(&task_outcome.pr_url);
+        self.note_whereabouts(task_outcome);
+    }
+
+    /// Takes from an attempt's outcome where its work is.
+    pub(super) fn note_whereabouts(&mut self, task_outcome: &TaskOutcome) {
+        let has_worked = self.stage >= Some(Stage::AgentStarted);
+        self.other_work = OtherWork::of(task_outcome, self.has_patch, has_worked);
         // An attempt that ended early does not erase where an earlier one put the work.
+        if task_outcome.pr_url.is_some() || task_outcome.outcome.error.is_none() {
+            self.pr_url.clone_from(&task_outcome.pr_url);
+        }
         if task_outcome.base.is_some() {
             self.base.clone_from(&task_outcome.base);
         }
@@ -225,6 +239,7 @@ impl Task {
             cancel_requested: false,
             verified: false,
             has_patch: false,
+            other_work: OtherWork::default(),
             log_expired: false,
             ..self.clone()
         };

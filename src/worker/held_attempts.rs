@@ -14,7 +14,7 @@ use super::error::WorkerError;
 use super::wire;
 use super::wire::{Attempt, Health, from_worker, to_worker};
 use crate::event::Failure;
-use crate::jobs::{Lease, Local, Order, Report};
+use crate::jobs::{Delivered, Lease, Local, Order, Report};
 use crate::run::Canceller;
 use crate::workflow::TaskOutcome;
 
@@ -36,6 +36,7 @@ pub(crate) struct Capacity {
 /// A report that the server has not stored yet.
 pub(super) struct Unstored {
     report: wire::Report,
+    is_last: bool,
     /// Its share of the job's backlog, with one permit for each byte.
     bytes: OwnedSemaphorePermit,
 }
@@ -45,6 +46,8 @@ pub(super) enum Note {
     Report(Unstored),
     /// The answer is why the job may not, or `None` if it may.
     MayPublish(Attempt, oneshot::Sender<Option<String>>),
+    /// An attempt has ended, and the server has not stored all of its reports.
+    EndedUnheard,
 }
 
 struct Held {
@@ -55,8 +58,8 @@ struct Held {
     sent: usize,
     /// Where the answer goes, while the job waits for leave to publish.
     question: Option<oneshot::Sender<Option<String>>>,
-    /// Dropped to let the job's task remove its files.
-    _keep_files: oneshot::Sender<()>,
+    /// Tells the job's task that the server has its patches, so that it may remove its files.
+    delivered: oneshot::Sender<()>,
 }
 
 pub(super) struct HeldAttempts {
@@ -117,6 +120,17 @@ impl HeldAttempts {
                 let _ = outbox.send(from_worker::Kind::MayPublish(key.clone()).into());
             }
         }
+        self.offer_late_patches(outbox);
+    }
+
+    fn offer_late_patches(&self, outbox: &Outbox) {
+        let is_held =
+            |id: &str, number| self.held.contains_key(&Attempt { job_id: id.to_owned(), number });
+        for late in self.local.leftovers().late_patches(is_held) {
+            let attempt = Some(Attempt { job_id: late.id, number: late.attempt });
+            let late = wire::LatePatch { attempt, bytes: late.bytes };
+            let _ = outbox.send(from_worker::Kind::LatePatch(late).into());
+        }
     }
 
     pub(super) fn note(&mut self, note: Note, outbox: &Outbox) {
@@ -134,6 +148,7 @@ impl HeldAttempts {
                     let _ = outbox.send(from_worker::Kind::MayPublish(key).into());
                 }
             }
+            Note::EndedUnheard => self.offer_late_patches(outbox),
         }
     }
 
@@ -198,7 +213,14 @@ impl HeldAttempts {
                 if let Some(held) = self.held.remove(&key) {
                     held.canceller.cancel();
                     (self.tell)(&format!("job {} is over here", held.order.id));
+                    // The server answers the last report with this, and not with `Stored`.
+                    if held.unstored.front().is_some_and(|first| first.is_last) {
+                        let _ = held.delivered.send(());
+                    }
                 }
+            }
+            to_worker::Kind::LatePatchStored(Attempt { job_id, number }) => {
+                self.local.leftovers().discard(&job_id, number, Delivered::OnlyThePatch);
             }
         }
         Ok(())
@@ -212,7 +234,7 @@ impl HeldAttempts {
         }
         (self.tell)(&format!("job {} taken, for {}", order.id, order.repo));
         let canceller = Canceller::new();
-        let (_keep_files, forgotten) = oneshot::channel();
+        let (delivered, is_delivered) = oneshot::channel();
         let courier = Arc::new(Courier { key: key.clone(), notes: self.notes.clone() });
         let local = self.local.clone();
         let slots = Arc::clone(&self.slots);
@@ -222,7 +244,7 @@ impl HeldAttempts {
             unstored: VecDeque::new(),
             sent: 0,
             question: None,
-            _keep_files,
+            delivered,
         };
         self.held.insert(key, held);
         self.tasks.spawn(async move {
@@ -236,8 +258,11 @@ impl HeldAttempts {
             };
             courier.carry(reports).await;
             drop(slot);
-            let _ = forgotten.await;
-            local.discard(&order);
+            if is_delivered.await.is_ok() {
+                local.leftovers().discard(&order.id, order.attempt, Delivered::EveryReport);
+            } else {
+                let _ = courier.notes.send(Note::EndedUnheard);
+            }
         });
     }
 
@@ -270,6 +295,7 @@ impl Courier {
         let mut number = 0;
         while let Some(report) = reports.recv().await {
             number += 1;
+            let is_last = report.is_last();
             let report = wire::Report {
                 attempt: Some(self.key.clone()),
                 number,
@@ -277,7 +303,7 @@ impl Courier {
             };
             let size = u32::try_from(report.encoded_len()).unwrap_or(BACKLOG).min(BACKLOG);
             if let Ok(bytes) = Arc::clone(&backlog).acquire_many_owned(size).await {
-                let _ = self.notes.send(Note::Report(Unstored { report, bytes }));
+                let _ = self.notes.send(Note::Report(Unstored { report, is_last, bytes }));
             }
         }
     }

@@ -12,8 +12,8 @@ use tonic::{Request, Response, Status, Streaming};
 use super::pool::{Outbox, Pool};
 use super::wire::dispatch_server::{Dispatch, DispatchServer};
 use super::wire::{
-    Acknowledgement, CHECK_EVERY, FromWorker, HealthCheck, MAX_MESSAGE, Permit, Report, SILENCE,
-    ToWorker, from_worker, to_worker,
+    Acknowledgement, CHECK_EVERY, FromWorker, HealthCheck, LatePatch, MAX_MESSAGE, Permit, Report,
+    SILENCE, ToWorker, from_worker, to_worker,
 };
 use crate::event::{Failure, FailureKind};
 use crate::jobs::{self, Gatekeeper};
@@ -135,6 +135,7 @@ impl Session {
                     health,
                     asked_at.take().map(|at| at.elapsed()),
                 ),
+                Some(from_worker::Kind::LatePatch(late)) => self.take_late(late).await?,
                 Some(from_worker::Kind::Leave(_)) => return self.take_back_jobs().await,
                 Some(from_worker::Kind::Hello(_)) | None => {}
             }
@@ -151,6 +152,15 @@ impl Session {
             self.pool.end(&key);
         }
         Ok(())
+    }
+
+    /// Without an answer the worker keeps the patch, and offers it again later.
+    async fn take_late(&self, LatePatch { attempt, bytes }: LatePatch) -> Result<(), Status> {
+        let key = attempt.unwrap_or_default();
+        match self.gatekeeper.keep_late_patch(&key.job_id, key.number, bytes).await {
+            Ok(true) => self.send(to_worker::Kind::LatePatchStored(key)),
+            Ok(false) | Err(_) => Ok(()),
+        }
     }
 
     /// Stores a report, and only then acknowledges it. After an error the worker sends it again.

@@ -30,7 +30,13 @@ impl From<jobs::Report> for report::Content {
             jobs::Report::Event(event) => {
                 Self::EventJson(serde_json::to_string(&event).unwrap_or_default())
             }
-            jobs::Report::Patch { offset, bytes } => Self::Patch(PatchPiece { offset, bytes }),
+            jobs::Report::Patch(jobs::PatchPiece { side, offset, bytes, has_more }) => {
+                let piece = PatchPiece { offset, bytes, has_more };
+                match side {
+                    Some(name) => Self::SidePatch(SidePatchPiece { name, piece: Some(piece) }),
+                    None => Self::Patch(piece),
+                }
+            }
         }
     }
 }
@@ -40,8 +46,16 @@ impl report::Content {
     pub(super) fn read(self) -> Option<jobs::Report> {
         Some(match self {
             Self::EventJson(json) => jobs::Report::Event(serde_json::from_str(&json).ok()?),
-            Self::Patch(PatchPiece { offset, bytes }) => jobs::Report::Patch { offset, bytes },
+            Self::Patch(piece) => piece.read(None),
+            Self::SidePatch(SidePatchPiece { name, piece }) => piece?.read(Some(name)),
         })
+    }
+}
+
+impl PatchPiece {
+    fn read(self, side: Option<String>) -> jobs::Report {
+        let Self { offset, bytes, has_more } = self;
+        jobs::Report::Patch(jobs::PatchPiece { side, offset, bytes, has_more })
     }
 }
 

@@ -5,8 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::error::FileError;
 use crate::event::{Failure, FailureKind};
@@ -66,6 +68,20 @@ impl<'a> Checkout<'a> {
     pub(crate) fn remove(&self) {
         let _ = std::fs::remove_file(&self.index);
         remove_tree(&self.path);
+    }
+
+    /// When reckon last made its files, or took note of them.
+    pub(crate) fn settled_at(&self) -> io::Result<SystemTime> {
+        self.index.metadata()?.modified()
+    }
+
+    /// For work of which no patch can be made. Moves the files, with the agent's `.git`, to a new
+    /// folder in `folder`, and returns that.
+    pub(crate) fn move_into(&self, folder: &Path) -> Result<PathBuf, FileError> {
+        let place = folder.join(free_name(folder, "files", ""));
+        std::fs::rename(&self.path, &place).map_err(FileError::on("move the files to", &place))?;
+        self.remove();
+        Ok(place)
     }
 
     /// Lets `request` read the objects that the checkout's `.git` borrows.
@@ -150,6 +166,15 @@ impl<'a> Checkout<'a> {
 
     /// The files as a tree, without `generated_files` and what git ignores.
     pub(crate) async fn tree(&self, generated_files: &GeneratedFiles) -> Result<TreeId, Failure> {
+        self.tree_despite(&[], generated_files).await
+    }
+
+    /// As `tree`, where the files `removed` by reckon itself are no deletions of the agent's.
+    pub(crate) async fn tree_despite(
+        &self,
+        removed: &[PathBuf],
+        generated_files: &GeneratedFiles,
+    ) -> Result<TreeId, Failure> {
         let draft_index = self.index.with_added_extension("draft");
         let _ = std::fs::remove_file(draft_index.with_added_extension("lock"));
         self.copy_index_to(&draft_index)?;
@@ -158,7 +183,7 @@ impl<'a> Checkout<'a> {
         let listing = draft.run(IndexEntry::LIST).await?;
         let tracked: Vec<_> = IndexEntry::all_in(&listing).collect();
         self.refuse_filled_submodules(&tracked)?;
-        stage_tracked(&draft, &tracked).await?;
+        stage_tracked(&draft, &tracked, removed).await?;
         undo_conversions(&draft, &tracked).await?;
         let forced = self.added_by_force(&tracked, generated_files).await?;
         draft.feed(ADD_FROM_STDIN, &nul_separated(&forced)).await?;
@@ -229,11 +254,30 @@ impl<'a> Checkout<'a> {
     }
 }
 
-/// Leaves out submodules, since git would enter one and run what its config names.
-async fn stage_tracked(draft: &Git, tracked: &[IndexEntry<'_>]) -> Result<(), GitError> {
+/// The first of `stem`, `stem-2` and so on that, followed by `ending`, is not in `folder` yet.
+pub(crate) fn free_name(folder: &Path, stem: &str, ending: &str) -> String {
+    let mut name = stem.to_owned();
+    let mut number = 1;
+    while folder.join(format!("{name}{ending}")).symlink_metadata().is_ok() {
+        number += 1;
+        name = format!("{stem}-{number}");
+    }
+    name
+}
+
+/// Leaves out the `removed` files, and submodules, since git would enter one and run what its
+/// config names.
+async fn stage_tracked(
+    draft: &Git,
+    tracked: &[IndexEntry<'_>],
+    removed: &[PathBuf],
+) -> Result<(), GitError> {
+    let removed: BTreeSet<_> = removed.iter().map(|path| path.as_os_str().as_bytes()).collect();
     let mut excluded = Vec::new();
-    for submodule in tracked.iter().filter(|entry| entry.is_submodule()) {
-        excluded.extend([b":(exclude,literal)", submodule.path, b"\0"].concat());
+    for entry in tracked {
+        if entry.is_submodule() || removed.contains(entry.path) {
+            excluded.extend([b":(exclude,literal)", entry.path, b"\0"].concat());
+        }
     }
     let args = ["add", "--update", "--pathspec-file-nul", "--pathspec-from-file=-"];
     draft.with([("GIT_LITERAL_PATHSPECS", "0")]).feed(&args, &excluded).await?;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::advice::Hint;
 use crate::config::ConfigError;
 use crate::event::{Failure, FailureKind};
 use crate::git::{GitError, RemoteError};
@@ -45,13 +46,24 @@ impl From<io::Error> for Failure {
 
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
-        Self::new(FailureKind::Git, error.to_string())
+        Self { kind: FailureKind::Git, message: error.to_string(), hint: hint_for(&error) }
+    }
+}
+
+/// The system's own words for a limit of processes do not name it.
+fn hint_for(error: &GitError) -> Option<Hint> {
+    match error {
+        GitError::Spawn(cause) if cause.kind() == io::ErrorKind::WouldBlock => Some(Hint(|_| {
+            "the limit of processes is reached; end some or raise it, and try again".to_owned()
+        })),
+        _ => None,
     }
 }
 
 impl From<RemoteError> for Failure {
     fn from(error: RemoteError) -> Self {
-        Self { kind: FailureKind::Git, message: error.to_string(), hint: error.hint() }
+        let hint = error.hint().or_else(|| hint_for(&error.cause));
+        Self { kind: FailureKind::Git, message: error.to_string(), hint }
     }
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct RunGroup {
     timeout: Duration,
     /// Digests of the warnings so far, since each run would repeat the same ones.
     warned: BTreeSet<String>,
+    /// Of each run that has started.
+    run_folders: Vec<RunFolder>,
 }
 
 /// A run of a group that has started.
@@ -64,6 +66,7 @@ impl RunGroup {
             began: Instant::now(),
             timeout: Limits::of(settings).timeout,
             warned: BTreeSet::new(),
+            run_folders: Vec::new(),
         }
     }
 
@@ -92,9 +95,28 @@ impl RunGroup {
     ) -> Result<T, Failure> {
         tokio::select! {
             biased;
-            () = self.canceller.cancelled() => Err(Failure::cancelled()),
-            () = sleep_until(self.deadline()) => Err(Failure::timed_out(self.timeout)),
+            why = self.stopped() => Err(why),
             done = work => done.map_err(Into::into),
+        }
+    }
+
+    /// Returns at the deadline or a cancellation, and says which it is.
+    pub(crate) async fn stopped(&self) -> Failure {
+        tokio::select! {
+            biased;
+            () = self.canceller.cancelled() => Failure::cancelled(),
+            () = sleep_until(self.deadline()) => Failure::timed_out(self.timeout),
+        }
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.canceller.is_cancelled() || Instant::now() >= self.deadline()
+    }
+
+    /// Removes the journals and snapshots of the group's runs.
+    pub(crate) fn remove_runs(&mut self) {
+        for folder in self.run_folders.drain(..) {
+            let _ = folder.remove();
         }
     }
 
@@ -115,6 +137,7 @@ impl RunGroup {
         let store = Store::of(request.env()).map_err(StartError::from)?;
         let run = run::start(request, how, self.canceller.child()).await?;
         self.reporter.secrets = self.reporter.secrets.and(&run.secrets);
+        self.run_folders.push(store.at(run.id()));
         Ok(StartedRun { folder: store.at(run.id()), run, cwd })
     }
 

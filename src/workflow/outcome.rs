@@ -30,6 +30,39 @@ pub(crate) struct TaskOutcome {
     pub(crate) pr_url: Option<String>,
     pub(crate) patch: Option<PathBuf>,
     pub(crate) log: Option<PathBuf>,
+    /// A push or a pull request was under way, and may have taken effect though nothing here says so.
+    #[serde(default)]
+    pub(crate) publication_unknown: bool,
+    #[serde(default)]
+    pub(crate) side_patches: Vec<SidePatch>,
+    /// A folder with work that is in no patch, on the machine that did it.
+    #[serde(default)]
+    pub(crate) rescued_files: Option<PathBuf>,
+    /// The largest of the files that were deleted to free a full disk.
+    #[serde(default)]
+    pub(crate) dropped_files: Vec<String>,
+}
+
+/// Work of the agent's that is no part of the result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SidePatch {
+    /// Its file's name, without `.patch`.
+    pub(crate) name: String,
+    /// Where the work was, such as "a stash".
+    pub(crate) source: String,
+    /// Null once a server has it.
+    pub(crate) patch: Option<PathBuf>,
+}
+
+impl SidePatch {
+    /// For a warning. A server's job does not keep the file where it is now.
+    pub(crate) fn notice(&self, front: Front) -> String {
+        let place = match &self.patch {
+            Some(path) if front != Front::Service => path.display().to_string(),
+            _ => format!("the side patch {}", self.name),
+        };
+        format!("the result lacks the work in {}, which is in {place}", self.source)
+    }
 }
 
 impl TaskOutcome {
@@ -48,6 +81,10 @@ impl TaskOutcome {
             pr_url: None,
             patch: None,
             log: None,
+            publication_unknown: false,
+            side_patches: Vec::new(),
+            rescued_files: None,
+            dropped_files: Vec::new(),
         }
     }
 
@@ -93,6 +130,9 @@ impl TaskOutcome {
                  as the remote has no known forge ({})",
                 front.name(Control::Forge)
             ),
+            (_, Some(patch)) if self.publication_unknown => {
+                format!("{branch} may have been pushed; the work is in {}", patch.display())
+            }
             (_, Some(patch)) => format!("nothing was pushed; the work is in {}", patch.display()),
             _ => {
                 return self
@@ -101,6 +141,16 @@ impl TaskOutcome {
                     .map(|_| format!("the commits are on the branch {branch}"));
             }
         })
+    }
+
+    /// Where the work is that is no part of the result.
+    pub(crate) fn other_work(&self) -> Vec<String> {
+        let mut notes: Vec<_> =
+            self.side_patches.iter().map(|patch| patch.notice(Front::Job)).collect();
+        if let Some(folder) = &self.rescued_files {
+            notes.push(format!("work that is in no patch is kept in {}", folder.display()));
+        }
+        notes
     }
 
     pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>) {

@@ -84,7 +84,7 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
     let spec = JobSpec {
         id: JobSpec::new_id(),
         attempt: 1,
-        private_caches: false,
+        is_hosted: false,
         remote: remote.map_err(StartError::usage)?,
         prompt: message_from(prompt.unwrap_or_default())?,
         name,

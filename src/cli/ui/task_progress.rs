@@ -155,6 +155,7 @@ fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>, front: Front
     if !outcome.files_changed.is_empty() {
         notes.push(changed_files(&outcome.files_changed));
     }
+    notes.extend(task_outcome.other_work());
     notes.push(expenses(outcome));
     if outcome.error.is_some()
         && let Some(log) = &task_outcome.log

@@ -131,6 +131,7 @@ async fn finish(
         story.status = StoryStatus::Done;
         story.commit.clone_from(&commit);
     })?;
+    work.checkpoint.has_unfinished_story = false;
     work.enter(Phase::Implement)?;
     let finished = TaskEventKind::StoryFinished { story: story.id.clone(), commit };
     work.group.reporter.tell(finished).await;

@@ -3,10 +3,12 @@
 
 mod branch;
 mod checks;
+mod leftovers;
 mod runs;
 
 pub(super) use branch::BranchRange;
 
+use self::leftovers::Files;
 use super::checkpoint::Checkpoint;
 use super::{Assignment, CHECKOUT_FOLDER, Item, Phase};
 use crate::event::{Failure, FailureKind, Status};
@@ -31,7 +33,7 @@ impl<'a> Work<'a> {
         let branch = group.task_outcome.branch.clone();
         let title = item.record.title.clone();
         group.reporter.tell(TaskEventKind::ItemStarted { title, branch: branch.clone() }).await;
-        let checkpoint = Checkpoint::load(&assignment.private).map_err(not_stored)?;
+        let checkpoint = Checkpoint::load(&assignment.private)?;
         if let Some(active) = &checkpoint.active
             && !active.has_ended
         {
@@ -74,15 +76,24 @@ impl<'a> Work<'a> {
         let phase = self.item.record.phase;
         self.group.task_outcome.next_phase = (phase != Phase::Done).then(|| phase.to_string());
         self.group.task_outcome.pr_url.clone_from(&self.item.record.pr_url);
-        if phase >= Phase::Pr && ending.is_ok() {
-            self.checkout.remove();
-            self.checkpoint.forget_checkout();
-        }
+        let left = if ending.is_ok() { self.leave_checkout().await } else { Ok(()) };
         let saved = self.save();
         let status = ending?;
         described?;
+        left?;
         saved?;
         Ok(status)
+    }
+
+    /// Removes the checkout if no phase is left that needs it.
+    async fn leave_checkout(&mut self) -> Result<(), Failure> {
+        if self.item.record.phase < Phase::Pr {
+            return self.keep_leftovers(Files::Stay).await;
+        }
+        self.keep_leftovers(Files::AreReplaced).await?;
+        self.checkout.remove();
+        self.checkpoint.forget_checkout();
+        Ok(())
     }
 
     /// The checkpoint goes first: a stop in between repeats a phase, and never skips one.

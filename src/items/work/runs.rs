@@ -2,6 +2,7 @@
 //! resumed, as long as it would be asked the same again.
 
 use super::Work;
+use super::leftovers::Files;
 use crate::event::{Failure, Outcome};
 use crate::git::CommitId;
 use crate::items::Phase;
@@ -9,7 +10,7 @@ use crate::items::checkpoint::ActiveRun;
 use crate::items::prompt::{PromptSection, PromptTemplate, without_other_stories};
 use crate::journal::Store;
 use crate::run::{Resumable, RunRequest, RunStart};
-use crate::{files, text};
+use crate::text;
 
 impl Work<'_> {
     /// A run of `phase`. Only a story has checks, and takes the user's choice of tools.
@@ -60,12 +61,11 @@ impl Work<'_> {
         tip: &CommitId,
     ) -> Result<(), Failure> {
         let is_at_tip = self.checkout.exists() && self.checkpoint.checkout_at.as_ref() == Some(tip);
-        let is_dirty = self.checkpoint.is_in_the_middle_of(Phase::Implement);
-        if is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some()) {
+        let is_dirty = self.checkpoint.may_hold_uncommitted_work();
+        let goes_on = is_at_tip && (!is_dirty || self.stopped_run(request, prompt).is_some());
+        self.keep_leftovers(if goes_on { Files::Stay } else { Files::AreReplaced }).await?;
+        if goes_on && self.checkout.exists() {
             return self.group.bounded(self.checkout.advance(tip, &self.branch)).await;
-        }
-        if is_dirty && self.checkout.exists() {
-            self.keep_dropped_work().await;
         }
         self.checkpoint.forget_checkout();
         self.save()?;
@@ -74,22 +74,6 @@ impl Work<'_> {
         self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout, true).await?;
         self.checkpoint.checkout_at = Some(tip.clone());
         self.save()
-    }
-
-    /// Keeps as a patch what a story that starts again had done so far.
-    async fn keep_dropped_work(&self) {
-        let Some(from) = &self.checkpoint.checkout_at else { return };
-        let Ok(tree) = self.checkout.tree(&self.checkpoint.generated_files).await else { return };
-        let repository = self.assignment.repository;
-        let Ok(patch) = repository.diff(from, &tree, &["--patch", "--binary"]).await else {
-            return;
-        };
-        let path = self.assignment.private.join("dropped.patch");
-        if !patch.is_empty() && files::write_private(&path, &patch).is_ok() {
-            let message =
-                format!("the story begins afresh; its earlier work is in {}", path.display());
-            self.group.reporter.warn(message).await;
-        }
     }
 
     /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
@@ -115,6 +99,7 @@ impl Work<'_> {
             wasted_before: before.wasted,
             iterations_before: before.iterations,
         });
+        self.checkpoint.has_unfinished_story |= self.item.record.phase == Phase::Implement;
         self.save()?;
 
         let outcome = self.group.finish(started_run, &mut self.checkpoint.generated_files).await;

@@ -1,6 +1,8 @@
 //! How a server has its jobs run, wherever that is.
 
+pub(super) mod conclude;
 pub(crate) mod host;
+pub(super) mod leftovers;
 pub(super) mod local;
 mod usage_batch;
 
@@ -40,7 +42,23 @@ pub(crate) struct Order {
 
 pub(crate) enum Report {
     Event(Box<TaskEvent>),
-    Patch { offset: u64, bytes: Vec<u8> },
+    Patch(PatchPiece),
+}
+
+pub(crate) struct PatchPiece {
+    /// The name of the side patch that it is of, unless it is of the job's own.
+    pub(crate) side: Option<String>,
+    pub(crate) offset: u64,
+    pub(crate) bytes: Vec<u8>,
+    /// More of this patch is to come.
+    pub(crate) has_more: bool,
+}
+
+impl PatchPiece {
+    /// The job's own patch, in one piece.
+    pub(crate) fn whole(bytes: Vec<u8>) -> Self {
+        Self { side: None, offset: 0, bytes, has_more: false }
+    }
 }
 
 impl Report {
@@ -121,9 +139,17 @@ pub(crate) trait Executor: Send + Sync {
     }
 }
 
-/// Judges the tokens of workers.
+/// Takes the patches of attempts that were given up before their worker could report their end.
 #[async_trait]
-pub(crate) trait Gatekeeper: Send + Sync {
+pub(crate) trait Archive: Send + Sync {
+    /// False if the server knows no such attempt.
+    async fn keep_late_patch(&self, id: &str, attempt: u32, patch: Vec<u8>)
+    -> Result<bool, String>;
+}
+
+/// The server as its workers meet it. It judges their tokens.
+#[async_trait]
+pub(crate) trait Gatekeeper: Archive {
     /// An error means that it cannot tell now.
     async fn admits(&self, token: &str) -> Result<bool, String>;
 }

@@ -30,6 +30,7 @@ impl Job {
 
         let tree = self.group.bounded(checkout.tree(&self.generated_files)).await?;
         if tree == as_set_up || tree == repository.tree_of(&base.commit).await? {
+            self.keep_side_patches().await?;
             checkout.remove();
             return Ok(base.commit.clone());
         }
@@ -91,6 +92,7 @@ impl Job {
             project_dir: &project_dir,
             repository: &self.repository,
             private: self.folder.workspace.clone(),
+            kept: self.folder.kept.clone(),
             until: None,
             wants_pull_request: self.spec.push,
             trailers: vec![self.trailer()],

@@ -15,7 +15,7 @@ impl Job {
     ) -> Failure {
         let results = worth_repeating(&self.group.task_outcome.outcome.checks);
         // The checkout is about to be replaced, so its work must be safe first.
-        if results.is_empty() || !self.keep_patch().await {
+        if results.is_empty() || self.keep_patches().await.is_err() {
             return failure;
         }
         let repository = self.repository.clone();

@@ -36,9 +36,7 @@ impl Job {
             );
             task_outcome.mock = open.title.contains(MOCK_MARK);
             task_outcome.pr_url = Some(open.html_url);
-            // Without a name, the pull request is from an earlier attempt at this very job.
-            let is_own = self.spec.name.is_none();
-            return Ok(Some(if is_own { Status::Completed } else { Status::NoChanges }));
+            return self.account_for_open_pull_request(base).await.map(Some);
         }
         if !is_first_of_its_branch {
             self.earlier = self.group.bounded(self.earlier_work(base)).await?;
@@ -52,6 +50,7 @@ impl Job {
             self.earlier = self.group.bounded(self.earlier_work(base)).await?;
         }
         let commit = self.on_top_of_earlier_work(commit, base).await?;
+        self.note_publishing(&commit);
         let work = Publication {
             repository: &self.repository,
             base_branch: &base.branch,
@@ -65,13 +64,20 @@ impl Job {
         self.destination.publish(&mut self.group, &*self.lease, &work).await
     }
 
+    /// After a kill, this tells the next start what to look for on the remote. A disk that is too
+    /// full for it is no reason to hold the work back.
+    fn note_publishing(&mut self, commit: &CommitId) {
+        let mut so_far = self.group.outcome_so_far();
+        so_far.commit = Some(commit.to_string());
+        self.record.publishing = Some(self.group.reporter.secrets.mask_all(so_far));
+        let _ = self.folder.save_record(&self.record);
+    }
+
     /// What an earlier job left on the branch, unless the base has it already.
     async fn earlier_work(&self, base: &Cloned) -> Result<Option<CommitId>, Failure> {
-        let connection = self.connection();
         let repository = &self.repository;
         let branch = &self.record.branch;
-        let Some(tip) = connection.tip_of(repository, branch).await? else { return Ok(None) };
-        connection.fetch(repository, branch).await?;
+        let Some(tip) = self.fetch_branch().await? else { return Ok(None) };
         if !repository.all_have_trailer(&base.commit, &tip, TRAILER).await? {
             let message =
                 format!("{branch} exists on the remote, with commits that are not reckon's");

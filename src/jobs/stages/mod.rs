@@ -4,11 +4,12 @@ mod agent;
 mod base_checks;
 mod branch;
 mod clone;
+mod ending;
+mod published;
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
 
@@ -17,7 +18,7 @@ use super::store::{JobFolder, JobRecord};
 use super::{JobSpec, Lease};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind, Status};
-use crate::git::{CommitId, Connection, GitError, Repository};
+use crate::git::{CommitId, Connection, Repository};
 use crate::run::{RunRequest, StartError};
 use crate::workflow::commit_text::{commit_message, headline, title};
 use crate::workflow::{Checkout, GeneratedFiles, RunGroup, Stage, TaskEventKind};
@@ -25,8 +26,6 @@ use crate::{files, items, text};
 
 /// Each commit of a job has a line that starts with this.
 const TRAILER: &str = "Reckon-Job: ";
-/// How long a job that has ended may still spend on its patch.
-const PATCH_DEADLINE: Duration = Duration::from_secs(120);
 
 pub(super) struct Job {
     pub(super) spec: JobSpec,
@@ -40,6 +39,8 @@ pub(super) struct Job {
     stage: Option<Stage>,
     /// What an earlier job left on the branch.
     earlier: Option<CommitId>,
+    /// All the work is in patches, so the checkout may be used for something else.
+    is_kept: bool,
 }
 
 /// The base that a job starts from.
@@ -69,6 +70,7 @@ impl Job {
             generated_files: GeneratedFiles::new(),
             stage: None,
             earlier: None,
+            is_kept: false,
         }
     }
 
@@ -124,24 +126,7 @@ impl Job {
 
     pub(super) async fn run(mut self, settings: Settings, cloned: Option<Cloned>) {
         let work = AssertUnwindSafe(self.work(&settings, cloned)).catch_unwind().await;
-        let ending = work.unwrap_or_else(|_| Err(Failure::crashed()));
-        self.keep_patch().await;
-        if ending.is_ok() {
-            self.reach(Stage::Done, "done").await;
-        }
-        self.group.reporter.item_id = None;
-        self.group.task_outcome.log = Some(self.folder.log());
-        let task_outcome = self.group.conclude(ending);
-        self.record.outcome = Some(task_outcome.clone());
-        if let Err(error) = self.folder.save_record(&self.record) {
-            self.group
-                .reporter
-                .warn(format!("the job's outcome could not be stored: {error}"))
-                .await;
-        }
-        let folder = self.folder;
-        let _ = tokio::task::spawn_blocking(move || folder.remove_workspace()).await;
-        self.group.reporter.tell(TaskEventKind::JobFinished(Box::new(task_outcome))).await;
+        self.end(work.unwrap_or_else(|_| Err(Failure::crashed()))).await;
     }
 
     async fn work(
@@ -170,7 +155,8 @@ impl Job {
             }
             worked => worked?,
         };
-        self.keep_patch().await;
+        // If this fails, the end of the job tries again, and says why.
+        let _ = self.keep_patches().await;
         if self.repository.have_same_files(&commit, &base.commit).await? {
             return Ok(Status::NoChanges);
         }
@@ -213,35 +199,5 @@ impl Job {
         let mut request = template.request(Some(&self.project_dir()), checkout.path(), phase)?;
         checkout.admit(&mut request);
         Ok(request)
-    }
-
-    /// Keeps the work so far as a patch, once. False if there is work, and no patch could be made.
-    async fn keep_patch(&mut self) -> bool {
-        let group = &mut self.group;
-        if group.task_outcome.patch.is_some() {
-            return true;
-        }
-        let keep = self.folder.keep_patch(
-            &self.record,
-            &self.generated_files,
-            group.template.env(),
-            &group.reporter.secrets,
-        );
-        let kept = tokio::time::timeout(PATCH_DEADLINE, keep).await;
-        match kept.unwrap_or_else(|_| Err(GitError::Timeout.into())) {
-            Ok(Some(patch)) => {
-                group.task_outcome.patch = Some(patch.path);
-                group.task_outcome.outcome.files_changed = patch.files_changed;
-                true
-            }
-            Ok(None) => {
-                group.task_outcome.outcome.files_changed.clear();
-                true
-            }
-            Err(error) => {
-                group.reporter.warn(self.folder.rescue(&error)).await;
-                false
-            }
-        }
     }
 }

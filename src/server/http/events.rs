@@ -25,6 +25,8 @@ const PULSE: Duration = Duration::from_secs(5);
 pub(crate) struct StreamOptions {
     /// False for only the events so far.
     follow: Option<bool>,
+    /// For only the events of this attempt. By default, all since the last retry.
+    attempt: Option<u32>,
 }
 
 struct Reader {
@@ -32,6 +34,7 @@ struct Reader {
     member: Arc<Member>,
     last_id: i64,
     follow: bool,
+    attempt: Option<u32>,
     changes: broadcast::Receiver<Arc<str>>,
     next_pulse: Instant,
     _permit: OwnedSemaphorePermit,
@@ -50,7 +53,7 @@ pub(crate) async fn events(
     headers: HeaderMap,
     options: Result<Query<StreamOptions>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
-    let Query(StreamOptions { follow }) =
+    let Query(StreamOptions { follow, attempt }) =
         options.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
     let last_id = last_event_id(&headers)?;
     let _permit = Arc::clone(&server.streams).try_acquire_owned().map_err(|_| {
@@ -62,6 +65,7 @@ pub(crate) async fn events(
         member: Arc::new(member),
         last_id,
         follow: follow.unwrap_or(true),
+        attempt,
         next_pulse: Instant::now(),
         _permit,
     };
@@ -89,10 +93,18 @@ impl Reader {
     async fn read_batch(&self) -> Result<Batch, Problem> {
         let member = Arc::clone(&self.member);
         let after = self.last_id;
+        let attempt = self.attempt;
         let batch = self.server.database.read(move |db| {
             let row = member.task(db)?;
-            let events = row.events_after(db, after)?;
-            Ok(Batch { events, is_active: row.task.status.is_active() })
+            let is_active = row.task.status.is_active();
+            let Some(number) = attempt else {
+                let events = row.events_after(db, after.max(row.log_after_event))?;
+                return Ok(Batch { events, is_active });
+            };
+            let attempt = row.attempt(number)?;
+            let mut events = row.events_after(db, after.max(attempt.after_event))?;
+            events.retain(|event| event.id <= attempt.last_event);
+            Ok(Batch { events, is_active: is_active && number == row.task.attempt })
         });
         batch.await
     }

@@ -18,7 +18,7 @@ use crate::jobs::JobSpec;
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::state::Shared;
 use crate::server::store::database::Durability;
-use crate::server::store::error::StoreError;
+use crate::server::store::patches::Patches;
 use crate::server::store::tasks;
 use crate::server::store::tasks::Row;
 use crate::server::store::tokens::Role;
@@ -204,7 +204,7 @@ pub(crate) async fn delete(
             return Err(conflict(&row.task, "cancel it first"));
         }
         row.delete(db)?;
-        let _ = std::fs::remove_file(server.database.patch_of(&row.task.id));
+        Patches::of(&server.database, &row.task.id).remove_all();
         Ok(row.task)
     });
     deleted.await.map(|_| StatusCode::NO_CONTENT)
@@ -245,38 +245,16 @@ pub(crate) async fn retry(
         server.refuse_if_draining()?;
         server.policy.order(&row.task, row.request(db)?)?;
         check_room(db, server, &row.task, row.may_queue)?;
-        row.remove_events(db)?;
+        let ending = match &row.task.error {
+            Some(error) => format!("{}: {error}", row.task.message),
+            None => row.task.message.clone(),
+        };
+        row.archive_attempt(db, &server.database, &ending)?;
         row.reset_for_retry();
         row.save(db)?;
         Ok(row.whole(db)?)
     });
     retried.await.map(Json)
-}
-
-pub(crate) async fn patch(
-    State(server): State<Shared>,
-    member: Member,
-) -> Result<impl IntoResponse, Problem> {
-    let task = server.database.read(move |db| member.task(db)).await?.task;
-    if !task.has_patch || task.status.is_active() {
-        let why = if task.log_expired {
-            "it has expired"
-        } else if task.status.is_active() {
-            "it has not ended"
-        } else if !task.files_changed.is_empty() {
-            "it was too large to keep, or was lost; the task's log says which"
-        } else {
-            "it changed nothing"
-        };
-        return Err(ProblemKind::NotFound.because(format!("the task has no patch: {why}")));
-    }
-    let file = tokio::fs::File::open(server.database.patch_of(&task.id))
-        .await
-        .map_err(StoreError::File)?;
-    Ok((
-        [(header::CONTENT_TYPE, "text/x-diff")],
-        Body::from_stream(tokio_util::io::ReaderStream::new(file)),
-    ))
 }
 
 pub(crate) async fn metrics(

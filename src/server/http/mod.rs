@@ -5,5 +5,6 @@ mod events;
 mod handlers;
 pub(super) mod listener;
 mod openapi;
+mod patch;
 pub(super) mod router;
 mod routes;

@@ -76,9 +76,18 @@ fn parameters(route: &Route) -> Vec<Value> {
             parameters.push(parameter("header", "Last-Event-ID", id));
             let follow = json!({ "type": "boolean", "default": true });
             parameters.push(parameter("query", "follow", follow));
+            parameters.push(attempt_parameter());
+        }
+        Input::WhichPatch => {
+            parameters.push(attempt_parameter());
+            parameters.push(parameter("query", "side", json!({ "type": "string" })));
         }
     }
     parameters
+}
+
+fn attempt_parameter() -> Value {
+    parameter("query", "attempt", json!({ "type": "integer", "minimum": 1, "maximum": u32::MAX }))
 }
 
 fn parameter(location: &str, name: &str, schema: Value) -> Value {

@@ -6,7 +6,7 @@ use axum::routing::{self, MethodFilter, MethodRouter};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::Value;
 
-use super::{events, handlers};
+use super::{events, handlers, patch};
 use crate::server::problem::ProblemKind;
 use crate::server::problem::ProblemKind::{
     Conflict, Draining, Forbidden, Invalid, KeyReused, NotFound, TooLarge, TooMany, Unauthorized,
@@ -33,6 +33,7 @@ pub(super) enum Input {
     NewTask,
     Filter,
     LastEventId,
+    WhichPatch,
 }
 
 pub(super) struct Route {
@@ -167,8 +168,9 @@ pub(super) fn table() -> Vec<Route> {
             "getPatch",
             "The task's work, for `git apply`",
             Answer::Text("text/x-diff"),
-            handlers::patch,
-        ),
+            patch::patch,
+        )
+        .takes(Input::WhichPatch),
         Route::new(
             Method::GET,
             &one("/events"),

@@ -2,5 +2,6 @@
 
 pub(super) mod database;
 pub(super) mod error;
+pub(super) mod patches;
 pub(super) mod tasks;
 pub(super) mod tokens;

@@ -25,6 +25,10 @@ pub(crate) struct Row {
     pub(crate) reported: u64,
     /// The id of its last event, over all attempts.
     pub(crate) last_event: i64,
+    /// The id of the last event of the attempts before this one.
+    pub(crate) attempt_after_event: i64,
+    /// The id of its last event when a user last retried it. Its log starts after that.
+    pub(crate) log_after_event: i64,
     /// What the attempts before this one spent.
     pub(crate) spent_before: Usage,
     /// What it had spent when a user last retried it.
@@ -77,6 +81,10 @@ impl Row {
         id: &str,
     ) -> Result<Option<Self>, StoreError> {
         Ok(rows(db, "id = ? AND project = ?", [id, project])?.pop())
+    }
+
+    pub(crate) fn of_any_project(db: &Connection, id: &str) -> Result<Option<Self>, StoreError> {
+        Ok(rows(db, "id = ?", [id])?.pop())
     }
 
     pub(crate) fn with_key(
@@ -192,6 +200,7 @@ impl Row {
     /// Queues the task again at a user's request, with its whole budget and no earlier results.
     pub(crate) fn reset_for_retry(&mut self) {
         self.requeue();
+        self.log_after_event = self.last_event;
         self.spent_at_retry = self.spent_before;
         self.losses = 0;
         self.task.checks.clear();
@@ -211,6 +220,11 @@ impl Row {
 
     pub(crate) fn remove_events(&self, db: &Connection) -> Result<(), StoreError> {
         db.execute("DELETE FROM events WHERE task = ?", [self.place])?;
+        Ok(())
+    }
+
+    pub(crate) fn remove_events_up_to(&self, db: &Connection, id: i64) -> Result<(), StoreError> {
+        db.execute("DELETE FROM events WHERE task = ? AND id <= ?", [self.place, id])?;
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod backlog;
+mod kept_work;
 mod stops;
 
 use std::process::Command;

@@ -6,7 +6,9 @@ mod isolation;
 mod kills;
 #[cfg(feature = "grpc")]
 mod log_limit;
+pub mod publishing;
 mod settings;
+mod side_work;
 
 use serde_json::json;
 

@@ -2,7 +2,9 @@
 #![cfg(feature = "server")]
 
 mod access;
+mod attempts;
 mod failures;
+mod kept_work;
 mod limits;
 mod restarts;
 mod workers;

@@ -44,8 +44,6 @@ fn a_kill_as_the_pull_request_opens_leads_to_no_second_one() {
     wait_until("the pull request is opened", || !forge.pulls().is_empty());
     let service = service.stop(Signal::KILL).1(&flags);
     drop(release);
-    service.ends(&id, "failed");
-    service.call("POST", &format!("/{id}/retry")).is(200);
     assert_eq!(service.ends(&id, "completed")["pr_url"], "https://forge.test/team/app/pull/1");
     assert_eq!(forge.pulls().len(), 1);
 }

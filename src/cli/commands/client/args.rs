@@ -32,6 +32,12 @@ pub(crate) enum ClientCommand {
         /// Print its patch, for `git apply`
         #[arg(long)]
         patch: bool,
+        /// Print the patch of this earlier attempt
+        #[arg(long, value_name = "N", requires = "patch")]
+        attempt: Option<u32>,
+        /// Print this side patch, with work that the agent left out of its files
+        #[arg(long, value_name = "NAME", requires = "patch")]
+        side: Option<String>,
     },
     /// Print what a server's task has done
     #[command(after_help = EXIT_CODES)]
@@ -41,6 +47,9 @@ pub(crate) enum ClientCommand {
         /// Go on until it ends, and exit as its job did
         #[arg(short, long)]
         follow: bool,
+        /// Only what this attempt did, even if the task was retried since
+        #[arg(long, value_name = "N", conflicts_with = "follow")]
+        attempt: Option<u32>,
     },
     /// Stop a server's task
     Cancel(OneTask),

@@ -90,6 +90,15 @@ pub(super) fn details(client: &Client, task: &Task, as_json: bool) {
     if !task.files_changed.is_empty() {
         row("changes", &changed_files(&task.files_changed));
     }
+    for side in &task.other_work.side_patches {
+        row("side patch", &format!("{}: {}", side.name, side.source));
+    }
+    if let Some(folder) = &task.other_work.rescued_files {
+        row("rescued files", folder);
+    }
+    for earlier in &task.earlier_attempts {
+        row(&format!("attempt {}", earlier.attempt), &one_line(&earlier.message));
+    }
     row("spent", &spending(task.usage));
     row("page", &client.link_to(task));
     for check in &task.checks {

@@ -17,8 +17,8 @@ enum Action {
     Submit { request: Box<NewTask>, key: String, follow: bool },
     List { filter: Filter, limit: usize },
     Show { id: String },
-    Patch { id: String },
-    Logs { id: String, follow: bool },
+    Patch { id: String, attempt: Option<u32>, side: Option<String> },
+    Logs { id: String, attempt: Option<u32>, follow: bool },
     Cancel { id: String },
     Retry { id: String },
 }
@@ -59,9 +59,13 @@ async fn action_for(invocation: &Invocation, command: ClientCommand) -> Result<A
             let filter = Filter { status, creator, ..Filter::default() };
             Action::List { filter, limit: limit as usize }
         }
-        ClientCommand::Show { task, patch: true } => Action::Patch { id: task.id },
-        ClientCommand::Show { task, patch: false } => Action::Show { id: task.id },
-        ClientCommand::Logs { task, follow } => Action::Logs { id: task.id, follow },
+        ClientCommand::Show { task, patch: true, attempt, side } => {
+            Action::Patch { id: task.id, attempt, side }
+        }
+        ClientCommand::Show { task, patch: false, .. } => Action::Show { id: task.id },
+        ClientCommand::Logs { task, follow, attempt } => {
+            Action::Logs { id: task.id, attempt, follow }
+        }
         ClientCommand::Cancel(task) => Action::Cancel { id: task.id },
         ClientCommand::Retry(task) => Action::Retry { id: task.id },
     })
@@ -111,7 +115,7 @@ async fn perform(
                 output::note(&format!("task {} is {}: {link}", task.id, task.status));
             }
             if follow {
-                return logs(invocation, client, &task.id, true).await;
+                return logs(invocation, client, &task.id, None, true).await;
             }
             render::task_or_line(&task, &task.id, as_json);
         }
@@ -119,8 +123,12 @@ async fn perform(
             render::list(client, &client.list(filter, limit).await?, as_json);
         }
         Action::Show { id } => render::details(client, &client.show(&id).await?, as_json),
-        Action::Patch { id } => output::raw(&client.patch(&id).await?),
-        Action::Logs { id, follow } => return logs(invocation, client, &id, follow).await,
+        Action::Patch { id, attempt, side } => {
+            output::raw(&client.patch(&id, attempt, side.as_deref()).await?)
+        }
+        Action::Logs { id, attempt, follow } => {
+            return logs(invocation, client, &id, attempt, follow).await;
+        }
         Action::Cancel { id } => {
             let task = client.cancel(&id).await?;
             let state = if task.status.is_active() { "being stopped" } else { "cancelled" };
@@ -139,11 +147,12 @@ async fn logs(
     invocation: &Invocation,
     client: &Client,
     id: &str,
+    attempt: Option<u32>,
     follow: bool,
 ) -> Result<u8, ClientError> {
     let (sender, events) = tokio::sync::mpsc::channel(64);
     let (task, _) = tokio::join!(
-        client.events(id, follow, sender),
+        client.events(id, attempt, follow, sender),
         task_progress::follow(&invocation.global, Front::Service, events)
     );
     let task = task?;

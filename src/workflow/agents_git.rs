@@ -1,0 +1,181 @@
+//! Reads a checkout's `.git` as plain files. Git never opens it, as its config could name a
+//! program, and its links and alternates could lead to what the agent may not read.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::files::{self, MIB};
+
+const MAX_FILES: usize = 500_000;
+/// Of all refs and their logs together.
+const MAX_TEXT: u64 = 64 * MIB;
+
+/// What points to an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pointer {
+    /// The `HEAD` of the checkout itself.
+    Head,
+    /// A ref under `refs/remotes/`, whose commits are somewhere else too.
+    Remote,
+    /// Any other ref, by its full name.
+    Ref(String),
+    Stash,
+    /// A line of a ref's log, or the detached `HEAD` of another work tree.
+    Trace,
+}
+
+pub(super) struct AgentsGit {
+    folder: PathBuf,
+    /// Its regular files, from `folder` on, that no link leads to.
+    files: Vec<PathBuf>,
+}
+
+impl AgentsGit {
+    /// It is empty if the agent removed it, or put a link or a file in its place.
+    pub(super) fn of(checkout: &Path) -> io::Result<Self> {
+        let folder = checkout.join(".git");
+        let mut files = Vec::new();
+        if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            for entry in ignore::WalkBuilder::new(&folder).standard_filters(false).build() {
+                let entry = entry.map_err(io::Error::other)?;
+                if entry.file_type().is_some_and(|kind| kind.is_file()) {
+                    files.extend(files::below(&folder, entry.path()).map(Path::to_owned));
+                }
+                if files.len() > MAX_FILES {
+                    return Err(io::Error::other(format!("it has more than {MAX_FILES} files")));
+                }
+            }
+        }
+        Ok(Self { folder, files })
+    }
+
+    /// The loose objects and the packs.
+    fn objects(&self) -> impl Iterator<Item = &Path> {
+        let objects = self.files.iter().filter_map(|file| file.strip_prefix("objects").ok());
+        objects.filter(|file| {
+            let is_loose = file.parent().is_some_and(|folder| folder.as_os_str().len() == 2);
+            let is_of_pack = file.extension().is_some_and(|end| end == "pack" || end == "idx");
+            is_loose || (file.starts_with("pack") && is_of_pack)
+        })
+    }
+
+    pub(super) fn has_objects(&self) -> bool {
+        self.objects().next().is_some()
+    }
+
+    /// Makes `store` a folder of objects with the agent's in it, which borrows those of `shared`.
+    pub(super) fn lend_objects(&self, store: &Path, shared: &Path) -> io::Result<()> {
+        files::write_private(&store.join("info/alternates"), shared.as_os_str().as_bytes())?;
+        for object in self.objects() {
+            let original = self.folder.join("objects").join(object);
+            let link = store.join(object);
+            files::create_private_dir(link.parent().unwrap_or(store))?;
+            if std::fs::hard_link(&original, &link).is_err() {
+                std::fs::copy(&original, &link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each object that something points to, with the first of its pointers in their order.
+    pub(super) fn pointers(&self) -> io::Result<BTreeMap<String, Pointer>> {
+        let mut texts = BTreeMap::new();
+        let mut room = MAX_TEXT;
+        for file in &self.files {
+            let is_in = |folder| file.starts_with(folder);
+            let is_of_work_tree = is_in("worktrees") && file.ends_with("HEAD");
+            if ["HEAD", "packed-refs", "refs", "logs"].into_iter().any(is_in) || is_of_work_tree {
+                let bytes = files::read_regular(&self.folder.join(file), room)?;
+                room -= bytes.len() as u64;
+                texts.insert(
+                    file.to_string_lossy().into_owned(),
+                    String::from_utf8_lossy(&bytes).into_owned(),
+                );
+            }
+        }
+        Ok(pointers_in(&texts))
+    }
+}
+
+/// `texts` are the contents of files, by their paths from `.git` on.
+fn pointers_in(texts: &BTreeMap<String, String>) -> BTreeMap<String, Pointer> {
+    let mut refs = BTreeMap::new();
+    for line in texts.get("packed-refs").into_iter().flat_map(|text| text.lines()) {
+        if let Some((id, name)) = line.split_once(' ') {
+            refs.insert(name, id);
+        }
+    }
+    let mut found = Vec::new();
+    for (path, text) in texts {
+        if path.starts_with("refs/") {
+            refs.insert(path.as_str(), text.trim());
+        } else if path.starts_with("logs/") || path.ends_with("/logs/HEAD") {
+            let pointer = if path == "logs/refs/stash" { Pointer::Stash } else { Pointer::Trace };
+            // A line is `OLD NEW WHO WHEN WHY`.
+            for id in text.lines().filter_map(|line| line.split(' ').nth(1)) {
+                found.push((id, pointer.clone()));
+            }
+        } else if path.starts_with("worktrees/") {
+            found.push((text.trim(), Pointer::Trace));
+        }
+    }
+    if let Some(head) = texts.get("HEAD").map(|text| text.trim()) {
+        let branch = head.strip_prefix("ref: ").and_then(|name| refs.get(name).copied());
+        found.push((branch.unwrap_or(head), Pointer::Head));
+    }
+    for (name, id) in refs {
+        let pointer = match name {
+            "refs/stash" => Pointer::Stash,
+            _ if name.starts_with("refs/remotes/") => Pointer::Remote,
+            _ => Pointer::Ref(name.to_owned()),
+        };
+        found.push((id, pointer));
+    }
+    found.sort();
+    let mut pointers = BTreeMap::new();
+    for (id, pointer) in found {
+        if matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            pointers.entry(id.to_owned()).or_insert(pointer);
+        }
+    }
+    pointers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_object_gets_the_pointer_that_says_most() {
+        let id = |digit: &str| digit.repeat(40);
+        let log = |digits: &[&str]| -> String {
+            digits.iter().map(|digit| format!("{} {} who\twhy\n", id("0"), id(digit))).collect()
+        };
+        let packed =
+            format!("# sorted\n{} refs/heads/job\n{} refs/remotes/origin/a\n", id("9"), id("2"));
+        let texts = [
+            ("HEAD", "ref: refs/heads/job\n".to_owned()),
+            ("packed-refs", packed),
+            ("refs/heads/job", id("1") + "\n"),
+            ("refs/heads/side", id("3")),
+            ("refs/heads/broken", "--output=x".to_owned()),
+            ("refs/stash", id("4")),
+            ("logs/refs/stash", log(&["5", "4"])),
+            ("logs/HEAD", log(&["1", "3", "6"])),
+            ("worktrees/other/HEAD", id("7")),
+        ];
+        let wanted = [
+            (id("1"), Pointer::Head),
+            (id("2"), Pointer::Remote),
+            (id("3"), Pointer::Ref("refs/heads/side".to_owned())),
+            (id("4"), Pointer::Stash),
+            (id("5"), Pointer::Stash),
+            (id("6"), Pointer::Trace),
+            (id("7"), Pointer::Trace),
+        ];
+        let texts = texts.map(|(path, text)| (path.to_owned(), text)).into();
+        assert_eq!(pointers_in(&texts), wanted.into());
+    }
+}

@@ -1,0 +1,118 @@
+//! Work that an agent leaves in its `.git`, and not in its files, is kept as patches.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{BROKEN, FIX};
+use crate::support::tasks::{file_at, text};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks, wait_until};
+
+const WORK: &str = "echo precious | tee -a sum > new";
+const COMMIT: &str = "git add -A; git commit -qm own";
+
+/// What the only side patch changes, once it is applied to the project's checkout.
+#[track_caller]
+fn applied(project: &Project, outcome: &Value) -> String {
+    assert_eq!(outcome["side_patches"].as_array().unwrap().len(), 1, "{outcome}");
+    project.sh(&format!("git apply {}; cat sum new", outcome["side_patches"][0]["patch"]))
+}
+
+#[test]
+fn work_beside_the_files_is_kept_and_reported() {
+    let loose = "a commit on no branch";
+    for (command, source) in [
+        (format!("git switch -qc side; {WORK}; {COMMIT}; git switch -q -"), "the branch side"),
+        (
+            format!("git switch -qc side; {WORK}; {COMMIT}; git switch -q -; git gc -q"),
+            "the branch side",
+        ),
+        (format!("{WORK}; git stash -qu"), "a stash"),
+        (format!("git switch -q --detach; {WORK}; {COMMIT}; git switch -q -"), loose),
+        (format!("touch new; {COMMIT}; {WORK}; {COMMIT}; git reset -q --hard HEAD~2"), loose),
+        (
+            format!("git switch -qc side; {WORK}; {COMMIT}; git switch -q -; git branch -D side"),
+            loose,
+        ),
+    ] {
+        let project = Project::cloned(BROKEN);
+        let run = project.job(&[&command]).arg("--verify=true").finish();
+        let job = run.delivers(0, "no_changes");
+        assert_eq!(applied(&project, &job), "wrong\nprecious\nprecious\n", "{command}");
+        assert_eq!(job["side_patches"][0]["source"], source, "{command}");
+        let warnings = run.told_of("warning", "message").to_string();
+        assert_has(warnings, text(&job["side_patches"][0]["patch"]));
+        assert!(project.workspaces().is_empty());
+    }
+}
+
+#[test]
+fn what_the_result_has_is_no_side_work() {
+    for command in [
+        format!("echo almost > sum; {COMMIT}; {FIX}"),
+        format!("{FIX}; {COMMIT}; git commit -q --amend -m better"),
+        format!("{FIX}; {COMMIT}; git reset -q --soft HEAD~"),
+        format!("echo almost > sum; git stash -q; git stash pop; {FIX}"),
+        format!("git switch -qc side; {FIX}; {COMMIT}; git switch -q -; git merge --squash side"),
+        format!("{FIX}; {COMMIT}; rm -rf .git"),
+    ] {
+        let job = Project::cloned(BROKEN).job(&[&command]).finish().delivers(0, "completed");
+        assert_eq!(
+            json!([job["side_patches"], job["rescued_files"]]),
+            json!([[], null]),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn each_stash_is_kept_through_a_failed_check_and_has_no_secret() {
+    const SECRET: &str = "deploy-secret-0123456789";
+    let project = Project::cloned(&[("sum", "wrong\n"), ("old", SECRET)]);
+    let job = project
+        .job(&["cp old first; git stash -qu; touch second; git stash -qu; echo worse > sum"])
+        .args(["--verify=false", "--max-repairs=0"])
+        .env("DEPLOY_TOKEN", SECRET)
+        .finish()
+        .delivers(4, "verification_failed");
+    let patches = job["side_patches"].as_array().unwrap();
+    let all: String = patches.iter().map(|side| file_at(&side["patch"])).collect();
+    assert_eq!(patches.len(), 2);
+    assert_has(&all, "+[masked:DEPLOY_TOKEN]");
+    assert_has(&all, "b/second");
+    assert_lacks(&all, SECRET);
+}
+
+#[test]
+fn the_agents_repository_starts_no_program_and_leads_to_no_other() {
+    let project = Project::cloned(BROKEN);
+    let other = project.path("../outside/other");
+    let foreign = project.sh(&format!(
+        "git init -q {other:?}; cd {other:?}; echo foreign > f; {COMMIT}; git rev-parse HEAD"
+    ));
+    let program = format!("touch {}", project.path("../outside/ran").display());
+    let command = format!(
+        "git switch -qc side; {WORK}; echo '* diff=x' > .gitattributes; {COMMIT}; git switch -q -
+        for key in diff.x.textconv diff.external core.fsmonitor; do git config $key '{program}'; done
+        echo {foreign} > .git/refs/heads/foreign
+        printf '\\n%s\\n' {other:?}/.git/objects >> .git/objects/info/alternates
+        ln -s {other:?}/.git/objects/* .git/objects/; mkfifo .git/refs/heads/pipe; true",
+        foreign = foreign.trim()
+    );
+    let job = project.job(&[&command]).arg("--verify=true").finish().delivers(0, "no_changes");
+    assert_eq!(applied(&project, &job), "wrong\nprecious\nprecious\n");
+    assert!(!project.has("../outside/ran"));
+}
+
+#[test]
+fn side_work_outlasts_a_kill() {
+    let project = Project::cloned(BROKEN);
+    let running =
+        project.job(&[&format!("{WORK}; git stash -qu; touch .git/ready; sleep 600")]).start();
+    wait_until("the agent has worked", || {
+        project.workspaces().iter().any(|folder| folder.join("site/.git/ready").exists())
+    });
+    running.signal(Signal::KILL);
+    running.finish();
+    assert_has(&project.job(&[FIX]).finish().exits(0).stderr, "lacks the work in a stash");
+    assert_has(project.sh("cat ~/.local/state/reckon/jobs/*/side-*.patch"), "+precious");
+}
