@@ -1,5 +1,5 @@
 //! reckon's own git commands. They run outside the sandbox, so they start no program that a
-//! repository's config or hooks name.
+//! repository's config or hooks name. Neither they nor their children outlive the wait for them.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -14,6 +14,7 @@ use tokio::process::Command;
 use super::error::GitError;
 use crate::environment::Environment;
 use crate::files::MIB;
+use crate::process::Group;
 
 const DEADLINE: Duration = Duration::from_secs(600);
 const MAX_OUTPUT: u64 = 256 * MIB;
@@ -163,6 +164,7 @@ impl Git {
     }
 
     async fn execute(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, GitError> {
+        let group = Group::new().map_err(GitError::Spawn)?;
         let mut child = Command::new("git")
             .args(SAFE_CONFIG.iter().flat_map(|setting| ["-c", setting]))
             .args(args)
@@ -172,9 +174,8 @@ impl Git {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            // A Ctrl-C is for reckon, which still needs git while it winds down.
-            .process_group(0)
-            .kill_on_drop(true)
+            // Also keeps a Ctrl-C from git, which reckon still needs while it winds down.
+            .process_group(group.id())
             .spawn()
             .map_err(GitError::Spawn)?;
         let stdin = child.stdin.take();
@@ -199,6 +200,10 @@ impl Git {
         let ended = ended.map_err(GitError::Read)?;
         if output.len() as u64 == MAX_OUTPUT {
             return Err(GitError::TooMuchOutput { limit_mib: MAX_OUTPUT / MIB });
+        }
+        // One that a signal ended may have left children.
+        if ended.status.code().is_some() {
+            group.release();
         }
         if !ended.status.success() {
             let said = String::from_utf8_lossy(&ended.stderr);

@@ -2,6 +2,7 @@
 
 mod browser;
 mod capture;
+mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
 mod keeper;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
+pub(crate) use group::Group;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
