@@ -10,6 +10,7 @@ mod cancel;
 mod diagnose;
 mod error;
 mod export;
+mod guard_set;
 mod handle;
 mod input;
 mod limits;

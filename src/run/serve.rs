@@ -3,48 +3,54 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
+use super::guard_set::GuardSet;
 use super::session::Services;
 use super::{Canceller, RunSpec};
-use crate::config::SandboxMode;
 use crate::mcp::serve_stdio;
 use crate::tools::{Caller, DescribedTool, Reader, Tool, ToolCall, ToolOutput, Toolbox, dispatch};
-use crate::workspace::git_guard::GitGuard;
+use crate::workspace::restorer::Findings;
 
-/// The git guard goes round each call, since the user works on while the server lives.
+/// The guards go round each call, since the user works on while the server lives.
 struct McpClient {
-    git_guard: Option<GitGuard>,
+    guards: GuardSet,
+    /// What the guards found before the call, to be told with its result.
+    untold: Mutex<Findings>,
+    /// Why they last failed.
+    failure: Mutex<Option<String>>,
 }
 
 #[async_trait]
 impl Caller for McpClient {
     async fn before_write(&self) {
-        if let Some(guard) = &self.git_guard
-            && let Err(error) = guard.arm().await
-        {
-            tracing::warn!(%error, "changes to git's hooks and config will not be undone");
-        }
+        let findings = self.guards.arm().await;
+        self.untold.lock().add(findings);
     }
 
     async fn after_write(&self) -> Option<String> {
-        let warnings = self.git_guard.as_ref()?.restore(None).await;
-        if warnings.is_empty() { None } else { Some(format!("[reckon {}]", warnings.join("; "))) }
+        let mut findings = std::mem::take(&mut *self.untold.lock());
+        let restored = self.guards.restore().await;
+        if !restored.errors.is_empty() {
+            *self.failure.lock() = Some(restored.errors.join("; "));
+        }
+        findings.add(restored);
+        let said = [findings.errors, findings.warnings].concat();
+        if said.is_empty() { None } else { Some(format!("[reckon {}]", said.join("; "))) }
     }
 }
 
 /// Serves on stdin and stdout until the client leaves, and returns the exit code.
 pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result<u8, String> {
-    let workspace = &spec.workspace;
-    let _in_use = workspace.run_folder.borrow().map_err(|error| error.to_string())?;
+    let _in_use = spec.workspace.run_folder.borrow().map_err(|error| error.to_string())?;
     let services = Services::new(spec);
-    let mut git_guard = None;
-    if spec.tools.sandbox.mode == SandboxMode::Workspace {
-        let folder = workspace.run_folder.baseline();
-        git_guard = Some(GitGuard::new(&workspace.root, &folder, &workspace.env));
-    }
-    let client = Arc::new(McpClient { git_guard });
+    let client = Arc::new(McpClient {
+        guards: GuardSet::new(spec, None),
+        untold: Mutex::default(),
+        failure: Mutex::default(),
+    });
     let toolbox = services.toolbox(spec, Vec::new());
     let ended = tokio::select! {
         served = serve_stdio(toolbox, client.clone()) => served.map(|()| 0),
@@ -53,7 +59,7 @@ pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result
     services.shut_down().await;
     // For a call that was still going.
     client.after_write().await;
-    ended
+    client.failure.lock().take().map_or(ended, Err)
 }
 
 struct Person;

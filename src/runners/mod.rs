@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use subprocess::{CliSetup, RunRules, SettingsGuard};
+pub(crate) use subprocess::{CliSetup, RunRules, SettingsBaseline, SettingsGuard, SettingsPlaces};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::environment::Environment;

@@ -4,6 +4,8 @@ mod architecture;
 mod cli;
 mod config;
 mod detect;
+#[cfg(target_os = "linux")]
+mod guards;
 mod items;
 mod jobs;
 mod mcp;

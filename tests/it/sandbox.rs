@@ -12,12 +12,12 @@ use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks, ba
 
 const NOBODY: u32 = 65534;
 
-struct Jail {
-    project: Project,
-    user: Option<u32>,
+pub struct Jail {
+    pub project: Project,
+    pub user: Option<u32>,
 }
 
-fn as_each_user(test: impl Fn(&Jail)) {
+pub fn as_each_user(test: impl Fn(&Jail)) {
     let other = rustix::process::geteuid().is_root().then_some(Some(NOBODY));
     for user in [None].into_iter().chain(other) {
         let project = Project::git(&[("a", "a\n")]);
@@ -54,7 +54,7 @@ impl Jail {
         command
     }
 
-    fn run(&self, calls: &[Value], args: &[&str]) -> Finished {
+    pub fn run(&self, calls: &[Value], args: &[&str]) -> Finished {
         self.command(calls, args).finish()
     }
 

@@ -88,7 +88,7 @@ impl Session {
         tokio::join!(self.runner.shut_down(), shared.services.shut_down());
         // If the journal cannot take these records, a resume writes them.
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
-        shared.guards.restore().await;
+        shared.guards.restore(&mut outcome).await;
 
         let is_hurried = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
         let changed = shared.changed_files(is_hurried).await;

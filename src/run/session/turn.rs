@@ -73,7 +73,7 @@ impl<'a> Turn<'a> {
         mut message: Option<Message>,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        self.session.guards.restore_after_crash().await;
+        self.session.guards.restore_after_crash().await?;
         let protection = self.begin_protection().await?;
         let mut repairs = 0;
         loop {

@@ -23,7 +23,7 @@ use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use rules::RunRules;
-pub(crate) use settings_guard::SettingsGuard;
+pub(crate) use settings_guard::{SettingsBaseline, SettingsGuard, SettingsPlaces};
 pub(crate) use setup::CliSetup;
 
 use self::dialect::{CliCommand, CliStart, Dialect, TOKEN_VARIABLE};

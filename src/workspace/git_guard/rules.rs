@@ -1,134 +1,128 @@
-//! What the guard does about one file. Reads no file and no clock.
+//! What the guard does about one changed file. Reads no file and no clock.
 
 use std::path::Path;
 
-use super::survey::CONFIG_FILES;
+use super::places::{Role, common_dir_of};
 use crate::workspace::file_backup::FileBackup;
 
-/// A guarded file, before and after the run.
+/// A guarded file that differs from before the run.
 #[derive(Clone, Copy)]
-pub(super) struct GuardedFile<'a> {
+pub(super) struct ChangedFile<'a> {
     pub(super) path: &'a Path,
+    pub(super) role: Role,
     pub(super) old: Option<&'a FileBackup>,
     pub(super) new: Option<&'a FileBackup>,
-    /// The files of the same name that were there before the run, in any repository.
+    /// The files of the same name from before the run, if this one's repository may have moved.
     pub(super) namesakes: &'a [&'a FileBackup],
-    /// It belongs to the workspace's own repository, and not to a submodule or the like.
-    pub(super) is_in_main_repository: bool,
-    pub(super) repository_exists: bool,
-    /// It changed after the run was killed, so the change is the user's own.
-    pub(super) changed_after_run: bool,
+    /// As a `.git`, it leads to a git folder that the guard covers.
+    pub(super) leads_inside: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Leave,
-    /// Leave it, and tell the user.
-    Spare,
     /// Put back only the config keys that name programs.
     RestoreRiskyKeys,
+    /// Put this in its place.
+    Rewrite(Vec<u8>),
     RestoreFile,
 }
 
-impl GuardedFile<'_> {
+impl ChangedFile<'_> {
     pub(super) fn verdict(&self) -> Verdict {
-        let is_unchanged = self.old == self.new;
-        // A work tree or a whole repository may be removed.
-        let went_with_its_repository = !self.repository_exists;
-        let has_no_copy = self.old == Some(&FileBackup::Other);
-        if is_unchanged || self.was_only_moved() || went_with_its_repository || has_no_copy {
-            Verdict::Leave
-        } else if self.changed_after_run {
-            Verdict::Spare
-        } else if self.is_editable_config() {
-            Verdict::RestoreRiskyKeys
-        } else {
-            Verdict::RestoreFile
+        // A nested repository may be moved, and then its files are new only by their paths.
+        if self.old.is_none() && self.new.is_some_and(|new| self.namesakes.contains(&new)) {
+            return Verdict::Leave;
         }
+        let is_a_file = matches!(self.new, Some(FileBackup::File { .. }));
+        let was_a_file_or_nothing = matches!(self.old, None | Some(FileBackup::File { .. }));
+        let became_a_folder = matches!(self.new, Some(FileBackup::Folder { .. }))
+            && !matches!(self.old, Some(FileBackup::Folder { .. }));
+        let bytes = || self.new.and_then(FileBackup::bytes).unwrap_or_default();
+        let is_harmless = match self.role {
+            Role::Config if is_a_file && was_a_file_or_nothing => return Verdict::RestoreRiskyKeys,
+            Role::RebaseTodo if is_a_file => return self.without_new_commands(&bytes()),
+            Role::RebaseTodo => self.new.is_none(),
+            // Git runs `git-merge-NAME`, which with a slash in it is a path in the work tree.
+            Role::MergeStrategy => self.new.is_none() || (is_a_file && !bytes().contains(&b'/')),
+            // As `git worktree add` writes it.
+            Role::CommonDir => {
+                self.path.parent().and_then(common_dir_of).is_some() && bytes() == b"../..\n"
+            }
+            Role::Pointer => {
+                self.new.is_none() || became_a_folder || (is_a_file && self.leads_inside)
+            }
+            Role::Config | Role::Single | Role::Tree => false,
+        };
+        if is_harmless { Verdict::Leave } else { Verdict::RestoreFile }
     }
 
-    /// A nested repository may be moved, and then its files are new only by their paths.
-    fn was_only_moved(&self) -> bool {
-        self.old.is_none()
-            && !self.is_in_main_repository
-            && self.new.is_some_and(|new| self.namesakes.contains(&new))
+    /// A rebase may go on, end or start, but it may leave no new `exec` to be run.
+    fn without_new_commands(&self, todo: &[u8]) -> Verdict {
+        let old = self.old.and_then(FileBackup::bytes).unwrap_or_default();
+        let is_new_command = |line: &[u8]| {
+            let line = line.trim_ascii();
+            let word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+            matches!(word, b"exec" | b"x")
+                && !old.split(|byte| *byte == b'\n').any(|known| known.trim_ascii() == line)
+        };
+        let lines = todo.split_inclusive(|byte| *byte == b'\n');
+        let kept: Vec<u8> = lines.filter(|line| !is_new_command(line)).flatten().copied().collect();
+        if kept == todo { Verdict::Leave } else { Verdict::Rewrite(kept) }
     }
-
-    fn is_editable_config(&self) -> bool {
-        CONFIG_FILES.iter().any(|name| self.path.ends_with(name))
-            && self.new.is_some()
-            && !matches!(self.old, Some(FileBackup::Link(_)))
-    }
-}
-
-/// The git folder that a hook or a config file belongs to.
-pub(super) fn repository_of(path: &Path) -> Option<&Path> {
-    path.ancestors().skip(1).find(|folder| !folder.ends_with("hooks"))
-}
-
-/// Whether the run put a link, or anything else that is no plain file, at a guarded path.
-pub(super) fn is_planted(old: Option<&FileBackup>, new: &FileBackup) -> bool {
-    !matches!(new, FileBackup::File { .. }) && old != Some(new)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Verdict::{Leave, RestoreFile, RestoreRiskyKeys, Rewrite};
     use super::*;
-
-    fn file(base64: &str) -> FileBackup {
-        FileBackup::File { mode: 0o755, base64: base64.to_owned() }
-    }
 
     #[test]
     fn each_change_gets_its_verdict() {
-        let users = file("dXNlcg==");
-        let agents = file("YWdlbnQ=");
+        let file = |text: &str| FileBackup::file(0o755, text.as_bytes());
+        let users = file("exec make\npick a\n");
+        let agents = file("pick b\n\tx\tevil/run\nexec make\n");
+        let progress = file("pick a\n");
+        let up = file("../..\n");
         let link = FileBackup::Link("elsewhere".to_owned());
-        let hook = GuardedFile {
+        let hook = ChangedFile {
             path: Path::new("/w/.git/hooks/pre-push"),
+            role: Role::Tree,
             old: Some(&users),
             new: Some(&agents),
-            namesakes: &[&users],
-            is_in_main_repository: true,
-            repository_exists: true,
-            changed_after_run: false,
+            namesakes: &[],
+            leads_inside: false,
         };
-        let config = GuardedFile { path: Path::new("/w/.git/config"), ..hook };
-        let nested = GuardedFile { old: None, is_in_main_repository: false, ..hook };
+        let nested = ChangedFile { old: None, namesakes: &[&users], ..hook };
+        let config = ChangedFile { role: Role::Config, ..hook };
+        let todo = ChangedFile { role: Role::RebaseTodo, ..hook };
+        let strategy = ChangedFile { role: Role::MergeStrategy, ..hook };
+        let pointer = ChangedFile { role: Role::Pointer, leads_inside: true, ..hook };
+        let common = ChangedFile { role: Role::CommonDir, new: Some(&up), ..hook };
+        let linked = Path::new("/w/.git/worktrees/a/commondir");
         for (case, file, wanted) in [
-            ("unchanged", GuardedFile { new: Some(&users), ..hook }, Verdict::Leave),
-            ("changed", hook, Verdict::RestoreFile),
-            ("added", GuardedFile { old: None, ..hook }, Verdict::RestoreFile),
-            ("removed", GuardedFile { new: None, ..hook }, Verdict::RestoreFile),
-            ("by the user", GuardedFile { changed_after_run: true, ..hook }, Verdict::Spare),
-            ("no copy", GuardedFile { old: Some(&FileBackup::Other), ..hook }, Verdict::Leave),
-            ("no repository", GuardedFile { repository_exists: false, ..hook }, Verdict::Leave),
-            ("new in a nested one", nested, Verdict::RestoreFile),
-            ("moved", GuardedFile { new: Some(&users), ..nested }, Verdict::Leave),
-            (
-                "copied to the main one",
-                GuardedFile { old: None, new: Some(&users), ..hook },
-                Verdict::RestoreFile,
-            ),
-            ("config", config, Verdict::RestoreRiskyKeys),
-            ("config removed", GuardedFile { new: None, ..config }, Verdict::RestoreFile),
-            ("config was a link", GuardedFile { old: Some(&link), ..config }, Verdict::RestoreFile),
+            ("changed", hook, RestoreFile),
+            ("added", ChangedFile { old: None, ..hook }, RestoreFile),
+            ("removed", ChangedFile { new: None, ..hook }, RestoreFile),
+            ("new in a nested one", nested, RestoreFile),
+            ("moved", ChangedFile { new: Some(&users), ..nested }, Leave),
+            ("config", config, RestoreRiskyKeys),
+            ("config removed", ChangedFile { new: None, ..config }, RestoreFile),
+            ("config was a link", ChangedFile { old: Some(&link), ..config }, RestoreFile),
+            ("config is a link", ChangedFile { new: Some(&link), ..config }, RestoreFile),
+            ("new exec", todo, Rewrite(b"pick b\nexec make\n".to_vec())),
+            ("rebase went on", ChangedFile { new: Some(&progress), ..todo }, Leave),
+            ("rebase ended", ChangedFile { new: None, ..todo }, Leave),
+            ("todo is a link", ChangedFile { new: Some(&link), ..todo }, RestoreFile),
+            ("strategy by path", strategy, RestoreFile),
+            ("strategy by name", ChangedFile { new: Some(&progress), ..strategy }, Leave),
+            ("pointer inside", pointer, Leave),
+            ("pointer outside", ChangedFile { leads_inside: false, ..pointer }, RestoreFile),
+            ("pointer is a link", ChangedFile { new: Some(&link), ..pointer }, RestoreFile),
+            ("commondir", common, RestoreFile),
+            ("commondir of a work tree", ChangedFile { path: linked, ..common }, Leave),
         ] {
             assert_eq!(file.verdict(), wanted, "{case}");
-        }
-    }
-
-    #[test]
-    fn only_a_new_link_or_special_file_was_planted() {
-        let link = FileBackup::Link("elsewhere".to_owned());
-        let plain = file("");
-        for (old, new, wanted) in [
-            (None, &plain, false),
-            (None, &link, true),
-            (Some(&plain), &FileBackup::Other, true),
-            (Some(&link), &link, false),
-        ] {
-            assert_eq!(is_planted(old, new), wanted);
         }
     }
 }

@@ -1,15 +1,31 @@
 //! A cheap walk through a workspace's folders. It starts no git, looks at no file but the ignore
 //! rules, and stays out of ignored folders.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::config::PROJECT_FOLDER;
+use crate::workspace::file_backup::PathKey;
+use crate::workspace::unlocked::Unlocked;
 use crate::{files, text};
 
-const MAX_FOLDERS: usize = 500_000;
+pub(super) const MAX_FOLDERS: usize = 500_000;
+/// What reckon loads from a project's folder, besides `.reckon`.
+pub(super) const PROJECT_NAMES: [&str; 3] = [".mcp.json", "AGENTS.md", "CLAUDE.md"];
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// The folders below the workspace that have a `.git`.
+    pub(super) work_trees: Vec<PathBuf>,
+    /// The folders that have something that reckon loads.
+    pub(super) projects: Vec<PathBuf>,
+    /// The folders that were not entered.
+    pub(super) skipped: BTreeSet<PathKey>,
+    pub(super) is_cut_short: bool,
+}
 
 /// The ignore rules that hold in a folder, innermost first.
 struct Rules {
@@ -44,32 +60,93 @@ impl Rules {
     }
 }
 
-/// The folders below `workspace` that have a `.git`.
-pub(super) fn nested_work_trees(workspace: &Path, git_dir: &Path) -> Vec<PathBuf> {
-    let mut work_trees = Vec::new();
-    let rules = Rules::read(workspace, &git_dir.join("info/exclude"), None);
-    let mut queue = VecDeque::from([(workspace.to_owned(), rules)]);
-    for _ in 0..MAX_FOLDERS {
-        let Some((folder, mut rules)) = queue.pop_front() else { break };
-        let mut subfolders = Vec::new();
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            if entry.file_name() == ".git" {
-                if folder != workspace {
-                    rules = Rules::read(&folder, &folder.join(".git/info/exclude"), None);
-                    work_trees.push(folder.clone());
+pub(super) struct Walk<'a> {
+    pub(super) workspace: &'a Path,
+    pub(super) git_dir: &'a Path,
+    /// The user's own ignore rules, for every repository.
+    pub(super) excludes_file: Option<&'a Path>,
+    /// Whether to enter a folder although it is ignored.
+    pub(super) insists_on: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Walk<'_> {
+    /// Outside git, no folder below the workspace is entered.
+    pub(super) fn run(&self, unlocked: &mut Unlocked) -> Found {
+        let mut found = Found::default();
+        unlocked.open(self.workspace, rustix::fs::Access::READ_OK);
+        let is_in_git = self.workspace.join(".git").exists();
+        let global = self.excludes_file.and_then(|file| Rules::read(self.workspace, file, None));
+        let rules = Rules::read(self.workspace, &self.git_dir.join("info/exclude"), global.clone());
+        let mut queue = VecDeque::from([(self.workspace.to_owned(), rules)]);
+        let mut count = 0;
+        while let Some((folder, mut rules)) = queue.pop_front() {
+            let Listing { subfolders, has_git, has_project } = list(&folder, unlocked);
+            if has_git && folder != self.workspace {
+                rules = Rules::read(&folder, &folder.join(".git/info/exclude"), global.clone());
+                found.work_trees.push(folder.clone());
+            }
+            if has_project {
+                found.projects.push(folder.clone());
+            }
+            count += subfolders.len();
+            if count > MAX_FOLDERS {
+                found.is_cut_short = true;
+                continue;
+            }
+            if is_in_git && !subfolders.is_empty() {
+                rules = Rules::read(&folder, &folder.join(".gitignore"), rules);
+            }
+            for subfolder in subfolders {
+                let is_ignored = rules.as_ref().is_some_and(|rules| rules.ignore(&subfolder));
+                if is_in_git && (!is_ignored || (self.insists_on)(&subfolder)) {
+                    queue.push_back((subfolder, rules.clone()));
+                } else {
+                    found.skip(subfolder, unlocked);
                 }
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                subfolders.push(entry.path());
             }
         }
-        if !subfolders.is_empty() {
-            rules = Rules::read(&folder, &folder.join(".gitignore"), rules);
+        found
+    }
+}
+
+impl Found {
+    /// Only knocks at the two names that matter most.
+    fn skip(&mut self, folder: PathBuf, unlocked: &mut Unlocked) {
+        unlocked.open(&folder, rustix::fs::Access::EXEC_OK);
+        if folder.join(".git").symlink_metadata().is_ok() {
+            self.work_trees.push(folder.clone());
         }
-        for subfolder in subfolders {
-            if !rules.as_ref().is_some_and(|rules| rules.ignore(&subfolder)) {
-                queue.push_back((subfolder, rules.clone()));
-            }
+        if folder.join(PROJECT_FOLDER).symlink_metadata().is_ok() {
+            self.projects.push(folder.clone());
+        }
+        self.skipped.insert(PathKey(folder));
+    }
+}
+
+#[derive(Default)]
+struct Listing {
+    subfolders: Vec<PathBuf>,
+    has_git: bool,
+    has_project: bool,
+}
+
+fn list(folder: &Path, unlocked: &mut Unlocked) -> Listing {
+    let mut listing = Listing::default();
+    for entry in unlocked.children(folder) {
+        // Some file systems ignore case.
+        let name = entry.file_name();
+        if name.eq_ignore_ascii_case(".git") && folder.join(".git").symlink_metadata().is_ok() {
+            listing.has_git = true;
+            continue;
+        }
+        if name.eq_ignore_ascii_case(PROJECT_FOLDER)
+            || PROJECT_NAMES.iter().any(|wanted| name.eq_ignore_ascii_case(wanted))
+        {
+            listing.has_project = true;
+        }
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            listing.subfolders.push(entry.path());
         }
     }
-    work_trees
+    listing
 }

@@ -319,7 +319,16 @@ fn a_version_1_journal_of_a_cli_resumes_its_conversation() {
         reckon(&project, &["resume", "0123", "go on", "--agent", "mock"]).finish().refusal(),
         "claude",
     );
+    // The run was killed before its guard could act.
+    project.write("../home/.claude/settings.json", r#"{"planted":true}"#);
+    let baseline = std::fs::read_to_string(fixture("v1/cli-settings.json")).unwrap();
+    project.write(
+        "../home/.local/state/reckon/runs/0123456789ab/baseline/cli-settings.json",
+        baseline.replace("/HOME", project.root.join("home").to_str().unwrap()),
+    );
+    project.write("../home/.local/state/reckon/runs/0123456789ab/commands-ended", "");
     let resumed = reckon(&project, &["resume", "0123", "go on", "--json"]).finish();
+    assert_eq!(project.read("../home/.claude/settings.json"), "{}");
     assert_eq!(resumed.exits(0).outcome()["usage"]["input_tokens"], 4000);
     assert_has(project.read("1.args"), "--resume ");
 }
