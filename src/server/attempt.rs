@@ -2,17 +2,22 @@
 //! the attempt is the task's current one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rusqlite::Connection;
+use tokio::time::{Instant, sleep};
 
-use super::state::Shared;
+use super::backlog::Backlog;
+use super::health::check_disk;
+use super::state::{Cancellers, Shared};
 use super::store::database::Durability;
 use super::store::error::StoreError;
 use super::store::patches::Patches;
 use super::store::tasks::Row;
 use super::task::{Task, TaskStatus};
-use crate::event::{EventKind, Failure, FailureKind, Status};
+use crate::event::{Failure, FailureKind, Status};
 use crate::jobs::{Attempt, Lease, PatchPiece, Report};
 use crate::run::Canceller;
 use crate::text;
@@ -20,14 +25,20 @@ use crate::workflow::{TaskEvent, TaskEventKind};
 
 /// A task that takes its worker down with it must not go round for ever.
 const MAX_LOSSES: u32 = 3;
+/// How long a patch waits for room on the disk, and an ending that another machine can send again.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(10);
+const TRY_AGAIN: Duration = Duration::from_millis(500);
 
 pub(super) struct RunningAttempt {
     server: Shared,
     project: String,
     task_id: String,
     number: u32,
-    canceller: Canceller,
+    cancellers: Cancellers,
     reported_before: Option<u64>,
+    backlog: Arc<Mutex<Backlog>>,
+    /// Why the patch was given up.
+    patch_failure: Mutex<Option<String>>,
 }
 
 impl RunningAttempt {
@@ -37,26 +48,27 @@ impl RunningAttempt {
         task: &Task,
         reported_before: Option<u64>,
     ) -> Arc<Self> {
-        let canceller = Canceller::new();
+        let cancellers = server.running.insert(task);
         if task.cancel_requested {
-            canceller.cancel();
+            cancellers.of_task.cancel();
         }
-        server.running.insert(task, canceller.clone());
         Arc::new(Self {
             server: server.clone(),
             project: task.project.clone(),
             task_id: task.id.clone(),
             number: task.attempt,
-            canceller,
+            cancellers,
             reported_before,
+            backlog: Arc::default(),
+            patch_failure: Mutex::default(),
         })
     }
 
     /// Ends an attempt that will never report its own end. A task that was only interrupted goes
     /// back into the queue. From here on, the attempt's holder can neither report nor publish.
     pub(super) async fn give_up(&self, failure: Failure) -> Result<(), StoreError> {
-        let end = self.update(move |db, server, row| {
-            row.losses += 1;
+        let end = self.update(Durability::Urgent, move |db, server, row| {
+            row.losses = row.losses.saturating_add(1);
             if row.task.cancel_requested {
                 row.fail(db, Failure::cancelled())
             } else if failure.kind != FailureKind::Interrupted {
@@ -72,33 +84,153 @@ impl RunningAttempt {
         Ok(())
     }
 
-    /// Changes the task if this is still its running attempt, and says whether it is.
-    async fn update<F>(&self, change: F) -> Result<bool, StoreError>
+    /// Finds the task, if this is still its running attempt.
+    fn finder(&self) -> impl FnOnce(&Connection) -> Result<Option<Row>, StoreError> + use<> {
+        let project = self.project.clone();
+        let task_id = self.task_id.clone();
+        let number = self.number;
+        move |db| {
+            let row = Row::find(db, &project, &task_id)?;
+            Ok(row
+                .filter(|row| row.task.status == TaskStatus::Running && row.task.attempt == number))
+        }
+    }
+
+    /// Stores the backlog and changes the task, if this is still its running attempt.
+    async fn update<F>(&self, durability: Durability, change: F) -> Result<(), StoreError>
     where
         F: FnOnce(&Connection, &Shared, &mut Row) -> Result<(), StoreError> + Send + 'static,
     {
         let server = self.server.clone();
-        let project = self.project.clone();
-        let task_id = self.task_id.clone();
-        let number = self.number;
+        let find = self.finder();
+        let backlog = Arc::clone(&self.backlog);
+        let of_task = self.cancellers.of_task.clone();
         let update = move |db: &Connection| -> Result<Option<Row>, StoreError> {
-            let Some(mut row) = Row::find(db, &project, &task_id)? else { return Ok(None) };
-            if row.task.status != TaskStatus::Running || row.task.attempt != number {
-                return Ok(None);
+            let Some(mut row) = find(db)? else { return Ok(None) };
+            // What came out of the reserve is for endings.
+            if !matches!(durability, Durability::Urgent) && server.database.lives_on_reserve() {
+                check_disk(db, &server)?;
             }
+            row.task.cancel_requested |= of_task.is_cancelled();
+            backlog.lock().store(db, &mut row)?;
             change(db, &server, &mut row)?;
             row.save(db)?;
             Ok(Some(row))
         };
-        let Some(row) = self.server.database.write(Durability::Written, update).await? else {
-            return Ok(false);
+        let Some(row) = self.server.database.write(durability, update).await? else {
+            return Ok(());
         };
+        *self.backlog.lock() = Backlog::default();
         let _ = self.server.changes.send(row.task.id.as_str().into());
         if !row.task.status.is_active() {
             self.server.metrics.note_finished(&row.task, row.spent_before);
             (self.server.tell)(&ending_line(&row.task));
         }
-        Ok(true)
+        Ok(())
+    }
+
+    /// Stores a report through `store`, unless one of that number is stored already.
+    async fn store_once<F>(
+        &self,
+        number: u64,
+        durability: Durability,
+        store: F,
+    ) -> Result<(), StoreError>
+    where
+        F: FnOnce(&Connection, &Shared, &mut Row) -> Result<(), StoreError> + Send + 'static,
+    {
+        let update = self.update(durability, move |db, server, row| {
+            if number <= row.reported {
+                return Ok(());
+            }
+            row.reported = number;
+            store(db, server, row)
+        });
+        update.await
+    }
+
+    /// Calls `store` again while the disk is full: until the `deadline`, or until the server stops.
+    async fn wait_for_room<F: Future<Output = Result<(), StoreError>>>(
+        &self,
+        deadline: Option<Instant>,
+        store: impl Fn() -> F,
+    ) -> Result<(), StoreError> {
+        let mut is_told = false;
+        loop {
+            let error = match store().await {
+                Err(error @ StoreError::NoRoom(_)) => error,
+                stored => return stored,
+            };
+            if !is_told {
+                (self.server.tell)(&format!("the end of task {} waits: {error}", self.task_id));
+                is_told = true;
+            }
+            let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            if is_late || self.server.stopping.run_until_cancelled(sleep(TRY_AGAIN)).await.is_none()
+            {
+                return Err(error);
+            }
+        }
+    }
+
+    /// A job on another machine keeps what the server cannot store, and sends it again.
+    async fn take_event(&self, number: u64, event: TaskEvent) -> Result<(), StoreError> {
+        let event = Arc::new(event);
+        let shared = Arc::clone(&event);
+        let store = self
+            .store_once(number, Durability::Written, move |db, _, row| row.add_event(db, &shared));
+        match store.await {
+            Err(StoreError::NoRoom(_)) if self.server.runs_jobs_itself() => {
+                self.backlog.lock().hold(&event);
+                Ok(())
+            }
+            stored => stored,
+        }
+    }
+
+    /// A patch that finds no room is given up, as the job's own copy may be what fills the disk.
+    async fn take_patch(&self, number: u64, piece: PatchPiece) -> Result<(), StoreError> {
+        if self.patch_failure.lock().is_some() {
+            return Ok(());
+        }
+        let piece = Arc::new(piece);
+        let store = || {
+            let piece = Arc::clone(&piece);
+            self.store_once(number, Durability::Written, move |_, server, row| {
+                store_patch(server, row, &piece)
+            })
+        };
+        match self.wait_for_room(Some(Instant::now() + WAIT_FOR_ROOM), store).await {
+            Err(error @ StoreError::NoRoom(_)) if self.server.runs_jobs_itself() => {
+                let patches = Patches::of(&self.server.database, &self.task_id);
+                patches.remove(self.number, piece.side.as_deref());
+                *self.patch_failure.lock() = Some(error.to_string());
+                Ok(())
+            }
+            stored => stored,
+        }
+    }
+
+    /// Fails also if the patch was given up, so that the executor does not remove its copy.
+    async fn take_ending(&self, number: u64, event: TaskEvent) -> Result<(), StoreError> {
+        let patch_failure = self.patch_failure.lock().clone();
+        let store = || {
+            let mut event = event.clone();
+            let patch_failure = patch_failure.clone();
+            self.store_once(number, Durability::Urgent, move |db, server, row| {
+                if let Some(why) = patch_failure {
+                    forget_missing_side_patches(server, row, &mut event);
+                    let message =
+                        format!("the job's patches stay in its folder in jobs/, as {why}");
+                    row.warn(db, message)?;
+                }
+                store_ending(db, server, row, event)
+            })
+        };
+        let is_only_copy = self.server.runs_jobs_itself();
+        let deadline = if is_only_copy { None } else { Some(Instant::now() + WAIT_FOR_ROOM) };
+        self.wait_for_room(deadline, store).await?;
+        patch_failure.map_or(Ok(()), |why| Err(StoreError::NoRoom(why)))
     }
 }
 
@@ -119,9 +251,7 @@ fn start_again(
     row: &mut Row,
     why: &str,
 ) -> Result<(), StoreError> {
-    let message = format!("the task starts again, as {why}");
-    let warning = TaskEventKind::OfRun(EventKind::Warning { message });
-    row.add_event(db, &TaskEvent::of_job(&row.task.id, warning))?;
+    row.warn(db, format!("the task starts again, as {why}"))?;
     row.archive_attempt(db, &server.database, why)?;
     row.requeue();
     Ok(())
@@ -135,7 +265,15 @@ fn store_patch(server: &Shared, row: &mut Row, piece: &PatchPiece) -> Result<(),
     Ok(())
 }
 
-fn store_event(
+fn forget_missing_side_patches(server: &Shared, row: &Row, ending: &mut TaskEvent) {
+    if let TaskEventKind::JobFinished(task_outcome) = &mut ending.kind {
+        let patches = Patches::of(&server.database, &row.task.id);
+        let is_stored = |name: &str| patches.find(row.task.attempt, Some(name)).exists();
+        task_outcome.side_patches.retain(|side| is_stored(&side.name));
+    }
+}
+
+fn store_ending(
     db: &Connection,
     server: &Shared,
     row: &mut Row,
@@ -158,13 +296,13 @@ fn store_event(
 #[async_trait]
 impl Lease for RunningAttempt {
     async fn may_publish(&self) -> Result<(), String> {
-        let is_current = self.update(|_, _, _| Ok(())).await;
-        if self.canceller.is_cancelled() {
+        let current = self.server.database.read(self.finder()).await;
+        if self.canceller().is_cancelled() {
             return Err("it was cancelled".to_owned());
         }
-        match is_current {
-            Ok(true) => Ok(()),
-            Ok(false) => Err("it was given out again".to_owned()),
+        match current {
+            Ok(Some(_)) => Ok(()),
+            Ok(None) => Err("it was given out again".to_owned()),
             Err(error) => Err(error.to_string()),
         }
     }
@@ -173,7 +311,7 @@ impl Lease for RunningAttempt {
 #[async_trait]
 impl Attempt for RunningAttempt {
     fn canceller(&self) -> &Canceller {
-        &self.canceller
+        &self.cancellers.of_attempt
     }
 
     fn reported_before(&self) -> Option<u64> {
@@ -183,7 +321,7 @@ impl Attempt for RunningAttempt {
     async fn place(&self, worker: &str, waiting: &str) {
         let worker = worker.to_owned();
         let waiting = waiting.to_owned();
-        let place = self.update(move |_, _, row| {
+        let place = self.update(Durability::Written, move |_, _, row| {
             if row.task.stage.is_none() {
                 row.task.message = waiting;
             }
@@ -194,17 +332,12 @@ impl Attempt for RunningAttempt {
     }
 
     async fn take(&self, number: u64, report: Report) -> Result<(), String> {
-        let store = self.update(move |db, server, row| {
-            if number <= row.reported {
-                return Ok(());
-            }
-            row.reported = number;
-            match report {
-                Report::Event(event) => store_event(db, server, row, *event),
-                Report::Patch(piece) => store_patch(server, row, &piece),
-            }
-        });
-        store.await.map_err(|error| error.to_string())?;
-        Ok(())
+        let is_last = report.is_last();
+        let stored = match report {
+            Report::Event(event) if is_last => self.take_ending(number, *event).await,
+            Report::Event(event) => self.take_event(number, *event).await,
+            Report::Patch(piece) => self.take_patch(number, piece).await,
+        };
+        stored.map_err(|error| error.to_string())
     }
 }

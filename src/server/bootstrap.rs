@@ -114,9 +114,11 @@ impl Bootstrap {
     }
 }
 
-/// Makes an admin's token, unless there has ever been one.
+/// Makes an admin's token, unless there has ever been one, or may have been.
 async fn first_admin_token(database: &Database) -> Result<Option<String>, TokenError> {
-    if database.tokens().await?.iter().any(|token| token.holder.role == Role::Admin) {
+    let tokens = database.tokens().await?;
+    let has_admin = tokens.readable.iter().any(|token| token.holder.role == Role::Admin);
+    if has_admin || !tokens.damaged.is_empty() {
         return Ok(None);
     }
     let created = database.create_token("admin".to_owned(), Role::Admin, Vec::new()).await?;

@@ -46,6 +46,8 @@ struct StreamPosition {
     last_id: String,
     /// When the server was last heard from.
     heard_at: Option<Instant>,
+    /// The last connection brought an event.
+    has_advanced: bool,
 }
 
 #[derive(Clone)]
@@ -212,8 +214,10 @@ impl Client {
     ) -> Result<Task, ClientError> {
         let position = Mutex::new(StreamPosition::default());
         let server_may_return = |error: &ClientError| {
-            let was_there = position.lock().heard_at.is_some_and(|at| at.elapsed() < PATIENCE);
-            follow && error.is_unreachable() && was_there
+            let position = position.lock();
+            let was_there = position.heard_at.is_some_and(|at| at.elapsed() < PATIENCE);
+            // The server hangs up on a reader who pauses, as one behind a pager does.
+            error.is_unreachable() && (position.has_advanced || (follow && was_there))
         };
         loop {
             let read = || self.read_stream(id, attempt, follow, &position, &events);
@@ -236,6 +240,7 @@ impl Client {
         events: &Sender<TaskEvent>,
     ) -> Result<Task, ClientError> {
         let note_contact = || position.lock().heard_at = Some(Instant::now());
+        position.lock().has_advanced = false;
         let task = self.show(id).await?;
         let last_id = position.lock().last_id.clone();
         let request = self
@@ -249,6 +254,7 @@ impl Client {
             note_contact();
             let sent = sent.map_err(|_| self.unreachable("the stream broke"))?;
             position.lock().last_id = sent.id;
+            position.lock().has_advanced = true;
             // An event of a later version is skipped.
             if let Ok(event) = serde_json::from_str(&sent.data) {
                 let _ = events.send(event).await;

@@ -19,7 +19,7 @@ const TASKS_AT_ONCE: u32 = 20;
 pub(super) async fn expire_logs(server: Shared) {
     loop {
         let shared = server.clone();
-        let batch = server.database.write(Durability::Written, move |db| expire_some(db, &shared));
+        let batch = server.database.write(Durability::Urgent, move |db| expire_some(db, &shared));
         let may_have_more = batch.await.is_ok_and(|count| count > 0);
         if !may_have_more {
             sleep(Duration::from_hours(1)).await;

@@ -2,10 +2,13 @@
 //! only as an `Executor`.
 
 mod attempt;
+mod backlog;
 mod bootstrap;
 mod client;
 mod earlier_attempts;
+mod health;
 mod http;
+mod inspection;
 mod kept_work;
 mod log_expiry;
 mod metrics;
@@ -14,6 +17,7 @@ mod problem;
 mod repo_rules;
 mod scheduler;
 mod serve;
+mod shares;
 mod state;
 mod store;
 mod task;

@@ -39,6 +39,8 @@ pub(crate) enum ProblemKind {
     TooMany,
     Internal,
     Draining,
+    DiskFull,
+    ProcessLimit,
 }
 
 impl ProblemKind {
@@ -62,7 +64,8 @@ impl ProblemKind {
             Self::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::TooMany => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::Draining => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Draining | Self::ProcessLimit => StatusCode::SERVICE_UNAVAILABLE,
+            Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
         }
     }
 }
@@ -83,6 +86,11 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        ProblemKind::Internal.because(error.to_string())
+        let kind = match error {
+            StoreError::NoRoom(_) => ProblemKind::DiskFull,
+            StoreError::Damaged(_) => ProblemKind::Conflict,
+            _ => ProblemKind::Internal,
+        };
+        kind.because(error.to_string())
     }
 }

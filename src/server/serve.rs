@@ -9,8 +9,10 @@ use ipnet::IpNet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::http::connections::note_workers;
 use super::http::listener::Listener;
 use super::http::router::router;
+use super::inspection::{announce_damage, inspect_rows};
 use super::log_expiry::expire_logs;
 use super::policy::Policy;
 use super::scheduler::Scheduler;
@@ -67,14 +69,18 @@ impl Server {
             drain.clone(),
             self.tell,
         );
+        // On a full disk there can be no reserve yet. Each later check of the disk tries again.
+        let _ = server.database.restore_reserve();
         // This comes first, as a worker may ask about its jobs as soon as the port answers.
         let mut scheduler = Scheduler::resume(&server).await?;
-        let routes = router(&server).merge(self.extra_routes);
+        let routes = router(&server).merge(note_workers(self.extra_routes));
         let serving = tokio::spawn(self.listener.serve(routes, server.closing.clone()));
         tokio::spawn(expire_logs(server.clone()));
+        tokio::spawn(inspect_rows(server.clone()));
+        tokio::spawn(announce_damage(server.clone()));
         scheduler.run().await;
 
-        if !server.executor.outlives_server() {
+        if server.runs_jobs_itself() {
             wait_for_jobs(&server, &mut scheduler, stop).await;
         }
         server.closing.cancel();
@@ -96,6 +102,7 @@ async fn wait_for_jobs(server: &Shared, scheduler: &mut Scheduler, stop: &Cancel
     if let Some(Ok(())) = stop.run_until_cancelled(drained).await {
         return;
     }
+    server.stopping.cancel();
     server.running.cancel_all();
     let _ = timeout(WIND_DOWN, scheduler.wait_for_attempts()).await;
 }

@@ -7,19 +7,28 @@ use std::time::Duration;
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::{Notify, Semaphore, broadcast};
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use super::metrics::Metrics;
 use super::policy::Policy;
 use super::problem::{Problem, ProblemKind};
+use super::shares::Shares;
 use super::store::database::{Database, Durability};
 use super::task::Task;
 use crate::jobs::Executor;
 use crate::run::Canceller;
 
-/// How many event streams may be open at once.
-pub(super) const MAX_STREAMS: usize = 1000;
+/// The most bytes of requests and answers that are held at once, for all users.
+const MAX_IN_TRANSIT: usize = 128 << 20;
+const MAX_CONNECTIONS: u64 = 4096;
+
+/// How many connections may be open at once. Half of the process's descriptors stay for its jobs.
+pub(super) fn max_connections() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (descriptors / 2).min(MAX_CONNECTIONS) as usize
+}
 
 pub(crate) struct ServerLimits {
     /// The most active tasks of one user.
@@ -49,10 +58,16 @@ pub(crate) struct ServerState {
     pub(super) queue_changed: Notify,
     /// The ids of tasks that changed, for the event streams.
     pub(super) changes: broadcast::Sender<Arc<str>>,
-    /// One permit for each open event stream.
-    pub(super) streams: Arc<Semaphore>,
+    /// Why the scheduler cannot use the database, for as long as it cannot.
+    pub(super) queue_failure: Mutex<Option<String>>,
+    /// Counts the open event streams, and the patches that are being sent.
+    pub(super) streams: Shares,
+    /// Counts the bytes of requests that are still coming in, and of answers not yet read.
+    pub(super) in_transit: Shares,
     /// Cancelled when the server stops taking and starting tasks.
     pub(super) draining: CancellationToken,
+    /// Cancelled when the server no longer waits for its running tasks.
+    pub(super) stopping: CancellationToken,
     /// Cancelled when the server stops answering.
     pub(super) closing: CancellationToken,
 }
@@ -89,8 +104,11 @@ impl Shared {
             running: RunningTasks::default(),
             queue_changed: Notify::new(),
             changes: broadcast::Sender::new(1024),
-            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            queue_failure: Mutex::default(),
+            streams: Shares::of(max_connections() / 2),
+            in_transit: Shares::of(MAX_IN_TRANSIT),
             draining,
+            stopping: CancellationToken::new(),
             closing: CancellationToken::new(),
         }))
     }
@@ -113,6 +131,11 @@ impl Shared {
         change.await
     }
 
+    /// Whether jobs share the server's disk and its processes.
+    pub(super) fn runs_jobs_itself(&self) -> bool {
+        !self.executor.outlives_server()
+    }
+
     pub(super) fn refuse_if_draining(&self) -> Result<(), Problem> {
         if self.draining.is_cancelled() {
             Err(ProblemKind::Draining.because("the server is stopping; try again when it is back"))
@@ -128,12 +151,25 @@ pub(super) struct RunningTasks(Mutex<HashMap<String, RunningTask>>);
 
 struct RunningTask {
     attempt: u32,
-    canceller: Canceller,
+    cancellers: Cancellers,
+}
+
+/// The two ways to stop an attempt.
+#[derive(Clone)]
+pub(super) struct Cancellers {
+    /// Cancelled when the task is to end. That holds even if the disk has no room to store it.
+    pub(super) of_task: Canceller,
+    /// Cancelled with that, and also when the server stops, after which the task starts again.
+    pub(super) of_attempt: Canceller,
 }
 
 impl RunningTasks {
-    pub(super) fn insert(&self, task: &Task, canceller: Canceller) {
-        self.0.lock().insert(task.id.clone(), RunningTask { attempt: task.attempt, canceller });
+    pub(super) fn insert(&self, task: &Task) -> Cancellers {
+        let of_task = Canceller::new();
+        let cancellers = Cancellers { of_attempt: of_task.child(), of_task };
+        let running = RunningTask { attempt: task.attempt, cancellers: cancellers.clone() };
+        self.0.lock().insert(task.id.clone(), running);
+        cancellers
     }
 
     /// Does nothing if a later attempt of the task has started since.
@@ -150,13 +186,13 @@ impl RunningTasks {
 
     pub(super) fn cancel(&self, task_id: &str) {
         if let Some(task) = self.0.lock().get(task_id) {
-            task.canceller.cancel();
+            task.cancellers.of_task.cancel();
         }
     }
 
     pub(super) fn cancel_all(&self) {
         for task in self.0.lock().values() {
-            task.canceller.cancel();
+            task.cancellers.of_attempt.cancel();
         }
     }
 }

@@ -1,21 +1,19 @@
 //! Who makes a request, and whether they may use the project that it names.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use rusqlite::Connection;
 
+use super::connections::{Holder, Peer};
+use super::transit::RequestUser;
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::state::Shared;
+use crate::server::store::error::StoreError;
 use crate::server::store::tasks::Row;
 use crate::server::store::tokens::{Role, check_project_name, check_user_name};
-
-/// The other end of the connection.
-#[derive(Clone, Copy)]
-pub(crate) struct Peer(pub(crate) IpAddr);
 
 pub(crate) struct Caller {
     pub(crate) user: String,
@@ -39,7 +37,10 @@ impl FromRequestParts<Shared> for Caller {
                 ProblemKind::Unauthorized.because("send a token, as `Authorization: Bearer TOKEN`")
             );
         };
-        let holder = server.database.holder_of(token.trim()).await?;
+        let holder = match server.database.holder_of(token.trim()).await {
+            Err(StoreError::Damaged(why)) => return Err(ProblemKind::Unauthorized.because(why)),
+            holder => holder?,
+        };
         let holder = holder.ok_or_else(|| {
             ProblemKind::Unauthorized.because(
                 "the token is unknown or revoked; `reckon token create` on the server makes one",
@@ -50,8 +51,15 @@ impl FromRequestParts<Shared> for Caller {
         }
         let forwarded = forwarded_user(parts, server)?;
         let may_queue = holder.role == Role::Service && forwarded.is_none();
+        let user = forwarded.unwrap_or(holder.user);
+        if let Some(peer) = parts.extensions.get::<Peer>() {
+            peer.belongs_to(Holder::User(user.clone()));
+        }
+        if let Some(RequestUser(name)) = parts.extensions.get() {
+            name.get_or_init(|| user.clone());
+        }
         Ok(Self {
-            user: forwarded.unwrap_or(holder.user),
+            user,
             role: holder.role,
             projects: holder.projects,
             may_queue,
@@ -62,8 +70,8 @@ impl FromRequestParts<Shared> for Caller {
 
 /// The user that a trusted proxy names. Any other peer's header is ignored.
 fn forwarded_user(parts: &Parts, server: &Shared) -> Result<Option<String>, Problem> {
-    let Some(Peer(peer)) = parts.extensions.get::<Peer>() else { return Ok(None) };
-    if !server.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical())) {
+    let Some(peer) = parts.extensions.get::<Peer>() else { return Ok(None) };
+    if !server.proxies.iter().any(|proxy| proxy.contains(&peer.address.to_canonical())) {
         return Ok(None);
     }
     // The last header is the proxy's own.

@@ -10,12 +10,14 @@ use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
 use futures::StreamExt;
-use tokio::sync::{OwnedSemaphorePermit, broadcast};
+use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::Member;
+use super::transit::open_stream;
 use crate::server::problem::{Problem, ProblemKind};
-use crate::server::state::{MAX_STREAMS, Shared};
+use crate::server::shares::Share;
+use crate::server::state::Shared;
 use crate::server::store::tasks::StoredEvent;
 
 /// How often a stream sends a comment, to show that it lives, and checks its token again.
@@ -37,7 +39,7 @@ struct Reader {
     attempt: Option<u32>,
     changes: broadcast::Receiver<Arc<str>>,
     next_pulse: Instant,
-    _permit: OwnedSemaphorePermit,
+    _share: Share,
 }
 
 /// The next few stored events.
@@ -56,9 +58,7 @@ pub(crate) async fn events(
     let Query(StreamOptions { follow, attempt }) =
         options.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
     let last_id = last_event_id(&headers)?;
-    let _permit = Arc::clone(&server.streams).try_acquire_owned().map_err(|_| {
-        ProblemKind::TooMany.because(format!("{MAX_STREAMS} streams are open, which is the limit"))
-    })?;
+    let _share = open_stream(&server, &member.caller.user)?;
     let reader = Reader {
         changes: server.changes.subscribe(),
         server,
@@ -67,7 +67,7 @@ pub(crate) async fn events(
         follow: follow.unwrap_or(true),
         attempt,
         next_pulse: Instant::now(),
-        _permit,
+        _share,
     };
     // A task that does not exist is refused now, while a status can still be sent.
     reader.read_batch().await?;

@@ -1,20 +1,21 @@
 //! What each route of the API does.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use rusqlite::Connection;
-use serde_json::json;
 
 use super::access::{Caller, Member};
+use super::transit::{Received, receive};
 use crate::event::{Failure, now_ms};
 use crate::jobs::JobSpec;
+use crate::server::health::{check_disk, examine};
+use crate::server::inspection;
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::state::Shared;
 use crate::server::store::database::Durability;
@@ -26,15 +27,15 @@ use crate::server::task::{Filter, Me, NewTask, Task, TaskPage, TaskStatus, WAITI
 use crate::text;
 use crate::workflow::commit_text::title;
 
-const MAX_BODY: usize = 10 << 20;
-const BODY_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_QUEUED: u32 = 20_000;
 const PROMPT_IN_A_LIST: usize = 500;
 
-pub(crate) async fn health(State(server): State<Shared>) -> Result<impl IntoResponse, Problem> {
-    server.refuse_if_draining()?;
-    server.database.read(tasks::probe).await?;
-    Ok(Json(json!({ "status": "ok" })))
+pub(crate) async fn health(State(server): State<Shared>) -> Response {
+    let shared = server.clone();
+    match server.database.read(move |db| examine(db, &shared)).await {
+        Ok(health) => Json(health).into_response(),
+        Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem).into_response(),
+    }
 }
 
 pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<Json<Me>, Problem> {
@@ -43,7 +44,7 @@ pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<J
     if admin {
         names.extend(server.database.read(tasks::projects).await?);
         names.extend(server.policy.settings.server.projects.keys().cloned());
-        for token in server.database.tokens().await? {
+        for token in server.database.tokens().await?.readable {
             if !token.revoked {
                 names.extend(token.holder.projects);
             }
@@ -56,15 +57,7 @@ pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<J
     }))
 }
 
-async fn read_request(body: Body) -> Result<NewTask, Problem> {
-    let bytes = tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, MAX_BODY)).await;
-    let bytes = bytes.map_err(|_| ProblemKind::Invalid.because("the body came too slowly"))?;
-    let bytes = bytes.map_err(|_| {
-        ProblemKind::TooLarge.because(format!(
-            "the body is cut off, or larger than the limit of {} MiB",
-            MAX_BODY >> 20
-        ))
-    })?;
+fn parse_request(bytes: Vec<u8>) -> Result<NewTask, Problem> {
     let invalid = |why: &dyn std::fmt::Display| {
         ProblemKind::Invalid
             .because(format!("the body is no task: {}", text::abridge(&why.to_string(), 600)))
@@ -85,8 +78,8 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Problem> {
     }
 }
 
-/// Refuses a task for which its creator or its project has no room. Call it in the transaction
-/// that queues the task, so that racing requests cannot both pass.
+/// Refuses a task for which its creator, its project or the disk has no room. Call it in the
+/// transaction that queues the task, so that racing requests cannot both pass.
 fn check_room(
     db: &Connection,
     server: &Shared,
@@ -112,7 +105,7 @@ fn check_room(
         return Err(ProblemKind::TooMany
             .because(format!("the project has {MAX_QUEUED} tasks waiting, which is the limit")));
     }
-    Ok(())
+    Ok(check_disk(db, server)?)
 }
 
 pub(crate) async fn create(
@@ -122,7 +115,8 @@ pub(crate) async fn create(
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
     let key = idempotency_key(&headers)?;
-    let request = read_request(body).await?;
+    let Received { bytes, share: _share } = receive(&server, &caller.user, body).await?;
+    let request = parse_request(bytes)?;
     let message =
         if server.executor.has_room() { WAITING } else { "waiting for a worker with room" };
     let task = Task {
@@ -198,12 +192,13 @@ pub(crate) async fn delete(
     State(server): State<Shared>,
     member: Member,
 ) -> Result<StatusCode, Problem> {
-    let deleted = server.change(Durability::Synced, move |db, server| {
+    let deleted = server.change(Durability::Urgent, move |db, server| {
         let row = member.task(db)?;
         if row.task.status.is_active() {
             return Err(conflict(&row.task, "cancel it first"));
         }
         row.delete(db)?;
+        inspection::dismiss(db, server, &row.task.id)?;
         Patches::of(&server.database, &row.task.id).remove_all();
         Ok(row.task)
     });
@@ -214,7 +209,7 @@ pub(crate) async fn cancel(
     State(server): State<Shared>,
     member: Member,
 ) -> Result<Json<Task>, Problem> {
-    let cancelled = server.change(Durability::Synced, move |db, server| {
+    let cancelled = server.change(Durability::Urgent, move |db, server| {
         let mut row = member.task(db)?;
         match row.task.status {
             TaskStatus::Queued => row.fail(db, Failure::cancelled())?,
@@ -250,6 +245,7 @@ pub(crate) async fn retry(
             None => row.task.message.clone(),
         };
         row.archive_attempt(db, &server.database, &ending)?;
+        inspection::dismiss(db, server, &row.task.id)?;
         row.reset_for_retry();
         row.save(db)?;
         Ok(row.whole(db)?)

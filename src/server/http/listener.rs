@@ -1,6 +1,7 @@
 //! One port for HTTP/1.1, HTTP/2 and gRPC, with or without TLS.
 
 use std::io;
+use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +19,17 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::access::Peer;
+use super::connections::{Connections, Peer};
 use crate::run::StartError;
+use crate::server::state::max_connections;
 
-const MAX_CONNECTIONS: u32 = 4096;
+/// How many connections may be closing, to make room for others.
+const CLOSING_AT_ONCE: usize = 16;
+/// What a connection may buffer in each direction. This is also the limit of a request's head.
+const BUFFER: usize = 64 * 1024;
+/// What the kernel may hold for a client that does not read. It would grow to megabytes.
+const SOCKET_BUFFER: usize = 128 * 1024;
+const REQUESTS_AT_ONCE: u32 = 100;
 /// How long a client has for the handshake, and then for its first request.
 const FIRST_BYTES: Duration = Duration::from_secs(30);
 /// How long open requests have once the server closes.
@@ -62,7 +70,7 @@ impl Listener {
             })?),
             None => None,
         };
-        match TcpListener::bind(&address).await {
+        match bind(&address).await {
             Ok(socket) => Ok(Self { socket, tls }),
             Err(source) => Err(ListenError::Bind { address, source }),
         }
@@ -86,13 +94,28 @@ impl Listener {
     }
 
     pub(crate) async fn serve(self, router: Router, closing: CancellationToken) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-        let accept = crate::net::accept_connections(&self.socket, &places, |stream, peer| {
-            open(stream, self.tls.clone(), Peer(peer.ip()), router.clone(), closing.clone())
+        let limit = max_connections();
+        let connections = Connections::up_to(limit);
+        let sockets = limit + CLOSING_AT_ONCE;
+        let places = Arc::new(Semaphore::new(sockets));
+        let accept = crate::net::accept_connections(&self.socket, &places, |stream, address| {
+            let peer = connections.admit(address.ip());
+            let serving =
+                open(stream, self.tls.clone(), peer.clone(), router.clone(), closing.clone());
+            async move {
+                peer.hang_up.run_until_cancelled(serving).await;
+                peer.note_closed();
+            }
         });
         closing.run_until_cancelled(accept).await;
-        let _ = timeout(CLOSING_GRACE, places.acquire_many(MAX_CONNECTIONS)).await;
+        let _ = timeout(CLOSING_GRACE, places.acquire_many(sockets as u32)).await;
     }
+}
+
+/// The name is resolved here, because tokio would start a thread for that, and panic without one.
+async fn bind(address: &str) -> io::Result<TcpListener> {
+    let addresses: Vec<_> = address.to_socket_addrs()?.collect();
+    TcpListener::bind(&addresses[..]).await
 }
 
 fn acceptor(files: &TlsFiles) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
@@ -116,6 +139,7 @@ async fn open(
     closing: CancellationToken,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    rustix::net::sockopt::set_socket_send_buffer_size(&stream, SOCKET_BUFFER)?;
     match tls {
         Some(tls) => {
             serve_connection(
@@ -144,12 +168,13 @@ async fn serve_connection(
     let service =
         hyper::service::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             asked.cancel();
-            request.extensions_mut().insert(peer);
+            request.extensions_mut().insert(peer.clone());
             hyper::service::Service::call(&router, request)
         });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(FIRST_BYTES);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(FIRST_BYTES).max_buf_size(BUFFER);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(FIRST_BYTES);
+    builder.http2().max_send_buf_size(BUFFER).max_concurrent_streams(REQUESTS_AT_ONCE);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = connection.as_mut() => {}

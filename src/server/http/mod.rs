@@ -1,6 +1,7 @@
 //! The REST API and the page: routes, who may use them, and the port that serves them.
 
 mod access;
+pub(super) mod connections;
 mod events;
 mod handlers;
 pub(super) mod listener;
@@ -8,3 +9,4 @@ mod openapi;
 mod patch;
 pub(super) mod router;
 mod routes;
+mod transit;

@@ -1,5 +1,8 @@
 //! The route to the patches of a task's attempts.
 
+use std::fs::File;
+use std::io::{self, Read};
+
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -7,11 +10,15 @@ use axum::http::header;
 use axum::response::IntoResponse;
 
 use super::access::Member;
+use super::transit::open_stream;
 use crate::server::problem::{Problem, ProblemKind};
+use crate::server::shares::Share;
 use crate::server::state::Shared;
 use crate::server::store::error::StoreError;
 use crate::server::store::patches::Patches;
 use crate::server::store::tasks::Row;
+
+const PIECE: u64 = 64 * 1024;
 
 #[derive(serde::Deserialize)]
 pub(crate) struct WhichPatch {
@@ -28,15 +35,31 @@ pub(crate) async fn patch(
 ) -> Result<impl IntoResponse, Problem> {
     let Query(WhichPatch { attempt, side }) =
         which.map_err(|error| ProblemKind::Invalid.because(error.body_text()))?;
+    let share = open_stream(&server, &member.caller.user)?;
     let row = server.database.read(move |db| member.task(db)).await?;
     let number = attempt.unwrap_or(row.task.attempt);
     ensure_is_kept(&row, number, side.as_deref())?;
     let path = Patches::of(&server.database, &row.task.id).find(number, side.as_deref());
-    let file = tokio::fs::File::open(path).await.map_err(StoreError::File)?;
-    Ok((
-        [(header::CONTENT_TYPE, "text/x-diff")],
-        Body::from_stream(tokio_util::io::ReaderStream::new(file)),
-    ))
+    let file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(ProblemKind::NotFound.because("the task has no patch: its file is gone"));
+        }
+        file => file.map_err(StoreError::File)?,
+    };
+    Ok(([(header::CONTENT_TYPE, "text/x-diff")], file_body(file, share)))
+}
+
+/// Reads in place, a small piece at a time. `tokio::fs` would start a thread, and panic without one.
+fn file_body(file: File, share: Share) -> Body {
+    let pieces = std::iter::from_fn(move || {
+        let _held_until_the_end = &share;
+        let mut piece = Vec::new();
+        match (&file).take(PIECE).read_to_end(&mut piece) {
+            Ok(0) => None,
+            read => Some(read.map(|_| piece)),
+        }
+    });
+    Body::from_stream(futures::stream::iter(pieces))
 }
 
 fn ensure_is_kept(row: &Row, number: u32, side: Option<&str>) -> Result<(), Problem> {

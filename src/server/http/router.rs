@@ -4,9 +4,10 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::{Json, Router, routing};
+use axum::{Router, routing};
+use bytes::Bytes;
 
-use super::{openapi, routes};
+use super::{openapi, routes, transit};
 use crate::server::problem::ProblemKind;
 use crate::server::state::Shared;
 
@@ -50,7 +51,9 @@ const PAGE: [PageFile; 9] = [
 
 pub(crate) fn router(server: &Shared) -> Router {
     let routes = routes::table();
-    let document = Json(openapi::document(&routes));
+    // Every request shares these bytes, as it needs no token.
+    let document = Bytes::from(openapi::document(&routes).to_string());
+    let document = ([(header::CONTENT_TYPE, "application/json")], document);
     let mut router = Router::new().route("/openapi.json", routing::get(async || document));
     for route in routes {
         router = router.route(&route.path, route.handler);
@@ -66,6 +69,7 @@ pub(crate) fn router(server: &Shared) -> Router {
         .method_not_allowed_fallback(async || {
             ProblemKind::MethodNotAllowed.because("the route does not take this method")
         })
+        .layer(middleware::from_fn_with_state(server.clone(), transit::watch_answer))
         .layer(middleware::from_fn_with_state(server.clone(), on_every_response))
         .with_state(server.clone())
 }

@@ -4,12 +4,13 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{self, MethodFilter, MethodRouter};
 use schemars::{Schema, SchemaGenerator};
-use serde_json::Value;
 
 use super::{events, handlers, patch};
+use crate::server::health::Health;
 use crate::server::problem::ProblemKind;
 use crate::server::problem::ProblemKind::{
-    Conflict, Draining, Forbidden, Invalid, KeyReused, NotFound, TooLarge, TooMany, Unauthorized,
+    Conflict, DiskFull, Draining, Forbidden, Invalid, KeyReused, NotFound, ProcessLimit, TooLarge,
+    TooMany, Unauthorized,
 };
 use crate::server::state::Shared;
 use crate::server::task::{Me, Task, TaskPage};
@@ -60,7 +61,10 @@ impl Route {
             MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET),
             handler,
         );
-        let mut problems = vec![Unauthorized, Forbidden, Invalid];
+        let mut problems = vec![Unauthorized, Forbidden, Invalid, TooMany];
+        if !method.is_safe() {
+            problems.push(DiskFull);
+        }
         if path.contains('{') {
             problems.push(NotFound);
         }
@@ -93,12 +97,12 @@ pub(super) fn table() -> Vec<Route> {
         Method::GET,
         "/healthz",
         "health",
-        "Whether the server takes tasks",
-        Answer::Json(200, SchemaGenerator::subschema_for::<Value>),
+        "Whether the server takes and starts tasks",
+        Answer::Json(200, SchemaGenerator::subschema_for::<Health>),
         handlers::health,
     );
     vec![
-        Route { problems: vec![Draining], ..health },
+        Route { problems: vec![Draining, ProcessLimit], ..health },
         Route::new(
             Method::GET,
             "/metrics",
@@ -124,7 +128,7 @@ pub(super) fn table() -> Vec<Route> {
             handlers::create,
         )
         .takes(Input::NewTask)
-        .may_fail_with(&[Conflict, TooLarge, KeyReused, TooMany, Draining]),
+        .may_fail_with(&[Conflict, TooLarge, KeyReused, Draining]),
         Route::new(
             Method::GET,
             TASKS,
@@ -161,7 +165,7 @@ pub(super) fn table() -> Vec<Route> {
             task(200),
             handlers::retry,
         )
-        .may_fail_with(&[Conflict, TooMany, Draining]),
+        .may_fail_with(&[Conflict, Draining]),
         Route::new(
             Method::GET,
             &one("/patch"),
@@ -179,7 +183,6 @@ pub(super) fn table() -> Vec<Route> {
             Answer::Text("text/event-stream"),
             events::events,
         )
-        .takes(Input::LastEventId)
-        .may_fail_with(&[TooMany]),
+        .takes(Input::LastEventId),
     ]
 }

@@ -7,7 +7,10 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
+use super::damage;
 use super::error::StoreError;
+use super::reserve::{RESERVE, Reserve};
+use super::thread::StoreThread;
 use crate::files;
 
 /// Add to the end, and never edit one: a database's version is how many it has had.
@@ -16,6 +19,9 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 /// What a change must survive once it is committed.
 #[derive(Clone, Copy)]
 pub(crate) enum Durability {
+    /// A power cut. On a full disk it takes its room from the reserve, so this is for what ends a
+    /// task or frees space.
+    Urgent,
     /// A power cut.
     Synced,
     /// A kill of the process.
@@ -25,6 +31,8 @@ pub(crate) enum Durability {
 #[derive(Clone)]
 pub(crate) struct Database {
     connection: Arc<Mutex<Connection>>,
+    thread: StoreThread,
+    reserve: Arc<Reserve>,
     folder: PathBuf,
 }
 
@@ -39,6 +47,9 @@ impl Database {
         // Switching to WAL does not wait for another process that does the same.
         let _opening =
             files::wait_for_lock(&patches, Duration::from_secs(30)).map_err(bad_folder)?;
+        let reserve = Arc::new(Reserve::at(folder.join("reserve")));
+        // Even to read, SQLite must write the index of its log.
+        reserve.draw_if_full();
         let mut connection = Connection::open(&path)
             .map_err(|source| StoreError::Open { path: path.clone(), source })?;
         let found = migrate(&mut connection)
@@ -46,7 +57,9 @@ impl Database {
         if found > MIGRATIONS.len() {
             return Err(StoreError::NewerFormat { path, found, known: MIGRATIONS.len() });
         }
-        Ok(Self { connection: Arc::new(Mutex::new(connection)), folder })
+        connection.execute_batch(damage::CREATE_TABLE)?;
+        let thread = StoreThread::start().map_err(StoreError::NoThread)?;
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), thread, reserve, folder })
     }
 
     /// Runs `work` on a thread that may block, once the connection is free.
@@ -59,8 +72,7 @@ impl Database {
         E: From<StoreError> + Send + 'static,
     {
         let mut connection = Arc::clone(&self.connection).lock_owned().await;
-        let done = tokio::task::spawn_blocking(move || work(&mut connection)).await;
-        done.map_err(StoreError::Thread)?
+        self.thread.run(move || work(&mut connection)).await.ok_or(StoreError::Crashed)?
     }
 
     pub(crate) async fn read<T, E>(
@@ -84,28 +96,45 @@ impl Database {
         T: Send + 'static,
         E: From<StoreError> + Send + 'static,
     {
+        let reserve = Arc::clone(&self.reserve);
         self.with_connection(move |connection| {
-            let transaction = begin(connection, durability).map_err(StoreError::Query)?;
+            if let Durability::Urgent = durability {
+                reserve.draw_if_full();
+            }
+            let transaction = begin(connection, durability).map_err(StoreError::from)?;
             let done = work(&transaction)?;
-            transaction.commit().map_err(StoreError::Query)?;
+            transaction.commit().map_err(StoreError::from)?;
             Ok(done)
         })
         .await
+    }
+
+    /// Makes the reserve whole. Fails if the disk has no room beyond it.
+    pub(crate) fn restore_reserve(&self) -> Result<(), StoreError> {
+        Ok(self.reserve.restore()?)
+    }
+
+    /// Whether what room there is came out of the reserve.
+    pub(crate) fn lives_on_reserve(&self) -> bool {
+        self.reserve.is_drawn()
     }
 
     /// The folder with all that the server stores.
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
+}
 
-    pub(crate) fn patch_of(&self, task_id: &str) -> PathBuf {
-        self.folder.join("patches").join(format!("{task_id}.patch"))
-    }
+/// Whether deleted rows have left room for many more. The file does not shrink, so the disk's own
+/// figures do not show this.
+pub(crate) fn has_room_inside(db: &Connection) -> bool {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).unwrap_or(0);
+    u64::from(pragma("freelist_count")) * u64::from(pragma("page_size")) >= RESERVE
 }
 
 fn begin(connection: &mut Connection, durability: Durability) -> rusqlite::Result<Transaction<'_>> {
     connection.execute_batch(match durability {
-        Durability::Synced => "PRAGMA synchronous = FULL",
+        Durability::Urgent | Durability::Synced => "PRAGMA synchronous = FULL",
         Durability::Written => "PRAGMA synchronous = NORMAL",
     })?;
     connection.transaction_with_behavior(TransactionBehavior::Immediate)

@@ -3,7 +3,9 @@
 
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
 
 use super::database::Database;
 use crate::jobs::{MAX_PATCH, PatchPiece};
@@ -18,8 +20,28 @@ pub(crate) struct Patches {
 
 impl Patches {
     pub(crate) fn of(database: &Database, task_id: &str) -> Self {
-        let first = database.patch_of(task_id);
-        Self { folder: first.with_extension(""), first }
+        Self::under(database.folder(), task_id)
+    }
+
+    /// For a caller that has only the connection.
+    pub(super) fn beside(db: &Connection, task_id: &str) -> Self {
+        Self::under(&Path::new(db.path().unwrap_or_default()).with_file_name(""), task_id)
+    }
+
+    fn under(server_folder: &Path, task_id: &str) -> Self {
+        let patches = server_folder.join("patches");
+        Self { first: patches.join(format!("{task_id}.patch")), folder: patches.join(task_id) }
+    }
+
+    /// The number of the last attempt that left any patch, or else 1.
+    pub(super) fn last_attempt(&self) -> u32 {
+        let entries = self.folder.read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).max().unwrap_or(1)
+    }
+
+    /// Whether the attempt left a patch other than its side patches.
+    pub(super) fn has_own(&self, attempt: u32) -> bool {
+        self.place_for(attempt, None).exists()
     }
 
     fn place_for(&self, attempt: u32, side: Option<&str>) -> PathBuf {
@@ -52,6 +74,10 @@ impl Patches {
         options.write(true).create(true).truncate(piece.offset == 0).mode(0o600);
         options.open(path)?.write_all_at(&piece.bytes, piece.offset)?;
         Ok(!piece.has_more)
+    }
+
+    pub(crate) fn remove(&self, attempt: u32, side: Option<&str>) {
+        let _ = std::fs::remove_file(self.place_for(attempt, side));
     }
 
     /// Removes those of the task's oldest attempt.

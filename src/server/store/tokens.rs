@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
+use super::damage::{Damage, Subject, text_or_empty};
 use super::database::{Database, Durability};
 use super::error::StoreError;
 use crate::config::keywords;
@@ -11,6 +12,8 @@ use crate::event::now_ms;
 use crate::jobs::Gatekeeper;
 use crate::run::{StartError, StartErrorKind};
 use crate::text;
+
+const SELECT_TOKENS: &str = "SELECT id, hash, holder, revoked FROM tokens";
 
 keywords! {
     pub(crate) enum Role {
@@ -37,6 +40,21 @@ pub(crate) struct ListedToken {
     #[serde(flatten)]
     pub(crate) holder: Holder,
     pub(crate) revoked: bool,
+}
+
+/// Every token, oldest first.
+#[derive(Default)]
+pub(crate) struct Tokens {
+    /// With those that are revoked.
+    pub(crate) readable: Vec<ListedToken>,
+    /// A sentence for each that is damaged, and not revoked.
+    pub(crate) damaged: Vec<String>,
+}
+
+impl Tokens {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.readable.is_empty() && self.damaged.is_empty()
+    }
 }
 
 pub(crate) struct NewToken {
@@ -113,31 +131,33 @@ impl Database {
         Ok(self.write(Durability::Synced, insert).await?)
     }
 
-    /// Every token, oldest first, with those that are revoked.
-    pub(crate) async fn tokens(&self) -> Result<Vec<ListedToken>, StoreError> {
+    pub(crate) async fn tokens(&self) -> Result<Tokens, StoreError> {
         self.read(|db| {
-            let mut all = db.prepare("SELECT id, holder, revoked FROM tokens ORDER BY rowid")?;
-            let listed = all.query_and_then([], |row| {
-                Ok(ListedToken {
-                    id: row.get(0)?,
-                    holder: serde_json::from_str(&row.get::<_, String>(1)?)?,
-                    revoked: row.get(2)?,
-                })
-            });
-            listed?.collect()
+            let mut query = db.prepare(&format!("{SELECT_TOKENS} ORDER BY rowid"))?;
+            let mut found = query.query([])?;
+            let mut tokens = Tokens::default();
+            while let Some(row) = found.next()? {
+                match decode(db, row) {
+                    Ok(token) => tokens.readable.push(token),
+                    Err(StoreError::Damaged(_)) if row.get(3)? => {}
+                    Err(StoreError::Damaged(message)) => tokens.damaged.push(message),
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(tokens)
         })
         .await
     }
 
     /// Returns the token's id.
     pub(crate) async fn revoke_token(&self, id_or_secret: String) -> Result<String, TokenError> {
-        self.write(Durability::Synced, move |db| {
+        self.write(Durability::Urgent, move |db| {
             let revoked = db.query_row(
                 "UPDATE tokens SET revoked = 1 WHERE id = ? OR hash = ? RETURNING id",
                 [&id_or_secret, &text::digest(&id_or_secret)],
-                |row| row.get(0),
+                |row| Ok(text_or_empty(row, 0).to_owned()),
             );
-            revoked.optional().map_err(StoreError::Query)?.ok_or(TokenError::Unknown)
+            revoked.optional().map_err(StoreError::from)?.ok_or(TokenError::Unknown)
         })
         .await
     }
@@ -146,20 +166,45 @@ impl Database {
     pub(crate) async fn holder_of(&self, token: &str) -> Result<Option<Holder>, StoreError> {
         let hash = text::digest(token);
         self.read(move |db| {
-            let found = db
-                .prepare_cached("SELECT holder FROM tokens WHERE hash = ? AND NOT revoked")?
-                .query_row([hash], |row| row.get::<_, String>(0));
-            let Some(holder) = found.optional()? else { return Ok(None) };
-            Ok(Some(serde_json::from_str(&holder)?))
+            let mut query =
+                db.prepare_cached(&format!("{SELECT_TOKENS} WHERE hash = ? AND NOT revoked"))?;
+            let mut found = query.query([hash])?;
+            let Some(row) = found.next()? else { return Ok(None) };
+            Ok(Some(decode(db, row)?.holder))
         })
         .await
     }
 }
 
+/// Reads a row of `SELECT_TOKENS`.
+fn decode(db: &Connection, row: &rusqlite::Row) -> Result<ListedToken, StoreError> {
+    let id = text_or_empty(row, 0).to_owned();
+    let revoked = row.get(3)?;
+    let hash = text_or_empty(row, 1);
+    let is_hash = hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if let Ok(holder) = serde_json::from_str(text_or_empty(row, 2))
+        && is_hash
+    {
+        return Ok(ListedToken { id, holder, revoked });
+    }
+    let message = format!(
+        "token {id} is damaged in the database; on the server, \
+         run `reckon token revoke {id}`, and make another with `reckon token create`"
+    );
+    let damage = Damage { id, message, ended_task: false };
+    if !revoked {
+        damage.note(db, Subject::Token)?;
+    }
+    Err(StoreError::Damaged(damage.message))
+}
+
 #[async_trait]
 impl Gatekeeper for Database {
     async fn admits(&self, token: &str) -> Result<bool, String> {
-        let holder = self.holder_of(token).await.map_err(|error| error.to_string())?;
-        Ok(holder.is_some_and(|holder| holder.role == Role::Worker))
+        match self.holder_of(token).await {
+            Ok(holder) => Ok(holder.is_some_and(|holder| holder.role == Role::Worker)),
+            Err(StoreError::Damaged(_)) => Ok(false),
+            Err(error) => Err(error.to_string()),
+        }
     }
 }

@@ -18,7 +18,6 @@ fn a_database_that_fails_is_no_mistake_of_usage() {
     for (damage, command) in [
         ("DROP TABLE tokens", &["token", "list"][..]),
         ("DROP TABLE tokens", &serve),
-        ("UPDATE tokens SET holder = 'no JSON'", &["token", "list"]),
         (refuse_writes, &create),
         (refuse_writes, &["token", "revoke", "known"]),
         (refuse_writes, &serve),

@@ -143,8 +143,7 @@ fn at_a_limit_of_processes_a_task_fails_in_plain_words_and_keeps_its_work() {
 
     let task = service.ends(&id, "failed");
     assert_has(error_of(&task, "git"), "the limit of processes is reached");
-    let next = service.ends(&service.submit(&service.admin, "true"), "failed");
-    assert_has(error_of(&next, "git"), "the limit of processes is reached");
+    assert_eq!(service.health().is(503)["error"]["kind"], "process_limit");
     assert_lacks(&service.stop(Signal::TERM).0.stderr, "panicked");
     assert_eq!(project.sh(&format!("cat {}/work.txt", task["rescued_files"])), "precious\n");
 }

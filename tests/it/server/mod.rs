@@ -3,10 +3,13 @@
 
 mod access;
 mod attempts;
+mod damage;
+mod exhaustion;
 mod failures;
 mod kept_work;
 mod limits;
 mod restarts;
+mod slow_clients;
 mod workers;
 
 use serde_json::json;

@@ -138,6 +138,10 @@ impl<'a> Service<'a> {
         self.request(&self.admin, &format!("{method} {TASKS}{rest}"), &[], "")
     }
 
+    pub fn health(&self) -> Answer {
+        self.request("", "GET /healthz", &[], "")
+    }
+
     pub fn body(&self, prompt: &str) -> Value {
         json!({ "repo": self.project.path(ORIGIN), "prompt": prompt })
     }

@@ -106,8 +106,9 @@ spec:
             - { name: temp, mountPath: /tmp }
           {{- with $values.port }}
           ports: [{ name: http, containerPort: {{ . }} }]
+          # Not /healthz: a server with a full disk must stay in reach, to cancel and delete tasks.
           readinessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /, port: http }
           {{- end }}
       volumes:
         - { name: config, configMap: { name: {{ .top.Release.Name }}-config } }

@@ -35,6 +35,10 @@ pub(crate) async fn run(invocation: &Invocation, command: TokenCommand) -> Ended
             home.display()
         ));
     }
+    for damage in &tokens.damaged {
+        output::warning(damage);
+    }
+    let tokens = tokens.readable;
     match command {
         TokenCommand::Create { user, project: projects, service, worker, admin } => {
             let role = if admin {
