@@ -12,7 +12,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::files::{self, MIB};
 
 /// So much of a job's work is kept, however full the disk is.
-const ALWAYS_KEPT: u64 = 4 * MIB;
+pub(super) const ALWAYS_KEPT: u64 = 4 * MIB;
 /// To make a patch takes about so many times the size of its files.
 const ROOM_FOR_A_PATCH: u64 = 4;
 /// A job that is short of room keeps this part of what it would have with no file of its own.
@@ -38,13 +38,17 @@ pub(super) fn drop_bulk(checkout: &Path, since: SystemTime) -> Vec<WrittenFile> 
 }
 
 /// A limit on the size of files is a full disk too.
-fn free_bytes(folder: &Path) -> Option<u64> {
+pub(super) fn free_bytes(folder: &Path) -> Option<u64> {
     let disk = rustix::fs::statvfs(folder).ok()?;
     let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
     Some(disk.f_bavail.saturating_mul(disk.f_frsize).min(limit))
 }
 
-fn written_in(checkout: &Path, since: SystemTime) -> Vec<WrittenFile> {
+pub(super) fn size_of(files: &[WrittenFile]) -> u64 {
+    files.iter().fold(0, |sum, file| sum.saturating_add(file.bytes))
+}
+
+pub(super) fn written_in(checkout: &Path, since: SystemTime) -> Vec<WrittenFile> {
     let mut written = Vec::new();
     for entry in ignore::WalkBuilder::new(checkout).standard_filters(false).build().flatten() {
         if let Ok(found) = entry.path().symlink_metadata()
@@ -71,9 +75,6 @@ fn changed_at(file: &Metadata) -> SystemTime {
 /// The files that must go. Each is the largest of the folder that then holds most, so that a heap
 /// of small files goes before a source file elsewhere does.
 fn bulk_of(written: Vec<WrittenFile>, free: u64) -> Vec<WrittenFile> {
-    let size_of = |files: &[WrittenFile]| {
-        files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.bytes))
-    };
     let mut held = size_of(&written);
     if held.saturating_mul(ROOM_FOR_A_PATCH) <= free {
         return Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::full_disk::{WrittenFile, drop_bulk};
+use super::full_disk::{WrittenFile, drop_bulk, size_of};
 use super::store::{JobFolder, JobRecord};
 use crate::advice::Front;
 use crate::environment::{Environment, Secrets};
@@ -127,11 +127,10 @@ impl Keeper<'_> {
         let dropped = drop_bulk(checkout.path(), since);
         if !dropped.is_empty() {
             let name = |file: &WrittenFile| file.path.to_string_lossy().into_owned();
-            let bytes = dropped.iter().fold(0, |sum: u64, file| sum.saturating_add(file.bytes));
             self.warnings.push(format!(
                 "the disk is full, so {} of {} MiB had to be dropped, the largest first: {}",
                 text::counted(dropped.len(), "file"),
-                bytes.div_ceil(MIB),
+                size_of(&dropped).div_ceil(MIB),
                 dropped.iter().take(10).map(name).join(", ")
             ));
             self.task_outcome.dropped_files =

@@ -1,6 +1,7 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
 mod deliver_item;
+mod disk_watch;
 #[cfg(feature = "server")]
 mod executor;
 mod forge;
@@ -41,7 +42,7 @@ use self::log::redis::RedisLog;
 use self::stages::Job;
 use self::store::{JobFolder, JobRecord, folder_name};
 use crate::advice::{Control, Front, Hint};
-use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings};
+use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings, legal_name};
 use crate::event::{EventKind, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
 use crate::workflow::commit_text::{slug, slug_of_title, title};
@@ -154,8 +155,9 @@ pub(crate) async fn start(
         )
     };
     let folder = JobFolder::hold(&home, &folder_name(&spec.id, spec.attempt)).map_err(cannot)?;
-    // One user's job must not poison the downloads of another's.
     if spec.is_hosted {
+        template.isolation.temp_prefix = Some(format!("reckon-{}-", legal_name(&spec.id)));
+        // One user's job must not poison the downloads of another's.
         let caches = template.isolation.caches.insert(folder.caches());
         files::create_private_dir(caches).map_err(cannot)?;
     }
@@ -181,14 +183,16 @@ pub(crate) async fn start(
 
     let (mut reporter, told) = Reporter::new(secrets);
     reporter.job_id = Some(spec.id.clone());
-    let group = RunGroup::new(template, &settings, reporter, canceller, &branch);
+    // The job may stop itself, which is no cancellation of the caller's.
+    let canceller = canceller.child();
+    let group = RunGroup::new(template, &settings, reporter, canceller.clone(), &branch);
     let mut job = Job::new(spec, group, destination, lease, folder, record);
     job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
     let cloned = job.preflight(&settings).await?;
 
     let (listener, events) = mpsc::channel(1);
     tokio::spawn(relay(told, log, redis, listener));
-    tokio::spawn(job.run(settings, cloned));
+    tokio::spawn(job.run(settings, cloned, canceller));
     Ok(events)
 }
 

@@ -76,7 +76,7 @@ impl Setup {
         end_marker: PathBuf,
     ) -> Self {
         let system_temp = env.temp().canonicalize().unwrap_or_else(|_| env.temp());
-        let temp = system_temp.join(format!("reckon-{}", crate::id::random()));
+        let temp = system_temp.join(sandbox.name_temp());
         let policy = sandbox.policy(&temp, &mut env);
         if policy.is_some()
             && rustix::process::geteuid().is_root()

@@ -47,6 +47,8 @@ pub(crate) struct Isolation {
     pub(crate) writes: Writes,
     /// The system's temp folder may hold the user's checkout, or another job's files.
     pub(crate) private_temp: bool,
+    /// Starts the name of each private temp folder, so that their owner can find them.
+    pub(crate) temp_prefix: Option<String>,
     /// Takes the place of the user's download caches.
     pub(crate) caches: Option<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
@@ -206,6 +208,12 @@ impl Sandbox {
 
     pub(crate) fn is_enforced(&self) -> bool {
         self.mode != SandboxMode::Off && self.gaps.is_empty()
+    }
+
+    /// The name for a new private temp folder.
+    pub(crate) fn name_temp(&self) -> String {
+        let prefix = self.isolation.temp_prefix.as_deref().unwrap_or("reckon-");
+        format!("{prefix}{}", crate::id::random())
     }
 
     /// The policy for commands whose private temp folder is `temp`. A cache that does not exist

@@ -193,10 +193,13 @@ impl RunningAttempt {
         if self.patch_failure.lock().is_some() {
             return Ok(());
         }
+        // A patch of one piece is small enough for the reserve.
+        let is_small = piece.offset == 0 && !piece.has_more && piece.side.is_none();
+        let durability = if is_small { Durability::Urgent } else { Durability::Written };
         let piece = Arc::new(piece);
         let store = || {
             let piece = Arc::clone(&piece);
-            self.store_once(number, Durability::Written, move |_, server, row| {
+            self.store_once(number, durability, move |_, server, row| {
                 store_patch(server, row, &piece)
             })
         };

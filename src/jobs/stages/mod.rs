@@ -13,13 +13,14 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use super::disk_watch::DiskWatch;
 use super::publish::Destination;
 use super::store::{JobFolder, JobRecord};
 use super::{JobSpec, Lease};
 use crate::config::Settings;
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, Connection, Repository};
-use crate::run::{RunRequest, StartError};
+use crate::run::{Canceller, RunRequest, StartError};
 use crate::workflow::commit_text::{commit_message, headline, title};
 use crate::workflow::{Checkout, GeneratedFiles, RunGroup, Stage, TaskEventKind};
 use crate::{files, items, text};
@@ -124,9 +125,24 @@ impl Job {
         ready.inspect_err(|_| self.folder.discard())
     }
 
-    pub(super) async fn run(mut self, settings: Settings, cloned: Option<Cloned>) {
-        let work = AssertUnwindSafe(self.work(&settings, cloned)).catch_unwind().await;
-        self.end(work.unwrap_or_else(|_| Err(Failure::crashed()))).await;
+    /// `canceller` stops the job's group.
+    pub(super) async fn run(
+        mut self,
+        settings: Settings,
+        cloned: Option<Cloned>,
+        canceller: Canceller,
+    ) {
+        let watch = self
+            .spec
+            .is_hosted
+            .then(|| DiskWatch::start(&self.folder.workspace, &self.group.template));
+        let work = AssertUnwindSafe(self.work(&settings, cloned)).catch_unwind();
+        let work = work.map(|ending| ending.unwrap_or_else(|_| Err(Failure::crashed())));
+        let ending = match &watch {
+            Some(watch) => watch.guard(work, &canceller).await,
+            None => work.await,
+        };
+        self.end(ending).await;
     }
 
     async fn work(

@@ -84,6 +84,22 @@ fn a_server_with_a_full_disk_stops_at_sigint_and_its_next_start_ends_the_task() 
 }
 
 #[test]
+fn a_patch_that_finds_no_room_stays_in_its_jobs_folder() {
+    let project = project();
+    let service = Service::start(&project, &[]);
+    let id = service.submit(&service.admin, "echo precious > work.txt; hold; exit 1");
+    service.wait_until_held(&id, 1);
+    let patches = "~/.local/state/reckon/server/patches";
+    project.sh(&format!("ln -s /dev/full {patches}/{id}.patch"));
+    service.release("");
+
+    assert_eq!(service.ends(&id, "failed")["has_patch"], false);
+    assert_has(json!(service.events(&id)).to_string(), "patches stay in its folder");
+    service.stop(Signal::TERM).0.exits(0);
+    assert_has(project.sh(&format!("cat {patches}/../../jobs/{id}/changes.patch")), "+precious");
+}
+
+#[test]
 fn a_cancel_holds_even_if_it_cannot_be_stored() {
     let project = project();
     let service = Service::start(&project, &[]);

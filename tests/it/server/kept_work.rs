@@ -82,11 +82,14 @@ fn with_file_size_limit(command: &mut Command, bytes: u64) -> &mut Command {
 
 #[test]
 fn a_task_that_fills_the_disk_frees_it_and_keeps_what_is_small() {
-    for junk in ["junk.bin", "sum"] {
+    // `hold` stands for an agent that goes on, and says nothing, once the disk is full.
+    for (junk, then) in [("junk.bin", "true"), ("sum", "true"), ("junk.bin", "hold")] {
         let project = project();
         let service =
-            Service::of(&project, with_file_size_limit(&mut project.reckon(&SERVE), 5 << 20));
-        let fill = format!("echo precious > work.txt; head -c 6000000 /dev/urandom > {junk}; true");
+            Service::of(&project, with_file_size_limit(&mut project.reckon(&SERVE), 9 << 20));
+        let fill = format!(
+            "echo precious > work.txt; (trap '' TERM; head -c 10M /dev/urandom > {junk}); {then}"
+        );
         let id = service.submit(&service.admin, &fill);
         let task = service.ends(&id, "failed");
         assert_has(error_of(&task, "io"), "the disk is full");
@@ -98,8 +101,18 @@ fn a_task_that_fills_the_disk_frees_it_and_keeps_what_is_small() {
         assert_has(&patch, "+precious");
         assert_lacks(&patch, "deleted file");
         service.stop(Signal::TERM).0.exits(0);
-        assert_eq!(project.sh("find ~ -size +4M"), "");
+        assert_eq!(project.sh("find ~ -size +4M ! -name reserve"), "");
     }
+}
+
+#[test]
+fn a_task_that_fills_the_disk_through_its_temp_folder_is_stopped() {
+    let project = project();
+    let service = Service::of(&project, with_file_size_limit(&mut project.reckon(&SERVE), 9 << 20));
+    let fill = "echo precious > work.txt; head -c 8M /dev/zero > $TMPDIR/junk; hold";
+    let id = service.submit(&service.admin, fill);
+    assert_has(error_of(&service.ends(&id, "failed"), "io"), "so it was stopped");
+    assert_has(service.call("GET", &format!("/{id}/patch")).body, "+precious");
 }
 
 #[cfg(target_os = "linux")]
