@@ -10,12 +10,13 @@ from .drive import temp_home
 from .growth import growth
 from .isolation import isolate
 from .race import race
+from .repository import repository
 from .search import search
 from .server import server
 from .start import start
 from .tree import fill_repository
 
-PARTS = ["race", "search", "start", "growth", "server"]
+PARTS = ["race", "search", "start", "repository", "growth", "server"]
 
 
 def machine() -> str:
@@ -61,13 +62,15 @@ def main() -> None:
         results = race(args.rounds)
         if args.chart:
             args.chart.write_text(chart(results))
-    if {"search", "start"} & set(parts):
+    if {"search", "start", "repository"} & set(parts):
         with temp_home() as home:
             files = fill_repository(home / "work")
             if "search" in parts:
                 search(home, files)
             if "start" in parts:
                 start(home, files)
+            if "repository" in parts:
+                repository(home, files)
     if "growth" in parts:
         growth()
     if "server" in parts:

@@ -39,6 +39,7 @@ class Measured:
     step_ms: list[float] = field(default_factory=list)
     # From the last reply to the end of the process.
     exit_ms: float = 0
+    whole_ms: float = 0
     request_bytes: list[int] = field(default_factory=list)
     requests: list[Json] = field(default_factory=list)
     tree_peak_mib: float = 0
@@ -155,5 +156,6 @@ def drive(
         (later.arrived - earlier.answered) * 1e3 for earlier, later in pairwise(turns)
     ]
     measured.exit_ms = (ended - turns[-1].answered) * 1e3
+    measured.whole_ms = (ended - began) * 1e3
     measured.request_bytes = [turn.size for turn in turns]
     return measured

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -103,7 +103,11 @@ pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// A versioned JSON file of reckon's own.
-pub(crate) struct Stored(PathBuf);
+pub(crate) struct Stored {
+    path: PathBuf,
+    /// The format that is written, and the latest that can be read.
+    version: u32,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -112,34 +116,59 @@ struct Versioned<T> {
 }
 
 impl Stored {
-    const VERSION: u32 = 1;
-
     pub(crate) fn at(path: PathBuf) -> Self {
-        Self(path)
+        Self { path, version: 1 }
     }
 
+    pub(crate) fn of_version(self, version: u32) -> Self {
+        Self { version, ..self }
+    }
+
+    /// `None` if there is no file. A damaged one is `InvalidData`.
     pub(crate) fn load<T: DeserializeOwned>(&self) -> io::Result<Option<T>> {
-        let bytes = match std::fs::read(&self.0) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes?,
-        };
-        if serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(&bytes)?.version
-            > Self::VERSION
-        {
-            return Err(io::Error::other(format!(
-                "{} was written by a later reckon; upgrade",
-                self.0.display()
-            )));
+        let Some(bytes) = self.read()? else { return Ok(None) };
+        if self.parse::<IgnoredAny>(&bytes)?.version > self.version {
+            let path = self.path.display();
+            return Err(io::Error::other(format!("{path} was written by a later reckon; upgrade")));
         }
-        Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes)?.content))
+        Ok(Some(self.parse(&bytes)?.content))
+    }
+
+    /// As `load`, for a file that must be there.
+    pub(crate) fn require<T: DeserializeOwned>(&self) -> io::Result<T> {
+        let missing = format!("{} is missing", self.path.display());
+        self.load()?.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, missing))
+    }
+
+    /// The format of the file as it is.
+    pub(crate) fn stored_version(&self) -> io::Result<Option<u32>> {
+        let Some(bytes) = self.read()? else { return Ok(None) };
+        Ok(Some(self.parse::<IgnoredAny>(&bytes)?.version))
+    }
+
+    fn read(&self) -> io::Result<Option<Vec<u8>>> {
+        match std::fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => bytes.map(Some),
+        }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, bytes: &[u8]) -> io::Result<Versioned<T>> {
+        serde_json::from_slice(bytes).map_err(|why| {
+            let message = format!("{} is damaged ({why})", self.path.display());
+            io::Error::new(io::ErrorKind::InvalidData, message)
+        })
     }
 
     pub(crate) fn save(&self, content: &impl Serialize) -> io::Result<()> {
-        write_private(&self.0, &serde_json::to_vec(&Versioned { version: Self::VERSION, content })?)
+        write_private(
+            &self.path,
+            &serde_json::to_vec(&Versioned { version: self.version, content })?,
+        )
     }
 
     pub(crate) fn remove(&self) -> io::Result<()> {
-        std::fs::remove_file(&self.0)
+        std::fs::remove_file(&self.path)
     }
 }
 
@@ -158,7 +187,11 @@ pub(crate) fn lock_folder(folder: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn wait_for_lock(folder: &Path, patience: Duration) -> io::Result<File> {
-    let (handle, began) = (File::open(folder)?, Instant::now());
+    wait_to_lock(File::open(folder)?, patience)
+}
+
+pub(crate) fn wait_to_lock(handle: File, patience: Duration) -> io::Result<File> {
+    let began = Instant::now();
     loop {
         match handle.try_lock() {
             Err(std::fs::TryLockError::WouldBlock) if began.elapsed() < patience => {

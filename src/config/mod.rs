@@ -44,7 +44,7 @@ pub(crate) use schema::sections::{
 pub(crate) use schema::server::ProjectSettings;
 pub(crate) use schema::settings::{
     DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES, DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS,
-    DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, Settings,
+    DEFAULT_SNAPSHOT_BYTES, DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, Settings,
 };
 pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
 pub(crate) use trust::TrustRequest;

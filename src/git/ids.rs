@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! object_id {
     ($name:ident) => {
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
         pub(crate) struct $name(String);
 
@@ -29,5 +29,6 @@ macro_rules! object_id {
     };
 }
 
+object_id!(BlobId);
 object_id!(CommitId);
 object_id!(TreeId);

@@ -36,6 +36,10 @@ impl<'a> IndexEntry<'a> {
         self.mode == "160000"
     }
 
+    pub(super) fn is_in_conflict(&self) -> bool {
+        self.stage != "0"
+    }
+
     pub(crate) fn is_regular_file(&self) -> bool {
         self.mode.starts_with("100")
     }

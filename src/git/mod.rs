@@ -1,5 +1,6 @@
 //! reckon's own use of the git program. Knows no run, item or job.
 
+mod blobs;
 mod command;
 mod error;
 mod ids;
@@ -7,11 +8,15 @@ mod index;
 mod path;
 mod remote;
 pub(crate) mod repository;
+mod work_tree;
 
 pub(crate) use command::{Git, fields};
 pub(crate) use error::GitError;
-pub(crate) use ids::{CommitId, TreeId};
+pub(crate) use ids::{BlobId, CommitId, TreeId};
 pub(crate) use index::IndexEntry;
 pub(crate) use path::{key_of, nul_separated, path_of};
 pub(crate) use remote::{Connection, Login, RemoteError};
 pub(crate) use repository::Repository;
+pub(crate) use work_tree::{
+    CONVERTING_ATTRIBUTES, Difference, FileSettings, Layout, Slot, TrackedFile, WorkTree,
+};

@@ -33,6 +33,11 @@ pub(crate) enum JournalError {
     #[error("there is no run in {0}; `reckon runs list --all` shows those of other folders")]
     NoneHere(PathBuf),
     #[error(
+        "run {id} may be the last one here, and cannot be read: {why}. Name the run that you mean, \
+         or remove that one with `reckon runs prune {id}`"
+    )]
+    LastUnknown { id: String, why: Box<JournalError> },
+    #[error(
         "{path} has format {version}, and this reckon reads formats up to {VERSION}; upgrade reckon"
     )]
     TooNew { path: PathBuf, version: u32 },

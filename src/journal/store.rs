@@ -10,6 +10,7 @@ use crate::environment::{Environment, NoHome};
 use crate::event::Outcome;
 use crate::files::MIB;
 
+#[derive(Clone)]
 pub(crate) struct Store(PathBuf);
 
 /// Everything that is kept of one run.
@@ -62,18 +63,21 @@ impl Store {
         runs.pop().ok_or_else(|| JournalError::NotFound(prefix.to_owned()))
     }
 
+    /// A run that cannot be read may be this workspace's, so it is never passed over.
     pub(crate) fn last_in(&self, workspace: &Path) -> Result<RunFolder, JournalError> {
-        let here = |run: &RunFolder| {
-            run.header().is_ok_and(|header| {
-                header.workspace == workspace
-                    && !header.options.checks_only
-                    && header.options.part_of.is_none()
-            })
-        };
-        self.all()
-            .into_iter()
-            .find(here)
-            .ok_or_else(|| JournalError::NoneHere(workspace.to_owned()))
+        for run in self.all().into_iter().filter(RunFolder::is_a_run) {
+            let header = match run.header() {
+                Ok(header) => header,
+                // It was pruned just now.
+                Err(_) if !run.journal().exists() => continue,
+                Err(why) => return Err(JournalError::LastUnknown { id: run.id, why: why.into() }),
+            };
+            let options = &header.options;
+            if header.workspace == workspace && !options.checks_only && options.part_of.is_none() {
+                return Ok(run);
+            }
+        }
+        Err(JournalError::NoneHere(workspace.to_owned()))
     }
 }
 
@@ -92,14 +96,24 @@ impl RunFolder {
         self.path.join("baseline")
     }
 
+    /// What the run changed in the workspace.
+    pub(crate) fn changes(&self) -> PathBuf {
+        self.baseline().join("changes.json")
+    }
+
+    /// Written when a part of the run may write with no snapshot.
+    pub(crate) fn no_snapshot_marker(&self) -> PathBuf {
+        self.path.join("no-snapshot")
+    }
+
     /// Written when the last of the run's commands is gone.
     pub(crate) fn end_marker(&self) -> PathBuf {
         self.path.join("commands-ended")
     }
 
-    /// False for a borrowed folder.
+    /// False for a borrowed folder. A power cut can leave a run's journal empty too.
     pub(crate) fn is_a_run(&self) -> bool {
-        self.journal().metadata().is_ok_and(|journal| journal.len() > 0)
+        self.journal().metadata().is_ok_and(|journal| journal.len() > 0) || self.changes().exists()
     }
 
     pub(crate) fn last_written(&self) -> SystemTime {

@@ -3,14 +3,17 @@
 use std::io;
 use std::time::Duration;
 
-use super::{StartError, StartErrorKind, checked_folder};
-use crate::environment::Environment;
-use crate::journal::{Journal, RunFolder, Standing, Store};
+use super::{Choices, RunInput, StartError, StartErrorKind, checked_folder};
+use crate::environment::{Environment, Secrets};
+use crate::files;
+use crate::journal::{Header, Journal, RunFolder, Standing, Store};
+use crate::mcp::ServerSpec;
 use crate::workspace::Changes;
 
 /// A run's changes. The run cannot be resumed while this lives.
 pub(crate) struct PastChanges {
     pub(crate) changes: Changes,
+    header: Header,
     _lock: Journal,
 }
 
@@ -29,13 +32,49 @@ impl PastChanges {
         checked_folder(&header.workspace)?;
         let mut changes = Changes::load(run, &header.workspace, env).map_err(snapshot_error)?;
         changes.settle().await.map_err(snapshot_error)?;
-        if changes.is_unknown() {
+        if changes.is_partial() {
+            let why = match files::git_root(&header.workspace) {
+                Some(_) => "`reckon runs show` has the warning that says why",
+                None => "one is taken only in a git repository",
+            };
+            let id = &run.id;
             return Err(StartError::usage(format!(
-                "run {} has no snapshot; one is taken only in a git repository, with git installed",
-                run.id
+                "run {id} has no snapshot of all its work; {why}"
             )));
         }
-        Ok(Self { changes, _lock: lock })
+        Ok(Self { changes, header, _lock: lock })
+    }
+
+    /// The values that the run masked. No journal holds them, so they come from today's variables
+    /// and config.
+    pub(crate) fn secrets(&self, mut input: RunInput) -> Secrets {
+        let Header { cwd, workspace, options, .. } = &self.header;
+        input.cwd = if cwd.is_dir() { cwd.clone() } else { workspace.clone() };
+        let given = std::mem::replace(&mut input.choices.sources, options.sources.clone());
+        input.choices.sources.config_file =
+            given.config_file.or(options.sources.config_file.clone());
+        input.choices.phase.clone_from(&options.phase);
+        // Nothing of the project's is run.
+        input.trusts_project = true;
+        let config = input.load_config().or_else(|_| {
+            // The run may have broken a file of the project's.
+            input.choices = Choices::default();
+            input.choices.sources.no_project_config = true;
+            input.load_config()
+        });
+        let settings = config.map(|config| config.settings).unwrap_or_default();
+
+        let mut values = Vec::new();
+        for (name, value) in settings.agent.rlm.env {
+            values.extend(input.env.expand(&value).map(|value| (name, value)));
+        }
+        for (name, server) in &settings.mcp_servers {
+            values.extend(ServerSpec::resolve(name, server, &input.cwd, &input.env).values());
+        }
+        let key_variable = options.settings.agent.rlm.api_key_env.as_deref();
+        let key = key_variable.and_then(|name| Some((name, input.env.get(name)?)));
+        let configured = values.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Secrets::new(key, configured.chain(input.env.texts()))
     }
 }
 

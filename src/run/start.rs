@@ -36,7 +36,7 @@ pub(crate) async fn start(
     let OpenedSession { mut session, message, run } = open(request, how, &canceller).await?;
     tokio::spawn(async move {
         let outcome = session.take_turn(message, &canceller).await;
-        session.close(outcome).await;
+        session.close(outcome, &canceller).await;
     });
     Ok(run)
 }

@@ -1,15 +1,22 @@
 //! The files that a run works on: snapshots, what changed, undo, and the guards.
 //! Knows no agent and no tool.
 
-pub(crate) mod changes;
+mod changes;
+mod copies;
 pub(crate) mod file_backup;
 pub(crate) mod git_guard;
+mod off_thread;
+mod patch;
 pub(crate) mod protect;
 pub(crate) mod restorer;
-mod reuse_index;
+mod scan;
 mod snapshot;
+mod storage;
 mod undo;
 pub(crate) mod unlocked;
+mod version;
 
 pub(crate) use changes::Changes;
+pub(crate) use copies::remove_unneeded_copies;
+pub(crate) use patch::{Patch, patch};
 pub(crate) use undo::undo;

@@ -19,5 +19,6 @@ mod server;
 mod snapshots;
 mod support;
 mod tools;
+mod workspace;
 
 mod e2e;

@@ -336,7 +336,7 @@ fn a_nested_repository_keeps_its_own_hooks_when_it_is_moved() {
             .calls(&[bash(&format!("cp -a lib lib2; rm -rf lib; {absorb}"))])
             .finish()
             .warnings(),
-        ""
+        "a git repository is gone, and undo restores no commits: lib/.git"
     );
     assert_eq!(
         project.sh("cat .git/modules/lib2/hooks/pre-push; git -C lib2 config alias.co"),

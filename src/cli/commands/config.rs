@@ -116,6 +116,7 @@ fn implied(spec: &RunSpec, settings: &config::Settings) -> Vec<(&'static str, Sh
         ),
         ("timeoutSeconds", default(json!(spec.limits.timeout.as_secs()))),
         ("toolResultBytes", default(json!(DEFAULT_TOOL_RESULT_BYTES))),
+        ("snapshotBytes", default(json!(spec.workspace.snapshot_bytes))),
         ("verify.maxRepairs", default(json!(spec.limits.repairs))),
         ("sandbox.mode", default(json!(spec.tools.sandbox.mode))),
         ("sandbox.network", default(json!(spec.tools.sandbox.network))),

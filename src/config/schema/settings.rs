@@ -22,6 +22,7 @@ pub(crate) const DEFAULT_MAX_REPAIRS: u32 = 2;
 pub(crate) const DEFAULT_MAX_REVIEWS: u32 = 3;
 pub(crate) const DEFAULT_MAX_LOG_LINES: usize = 10_000;
 pub(crate) const DEFAULT_TOOL_RESULT_BYTES: usize = 30_000;
+pub(crate) const DEFAULT_SNAPSHOT_BYTES: u64 = 2 << 30;
 
 /// reckon's configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +46,8 @@ pub(crate) struct Settings {
     /// The most of one tool result that the model sees.
     #[schemars(range(min = 1000, max = 10_000_000))]
     pub(crate) tool_result_bytes: Option<usize>,
+    /// The most that the snapshots of all runs may take on the disk.
+    pub(crate) snapshot_bytes: Option<u64>,
     pub(crate) agent: AgentSettings,
     pub(crate) budget: BudgetSettings,
     /// MCP servers, by name.

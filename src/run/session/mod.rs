@@ -1,19 +1,17 @@
 //! A run that has started. The session holds what outlives a turn: the processes, the MCP servers,
 //! the snapshot, the guards and the journal. Closing it winds all that down, however a turn ended.
 
+mod changed_files;
 mod guards;
 mod services;
 #[cfg(test)]
 mod tests;
 mod turn;
 
-use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 pub(crate) use services::{Connected, Services};
 
@@ -23,11 +21,7 @@ use super::recorder::Recorder;
 use super::{Canceller, RunSpec};
 use crate::event::{Outcome, Status, millis};
 use crate::runners::{Message, Runner};
-use crate::text;
 use crate::workspace::Changes;
-
-/// How long a run that must stop may still spend on listing its changes.
-const HURRIED_SNAPSHOT: Duration = Duration::from_millis(800);
 
 pub(super) struct Session {
     runner: Box<dyn Runner>,
@@ -43,12 +37,6 @@ struct Shared {
     changes: Mutex<Changes>,
     snapshot_taken: OnceCell<()>,
     began: Instant,
-}
-
-struct ChangedFiles {
-    paths: Vec<String>,
-    /// There is no snapshot, so what commands changed is missing.
-    is_partial: bool,
 }
 
 impl Session {
@@ -82,16 +70,18 @@ impl Session {
         Turn::new(&self.shared, canceller).run(&mut *self.runner, message).await
     }
 
-    /// Ends the run with the `outcome` of its last turn, and the totals of all turns.
-    pub(super) async fn close(mut self, mut outcome: Outcome) {
+    /// Ends the run with the `outcome` of its last turn, and the totals of all turns. `canceller`
+    /// hurries it.
+    pub(super) async fn close(mut self, mut outcome: Outcome, canceller: &Canceller) {
         let shared = &self.shared;
+        let has_stopped = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
+        let stopped_at = has_stopped.then(Instant::now);
         tokio::join!(self.runner.shut_down(), shared.services.shut_down());
         // If the journal cannot take these records, a resume writes them.
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
         shared.guards.restore(&mut outcome).await;
 
-        let is_hurried = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
-        let changed = shared.changed_files(is_hurried).await;
+        let changed = shared.changed_files(stopped_at, canceller).await;
         outcome.files_changed = changed.paths;
         outcome.files_changed_partial = changed.is_partial;
         let spent = shared.recorder.with_ledger(|ledger| ledger.spent());
@@ -99,56 +89,5 @@ impl Session {
         outcome.usage = spent.usage;
         outcome.duration_ms = millis(shared.began.elapsed());
         shared.recorder.finish(outcome);
-    }
-}
-
-impl Shared {
-    /// Only the first call does anything.
-    async fn take_snapshot(&self) {
-        let take = async || {
-            if let Err(error) = self.changes.lock().await.open().await {
-                self.recorder
-                    .warn(format!("no snapshot was taken, so this run cannot be undone: {error}"));
-            }
-        };
-        self.snapshot_taken.get_or_init(take).await;
-    }
-
-    /// The files that the run changed. Without a snapshot, only those that Write and Edit touched.
-    async fn changed_files(&self, is_hurried: bool) -> ChangedFiles {
-        let mut written = self.written_by_file_tools();
-        let mut changes = self.changes.lock().await;
-        let limit = if is_hurried { HURRIED_SNAPSHOT } else { Duration::MAX };
-        let closed = match timeout(limit, changes.close(&written)).await {
-            Ok(closed) => closed.map_err(|error| error.to_string()),
-            Err(_) => Err("timed out".to_owned()),
-        };
-        match closed {
-            Ok(_) if changes.is_unknown() => {}
-            Ok(ignored) => {
-                if !ignored.is_empty() {
-                    self.recorder.warn(format!(
-                        "ignored files were written or removed, which files_changed and undo do \
-                         not cover: {}",
-                        text::abridge(&ignored.join(", "), 500)
-                    ));
-                }
-                return ChangedFiles { paths: changes.paths(), is_partial: false };
-            }
-            Err(why) => {
-                self.recorder.warn(format!("files_changed may lack what commands changed: {why}"));
-            }
-        }
-        written.extend(changes.paths());
-        ChangedFiles { paths: written.into_iter().collect(), is_partial: true }
-    }
-
-    /// Relative to the workspace. Files outside it are left out.
-    fn written_by_file_tools(&self) -> BTreeSet<String> {
-        let relative = |path: &String| {
-            let path = Path::new(path).strip_prefix(&self.spec.workspace.root).ok()?;
-            path.to_str().map(str::to_owned)
-        };
-        self.recorder.with_ledger(|ledger| ledger.written.iter().filter_map(relative).collect())
     }
 }

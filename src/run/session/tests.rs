@@ -69,7 +69,7 @@ async fn a_cancelled_turn_ends_its_own_command_and_not_the_session() {
     assert_eq!(second.status, Status::Cancelled);
 
     let third = session.take_turn(follow_up(), &Canceller::new()).await;
-    session.close(third).await;
+    session.close(third, &Canceller::new()).await;
     let outcome = run.wait().await;
     assert_eq!((outcome.output.as_str(), outcome.iterations), ("Three.", 5));
     assert!(root.path().join("work/ok").exists());

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Shared;
 use crate::advice::{Control, Hint};
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status};
+use crate::git::WorkTree;
 use crate::journal::{Purpose, Record};
 use crate::run::limits::Used;
 use crate::run::verify::answer::{self, MAX_ANSWER_RETRIES};
@@ -139,12 +140,13 @@ impl<'a> Turn<'a> {
     }
 
     async fn begin_protection(&self) -> Result<Option<Protection>, Failure> {
-        let Shared { spec, changes, recorder, .. } = self.session;
+        let Shared { spec, recorder, .. } = self.session;
         let patterns = &spec.checks.protected;
         if patterns.is_empty() {
             return Ok(None);
         }
-        let tracked = changes.lock().await.snapshots.tracked_but_ignored().await;
+        let tree = WorkTree::at(&spec.workspace.root, &spec.workspace.env);
+        let tracked = tree.tracked_but_ignored().await.unwrap_or_default();
         let folder = spec.workspace.run_folder.baseline();
         let protection = Protection::begin(patterns, tracked, &folder).await.map_err(|error| {
             Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
@@ -159,20 +161,26 @@ impl<'a> Turn<'a> {
     async fn run_checks(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
         let Shared { spec, services, guards, recorder, .. } = self.session;
         let checks = &spec.checks.commands;
-        let mut changes = self.session.changes.lock().await;
-        if !checks.is_empty() {
-            guards.arm().await;
-            changes.before_checks().await;
+        if checks.is_empty() {
+            return Round::run(checks, protection, &services.shell, recorder).await;
         }
+        // A check may rewrite a file, even if the agent has only read.
+        if spec.mode == Mode::ChecksOnly {
+            guards.arm().await;
+        } else {
+            self.before_write().await;
+        }
+        let mut changes = self.session.changes.lock().await;
+        let before = changes.before_checks().await;
 
         // What an item or a job commits must have passed every check, also those that ran before
         // one that changed it.
         let will_be_committed = spec.parent.as_ref().is_some_and(|parent| parent.owner.is_some());
-        let times_before =
-            if will_be_committed && checks.len() > 1 { Some(changes.times()) } else { None };
         let mut round = Round::run(checks, protection, &services.shell, recorder).await;
-        if round.as_ref().is_ok_and(Round::has_passed)
-            && times_before.is_some_and(|before| before != changes.times())
+        if will_be_committed
+            && checks.len() > 1
+            && round.as_ref().is_ok_and(Round::has_passed)
+            && before != changes.fingerprint().await
         {
             recorder.warn("a check changed the project's files, so all run once more".to_owned());
             round = Round::run(checks, protection, &services.shell, recorder).await;

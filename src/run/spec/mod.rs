@@ -15,6 +15,7 @@ use self::checks::ChecksSpec;
 use self::tools::ToolsSpec;
 use super::{Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
+use crate::config::DEFAULT_SNAPSHOT_BYTES;
 use crate::environment::{Environment, Secrets};
 use crate::event::RunStarted;
 use crate::files;
@@ -44,6 +45,8 @@ pub(crate) struct WorkspaceSpec {
     pub(crate) root: PathBuf,
     pub(super) run_folder: RunFolder,
     pub(super) env: Environment,
+    /// The limit on the snapshots of all runs.
+    pub(crate) snapshot_bytes: u64,
 }
 
 impl RunSpec {
@@ -51,7 +54,9 @@ impl RunSpec {
     pub(crate) fn resolve(request: &RunRequest, run_folder: RunFolder) -> Result<Self, StartError> {
         let cwd = checked_folder(&request.cwd)?;
         let root = files::workspace_of(&cwd).to_owned();
-        let workspace = WorkspaceSpec { cwd, root, run_folder, env: request.env.clone() };
+        let snapshot_bytes = request.settings.snapshot_bytes.unwrap_or(DEFAULT_SNAPSHOT_BYTES);
+        let env = request.env.clone();
+        let workspace = WorkspaceSpec { cwd, root, run_folder, env, snapshot_bytes };
         let mut limits = Limits::of(&request.settings);
         let mut budget = Budget::default();
         if let Some(parent) = &request.parent {

@@ -5,30 +5,36 @@ use std::io::IsTerminal;
 use serde::Serialize;
 
 use super::stdout_renderer;
+use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::{Ended, FAILED};
-use crate::environment::Secrets;
 use crate::journal::RunFolder;
 use crate::run::{PastChanges, snapshot_error};
-use crate::{text, workspace};
+use crate::text;
+use crate::workspace::{self, Patch};
 
 #[derive(Serialize)]
 struct Diff<'a> {
     run_id: &'a str,
     files_changed: Vec<String>,
     diff: &'a str,
+    /// Those of `files_changed` that the diff does not show.
+    left_out: Vec<String>,
 }
 
 pub(super) async fn diff(invocation: &Invocation, run: &RunFolder) -> Ended {
     let past = PastChanges::open(run, &invocation.env).await?;
-    let patch = past.changes.patch().await.map_err(snapshot_error)?;
+    let Patch { bytes: patch, left_out } =
+        workspace::patch(&past.changes).await.map_err(snapshot_error)?;
     let files_changed = past.changes.paths();
     let readable = text::lenient(&patch);
-    let masked = Secrets::new([], invocation.env.texts()).mask(&readable).into_owned();
+    let masked = past.secrets(invocation.input(&RunFlags::default())?).mask(&readable).into_owned();
     if invocation.global.json {
-        output::document(&Diff { run_id: &run.id, files_changed, diff: &masked });
-    } else if files_changed.is_empty() {
+        output::document(&Diff { run_id: &run.id, files_changed, diff: &masked, left_out });
+        return Ok(0);
+    }
+    if files_changed.is_empty() {
         output::note("The run changed no files.");
     } else if std::io::stdout().is_terminal() {
         let renderer = stdout_renderer(invocation);
@@ -39,23 +45,34 @@ pub(super) async fn diff(invocation: &Invocation, run: &RunFolder) -> Ended {
         // Exact, so that it can be applied.
         output::raw(&patch);
     }
+    if !left_out.is_empty() {
+        let list = left_out.join(", ");
+        let list = text::abridge(&list, 500);
+        output::warning(&format!("these changed too, but there is no copy to show: {list}"));
+    }
     Ok(0)
 }
 
 pub(super) async fn undo(invocation: &Invocation, run: &RunFolder, force: bool) -> Ended {
     let mut past = PastChanges::open(run, &invocation.env).await?;
-    let undone = workspace::undo(&mut past.changes, force).await.map_err(snapshot_error)?;
+    let undone = workspace::undo(&mut past.changes, force).await;
     if invocation.global.json {
         output::document(&undone);
-    } else if undone.restored.is_empty() && undone.refused.is_empty() {
+    } else if undone.restored.is_empty() && undone.restaged.is_empty() && undone.refused.is_empty()
+    {
         output::note("There is nothing to undo.");
     } else {
         for path in &undone.restored {
             output::line(&format!("undone: {path}"));
         }
+        for path in &undone.restaged {
+            output::line(&format!("undone in the index: {path}"));
+        }
         if let Some(folder) = &undone.removed_to {
             let folder = folder.display();
-            output::note(&format!("Removed files are kept in {folder} until the run is pruned."));
+            output::note(&format!(
+                "What was removed or replaced is kept in {folder} until the run is pruned."
+            ));
         }
         for file in &undone.refused {
             output::error(&format!("{} was left as it is: {}", file.path, file.reason));

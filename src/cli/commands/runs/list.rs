@@ -62,7 +62,7 @@ pub(super) fn list(invocation: &Invocation, all: bool) -> Ended {
                 header.prompt = text::abridge(&header.prompt, 1000).into_owned();
                 listed.push(ListedRun::of(&run, header));
             }
-            Err(error) if all && run.is_a_run() => output::warning(&error.to_string()),
+            Err(error) if run.is_a_run() => output::warning(&error.to_string()),
             _ => {}
         }
     }

@@ -15,8 +15,8 @@ use crate::cli::ui::output::{self, Report};
 use crate::cli::ui::render::Renderer;
 use crate::journal::RunFolder;
 use crate::model::ScriptFile;
-use crate::run;
 use crate::text::counted;
+use crate::{run, workspace};
 
 #[derive(Subcommand)]
 pub(crate) enum RunsCommand {
@@ -36,7 +36,7 @@ pub(crate) enum RunsCommand {
     Undo {
         #[command(flatten)]
         which: WhichRun,
-        /// Also for files that were edited since; those edits are lost
+        /// Also for files that others may have edited; their edits are moved to the run's folder
         #[arg(long)]
         force: bool,
     },
@@ -112,6 +112,9 @@ fn prune(invocation: &Invocation, runs: Vec<RunFolder>, dry_run: bool) -> Ended 
             run.remove()?;
         }
         removed.push(run.id);
+    }
+    if !dry_run {
+        workspace::remove_unneeded_copies(&invocation.env);
     }
     Pruned { removed, dry_run }.print(invocation.global.json);
     Ok(0)

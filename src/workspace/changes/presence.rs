@@ -1,0 +1,101 @@
+//! Lets the runs that write to one workspace know of each other.
+//!
+//! Each holds a locked file in `RECKON_HOME/writing/`. One that arrives leaves a note in its own
+//! folder and in that of each run that it finds, so that the fact outlasts a kill.
+
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::environment::Environment;
+use crate::journal::{Reader, Record, RunFolder, Store};
+use crate::workspace::version::{Nanos, Stamp};
+use crate::{files, text};
+
+/// A run counts as writing while this lives.
+pub(super) struct Presence {
+    path: PathBuf,
+    _locked: File,
+}
+
+/// A run that was writing at the same time.
+pub(super) struct OtherRun {
+    pub(super) id: String,
+    pub(super) since: Nanos,
+}
+
+impl Presence {
+    pub(super) fn enter(run: &RunFolder, root: &Path, env: &Environment) -> io::Result<Self> {
+        let folder = env.reckon_home().map_err(io::Error::other)?.join("writing");
+        let store = Store::of(env).map_err(io::Error::other)?;
+        files::create_private_dir(&folder)?;
+        let prefix = text::digest(root.as_os_str().as_encoded_bytes()) + "-";
+        let path = folder.join(format!("{prefix}{}", run.id));
+        // Locked before it has its name, so that nobody takes it for that of a dead run.
+        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        draft.as_file().lock()?;
+        let presence = Self { _locked: draft.persist(&path)?, path };
+
+        for entry in folder.read_dir()?.flatten() {
+            let name = entry.file_name();
+            let Some(name) = name.to_str().filter(|name| !name.starts_with('.')) else { continue };
+            let Ok(file) = File::open(entry.path()) else { continue };
+            match file.try_lock_shared() {
+                Ok(()) => drop(std::fs::remove_file(entry.path())),
+                Err(TryLockError::WouldBlock) => {
+                    if let Some(other) = name.strip_prefix(&prefix).filter(|id| *id != run.id) {
+                        leave_note(run, other)?;
+                        leave_note(&store.at(other), &run.id)?;
+                    }
+                }
+                Err(TryLockError::Error(_)) => {}
+            }
+        }
+        Ok(presence)
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+fn notes_of(run: &RunFolder) -> PathBuf {
+    run.baseline().join("other-runs")
+}
+
+/// The time of the note says since when.
+fn leave_note(run: &RunFolder, other: &str) -> io::Result<()> {
+    files::create_private_dir(&notes_of(run))?;
+    File::options().append(true).create(true).open(notes_of(run).join(other)).map(drop)
+}
+
+pub(super) fn other_runs(run: &RunFolder) -> Vec<OtherRun> {
+    let notes = notes_of(run).read_dir().into_iter().flatten().flatten();
+    let read = |note: std::fs::DirEntry| {
+        let since = Stamp::of(&note.metadata().ok()?).modified;
+        Some(OtherRun { id: note.file_name().into_string().ok()?, since })
+    };
+    notes.filter_map(read).collect()
+}
+
+pub(super) fn forget_other_runs(run: &RunFolder) {
+    let _ = std::fs::remove_dir_all(notes_of(run));
+}
+
+/// The keys of the files in the workspace that a run's Write and Edit wrote.
+pub(super) fn written_by(run: &RunFolder, root: &Path) -> BTreeSet<String> {
+    let mut written = BTreeSet::new();
+    let Ok((_, records)) = Reader::open(run) else { return written };
+    for record in records.map_while(Result::ok) {
+        if let Record::CallFinished { file: Some(file), .. } = record
+            && file.written
+            && let Some(key) = files::below(root, Path::new(&file.path)).and_then(Path::to_str)
+        {
+            written.insert(key.to_owned());
+        }
+    }
+    written
+}

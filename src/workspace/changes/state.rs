@@ -1,0 +1,81 @@
+//! What is stored of a run's changes, in `changes.json`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::snapshot::staged::IndexChange;
+use crate::workspace::version::{Change, Nanos, Version};
+
+/// Of `changes.json`, `snapshot.json` and `ignore-rules.json`.
+pub(crate) const VERSION: u32 = 2;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) changes: BTreeMap<String, Change>,
+    pub(crate) index_changes: Vec<IndexChange>,
+    /// The keys of nested repositories, from where each was to where it is.
+    pub(crate) moved_repositories: BTreeMap<String, String>,
+    /// Set from the snapshot until the comparison.
+    pub(crate) open: Option<OpenPart>,
+    /// New files that checks made, and that the agent has not touched since.
+    pub(crate) left_by_checks: BTreeSet<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct OpenPart {
+    /// With the ctime at which a check left each.
+    pub(crate) made_by_checks: BTreeMap<String, Nanos>,
+    /// While checks run, the new paths that were the agent's before them.
+    pub(crate) before_checks: Option<BTreeSet<String>>,
+    /// When the run was last at work, if it stopped with this part still open.
+    pub(crate) killed_at: Option<Nanos>,
+}
+
+impl State {
+    /// Adds the changes of a later part.
+    pub(crate) fn add(&mut self, changes: BTreeMap<String, Change>, of_index: Vec<IndexChange>) {
+        for (key, mut change) in changes {
+            if let Some(earlier) = self.changes.remove(&key) {
+                change = earlier.followed_by(change);
+            }
+            if !change.changes_nothing() {
+                self.changes.insert(key, change);
+            }
+        }
+
+        let place = |change: &IndexChange| (change.folder.clone(), change.key.clone());
+        let mut all: BTreeMap<_, _> =
+            self.index_changes.drain(..).map(|change| (place(&change), change)).collect();
+        for mut change in of_index {
+            // If the user staged the path in between, that is the version to go back to.
+            if let Some(earlier) = all.remove(&place(&change))
+                && earlier.after == change.before
+            {
+                change.doubt = change.doubt.or(earlier.doubt);
+                change.before = earlier.before;
+                change.content = earlier.content;
+            }
+            all.insert(place(&change), change);
+        }
+        self.index_changes.extend(all.into_values().filter(|change| change.before != change.after));
+    }
+
+    pub(crate) fn add_moves(&mut self, mut later: BTreeMap<String, String>) {
+        for place in self.moved_repositories.values_mut() {
+            if let Some(next) = later.remove(place) {
+                *place = next;
+            }
+        }
+        self.moved_repositories.extend(later);
+    }
+
+    pub(crate) fn versions(&mut self) -> Vec<&mut Version> {
+        let mut versions = Vec::new();
+        for change in self.changes.values_mut() {
+            versions.extend(change.before.iter_mut().chain(&mut change.after));
+        }
+        versions.extend(self.index_changes.iter_mut().flat_map(|change| &mut change.content));
+        versions
+    }
+}

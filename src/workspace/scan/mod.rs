@@ -1,0 +1,250 @@
+//! Lists the workspace with the stamp of each path, on several threads. It reads no content, never
+//! enters an ignored folder, and needs nothing of `.git`.
+
+pub(crate) mod ignore_rules;
+pub(crate) mod ignored_files;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{DirEntry, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio_util::sync::CancellationToken;
+
+use self::ignore_rules::{FolderRules, Holds, IgnoreRules, Matcher, RuleSource};
+use super::off_thread::{check_not_stopped, off_thread};
+use super::version::{Nanos, Stamp, nanos};
+use crate::files;
+use crate::git::{key_of, path_of};
+
+const MAX_PATHS: usize = 2_000_000;
+const MAX_THREADS: usize = 8;
+const FOLDERS_WORTH_A_THREAD: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Found {
+    pub(crate) stamp: Stamp,
+    /// Not every file system knows.
+    pub(crate) born: Option<Nanos>,
+}
+
+impl Found {
+    /// `None` for a pipe, a socket or a device.
+    pub(crate) fn of(metadata: &Metadata) -> Option<Self> {
+        let stamp = Stamp::of(metadata);
+        let born = metadata.created().ok().map(nanos).filter(|born| *born > 0);
+        (stamp.is_file() || stamp.is_folder() || stamp.is_link()).then_some(Self { stamp, born })
+    }
+}
+
+/// Tells what was moved into view from what was made there.
+#[derive(Clone)]
+pub(crate) struct KnownInodes {
+    pub(crate) since: Nanos,
+    pub(crate) inodes: HashSet<u64>,
+}
+
+impl KnownInodes {
+    pub(crate) fn was_moved_in(&self, found: &Found) -> bool {
+        found.born.is_some_and(|born| born < self.since)
+            && !self.inodes.contains(&found.stamp.inode)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Scanner {
+    pub(crate) root: PathBuf,
+    pub(crate) rules: RuleSource,
+    /// reckon's own folder, which may lie in the workspace.
+    pub(crate) left_out: Option<PathBuf>,
+    /// A folder that was moved in is listed, but not entered. It could be `node_modules`.
+    pub(crate) known_folders: Option<KnownInodes>,
+}
+
+/// Everything is named by its key from the top of the workspace, which is itself `""`.
+pub(crate) struct Scan {
+    pub(crate) found: BTreeMap<String, Found>,
+    pub(crate) ignored: Vec<String>,
+    pub(crate) unreadable: Vec<String>,
+    pub(crate) rules: IgnoreRules,
+    pub(crate) repositories: Vec<String>,
+}
+
+struct Folder {
+    key: String,
+    matcher: Matcher,
+}
+
+/// What one thread saw.
+#[derive(Default)]
+struct Seen {
+    found: Vec<(String, Found)>,
+    ignored: Vec<String>,
+    unreadable: Vec<String>,
+    rules: Vec<(String, FolderRules)>,
+    repositories: Vec<String>,
+    to_enter: Vec<Folder>,
+}
+
+impl Scanner {
+    pub(crate) async fn scan(self) -> io::Result<Scan> {
+        off_thread(move |stop| self.walk(stop)).await
+    }
+
+    fn walk(&self, stop: &CancellationToken) -> io::Result<Scan> {
+        let mut all = Seen::default();
+        all.found.extend(Found::of(&self.root.metadata()?).map(|top| (String::new(), top)));
+        let mut level = vec![Folder { key: String::new(), matcher: Matcher::default() }];
+        while !level.is_empty() {
+            for seen in self.read_level(&level, stop) {
+                all.found.extend(seen.found);
+                all.ignored.extend(seen.ignored);
+                all.unreadable.extend(seen.unreadable);
+                all.rules.extend(seen.rules);
+                all.repositories.extend(seen.repositories);
+                all.to_enter.extend(seen.to_enter);
+            }
+            check_not_stopped(stop)?;
+            if all.found.len() + all.ignored.len() > MAX_PATHS {
+                let why = format!("the workspace has more than {MAX_PATHS} files; ignore some");
+                return Err(io::Error::other(why));
+            }
+            level = std::mem::take(&mut all.to_enter);
+        }
+        let mut rules = self.rules.blank();
+        for (folder, of_folder) in all.rules {
+            rules.note(folder, of_folder);
+        }
+        all.ignored.sort();
+        all.repositories.sort();
+        let Seen { found, ignored, unreadable, repositories, .. } = all;
+        Ok(Scan { found: found.into_iter().collect(), ignored, unreadable, rules, repositories })
+    }
+
+    fn read_level(&self, level: &[Folder], stop: &CancellationToken) -> Vec<Seen> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut seen = Seen::default();
+            while let Some(folder) = level.get(next.fetch_add(1, Ordering::Relaxed)) {
+                if stop.is_cancelled() || seen.found.len() > MAX_PATHS {
+                    break;
+                }
+                if self.read_folder(folder, &mut seen).is_err() {
+                    seen.unreadable.push(folder.key.clone());
+                }
+            }
+            seen
+        };
+        let mut threads = (level.len() / FOLDERS_WORTH_A_THREAD).min(MAX_THREADS);
+        if threads > 1 {
+            threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
+        }
+        std::thread::scope(|scope| {
+            // At a limit on threads, this one does all the work.
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+            let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+            let mut seen = vec![work()];
+            for other in others {
+                seen.push(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            seen
+        })
+    }
+
+    fn read_folder(&self, folder: &Folder, seen: &mut Seen) -> io::Result<()> {
+        let path = self.root.join(path_of(&folder.key));
+        let mut entries = Vec::new();
+        let mut holds = Holds::default();
+        for entry in path.read_dir()?.take(MAX_PATHS + 1) {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name == ".git" {
+                holds.repository = files::git_root(&path) == Some(&path);
+                continue;
+            }
+            holds.gitignore |= name == ".gitignore";
+            entries.push((key_in(&folder.key, &key_of(name.as_bytes())), entry));
+        }
+
+        let mut matcher = folder.matcher.clone();
+        if let Some(rules) = self.rules.rules_of(&folder.key, &path, holds) {
+            matcher.enter(&path, &rules, &self.rules);
+            seen.rules.push((folder.key.clone(), rules));
+        }
+        if holds.repository {
+            seen.repositories.push(folder.key.clone());
+        }
+        for (key, entry) in entries {
+            match self.read_entry(key, &entry, &matcher, seen) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                result => result?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_entry(
+        &self,
+        key: String,
+        entry: &DirEntry,
+        matcher: &Matcher,
+        seen: &mut Seen,
+    ) -> io::Result<()> {
+        let is_folder = entry.file_type()?.is_dir();
+        if is_folder && self.left_out.as_ref().is_some_and(|own| *own == entry.path()) {
+            return Ok(());
+        }
+        if !matcher.is_empty() && matcher.ignores(&entry.path(), is_folder) {
+            seen.ignored.push(if is_folder { key + "/" } else { key });
+            return Ok(());
+        }
+        let Some(found) = Found::of(&entry.metadata()?) else { return Ok(()) };
+        let was_moved_in = |known: &KnownInodes| known.was_moved_in(&found);
+        if found.stamp.is_folder() && !self.known_folders.as_ref().is_some_and(was_moved_in) {
+            seen.to_enter.push(Folder { key: key.clone(), matcher: matcher.clone() });
+        }
+        seen.found.push((key, found));
+        Ok(())
+    }
+}
+
+/// A key as people read it.
+pub(crate) fn shown(key: &str) -> String {
+    path_of(key).to_string_lossy().into_owned()
+}
+
+/// The key of `name` in `folder`.
+pub(crate) fn key_in(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { [folder, "/", name].concat() }
+}
+
+/// The keys of the folders above `key`, from the nearest to `""`.
+pub(crate) fn folders_above(key: &str) -> impl Iterator<Item = &str> {
+    let top = if key.is_empty() { None } else { Some("") };
+    key.rmatch_indices('/').map(|(at, _)| &key[..at]).chain(top)
+}
+
+/// The entries of `map` that lie below `folder`.
+pub(crate) fn entries_below<'a, T>(
+    map: &'a BTreeMap<String, T>,
+    folder: &str,
+) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, T> {
+    // `0` is the character after `/`.
+    map.range(format!("{folder}/")..format!("{folder}0"))
+}
+
+/// What stands at one key. What lies beyond a link is not in the workspace.
+pub(crate) fn look_up(root: &Path, key: &str) -> io::Result<Option<Found>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    let path = if key.is_empty() { root.to_owned() } else { root.join(path_of(key)) };
+    let is_beyond_a_link = || {
+        path.ancestors().skip(1).take_while(|above| above.starts_with(root)).any(Path::is_symlink)
+    };
+    match path.symlink_metadata() {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        _ if is_beyond_a_link() => Ok(None),
+        metadata => Ok(Found::of(&metadata?)),
+    }
+}

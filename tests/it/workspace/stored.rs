@@ -1,0 +1,1 @@
+//! Runs that were stored in each format.
