@@ -4,6 +4,8 @@
 use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::problem::{Problem, ProblemKind};
 use super::state::Shared;
@@ -13,7 +15,7 @@ use super::store::error::StoreError;
 use super::store::tasks;
 
 /// A server that takes and starts tasks.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub(super) struct Health {
     status: Condition,
     /// The ids of up to a hundred tasks that have a damaged row.
@@ -24,7 +26,7 @@ pub(super) struct Health {
     damaged_tokens: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Condition {
     Ok,
@@ -32,8 +34,36 @@ enum Condition {
     Degraded,
 }
 
+/// Lets requests that wait together share one examination. They need no token, and a flood of
+/// them must not hold up the database.
+#[derive(Default)]
+pub(crate) struct Examiner(Mutex<Option<Examination>>);
+
+struct Examination {
+    began: Instant,
+    result: Result<Health, Problem>,
+}
+
+impl Examiner {
+    /// The result of an examination that began after this call.
+    pub(super) async fn health_of(&self, server: &Shared) -> Result<Health, Problem> {
+        let asked = Instant::now();
+        let mut latest = self.0.lock().await;
+        if let Some(examination) = &*latest
+            && examination.began > asked
+        {
+            return examination.result.clone();
+        }
+        let began = Instant::now();
+        let shared = server.clone();
+        let result = server.database.read(move |db| examine(db, &shared)).await;
+        *latest = Some(Examination { began, result: result.clone() });
+        result
+    }
+}
+
 /// An error says why no task would run now.
-pub(super) fn examine(db: &Connection, server: &Shared) -> Result<Health, Problem> {
+fn examine(db: &Connection, server: &Shared) -> Result<Health, Problem> {
     server.refuse_if_draining()?;
     tasks::probe(db)?;
     check_disk(db, server)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::store::error::StoreError;
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Problem {
     pub(crate) error: Cause,
     /// The task that is in the way.
@@ -19,7 +19,7 @@ pub(crate) struct Problem {
     pub(crate) project: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Cause {
     pub(crate) kind: ProblemKind,
     pub(crate) message: String,

@@ -1,20 +1,21 @@
 //! What each route of the API does.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use rusqlite::Connection;
 
 use super::access::{Caller, Member};
 use super::transit::{Received, receive};
 use crate::event::{Failure, now_ms};
 use crate::jobs::JobSpec;
-use crate::server::health::{check_disk, examine};
+use crate::server::health::{Examiner, check_disk};
 use crate::server::inspection;
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::state::Shared;
@@ -30,9 +31,11 @@ use crate::workflow::commit_text::title;
 const MAX_QUEUED: u32 = 20_000;
 const PROMPT_IN_A_LIST: usize = 500;
 
-pub(crate) async fn health(State(server): State<Shared>) -> Response {
-    let shared = server.clone();
-    match server.database.read(move |db| examine(db, &shared)).await {
+pub(crate) async fn health(
+    State(server): State<Shared>,
+    Extension(examiner): Extension<Arc<Examiner>>,
+) -> Response {
+    match examiner.health_of(&server).await {
         Ok(health) => Json(health).into_response(),
         Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem).into_response(),
     }

@@ -1,13 +1,16 @@
 //! Puts the API's routes, its OpenAPI document and the page's files into one router.
 
+use std::sync::Arc;
+
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::{Router, routing};
+use axum::{Extension, Router, routing};
 use bytes::Bytes;
 
 use super::{openapi, routes, transit};
+use crate::server::health::Examiner;
 use crate::server::problem::ProblemKind;
 use crate::server::state::Shared;
 
@@ -69,6 +72,7 @@ pub(crate) fn router(server: &Shared) -> Router {
         .method_not_allowed_fallback(async || {
             ProblemKind::MethodNotAllowed.because("the route does not take this method")
         })
+        .layer(Extension(Arc::new(Examiner::default())))
         .layer(middleware::from_fn_with_state(server.clone(), transit::watch_answer))
         .layer(middleware::from_fn_with_state(server.clone(), on_every_response))
         .with_state(server.clone())
