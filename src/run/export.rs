@@ -29,7 +29,9 @@ static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
         r"\b[12]\d{9}(?:\d{3}|\d{6}|\d{9})?(?:\.\d+)?\b",
         r"\b(?:\d+m)?\d+(?:\.\d+)? ?(?:ns|µs|ms|s|secs?|seconds?)\b",
     ];
-    let any = patterns.join("|");
+    // A Unicode word boundary sends any text that is not ASCII, such as all that Read shows, to an
+    // engine that is a hundred times slower.
+    let any = patterns.join("|").replace(r"\b", r"(?-u:\b)").replace(r"\d", "[0-9]");
     Regex::new(&format!("(?:{any})(?:[ ,]*(?:{any}))*")).expect("the patterns are valid")
 });
 
@@ -92,7 +94,7 @@ fn portable(text: &str, workspace: &str) -> String {
 
 fn expectation(result: &CallResult, workspace: &str) -> String {
     let portable = portable(&result.text, workspace);
-    let steady = CHANGEABLE.replace_all(&portable, ScriptFile::ANYTHING);
+    let steady = steady_start(&portable);
     let mut start = text::head(&steady, MAX_EXPECTATION);
     if start.len() < steady.len() {
         // Not in the middle of a line, nor of a placeholder.
@@ -107,6 +109,21 @@ fn expectation(result: &CallResult, workspace: &str) -> String {
     if is_short { [ScriptFile::START, start, ScriptFile::END].concat() } else { start.to_owned() }
 }
 
+/// `text` with what is changeable left open. It stops once it is longer than any expectation.
+fn steady_start(text: &str) -> String {
+    let mut steady = String::new();
+    let mut copied = 0;
+    for changeable in CHANGEABLE.find_iter(text) {
+        steady += &text[copied..changeable.start()];
+        steady += ScriptFile::ANYTHING;
+        copied = changeable.end();
+        if steady.len() > MAX_EXPECTATION {
+            return steady;
+        }
+    }
+    steady + &text[copied..]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -119,6 +136,7 @@ mod tests {
             ("now: Fri Dec 25 14:03:18 UTC 2026.", "now: {{*}}."),
             ("{\"ts\":1798207739355,\"n\":42}", "{\"ts\":{{*}},\"n\":42}"),
             ("5\n", "{{start}}5{{end}}"),
+            ("1→2026-12-25\n2→took 12 µs\n", "1→{{*}}\n2→took {{*}}"),
             ("a.rs:12:34: version 1.2.3, 5 files", "a.rs:12:34: version 1.2.3, 5 files"),
         ] {
             let result = CallResult { text: text.to_owned(), ..CallResult::default() };
