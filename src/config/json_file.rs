@@ -27,15 +27,30 @@ pub(crate) enum Format {
     Foreign,
 }
 
-/// Loads a file that the user named. It may be a pipe.
+/// What a source with no value in it stands for.
+#[derive(Clone, Copy)]
+enum Empty {
+    NoSettings,
+    Mistake,
+}
+
+/// Loads a file that the user named, and that must hold something. It may be a pipe.
 pub(crate) fn load<T: DeserializeOwned + JsonSchema>(
     path: &Path,
     format: Format,
 ) -> Result<T, ConfigError> {
-    load_opened(path, File::open(path), format)
+    load_opened(path, File::open(path), format, Empty::Mistake)
 }
 
-/// Loads a file that need not be there.
+/// Loads a file of settings that the user named. It may be a pipe, and it may be empty.
+pub(super) fn load_settings<T: DeserializeOwned + JsonSchema>(
+    path: &Path,
+    format: Format,
+) -> Result<T, ConfigError> {
+    load_opened(path, File::open(path), format, Empty::NoSettings)
+}
+
+/// Loads a file of settings that need not be there.
 pub(super) fn load_if_present<T: DeserializeOwned + JsonSchema>(
     path: &Path,
     format: Format,
@@ -43,18 +58,19 @@ pub(super) fn load_if_present<T: DeserializeOwned + JsonSchema>(
     if !path.exists() {
         return Ok(None);
     }
-    load_opened(path, files::open_regular(path), format).map(Some)
+    load_opened(path, files::open_regular(path), format, Empty::NoSettings).map(Some)
 }
 
 fn load_opened<T: DeserializeOwned + JsonSchema>(
     path: &Path,
     file: std::io::Result<File>,
     format: Format,
+    empty: Empty,
 ) -> Result<T, ConfigError> {
     let bytes = file.and_then(|file| files::read_bounded(file, MAX_BYTES)).map_err(|error| {
         ConfigError::invalid(format!("cannot read {}: {error}", path.display()))
     })?;
-    parse(&text::decode(&bytes), format).map_err(|ParseError { line, message }| {
+    parse_with(&text::decode(&bytes), format, empty).map_err(|ParseError { line, message }| {
         ConfigError::invalid(format!("{}:{line}: {message}", path.display()))
     })
 }
@@ -80,6 +96,14 @@ pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
     source: &str,
     format: Format,
 ) -> Result<T, ParseError> {
+    parse_with(source, format, Empty::NoSettings)
+}
+
+fn parse_with<T: DeserializeOwned + JsonSchema>(
+    source: &str,
+    format: Format,
+    empty: Empty,
+) -> Result<T, ParseError> {
     let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
     let parsed =
         jsonc_parser::parse_to_ast(source, &Default::default(), &options).map_err(|error| {
@@ -96,9 +120,13 @@ pub(super) fn parse<T: DeserializeOwned + JsonSchema>(
                 ),
             }
         })?;
-    let tree = match &parsed.value {
-        Some(root) => Validator { source, format }.fit(root, &schema_of::<T>(), "", 0)?,
-        None => Value::Object(Map::new()),
+    let tree = match (&parsed.value, empty) {
+        (Some(root), _) => Validator { source, format }.fit(root, &schema_of::<T>(), "", 0)?,
+        (None, Empty::NoSettings) => Value::Object(Map::new()),
+        (None, Empty::Mistake) => {
+            let message = "the file is empty; write its JSON there".to_owned();
+            return Err(ParseError { line: 1, message });
+        }
     };
     serde_json::from_value(tree).map_err(|error| ParseError { line: 1, message: error.to_string() })
 }

@@ -127,11 +127,12 @@ impl Config {
             self.add_project(query)?;
         }
         if let Some(path) = &query.sources.config_file {
-            let settings: Settings = json_file::load(path, Format::Ours)?;
+            let settings: Settings = json_file::load_settings(path, Format::Ours)?;
             self.add(Source::File(path.clone()), settings.to_tree())?;
         }
         for path in &query.sources.mcp_files {
-            let settings = json_file::load::<McpFile>(path, Format::Foreign)?.into_settings();
+            let settings =
+                json_file::load_settings::<McpFile>(path, Format::Foreign)?.into_settings();
             if settings.mcp_servers.is_empty() {
                 self.warnings.push(format!("{} has no `mcpServers`", path.display()));
             }

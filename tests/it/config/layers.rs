@@ -233,3 +233,20 @@ fn a_server_keeps_a_projects_repos_under_a_second_layer() {
     let refusal = service.post(&service.admin, &[], &task).is(403);
     assert_has(refusal.to_string(), &format!("allows only these repositories: {TEAM_REPOS}"));
 }
+
+#[test]
+fn an_empty_file_is_refused_where_it_would_stand_for_something() {
+    let project = Project::plain();
+    for empty in ["", "\u{feff}\n// nothing\n"] {
+        project.write("empty.json", empty);
+        for args in [
+            &["run", "x", "--agent=mock", "--output-schema=empty.json"][..],
+            &["run", "x", "--provider=script", "--model=empty.json"],
+            &["replay", "empty.json"],
+        ] {
+            assert_has(project.reckon(args).finish().refusal(), "empty.json:1: the file is empty");
+        }
+        let settings = ["--config=empty.json", "--mcp-config=empty.json"];
+        project.reckon(&["run", "x", "--agent=mock"]).args(settings).finish().exits(0);
+    }
+}
