@@ -21,10 +21,13 @@ use super::errors::classify;
 use super::messages;
 use super::transport::Transport;
 use crate::config::{ConfigError, Effort, Provider};
+use crate::event::FailureKind;
 use crate::model::{Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ModelSetup};
 
 /// A server may send only keep-alives while the model thinks, but not for ever.
 const KEEP_ALIVE_PATIENCE: u32 = 3;
+/// Of text, thinking and arguments together. That is millions of tokens.
+const MAX_CONTENT: usize = 16 << 20;
 
 pub(crate) struct ProviderModel {
     model: DynModel<Completion>,
@@ -34,7 +37,8 @@ pub(crate) struct ProviderModel {
 
 impl ProviderModel {
     pub(crate) fn new(setup: &ModelSetup) -> Result<Self, ConfigError> {
-        let transport = Transport::new(&setup.endpoint, setup.idle_timeout)?;
+        let transport =
+            Transport::new(&setup.endpoint, setup.idle_timeout)?.for_replies_of(setup.max_tokens);
         let http = transport.clone();
         let url =
             setup.endpoint.base_url.split('?').next().unwrap_or_default().trim_end_matches('/');
@@ -132,17 +136,30 @@ impl Model for ProviderModel {
         tracing::debug!(entries = request.history.len(), "calling the model");
         let mut stream = self.model.stream(self.encode(request)).map_err(failed)?;
         let mut deadline = Instant::now() + patience;
+        let mut content = 0;
         while let Some(item) = timeout_at(deadline, stream.next()).await.map_err(stalled)? {
             if let Item::Event(event) = item.map_err(failed)? {
                 deadline = Instant::now() + patience;
                 match event {
-                    StreamEvent::Text { text, .. } => on_fragment(Fragment::Text(&text)),
+                    StreamEvent::Text { text, .. } => {
+                        content += text.len();
+                        on_fragment(Fragment::Text(&text));
+                    }
                     StreamEvent::Reasoning { text, .. }
                     | StreamEvent::Arguments { json: text, .. } => {
-                        on_fragment(Fragment::Other(text.len()))
+                        content += text.len();
+                        on_fragment(Fragment::Other(text.len()));
                     }
                     _ => {}
                 }
+            }
+            if content > MAX_CONTENT {
+                let message = format!(
+                    "the reply is larger than the limit of {} MiB; check the base URL, {}",
+                    MAX_CONTENT >> 20,
+                    self.setup.endpoint.base_url
+                );
+                return Err(ModelError::permanent(FailureKind::Provider, message));
             }
         }
         messages::decode(stream.finish().await.map_err(failed)?)

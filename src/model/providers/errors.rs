@@ -69,7 +69,7 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
                 Some(TransportError::Reported(body)) => read(None, body).classify(None, endpoint),
                 Some(
                     error @ (TransportError::WebPage
-                    | TransportError::TooLarge
+                    | TransportError::TooLarge(_)
                     | TransportError::NoStream(_)),
                 ) => wrong_server(error),
                 _ => ModelError::transient(format!("{provider}: {error}")),

@@ -5,4 +5,5 @@ mod errors;
 pub(super) mod messages;
 pub(super) mod prefix;
 pub(super) mod stream_errors;
+mod stream_lines;
 pub(super) mod transport;

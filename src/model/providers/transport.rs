@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue};
 use parking_lot::{Mutex, MutexGuard};
@@ -14,6 +14,7 @@ use rig_core::http_client::{
 
 use super::prefix::Prefix;
 use super::stream_errors::ErrorWatch;
+use super::stream_lines::{Framing, StreamLines, TooLarge, stream_limit};
 use crate::config::{ConfigError, Endpoint, Key, Provider};
 use crate::net::CONNECT_TIMEOUT;
 use crate::{net, text};
@@ -21,7 +22,6 @@ use crate::{net, text};
 const MAX_ERROR_BODY: usize = 64 * 1024;
 /// A llama-server's properties hold its whole chat template.
 const MAX_PROPS: usize = 1 << 20;
-const MAX_REPLY: usize = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TransportError {
@@ -38,8 +38,8 @@ pub(crate) enum TransportError {
     /// The body of an error that came with a 200.
     #[error("{0}")]
     Reported(String),
-    #[error("the reply is larger than the limit of {} MiB", MAX_REPLY >> 20)]
-    TooLarge,
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
     #[error("reckon makes only streamed requests")]
     NotStreamed,
 }
@@ -69,6 +69,7 @@ pub(crate) struct Transport {
     /// Of the base URL, to follow the path that rig adds.
     query: Option<String>,
     prefix: Arc<Mutex<Prefix>>,
+    stream_limit: usize,
 }
 
 impl Transport {
@@ -89,10 +90,16 @@ impl Transport {
         Ok(Self {
             client,
             prefix: Arc::default(),
+            stream_limit: stream_limit(0),
             provider: endpoint.provider,
             query: url.query().map(str::to_owned),
             auth: endpoint.key.as_ref().and_then(|key| auth_header(endpoint.provider, key)),
         })
+    }
+
+    /// Makes room for the stream of a reply of `max_tokens`.
+    pub(crate) fn for_replies_of(self, max_tokens: u64) -> Self {
+        Self { stream_limit: stream_limit(max_tokens), ..self }
     }
 
     pub(crate) fn prefix(&self) -> MutexGuard<'_, Prefix> {
@@ -124,6 +131,7 @@ fn auth_header(provider: Provider, key: &Key) -> Option<(HeaderName, HeaderValue
 async fn stream_of(
     response: reqwest::Response,
     provider: Provider,
+    stream_limit: usize,
 ) -> http_client::Result<StreamingResponse> {
     let status = response.status();
     let mut headers = response.headers().clone();
@@ -141,22 +149,23 @@ async fn stream_of(
         return Err(failed(TransportError::NoStream(text::abridge(&body, 500).into_owned())));
     }
     // Sloppy servers label their stream wrongly, and leave its last event open.
-    let closing = futures::stream::iter(is_chat.then(|| Ok(Bytes::from_static(b"\n\n"))));
     if is_chat {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     }
-    let mut received = 0;
+    let framing = if provider == Provider::Ollama { Framing::JsonLines } else { Framing::Events };
+    let closing: &[u8] = if is_chat || framing == Framing::JsonLines { b"\n\n" } else { b"" };
+    let mut lines = StreamLines::new(framing, stream_limit);
     let mut watch = is_chat.then(ErrorWatch::default);
-    let chunks = response.bytes_stream().chain(closing).map(move |chunk| {
+    let chunks = response.bytes_stream().chain(stream::iter([Ok(Bytes::from_static(closing))]));
+    let chunks = chunks.map(move |chunk| {
         let chunk = chunk.map_err(failed)?;
-        received += chunk.len();
-        match watch.as_mut().and_then(|watch| watch.push(&chunk)) {
-            Some(body) => Err(failed(TransportError::Reported(body))),
-            None if received > MAX_REPLY => Err(failed(TransportError::TooLarge)),
-            None => Ok(chunk),
+        if let Some(body) = watch.as_mut().and_then(|watch| watch.push(&chunk)) {
+            return Err(failed(TransportError::Reported(body)));
         }
+        let whole = lines.push(chunk).map_err(failed)?;
+        Ok(stream::iter(whole).map(Ok::<_, http_client::Error>))
     });
-    let mut response = Response::new(Box::pin(chunks) as BoxedStream);
+    let mut response = Response::new(Box::pin(chunks.try_flatten()) as BoxedStream);
     *response.headers_mut() = headers;
     Ok(response)
 }
@@ -175,7 +184,7 @@ impl HttpClientExt for Transport {
         if let Some(query) = &self.query {
             url = format!("{url}{}{query}", if url.contains('?') { '&' } else { '?' });
         }
-        let provider = self.provider;
+        let Self { provider, stream_limit, .. } = *self;
         let request =
             self.authorised(self.client.request(parts.method, url).headers(parts.headers));
         let body = self.prefix().complete(body.into());
@@ -186,7 +195,7 @@ impl HttpClientExt for Transport {
                 TransportError::Broken(why) => failed(TransportError::Connect(why)),
                 error => failed(error),
             })?;
-            stream_of(response, provider).await
+            stream_of(response, provider, stream_limit).await
         }
     }
 

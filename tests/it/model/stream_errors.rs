@@ -34,11 +34,11 @@ fn run_against(content_type: &'static str, first: String) -> Finished {
             let length =
                 head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
             stream.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
-            write!(
+            // The client may refuse the reply before its end.
+            let _ = write!(
                 stream.get_mut(),
                 "HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\nconnection: close\r\n\r\n{body}"
-            )
-            .unwrap();
+            );
         }
     });
     impatient_project()
@@ -95,4 +95,17 @@ fn a_refusal_or_an_error_with_a_200_fails_with_its_words() {
             .fails(1, "failed", "provider"),
         "Unexpected endpoint",
     );
+}
+
+#[test]
+fn a_reply_that_is_too_large_is_refused_with_the_limit() {
+    let megabyte = "x".repeat(1 << 20);
+    let thinking = delta(json!({ "reasoning_content": megabyte }), Value::Null);
+    for (stream, expected) in [
+        (format!("data: {}", megabyte.repeat(17)), "one event of the reply is larger"),
+        (thinking.repeat(17), "the reply is larger"),
+    ] {
+        let message = run_against("text/event-stream", stream).fails(1, "failed", "provider");
+        assert_has(message, &format!("{expected} than the limit of 16 MiB"));
+    }
 }
