@@ -163,6 +163,9 @@ pub(crate) struct CallResult {
     pub(crate) unanswered: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<Image>,
+    /// The result had images that the journal or the history had no room for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) images_dropped: bool,
 }
 
 /// What a call did with a file.

@@ -115,11 +115,17 @@ fn record_start(index: usize, state: &mut RunState, host: &dyn Host) -> Result<(
 
 fn record_finish(
     index: usize,
-    output: ToolOutput,
+    mut output: ToolOutput,
     duration: Duration,
     state: &mut RunState,
     host: &dyn Host,
 ) -> Result<(), Failure> {
+    state.images.leave_out_excess(&mut output.result);
+    let mut unstored = Vec::new();
+    if !state.images.fit_in_journal(&output.result.images) {
+        unstored = std::mem::take(&mut output.result.images);
+        output.result.images_dropped = !unstored.is_empty();
+    }
     let call = state.history.call(index);
     let record = Record::CallFinished {
         index,
@@ -130,6 +136,11 @@ fn record_finish(
         diff: output.diff,
         file: output.file,
     };
-    state.apply_live(host.record(record)?);
+    let mut record = host.record(record)?;
+    if let Record::CallFinished { result, .. } = &mut record {
+        // The model sees them all the same. Only a resume must do without.
+        result.images.append(&mut unstored);
+    }
+    state.apply_live(record);
     Ok(())
 }

@@ -140,6 +140,9 @@ fn describe(entry: &HistoryEntry, piece: usize) -> String {
     for (call, result) in exchange.answered() {
         let arguments = cut(&arguments_text(call));
         let _ = writeln!(lines, "{} {arguments}\n=> {}", call.tool, cut(&result.text));
+        if result.images_dropped || !result.images.is_empty() {
+            lines += messages::IMAGES_GONE;
+        }
     }
     lines
 }

@@ -22,7 +22,8 @@ pub(super) struct History {
     pub(super) summary: String,
     /// Each file that a tool touched, and whether it was written.
     pub(super) files: BTreeMap<String, bool>,
-    /// The entries are no longer what the provider signed, as a secret in them was masked.
+    /// The entries are no longer what the provider signed: a secret in them was masked, or an image
+    /// was not stored.
     pub(super) signatures_broken: bool,
     /// The results of the last reply before the last compaction.
     compacted_results: Vec<CallResult>,

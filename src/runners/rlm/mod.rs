@@ -4,6 +4,7 @@ mod calls;
 mod compaction;
 mod context_meter;
 mod history;
+mod images;
 mod messages;
 mod model_host;
 mod prompt;

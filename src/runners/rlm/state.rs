@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::context_meter::ContextMeter;
 use super::history::History;
+use super::images::ImageMeter;
 use super::messages;
 use super::stall::StallDetector;
 use super::verdict::{Verdict, judge};
@@ -39,7 +40,7 @@ pub(super) enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum CompactionCause {
-    /// The next request would leave too little room for a reply.
+    /// The next request would leave too little room for a reply, or hold too many images.
     Full,
     /// The provider refused the request, so its window is smaller than we thought.
     Overflow,
@@ -51,6 +52,7 @@ pub(super) struct RunState {
     pub(super) context: Context,
     pub(super) history: History,
     pub(super) meter: ContextMeter,
+    pub(super) images: ImageMeter,
     stall: StallDetector,
     /// How often the context or the history has been replaced.
     pub(super) generation: u64,
@@ -66,6 +68,7 @@ impl RunState {
             context: Context::default(),
             history: History::default(),
             meter: ContextMeter::new(window, max_tokens),
+            images: ImageMeter::default(),
             stall: StallDetector::new(script_mode),
             generation: 0,
             is_retrying: false,
@@ -113,7 +116,7 @@ impl RunState {
             if needs_new_context || self.history.signatures_broken {
                 return Step::Compact(CompactionCause::NewContext);
             }
-            if self.meter.needs_compaction() {
+            if self.meter.needs_compaction() || self.images.needs_compaction() {
                 return Step::Compact(CompactionCause::Full);
             }
         } else if let Err(failure) = self.meter.check_fit() {
@@ -164,7 +167,11 @@ impl RunState {
 
     /// Folds in a record from the journal.
     pub(super) fn apply(&mut self, record: Record) {
-        self.history.signatures_broken |= matches!(record, Record::Reply { masked: true, .. });
+        self.history.signatures_broken |= match &record {
+            Record::Reply { masked, .. } => *masked,
+            Record::CallFinished { result, .. } => result.images_dropped,
+            _ => false,
+        };
         self.apply_live(record);
     }
 
@@ -190,14 +197,16 @@ impl RunState {
                 self.stall.note_reply(&reply, &self.context.tools);
                 self.meter.add(reply_weight(&reply));
                 self.meter.calibrate(usage.total_tokens());
+                self.images.note_reply();
                 self.history.add_reply(reply);
             }
             Record::CallStarted { index, .. } => self.history.set_slot(index, Slot::Running),
-            Record::CallFinished { index, result, duration_ms, file, .. } => {
+            Record::CallFinished { index, mut result, duration_ms, file, .. } => {
                 if let Some(file) = file {
                     self.history.note_file(file);
                 }
                 self.meter.add(result_weight(&result));
+                self.images.note_result(&mut result);
                 self.history.set_slot(index, Slot::Done(result));
                 if let Some(exchange) = self.history.last_exchange() {
                     self.stall.note_result(exchange, index, duration_ms);
@@ -205,6 +214,7 @@ impl RunState {
             }
             Record::Compacted { message, summary, .. } => {
                 self.history.compact(message, summary);
+                self.images.note_compaction();
                 self.begin_generation();
             }
             Record::Finished(outcome) => match outcome.error.map(|error| error.kind) {
