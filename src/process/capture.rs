@@ -1,23 +1,21 @@
 //! Keeps the head and tail of output of any size, masked, and spills the whole to a file.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+use super::spill::{MAX_FILE, SpillFolder};
 use crate::environment::{Secrets, StreamMask};
 use crate::files::MIB;
 use crate::text;
-
-pub(super) const MAX_SPILL: u64 = 64 * MIB;
-const MAX_SPILL_FOLDER: u64 = 512 * MIB;
 
 /// How much output is shown, and where the rest goes.
 #[derive(Clone)]
 pub(crate) struct OutputLimit {
     pub(crate) bytes: usize,
-    pub(crate) spill_folder: PathBuf,
+    pub(crate) spill_folder: SpillFolder,
     pub(crate) secrets: Secrets,
 }
 
@@ -27,25 +25,6 @@ impl OutputLimit {
         let mut capture = Capture::new(self);
         capture.push(text.as_bytes());
         capture.finish("")
-    }
-
-    /// A new file in the spill folder. The oldest ones make room for it.
-    pub(super) fn new_file(&self, prefix: &str) -> io::Result<NamedTempFile> {
-        let entries = self.spill_folder.read_dir()?.flatten();
-        let described = entries.filter_map(|entry| {
-            let metadata = entry.metadata().ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
-        });
-        let mut files: Vec<_> = described.collect();
-        files.sort();
-        let mut total = MAX_SPILL;
-        for (_, size, path) in files.iter().rev() {
-            total += size;
-            if total > MAX_SPILL_FOLDER {
-                let _ = std::fs::remove_file(path);
-            }
-        }
-        tempfile::Builder::new().prefix(prefix).suffix(".txt").tempfile_in(&self.spill_folder)
     }
 }
 
@@ -78,9 +57,10 @@ impl<'a> Capture<'a> {
         if late.is_empty() {
             return;
         }
-        let room = MAX_SPILL.saturating_sub(self.total).min(late.len() as u64) as usize;
+        let room = MAX_FILE.saturating_sub(self.total).min(late.len() as u64) as usize;
+        let folder = &self.limit.spill_folder;
         if let Ok(file) = self.spill()
-            && let Err(error) = file.write_all(&late[..room])
+            && let Err(error) = folder.append(file.as_file(), &late[..room])
         {
             self.spill = Some(Err(error));
         }
@@ -93,8 +73,8 @@ impl<'a> Capture<'a> {
 
     fn spill(&mut self) -> &mut io::Result<NamedTempFile> {
         self.spill.get_or_insert_with(|| {
-            let mut file = self.limit.new_file("partial-")?;
-            file.write_all(&self.head)?;
+            let file = self.limit.spill_folder.new_file("partial-")?;
+            self.limit.spill_folder.append(file.as_file(), &self.head)?;
             Ok(file)
         })
     }
@@ -129,13 +109,13 @@ impl<'a> Capture<'a> {
         let beginning = text::lenient_piece(&self.head).into_owned();
         // Named by content, so that the same output gives the same result.
         let name = text::digest(format!("{} {beginning} {end}", self.total));
-        let path = self.limit.spill_folder.join(format!("output-{}.txt", &name[..12]));
+        let path = self.limit.spill_folder.path().join(format!("output-{}.txt", &name[..12]));
         self.spill();
         let kept = self.spill.map(|file| keep_as(file, &path));
         let rest = match kept {
             Some(Err(error)) => format!("The rest could not be saved: {error}"),
-            _ if self.total > MAX_SPILL => {
-                format!("The first {} MiB are in {}", MAX_SPILL / MIB, path.display())
+            _ if self.total > MAX_FILE => {
+                format!("The first {} MiB are in {}", MAX_FILE / MIB, path.display())
             }
             _ => format!("Read or Grep all of it in {}", path.display()),
         };
@@ -161,7 +141,7 @@ mod tests {
         #[test]
         fn a_cut_keeps_whole_characters_and_spills_everything(output in "[aé€😀\n]{0,1200}", size in 1..900usize) {
             let folder = tempfile::tempdir().unwrap();
-            let limit = OutputLimit { bytes: 500, spill_folder: folder.path().into(), secrets: Secrets::default() };
+            let limit = OutputLimit { bytes: 500, spill_folder: SpillFolder::at(folder.path().into()), secrets: Secrets::default() };
             let mut capture = Capture::new(&limit);
             output.as_bytes().chunks(size).for_each(|piece| capture.push(piece));
             let shown = capture.finish("");

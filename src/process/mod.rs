@@ -9,6 +9,7 @@ mod keeper;
 mod protocol;
 mod shell;
 mod spawner;
+mod spill;
 mod supervisor;
 mod version;
 
@@ -21,6 +22,7 @@ pub(crate) use capture::OutputLimit;
 pub(crate) use group::Group;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Ran, Shell};
+pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use version::version_of;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,12 @@ use tokio::net::unix::pipe;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::capture::{Capture, MAX_SPILL, OutputLimit};
+use super::capture::{Capture, OutputLimit};
 use super::protocol::{Launch, Setup};
+use super::spill::{LOG_PREFIX, MAX_FILE};
 use super::supervisor::{Child, Supervisor};
 use crate::environment::{Environment, StreamMask};
+use crate::files::MIB;
 use crate::sandbox::Sandbox;
 
 /// Nobody is there to close a pager or an editor, or to answer a prompt.
@@ -172,28 +174,17 @@ impl Shell {
 
     /// Starts `command` and returns at once, with its process group and the file of its output.
     pub(crate) async fn run_in_background(&self, command: &str) -> io::Result<(i32, PathBuf)> {
-        let (mut log, path) = self.limit.new_file("background-")?.keep()?;
-        let (child, mut output) = self.start(command).await?;
-        let mut mask = StreamMask::new(&self.limit.secrets);
-        tokio::spawn(async move {
-            let mut buffer = vec![0; 16 * 1024];
-            let mut total = 0;
-            while let Ok(count @ 1..) = output.read(&mut buffer).await {
-                if total < MAX_SPILL - buffer.len() as u64 {
-                    let _ = log.write_all(&mask.push(&buffer[..count]));
-                }
-                total += count as u64;
-            }
-            let _ = log.write_all(&mask.finish());
-        });
+        let (log, path) = self.limit.spill_folder.new_file(LOG_PREFIX)?.keep()?;
+        let (child, output) = self.start(command).await?;
+        tokio::spawn(copy_to_log(output, log, self.limit.clone()));
         Ok((child.detach(), path))
     }
 
     async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {
         let mut args = vec!["-c".to_owned(), command.to_owned()];
         if command.len() > MAX_ARGUMENT {
-            let (mut script, path) = self.limit.new_file("command-")?.keep()?;
-            script.write_all(command.as_bytes())?;
+            let (script, path) = self.limit.spill_folder.new_file("command-")?.keep()?;
+            self.limit.spill_folder.append(&script, command.as_bytes())?;
             args = vec![path.to_string_lossy().into_owned()];
         }
         let launch = Launch {
@@ -213,4 +204,29 @@ impl Shell {
     pub(crate) async fn shut_down(&self) {
         self.supervisor.shut_down().await;
     }
+}
+
+/// Saves a background command's output, masked, up to the limit of one file.
+async fn copy_to_log(mut output: pipe::Receiver, log: File, limit: OutputLimit) {
+    let save = |bytes: &[u8]| drop(limit.spill_folder.append(&log, bytes));
+    let notice = format!("\n[… cut: only the first {} MiB are saved …]\n", MAX_FILE / MIB);
+    let mut room = MAX_FILE as usize - notice.len();
+    let mut mask = StreamMask::new(&limit.secrets);
+    let mut buffer = vec![0; 16 * 1024];
+    loop {
+        let count = output.read(&mut buffer).await.unwrap_or(0);
+        let masked = if count == 0 { mask.finish().into() } else { mask.push(&buffer[..count]) };
+        if masked.len() > room {
+            save(&masked[..room]);
+            save(notice.as_bytes());
+            break;
+        }
+        save(&masked);
+        room -= masked.len();
+        if count == 0 {
+            return;
+        }
+    }
+    // The command would block on a full pipe, and die on a closed one.
+    let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
 }

@@ -9,7 +9,7 @@ use crate::config::{
     READ_ONLY_PHASE, SandboxMode,
 };
 use crate::mcp::ServerSpec;
-use crate::process::OutputLimit;
+use crate::process::{OutputLimit, SpillFolder};
 use crate::run::{Limits, RunRequest};
 use crate::runners::RunRules;
 use crate::sandbox::{Sandbox, Writes};
@@ -56,7 +56,7 @@ impl ToolsSpec {
             command_env: CommandEnv::of(request, agent, &secrets),
             output: OutputLimit {
                 bytes: settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES),
-                spill_folder: workspace.run_folder.spill(),
+                spill_folder: SpillFolder::at(workspace.run_folder.spill()),
                 secrets,
             },
         })

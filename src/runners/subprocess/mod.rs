@@ -103,7 +103,7 @@ impl Subprocess {
             endpoint: self.endpoint.as_ref(),
             iterations_left: allowance.iterations_left,
             usd_limit: allowance.usd_limit,
-            files: &self.limit.spill_folder,
+            files: self.limit.spill_folder.path(),
         })?;
         if let Some(endpoint) = &self.endpoint {
             env.insert(TOKEN_VARIABLE.to_owned(), endpoint.token.clone());
@@ -167,7 +167,7 @@ impl Subprocess {
         if self.endpoint.is_none() {
             self.endpoint = ToolEndpoint::open(&self.toolbox).await.map_err(broken)?;
         }
-        crate::files::create_private_dir(&self.limit.spill_folder).map_err(broken)?;
+        crate::files::create_private_dir(self.limit.spill_folder.path()).map_err(broken)?;
         let launch = self.launch(&*dialect, host).map_err(broken)?;
         let (mut child, mut pieces) =
             self.start(&launch, self.input(prompt)).await.map_err(broken)?;

@@ -115,3 +115,26 @@ fn a_command_that_kills_its_supervisor_costs_only_itself() {
     assert_eq!(outputs[1], "again\n");
     assert!(!is_alive(&project.read("pid")));
 }
+
+#[test]
+fn background_commands_that_write_at_once_share_the_limit_of_the_runs_folder() {
+    let project = Project::plain();
+    let in_background =
+        |command: &str| call("Bash", json!({ "command": command, "run_in_background": true }));
+    let writer = in_background(
+        "until [ -e go ]; do sleep .02; done; head -c 36000000 /dev/zero; echo >> written",
+    );
+    let calls = [
+        in_background("exec sleep 600"),
+        // A hole stands in for that command's output. It leaves room for one whole file, not two.
+        bash("ln -s $HOME/.local/state/reckon/runs/*/spill spill; truncate -s 447M spill/*"),
+        writer.clone(),
+        writer,
+        bash("touch written go; until [ $(wc -l < written) = 2 ]; do sleep .02; done"),
+    ];
+    project.calls(&calls).arg("--sandbox=off").finish().outputs();
+    let files = project.path("spill").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let total: u64 = files.map(|path| path.metadata().unwrap().len()).sum();
+    assert!(total > 70_000_000 && total <= 512 << 20, "{total}");
+    assert_has(project.sh("head -qc99 spill/*"), "earlier output was removed");
+}
