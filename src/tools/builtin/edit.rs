@@ -8,6 +8,7 @@ use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::MAX_REWRITE;
 use crate::tools::fs::change::{Change, explain};
+use crate::tools::fs::line_ends::decode_lines;
 use crate::tools::fs::near_miss::near_miss;
 use crate::tools::fs::splice;
 use crate::tools::fs::splice::Refusal;
@@ -71,7 +72,7 @@ impl FileTool for Edit {
                 return format!("{message} Leave out the line numbers and arrows that Read shows.");
             }
             let mask = |text| workspace.secrets.mask(text);
-            let content = text::decode(&before);
+            let content = decode_lines(&before);
             let advice = near_miss(&mask(&content), &mask(&old));
             format!(
                 "{message} {}",

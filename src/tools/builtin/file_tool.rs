@@ -2,13 +2,21 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::tools::{CallContext, FileAccess, ToolOutput, TypedTool};
+
+/// Tokio queues work for which it cannot start a thread, and may never come back to it.
+const WAIT_FOR_THREAD: Duration = Duration::from_secs(5);
+const NO_THREAD: &str = "the call was not run, as no thread could be started for it. The user or \
+    the machine is at its limit of processes; try again when some have ended.";
 
 pub(super) trait FileTool: 'static {
     type Args: DeserializeOwned + JsonSchema + Send + 'static;
@@ -45,7 +53,15 @@ impl<T: FileTool> TypedTool for OnThread<T> {
     async fn run(&self, args: T::Args, context: &CallContext) -> Result<ToolOutput, String> {
         let workspace = Arc::clone(&self.workspace);
         let stop = context.cancellation().clone();
-        let work = tokio::task::spawn_blocking(move || T::run(&workspace, args, &stop));
+        let (begin, mut begun) = oneshot::channel();
+        let work = tokio::task::spawn_blocking(move || {
+            begin.send(()).map_err(|()| NO_THREAD)?;
+            T::run(&workspace, args, &stop)
+        });
+        if timeout(WAIT_FOR_THREAD, &mut begun).await.is_err() {
+            begun.close();
+            begun.try_recv().map_err(|_| NO_THREAD)?;
+        }
         work.await.map_err(|error| format!("the tool crashed: {error}"))?
     }
 }

@@ -15,6 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::open_unlinked;
+use crate::tools::fs::encoding::SAMPLE;
+use crate::tools::fs::line_ends::{LineEnds, read_lines};
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
 use crate::tools::{FileAccess, ToolOutput};
 
@@ -114,9 +116,7 @@ impl FileTool for Grep {
                     binary: false,
                 };
                 open_unlinked(path, OFlags::RDONLY)
-                    .and_then(|file| {
-                        searcher.search_reader(&matcher, Stoppable(file, stop), &mut sink)
-                    })
+                    .and_then(|file| search(&mut searcher, Stoppable(file, stop), &mut sink))
                     .map_err(|error| format!("{name}: {error}"))?;
                 if sink.binary && path == root {
                     return Err(format!("{name} is a binary file"));
@@ -152,6 +152,17 @@ impl FileTool for Grep {
             );
         }
         Ok(ToolOutput::text(text + &results.skipped_note()))
+    }
+}
+
+fn search(searcher: &mut Searcher, mut file: impl Read, sink: &mut Lines) -> io::Result<()> {
+    let mut start = Vec::with_capacity(SAMPLE);
+    let is_whole = file.by_ref().take(SAMPLE as u64).read_to_end(&mut start)? < SAMPLE;
+    // Most files are small, and asking again for their end would cost each a system call.
+    let whole = start.as_slice().chain(file.take(if is_whole { 0 } else { u64::MAX }));
+    match LineEnds::of(&start) {
+        LineEnds::Lf => searcher.search_reader(sink.matcher, whole, sink),
+        LineEnds::Cr => searcher.search_reader(sink.matcher, read_lines(whole, LineEnds::Cr), sink),
     }
 }
 

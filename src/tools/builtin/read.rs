@@ -1,10 +1,8 @@
 //! The Read tool. Streams, so the size of a file does not matter.
 
 use std::fmt::Write as _;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read as _, Seek};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -12,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::file_tool::FileTool;
 use crate::text;
 use crate::tools::fs::access::version_of;
-use crate::tools::fs::encoding::is_binary;
+use crate::tools::fs::encoding::{SAMPLE, is_binary};
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
+use crate::tools::fs::line_ends::{LineEnds, read_lines};
 use crate::tools::fs::seen::ShownLines;
 use crate::tools::{FileAccess, ToolOutput};
 
@@ -51,7 +50,7 @@ impl FileTool for Read {
         let cannot = |error| format!("cannot read {name}: {error}");
         let version = version_of(&mut file);
         let mut bytes = Vec::new();
-        (&file).take(8192).read_to_end(&mut bytes).map_err(cannot)?;
+        (&file).take(SAMPLE as u64).read_to_end(&mut bytes).map_err(cannot)?;
 
         let mut is_whole = true;
         let mut output = if format_of(&bytes).is_some() && is_binary(&bytes) {
@@ -68,7 +67,8 @@ impl FileTool for Read {
             ));
         } else {
             file.rewind().map_err(cannot)?;
-            let page = page(file, &args, workspace, stop).map_err(cannot)?;
+            let text = read_lines(file, LineEnds::of(&bytes));
+            let page = page(text, &args, workspace, stop).map_err(cannot)?;
             is_whole = workspace.note_lines(&path, &version, &page.lines);
             page.output
         };
@@ -86,13 +86,12 @@ struct Page {
 }
 
 fn page(
-    file: File,
+    text: impl io::Read,
     args: &Args,
     workspace: &FileAccess,
     stop: &CancellationToken,
 ) -> io::Result<Page> {
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut source = BufReader::with_capacity(64 * 1024, decoded);
+    let mut source = BufReader::with_capacity(64 * 1024, text);
     let first = args.offset.unwrap_or(1).max(1);
     let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
     let mut line = Vec::new();

@@ -9,6 +9,7 @@ use super::file_tool::FileTool;
 use super::read::{DEFAULT_LINES, cut_lines};
 use crate::text;
 use crate::tools::fs::change::{Change, explain};
+use crate::tools::fs::line_ends::decode_lines;
 use crate::tools::fs::splice;
 use crate::tools::{FileAccess, ToolOutput};
 
@@ -68,7 +69,7 @@ fn explain_unread(workspace: &FileAccess, name: &str, content: &[u8], has_change
     } else {
         format!("{name} exists and you have not read it all.")
     };
-    let content = text::decode(content);
+    let content = decode_lines(content);
     if let Some(number) = cut_lines(workspace, &content, 1).first() {
         return format!(
             "{cause} Line {number} is too long for Read to show. Change the file with Edit. To \

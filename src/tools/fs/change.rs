@@ -6,6 +6,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::access::MAX_REWRITE;
+use super::line_ends::{LineEnds, decode_lines};
 use super::replace::replace_file;
 use super::splice::Refusal;
 use crate::files::MIB;
@@ -53,8 +54,11 @@ impl Change<'_> {
         if before.len().max(self.after.len()) as u64 > 8 * MIB {
             return format!("{name} is too large for a diff\n");
         }
-        let before_text = text::decode(before);
-        let after_text = text::decode(self.after);
+        // A change of the line ends themselves must show.
+        let has_same_ends = LineEnds::of(before) == LineEnds::of(self.after);
+        let decode = if has_same_ends { decode_lines } else { text::decode };
+        let before_text = decode(before);
+        let after_text = decode(self.after);
         let diff = TextDiff::configure()
             .timeout(Duration::from_secs(1))
             .diff_lines(&*before_text, &*after_text);

@@ -6,6 +6,9 @@ use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::text;
 
+/// So many bytes at the start of a file tell what kind of file it is.
+pub(crate) const SAMPLE: usize = 8192;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Encoding {
     Utf8,
@@ -83,23 +86,29 @@ impl Encoding {
     }
 
     /// The lines of `bytes`. As with `str::split`, the last has no ending and may be empty.
-    pub(crate) fn lines(self, bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    pub(crate) fn lines(self, bytes: &[u8], cr_ends: bool) -> impl Iterator<Item = Line<'_>> {
+        let is_end = move |unit: &[u8]| unit == self.lf() || (cr_ends && unit == self.cr());
         let mut rest = Some(bytes);
         std::iter::from_fn(move || {
             let bytes = rest.take()?;
-            let Some(index) = bytes.chunks(self.unit()).position(|unit| unit == self.lf()) else {
+            let Some(index) = bytes.chunks(self.unit()).position(is_end) else {
                 return Some(Line { content: bytes, ending: &[] });
             };
-            let (line, after) = bytes.split_at((index + 1) * self.unit());
+            let mut end = (index + 1) * self.unit();
+            if bytes[index * self.unit()..].starts_with(self.crlf()) {
+                end += self.unit();
+            }
+            let (line, after) = bytes.split_at(end);
             rest = Some(after);
-            let ending = if line.ends_with(self.crlf()) { self.crlf() } else { self.lf() };
-            Some(Line { content: &line[..line.len() - ending.len()], ending })
+            let ending = if line.ends_with(self.crlf()) { self.crlf().len() } else { self.unit() };
+            let (content, ending) = line.split_at(line.len() - ending);
+            Some(Line { content, ending })
         })
     }
 }
 
 /// A NUL near the start means binary, unless a BOM says UTF-16.
 pub(crate) fn is_binary(start: &[u8]) -> bool {
-    let start = &start[..start.len().min(8192)];
+    let start = &start[..start.len().min(SAMPLE)];
     Encoding::of(start).0.unit() == 1 && start.contains(&0)
 }

@@ -4,6 +4,7 @@ pub(super) mod access;
 pub(super) mod change;
 pub(super) mod encoding;
 pub(super) mod image;
+pub(super) mod line_ends;
 pub(super) mod near_miss;
 pub(super) mod replace;
 pub(super) mod seen;

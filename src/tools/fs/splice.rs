@@ -1,5 +1,6 @@
 //! Changes text inside a file's bytes, and leaves every other byte as it was. Does no I/O.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use memchr::memmem;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::encoding::{Encoding, Line};
+use super::line_ends::LineEnds;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Refusal {
@@ -18,7 +20,34 @@ pub(crate) enum Refusal {
     TooLarge,
 }
 
-/// `file` with `old` replaced by `new`, and how often. A line break in `old` matches either kind.
+/// How a file spells its text.
+#[derive(Clone, Copy)]
+struct Format {
+    encoding: Encoding,
+    line_ends: LineEnds,
+}
+
+impl Format {
+    fn lines(self, bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
+        self.encoding.lines(bytes, self.line_ends == LineEnds::Cr)
+    }
+
+    /// `body` with LF for each CR that ends a line by itself. Every byte keeps its place.
+    fn without_cr_ends(self, body: &[u8]) -> Cow<'_, [u8]> {
+        if self.line_ends == LineEnds::Lf {
+            return body.into();
+        }
+        let mut plain = Vec::with_capacity(body.len());
+        for Line { content, ending } in self.lines(body) {
+            plain.extend_from_slice(content);
+            let is_cr = ending == self.encoding.cr();
+            plain.extend_from_slice(if is_cr { self.encoding.lf() } else { ending });
+        }
+        plain.into()
+    }
+}
+
+/// `file` with `old` replaced by `new`, and how often. A line break in `old` matches any kind.
 pub(crate) fn edit(
     file: &[u8],
     old: &str,
@@ -28,28 +57,31 @@ pub(crate) fn edit(
 ) -> Result<(Vec<u8>, usize), Refusal> {
     let (encoding, bom) = Encoding::of(file);
     let body = &file[bom..];
-    let (plain_old, plain_new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    let format = Format { encoding, line_ends: LineEnds::of(file) };
+    let plain_old = format.line_ends.to_lf(old);
+    let plain_new = format.line_ends.to_lf(new);
     // Texts that differ only in their line breaks ask for just that change.
     let literal = plain_old == plain_new;
     let pieces: Vec<&str> = if literal { vec![old] } else { plain_old.split('\n').collect() };
+    let searched = if literal { body.into() } else { format.without_cr_ends(body) };
 
     let mut spelled = spell(&pieces, encoding);
-    if occurrences(body, &spelled, encoding).next().is_none()
+    if occurrences(&searched, &spelled, encoding).next().is_none()
         && encoding == Encoding::Utf8
         && str::from_utf8(body).is_err()
     {
         // Read showed this file's stray bytes as Latin-1.
         spelled = spell(&pieces, Encoding::Latin1);
     }
-    let found = || occurrences(body, &spelled, encoding);
+    let found = || occurrences(&searched, &spelled, encoding);
     if !all && found().nth(1).is_some() {
-        let line_of = |span: Range<usize>| encoding.lines(&body[..span.start]).count();
+        let line_of = |span: Range<usize>| format.lines(&body[..span.start]).count();
         return Err(Refusal::Ambiguous(found().count(), found().take(5).map(line_of).collect()));
     }
 
     let mut edited = file[..bom].to_vec();
     let (mut copied, mut count) = (0, 0);
-    let mut endings = LocalEndings::new(body, encoding);
+    let mut endings = LocalEndings::new(body, format);
     for span in found() {
         if span.start < copied {
             continue;
@@ -61,7 +93,7 @@ pub(crate) fn edit(
             edited.extend(respell(
                 &body[span.clone()],
                 &plain_new,
-                encoding,
+                format,
                 [endings.at(span.start), endings.at(span.end)],
             )?);
         }
@@ -75,17 +107,18 @@ pub(crate) fn edit(
     if count == 0 { Err(Refusal::NotFound) } else { Ok((edited, count)) }
 }
 
-/// `content` in the encoding, BOM and line breaks of `file`. Content that has a CRLF of its own
-/// keeps the breaks that it has.
+/// `content` in the encoding, BOM and line breaks of `file`. Content that has a break other than
+/// LF keeps the breaks that it has.
 pub(crate) fn rewrite(file: &[u8], content: &str) -> Result<Vec<u8>, Refusal> {
     let (encoding, bom) = Encoding::of(file);
+    let format = Format { encoding, line_ends: LineEnds::of(file) };
     let (bom, body) = file.split_at(bom);
     let content = if bom.is_empty() { content } else { content.trim_start_matches('\u{feff}') };
-    let body = if content.contains("\r\n") {
+    let body = if format.line_ends.to_lf(content) != content {
         encoding.encode(content).ok_or(Refusal::Unencodable)?.into_owned()
     } else {
-        let mut endings = LocalEndings::new(body, encoding);
-        respell(body, content, encoding, [endings.at(0), endings.at(body.len())])?
+        let mut endings = LocalEndings::new(body, format);
+        respell(body, content, format, [endings.at(0), endings.at(body.len())])?
     };
     Ok([bom, &body].concat())
 }
@@ -132,8 +165,8 @@ struct LocalEndings<'a> {
 }
 
 impl<'a> LocalEndings<'a> {
-    fn new(body: &'a [u8], encoding: Encoding) -> Self {
-        Self { lines: Box::new(encoding.lines(body)), passed: 0, ending: encoding.lf() }
+    fn new(body: &'a [u8], format: Format) -> Self {
+        Self { lines: Box::new(format.lines(body)), passed: 0, ending: format.encoding.lf() }
     }
 
     fn at(&mut self, position: usize) -> &'a [u8] {
@@ -155,10 +188,11 @@ impl<'a> LocalEndings<'a> {
 fn respell<'a>(
     old: &'a [u8],
     new: &str,
-    encoding: Encoding,
+    format: Format,
     [mut ending, last_ending]: [&'a [u8]; 2],
 ) -> Result<Vec<u8>, Refusal> {
-    let old: Vec<_> = encoding.lines(old).collect();
+    let encoding = format.encoding;
+    let old: Vec<_> = format.lines(old).collect();
     let decoded: Vec<_> = old.iter().map(|line| encoding.decode(line.content)).collect();
     let old_texts: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
     let new: Vec<&str> = new.split('\n').collect();
@@ -206,6 +240,11 @@ mod tests {
         check(b"a\nb\r\nc", "c", "c\nd", b"a\nb\r\nc\r\nd");
         check(b"a\r\nb\r\n", "\nb", "", b"a\r\n");
         check(b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n");
+        check(b"a\rb\rc\r", "a\nb", "a\nX\nb", b"a\rX\rb\rc\r");
+        check(b"a\rb\rc\r", "\nb", "", b"a\rc\r");
+        check(b"a\rb\r", "a\rb", "a\rc", b"a\rc\r");
+        check(b"a\rb\r", "a\r", "a\n", b"a\nb\r");
+        check(b"\xFE\xFF\0a\0\r\0b", "a\nb", "b\na", b"\xFE\xFF\0b\0\r\0a");
         check(b"caf\xE9\nn=1\n", "n=1", "n=2", b"caf\xE9\nn=2\n");
         check(b"caf\xE9\n", "café", "thé", b"th\xE9\n");
         check(b"\xC3\xA9 caf\xE9", "café", "tea", b"\xC3\xA9 tea");

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::thread::Builder;
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::types::Types;
 use ignore::{DirEntry, WalkBuilder, WalkState};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
 use crate::files;
 use crate::tools::FileAccess;
+
+const MAX_THREADS: usize = 12;
+const SPARE_THREADS: usize = 4;
 
 /// A glob as in ignore files and ripgrep: one with no slash matches a name at any depth.
 pub(crate) struct PathFilter {
@@ -35,7 +39,15 @@ impl PathFilter {
         Ok(Self { glob, by_name: !pattern.contains('/'), negated })
     }
 
-    fn matches(&self, entry: &DirEntry, bases: [&Path; 2]) -> bool {
+    /// A folder is entered unless a negated glob names it.
+    fn admits(&self, entry: &DirEntry, bases: &[PathBuf]) -> bool {
+        if self.negated {
+            return !self.matches(entry, bases);
+        }
+        !is_file(entry) || self.matches(entry, bases)
+    }
+
+    fn matches(&self, entry: &DirEntry, bases: &[PathBuf]) -> bool {
         if self.by_name {
             return self.glob.is_match(entry.file_name());
         }
@@ -104,52 +116,68 @@ impl Walk<'_> {
         }
         let mut builder = WalkBuilder::new(root);
         let sandbox = workspace.sandbox.within(root);
+        // Models write a glob from the folder that they search, or from where they stand.
+        let bases = [root.to_owned(), workspace.cwd.clone()];
         builder
             .hidden(false)
             .add_custom_ignore_filename(".rgignore")
             .current_dir(&workspace.cwd)
             .require_git(files::git_root(root).is_some())
             .filter_entry(move |entry| {
-                entry.file_name() != ".git" && sandbox.may_read(entry.path())
+                entry.file_name() != ".git"
+                    && filter.as_ref().is_none_or(|filter| filter.admits(entry, &bases))
+                    && sandbox.may_read(entry.path())
             });
         if let Some(types) = types {
             builder.types(types);
         }
+
         let results = Mutex::new(Results::default());
-        builder.build_parallel().run(|| {
-            let (mut visit, results, filter) = (new_visitor(), &results, &filter);
-            Box::new(move |entry| {
-                let entry = match entry {
-                    _ if stop.is_cancelled() => return WalkState::Quit,
-                    Ok(entry) => entry,
-                    Err(error) => {
-                        if error.is_io() {
-                            results.lock().skip(error.to_string());
-                        }
-                        return WalkState::Continue;
-                    }
-                };
-                let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-                if let Some(filter) = filter.as_ref().filter(|_| entry.depth() > 0) {
-                    // Models write a glob from the folder that they search, or from where they
-                    // stand.
-                    let matches = filter.matches(&entry, [root, &workspace.cwd]);
-                    if matches == filter.negated && (matches || is_file) {
-                        return WalkState::Skip;
-                    }
+        let take = |entry: Result<DirEntry, ignore::Error>, visit: &mut V| {
+            match entry {
+                _ if stop.is_cancelled() => return WalkState::Quit,
+                Ok(entry) if is_file(&entry) => match visit(entry.path()) {
+                    Ok(findings) if findings.count == 0 => {}
+                    Ok(findings) => results.lock().add(entry.into_path(), findings, wanted),
+                    Err(why) => results.lock().skip(why),
+                },
+                Err(error) if error.is_io() => results.lock().skip(error.to_string()),
+                Ok(_) | Err(_) => {}
+            }
+            WalkState::Continue
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        // The parallel walk panics if it cannot start a thread. Others may be starting some too.
+        if root.is_dir() && can_start_threads(threads + SPARE_THREADS) {
+            builder.threads(threads).build_parallel().run(|| {
+                let mut visit = new_visitor();
+                Box::new(move |entry| take(entry, &mut visit))
+            });
+        } else {
+            let mut visit = new_visitor();
+            for entry in builder.build() {
+                if take(entry, &mut visit) == WalkState::Quit {
+                    break;
                 }
-                match is_file.then(|| visit(entry.path())) {
-                    Some(Ok(findings)) if findings.count > 0 => {
-                        results.lock().add(entry.into_path(), findings, wanted)
-                    }
-                    Some(Err(why)) => results.lock().skip(why),
-                    _ => {}
-                }
-                WalkState::Continue
-            })
-        });
+            }
+        }
         Ok(results.into_inner())
     }
+}
+
+fn is_file(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_file())
+}
+
+/// False when the user or the machine is near its limit of processes.
+fn can_start_threads(count: usize) -> bool {
+    let gate = RwLock::new(());
+    std::thread::scope(|scope| {
+        let _closed = gate.write();
+        let start =
+            || Builder::new().stack_size(64 * 1024).spawn_scoped(scope, || drop(gate.read()));
+        (0..count).all(|_| start().is_ok())
+    })
 }
 
 impl Results {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::file_tools::PNG;
+use crate::support::file_tools::{self, PNG, edit, write};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks, call};
 
 fn read(project: &Project, arguments: Value) -> String {
@@ -82,4 +82,40 @@ fn what_is_no_text_file_gets_a_clear_word() {
     ] {
         assert_has(read(&project, json!({ "file_path": path })), expected);
     }
+}
+
+#[test]
+fn all_tools_agree_on_the_lines_of_a_file_with_cr_line_ends() {
+    let utf16 =
+        |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let encodings: [fn(&str) -> Vec<u8>; 2] = [|text| text.into(), utf16];
+    for encode in encodings {
+        let project = Project::plain();
+        project.write("a", encode("one\rtwo\rthree\rtwo\r"));
+        project.write("b", encode("old\r"));
+        let calls = [
+            file_tools::read("a"),
+            call("Grep", json!({ "pattern": "^t.*e$" })),
+            edit("a", "two", "2"),
+            edit("a", "threw", "3"),
+            edit("a", "two\nthree", "two\nand\nthree"),
+            file_tools::read("b"),
+            write("b", "new\nlines\n"),
+        ];
+        let outputs = project.calls(&calls).finish().outputs();
+        assert_eq!(outputs[..2], ["1→one\n2→two\n3→three\n4→two\n", "a:3:three\n"]);
+        assert_has(&outputs[2], "at lines 2, 4");
+        assert_has(&outputs[3], "\n3→three");
+        assert_has(&outputs[4], "\n two\n+and\n three\n");
+        assert_eq!(project.bytes("a"), encode("one\rtwo\rand\rthree\rtwo\r"));
+        assert_eq!(project.bytes("b"), encode("new\rlines\r"));
+    }
+}
+
+#[test]
+fn a_lone_cr_ends_no_line_in_a_file_that_has_lf() {
+    let project = Project::plain();
+    project.write("log", "1%\r99%\ndone\n");
+    let calls = [file_tools::read("log"), call("Grep", json!({ "pattern": "done" }))];
+    assert_eq!(project.calls(&calls).finish().outputs(), ["1→1%\r99%\n2→done\n", "log:2:done\n"]);
 }
