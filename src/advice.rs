@@ -32,6 +32,9 @@ pub(crate) enum Control {
     MaxTotalTokens,
     MaxCost,
     Timeout,
+    MaxMemory,
+    MaxProcesses,
+    MaxDisk,
     Verify,
     Protect,
     Sandbox,
@@ -63,6 +66,9 @@ impl Control {
             Self::MaxTotalTokens  => ("--max-total-tokens", Some("RunBuilder::max_total_tokens"), "budget.tokens"),
             Self::MaxCost         => ("--max-cost", Some("RunBuilder::max_cost"), "budget.usd"),
             Self::Timeout         => ("--timeout", Some("RunBuilder::timeout"), "timeoutSeconds"),
+            Self::MaxMemory       => ("--max-memory", Some("RunBuilder::max_memory"), "limits.memoryMib"),
+            Self::MaxProcesses    => ("--max-processes", Some("RunBuilder::max_processes"), "limits.processes"),
+            Self::MaxDisk         => ("--max-disk", Some("RunBuilder::max_disk"), "limits.diskMib"),
             Self::Verify          => ("--verify", Some("RunBuilder::verify"), "verify.checks"),
             Self::Protect         => ("--protect", Some("RunBuilder::protect"), "verify.protect"),
             Self::Sandbox         => ("--sandbox", Some("RunBuilder::sandbox"), "sandbox.mode"),
@@ -119,6 +125,14 @@ impl Front {
 
     pub(crate) fn go_on_with_higher(self, limit: Control) -> String {
         let name = self.name(limit);
+        let is_resource =
+            matches!(limit, Control::MaxMemory | Control::MaxProcesses | Control::MaxDisk);
+        if self == Self::Service && is_resource {
+            // A task has no say in these.
+            return format!(
+                "to go on, have {name} raised in the server's config, and retry the task"
+            );
+        }
         if self == Self::Service {
             // A task can only lower the limits of its server.
             return format!(

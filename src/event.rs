@@ -367,6 +367,8 @@ pub enum FailureKind {
     Fenced,
     /// The process was killed.
     Interrupted,
+    /// A limit on memory, processes or disk was passed.
+    ResourceLimit,
 }
 
 impl FailureKind {
@@ -393,7 +395,7 @@ impl FailureKind {
             | Self::Fenced
             | Self::Interrupted => Status::Failed,
             Self::MaxIterations => Status::MaxIterations,
-            Self::Budget => Status::BudgetExhausted,
+            Self::Budget | Self::ResourceLimit => Status::BudgetExhausted,
             Self::Stuck => Status::Stuck,
             Self::Verification | Self::ScriptMismatch | Self::Review => Status::VerificationFailed,
             Self::Timeout => Status::TimedOut,

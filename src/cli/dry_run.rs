@@ -24,6 +24,9 @@ struct DryRun {
     max_iterations: u64,
     max_total_tokens: Option<u64>,
     max_cost_usd: Option<f64>,
+    max_memory_mib: Option<u64>,
+    max_processes: Option<u64>,
+    max_disk_mib: Option<u64>,
     max_repairs: u32,
     timeout_seconds: u64,
     warnings: Vec<String>,
@@ -75,6 +78,9 @@ impl DryRun {
             max_iterations: spec.limits.iterations,
             max_total_tokens: spec.limits.tokens,
             max_cost_usd: spec.limits.usd,
+            max_memory_mib: spec.limits.resources.memory_mib,
+            max_processes: spec.limits.resources.processes,
+            max_disk_mib: spec.limits.resources.disk_mib,
             max_repairs: spec.limits.repairs,
             timeout_seconds: spec.limits.timeout.as_secs(),
             warnings,
@@ -139,6 +145,9 @@ impl DryRun {
         ];
         limits.extend(self.max_total_tokens.map(|tokens| format!("{tokens} tokens")));
         limits.extend(self.max_cost_usd.map(|usd| format!("${usd}")));
+        limits.extend(self.max_memory_mib.map(|mib| format!("{mib} MiB of memory")));
+        limits.extend(self.max_processes.map(|count| format!("{count} processes")));
+        limits.extend(self.max_disk_mib.map(|mib| format!("{mib} MiB of disk")));
         limits.join(", ")
     }
 }

@@ -126,6 +126,9 @@ const VARIABLES: &[(&str, &str)] = &[
     ("RECKON_MAX_TOTAL_TOKENS", "budget.tokens"),
     ("RECKON_MAX_COST", "budget.usd"),
     ("RECKON_TIMEOUT", "timeoutSeconds"),
+    ("RECKON_MAX_MEMORY", "limits.memoryMib"),
+    ("RECKON_MAX_PROCESSES", "limits.processes"),
+    ("RECKON_MAX_DISK", "limits.diskMib"),
     ("RECKON_MAX_REPAIRS", "verify.maxRepairs"),
     ("RECKON_SANDBOX", "sandbox.mode"),
 ];
@@ -166,6 +169,7 @@ fn layers_of(
         let invalid = |message| ConfigError::invalid(format!("{name}: {message}"));
         let value = match key {
             "timeoutSeconds" => json!(parse_seconds(value).map_err(invalid)?),
+            "limits.memoryMib" | "limits.diskMib" => json!(parse_mib(value).map_err(invalid)?),
             _ => json!(value),
         };
         let tree = key.rsplit('.').fold(value, |inner, key| json!({ key: inner }));
@@ -183,6 +187,21 @@ pub(crate) fn parse_seconds(text: &str) -> Result<u64, String> {
     seconds.filter(|seconds| *seconds > 0).ok_or_else(|| {
         format!("`{text}` is no length of time; write seconds (90) or add a unit (30m, 2h)")
     })
+}
+
+/// Reads `512`, `512M` or `1.5GiB` as MiB.
+pub(crate) fn parse_mib(text: &str) -> Result<u64, String> {
+    let number = text.trim().trim_end_matches(char::is_alphabetic);
+    let unit = match text.trim()[number.len()..].to_lowercase().as_str() {
+        "" | "m" | "mb" | "mi" | "mib" => Some(1.0),
+        "g" | "gb" | "gi" | "gib" => Some(1024.0),
+        "t" | "tb" | "ti" | "tib" => Some(1024.0 * 1024.0),
+        _ => None,
+    };
+    match (number.trim().parse::<f64>(), unit) {
+        (Ok(number), Some(unit)) if number > 0.0 => Ok((number * unit).ceil() as u64),
+        _ => Err(format!("`{text}` is no size; write MiB (512) or add a unit (512M, 4G)")),
+    }
 }
 
 #[cfg(test)]

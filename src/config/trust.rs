@@ -121,7 +121,7 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
         let is_free = match path[..] {
             ["schemaVersion" | "baseBranch" | "maxMcpTools"] | ["verify", _] => true,
             ["maxIterations"] => within(value, iterations),
-            ["timeoutSeconds" | "toolResultBytes" | "maxReviews"] | ["budget", _] => {
+            ["timeoutSeconds" | "toolResultBytes" | "maxReviews"] | ["budget" | "limits", _] => {
                 within(value, at(&own, &path).as_f64())
             }
             ["agent", key] => agent_is_free(key, value, &merged),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::status::SessionStatus;
 use crate::config::{
-    AgentSettings, BudgetSettings, Check, DEFAULT_TIMEOUT_SECONDS, Effort, Kind, Provider,
-    RlmConfig, Settings, VerifySettings, keywords,
+    AgentSettings, BudgetSettings, Check, DEFAULT_TIMEOUT_SECONDS, Effort, Kind, LimitSettings,
+    Provider, RlmConfig, Settings, VerifySettings, keywords,
 };
 use crate::text;
 
@@ -56,6 +56,8 @@ pub(super) struct SessionSpec {
     #[schemars(range(min = 1, max = MAX_TIMEOUT_SECONDS))]
     pub(super) timeout_seconds: u64,
     pub(super) budget: Option<BudgetSettings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) limits: Option<LimitSettings>,
     /// Go through research, plan, implement and review.
     #[serde(default)]
     pub(super) phased: bool,
@@ -139,6 +141,7 @@ impl SessionSpec {
             protect: settings.verify.protect.clone(),
             timeout_seconds: settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
             budget: Some(settings.budget.clone()),
+            limits: Some(settings.limits).filter(|limits| *limits != LimitSettings::default()),
             ..Self::default()
         }
     }
@@ -162,6 +165,7 @@ impl SessionSpec {
                 protect: self.protect.clone(),
             },
             budget: self.budget.clone().unwrap_or_default().within(&config.budget),
+            limits: self.limits.unwrap_or_default().within(config.limits),
             timeout_seconds: Some(self.timeout_under(config).as_secs()),
             ..Settings::default()
         }

@@ -12,6 +12,7 @@ mod spawner;
 mod spill;
 mod supervisor;
 mod version;
+mod watchdog;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -25,6 +26,7 @@ pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use version::version_of;
+pub(crate) use watchdog::{Breach, Resource, ResourceLimits, Role, Watch, Watchdog};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::watchdog::{Backstop, Watch};
 use crate::environment::Environment;
 use crate::sandbox::Policy;
 
@@ -30,6 +31,11 @@ pub(crate) struct Setup {
     /// A file to write when the last child is gone. After a crash, its time tells the run's
     /// changes from the user's.
     pub(crate) end_marker: Option<PathBuf>,
+    /// Holds the children to the run's limits, if it has any. It stays in reckon.
+    #[serde(skip)]
+    pub(crate) watch: Option<Watch>,
+    /// Filled in from `watch` when the supervisor starts.
+    pub(crate) backstop: Backstop,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,4 +51,12 @@ pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
+}
+
+/// Says why a process or a thread could not start. The system's own words for a limit are obscure.
+pub(super) fn why_not_started(error: &std::io::Error) -> String {
+    if error.kind() == std::io::ErrorKind::WouldBlock {
+        return "the user or the machine is at its limit of processes".to_owned();
+    }
+    error.to_string()
 }

@@ -17,6 +17,7 @@ use super::capture::{Capture, OutputLimit};
 use super::protocol::{Launch, Setup};
 use super::spill::{LOG_PREFIX, MAX_FILE};
 use super::supervisor::{Child, Supervisor};
+use super::watchdog::{Role, Watchdog};
 use crate::environment::{Environment, StreamMask};
 use crate::files::MIB;
 use crate::sandbox::Sandbox;
@@ -47,6 +48,7 @@ pub(crate) struct Shell {
     sandbox: Sandbox,
     limit: OutputLimit,
     cwd: PathBuf,
+    watchdog: Option<Watchdog>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +57,13 @@ pub(crate) enum Ending {
     Signalled(i32),
     TimedOut,
     Cancelled,
+}
+
+impl Ending {
+    /// Whether the shell, or its last command, was ended for writing too large a file.
+    fn hit_file_size(self) -> bool {
+        self == Self::Signalled(libc::SIGXFSZ) || self == Self::Exited(128 + libc::SIGXFSZ)
+    }
 }
 
 pub(crate) struct Ran {
@@ -90,7 +99,7 @@ impl Setup {
         env.extend(UNATTENDED);
         env.set("TMPDIR", &temp);
         env.set("PWD", cwd);
-        Self { env, policy, temp: Some(temp), end_marker: Some(end_marker) }
+        Self { env, policy, temp: Some(temp), end_marker: Some(end_marker), ..Self::default() }
     }
 }
 
@@ -102,9 +111,11 @@ impl Shell {
         sandbox: Sandbox,
         limit: OutputLimit,
         end_marker: PathBuf,
+        watchdog: Option<Watchdog>,
     ) -> Self {
-        let supervisor = Supervisor::new(Setup::confined(cwd, env, &sandbox, end_marker));
-        Self { supervisor, sandbox, limit, cwd: cwd.to_owned() }
+        let mut setup = Setup::confined(cwd, env, &sandbox, end_marker);
+        setup.watch = watchdog.as_ref().map(|watchdog| watchdog.watch(Role::Commands));
+        Self { supervisor: Supervisor::new(setup), sandbox, limit, cwd: cwd.to_owned(), watchdog }
     }
 
     /// Runs `command` until its shell ends. What it leaves in the background lives on.
@@ -119,6 +130,10 @@ impl Shell {
         deadline: Duration,
         cancellation: &CancellationToken,
     ) -> io::Result<Ran> {
+        let _in_foreground = match &self.watchdog {
+            Some(watchdog) => Some(watchdog.command_guard().await),
+            None => None,
+        };
         let (mut child, mut output) = self.start(command).await?;
         let mut capture = Capture::new(&self.limit);
         let mut buffer = vec![0; 64 * 1024];
@@ -168,7 +183,10 @@ impl Shell {
             Ending::Cancelled => Some("[cancelled, and was stopped]".to_owned()),
         };
         let denial = self.sandbox.explain_denial(&capture.ending(), how.is_some());
-        let notes: Vec<_> = how.into_iter().chain(denial).collect();
+        let mut notes: Vec<_> = how.into_iter().chain(denial).collect();
+        if let Some(watchdog) = &self.watchdog {
+            notes.extend(watchdog.notes_for_model(ending.hit_file_size()).await);
+        }
         Ok(Ran { ending, output: capture.finish(&notes.join("\n")) })
     }
 

@@ -10,14 +10,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command};
+use std::sync::mpsc;
 
 use rustix::io::{FdFlags, retry_on_intr};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use serde::de::DeserializeOwned;
 
 use super::keeper;
-use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
+use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
 use crate::environment::Environment;
 use crate::{files, sandbox};
 
@@ -51,20 +52,37 @@ fn supervise() -> io::Result<()> {
 
     while let Some([control, stdin, stdout, stderr]) = receive_descriptors(&reckon) {
         let mut control = UnixStream::from(control);
-        let mut child = match start(&control, &setup.env, [stdin, stdout, stderr]) {
-            Ok(child) => child,
-            Err(error) => {
-                let _ = control.write_all(&line(&Answer::<u32>::Err(error.to_string()))?);
-                continue;
+        let started = receive(&control).and_then(|launch| {
+            // The thread comes first, so that no child is started for which none can wait.
+            Ok((start_waiter()?, start(&launch, &setup.env, [stdin, stdout, stderr])?))
+        });
+        match started {
+            Ok((waiter, child)) => {
+                guard.adopt(child.id());
+                let _ = control.write_all(&line(&Answer::Ok(child.id()))?);
+                let _ = waiter.send(Awaited { child, control });
             }
-        };
-        guard.adopt(child.id());
-        let _ = control.write_all(&line(&Answer::Ok(child.id()))?);
-        std::thread::Builder::new()
-            .stack_size(64 * 1024)
-            .spawn(move || control.write_all(&line(&child.wait()?.into_raw())?))?;
+            Err(error) => {
+                let _ = control.write_all(&line(&Answer::<u32>::Err(why_not_started(&error)))?);
+            }
+        }
     }
     Ok(())
+}
+
+/// A child, and the socket on which its end is to be told.
+struct Awaited {
+    child: Child,
+    control: UnixStream,
+}
+
+fn start_waiter() -> io::Result<mpsc::Sender<Awaited>> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().stack_size(64 * 1024).spawn(move || {
+        let Ok(Awaited { mut child, mut control }) = receiver.recv() else { return Ok(()) };
+        control.write_all(&line(&child.wait()?.into_raw())?)
+    })?;
+    Ok(sender)
 }
 
 fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
@@ -72,21 +90,17 @@ fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
         let created = std::fs::DirBuilder::new().mode(0o700).create(temp);
         created.map_err(|error| format!("cannot create {}: {error}", temp.display()))?;
     }
-    let guard = keeper::guard(reckon, setup).map_err(|error| error.to_string())?;
+    let guard = keeper::guard(reckon, setup).map_err(|error| why_not_started(&error))?;
+    setup.backstop.apply().map_err(|error| format!("cannot set the run's limits: {error}"))?;
     if let Some(policy) = &setup.policy {
         sandbox::confine(policy)?;
     }
     Ok(guard)
 }
 
-fn start(
-    control: &UnixStream,
-    env: &Environment,
-    stdio: [OwnedFd; 3],
-) -> io::Result<std::process::Child> {
-    let launch: Launch = receive(control)?;
+fn start(launch: &Launch, env: &Environment, stdio: [OwnedFd; 3]) -> io::Result<Child> {
     let [stdin, stdout, stderr] = stdio;
-    Command::new(locate(&launch, env).unwrap_or_else(|| launch.program.clone().into()))
+    Command::new(locate(launch, env).unwrap_or_else(|| launch.program.clone().into()))
         .arg0(&launch.program)
         .args(&launch.args)
         .current_dir(&launch.cwd)

@@ -19,7 +19,8 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::GRACE;
-use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line};
+use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
+use super::watchdog::Watched;
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(30);
 /// A dropped child usually means that its run is ending, and then the keeper sends SIGTERM. Many
@@ -36,6 +37,7 @@ pub(crate) struct Supervisor {
 struct Live {
     channel: Channel,
     process: tokio::process::Child,
+    _watched: Option<Watched>,
     /// Tells the children that the keeper is ending them.
     announce_shutdown: DropGuard,
 }
@@ -93,6 +95,9 @@ impl Supervisor {
 
     /// Starts a child in a process group of its own, with this stdin, stdout and stderr.
     pub(crate) async fn spawn(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> io::Result<Child> {
+        if let Some(watch) = &self.setup.watch {
+            watch.admit()?;
+        }
         let (mut channel, theirs) = Channel::pair()?;
         let shutdown = {
             let mut slot = self.live.lock().await;
@@ -136,6 +141,10 @@ impl Supervisor {
     }
 
     async fn start(&self) -> io::Result<Live> {
+        let mut setup = self.setup.clone();
+        if let Some(watch) = &self.setup.watch {
+            setup.backstop = watch.backstop().await?;
+        }
         // This name still works after the binary has been replaced on disk.
         let program = if cfg!(target_os = "linux") {
             "/proc/self/exe".into()
@@ -153,15 +162,23 @@ impl Supervisor {
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            .spawn()?;
-        channel.ask::<()>(&self.setup).await?.map_err(io::Error::other)?;
-        Ok(Live { channel, process, announce_shutdown: CancellationToken::new().drop_guard() })
+            .spawn()
+            .map_err(|error| io::Error::other(why_not_started(&error)))?;
+        channel.ask::<()>(&setup).await?.map_err(io::Error::other)?;
+        let keeper = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let _watched = setup.watch.zip(keeper).map(|(watch, keeper)| watch.add(keeper, setup.temp));
+        Ok(Live {
+            channel,
+            process,
+            _watched,
+            announce_shutdown: CancellationToken::new().drop_guard(),
+        })
     }
 
     /// Ends every descendant, and waits for that. A later child gets a new supervisor.
     pub(crate) async fn shut_down(&self) {
         let mut slot = self.live.lock().await;
-        if let Some(Live { channel, mut process, announce_shutdown }) = slot.take() {
+        if let Some(Live { channel, mut process, announce_shutdown, .. }) = slot.take() {
             drop(announce_shutdown);
             drop(channel);
             let _ = timeout(GRACE * 3, process.wait()).await;

@@ -11,6 +11,7 @@ use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, 
 use crate::advice::Front;
 use crate::config::{AgentConfig, Check, McpServerConfig, RunContext, SandboxMode, Settings};
 use crate::environment::Environment;
+use crate::files::MIB;
 use crate::journal::Store;
 use crate::tools::{DescribedTool, Tool};
 
@@ -193,6 +194,21 @@ impl RunBuilder {
         self.set(|settings| settings.timeout_seconds = Some(timeout.as_secs_f64().ceil() as u64))
     }
 
+    /// The most memory that the run's processes may hold together, rounded up to whole MiB.
+    pub fn max_memory(self, bytes: u64) -> Self {
+        self.set(|settings| settings.limits.memory_mib = Some(bytes.div_ceil(MIB)))
+    }
+
+    /// The most processes that the run may have at once.
+    pub fn max_processes(self, processes: u64) -> Self {
+        self.set(|settings| settings.limits.processes = Some(processes))
+    }
+
+    /// The most that the workspace and the run's temp folder may grow, rounded up to whole MiB.
+    pub fn max_disk(self, bytes: u64) -> Self {
+        self.set(|settings| settings.limits.disk_mib = Some(bytes.div_ceil(MIB)))
+    }
+
     /// What commands may write. A mode that cannot be enforced keeps the run from starting.
     pub fn sandbox(self, mode: SandboxMode) -> Self {
         self.set(|settings| settings.sandbox.mode = Some(mode))
@@ -267,6 +283,16 @@ fn check_values(settings: &Settings) -> Result<(), StartError> {
             return Err(StartError::usage(format!(
                 "{name} is {usd}; give an amount of dollars that is finite and not negative"
             )));
+        }
+    }
+    let limits = settings.limits;
+    for (name, limit) in [
+        ("max_memory", limits.memory_mib),
+        ("max_processes", limits.processes),
+        ("max_disk", limits.disk_mib),
+    ] {
+        if limit == Some(0) {
+            return Err(StartError::usage(format!("{name} is 0; for no limit, leave it out")));
         }
     }
     let sandbox = &settings.sandbox;

@@ -8,6 +8,7 @@ use crate::config::{
 };
 use crate::event::{Failure, FailureKind};
 use crate::journal::Purpose;
+use crate::process::ResourceLimits;
 use crate::runners::Message;
 use crate::text::counted;
 
@@ -24,6 +25,8 @@ pub(crate) struct Limits {
     pub(crate) usd: Option<f64>,
     pub(crate) timeout: Duration,
     pub(crate) repairs: u32,
+    /// A watchdog holds the run to these.
+    pub(crate) resources: ResourceLimits,
 }
 
 /// What counts against the limits.
@@ -45,6 +48,11 @@ impl Limits {
             usd: settings.budget.usd,
             timeout: Duration::from_secs(seconds).min(LONGEST_TIMEOUT),
             repairs: settings.verify.max_repairs.unwrap_or(DEFAULT_MAX_REPAIRS),
+            resources: ResourceLimits {
+                memory_mib: settings.limits.memory_mib,
+                processes: settings.limits.processes,
+                disk_mib: settings.limits.disk_mib,
+            },
         }
     }
 
@@ -126,6 +134,7 @@ mod tests {
         usd: Some(10.0),
         timeout: Duration::from_secs(100),
         repairs: 2,
+        resources: ResourceLimits { memory_mib: None, processes: None, disk_mib: None },
     };
 
     #[test]

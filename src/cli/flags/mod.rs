@@ -25,7 +25,7 @@ use self::model::ModelFlags;
 use self::sandbox::SandboxFlags;
 use self::tools::ToolFlags;
 use self::verification::VerificationFlags;
-use crate::config::{AgentSettings, BudgetSettings, Kind, RlmConfig, Settings};
+use crate::config::{AgentSettings, BudgetSettings, Kind, LimitSettings, RlmConfig, Settings};
 use crate::run::StartError;
 
 pub(crate) const EXIT_CODES: &str = "\
@@ -63,6 +63,11 @@ impl RunFlags {
             },
             timeout_seconds: limits.timeout,
             budget: BudgetSettings { tokens: limits.max_total_tokens, usd: limits.max_cost },
+            limits: LimitSettings {
+                memory_mib: limits.max_memory,
+                processes: limits.max_processes,
+                disk_mib: limits.max_disk,
+            },
             verify: self.verification.settings(),
             sandbox: self.sandbox.settings(),
             ..Settings::default()

@@ -78,6 +78,33 @@ impl BudgetSettings {
     }
 }
 
+/// What the processes of a run may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct LimitSettings {
+    /// The memory of all together, in MiB.
+    #[schemars(range(min = 1))]
+    pub(crate) memory_mib: Option<u64>,
+    /// How many may run at once.
+    #[schemars(range(min = 1))]
+    pub(crate) processes: Option<u64>,
+    /// How much the workspace and the temp folder may grow, in MiB.
+    #[schemars(range(min = 1))]
+    pub(crate) disk_mib: Option<u64>,
+}
+
+impl LimitSettings {
+    /// The lower of each limit.
+    pub(crate) fn within(self, other: Self) -> Self {
+        let lower = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).min();
+        Self {
+            memory_mib: lower(self.memory_mib, other.memory_mib),
+            processes: lower(self.processes, other.processes),
+            disk_mib: lower(self.disk_mib, other.disk_mib),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct PhaseSettings {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::sections::{AgentSettings, BudgetSettings, ForgeSettings, VerifySettings};
+use super::sections::{
+    AgentSettings, BudgetSettings, ForgeSettings, LimitSettings, VerifySettings,
+};
 
 /// For `reckon serve`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +36,7 @@ pub(crate) struct ProjectSettings {
     pub(super) agent: AgentSettings,
     pub(super) verify: VerifySettings,
     pub(super) budget: BudgetSettings,
+    pub(super) limits: LimitSettings,
     #[schemars(range(min = 1))]
     pub(super) timeout_seconds: Option<u64>,
     pub(super) base_branch: Option<String>,

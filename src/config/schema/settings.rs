@@ -11,7 +11,7 @@ use super::kubernetes::KubernetesSettings;
 use super::mcp::McpServer;
 use super::sections::{
     AgentSettings, BudgetSettings, Check, EnvironmentSettings, Fallback, ForgeSettings,
-    PhaseSettings, SandboxSettings, VerifySettings,
+    LimitSettings, PhaseSettings, SandboxSettings, VerifySettings,
 };
 use super::server::{ProjectSettings, ServerSettings};
 use crate::config::ConfigError;
@@ -50,6 +50,7 @@ pub(crate) struct Settings {
     pub(crate) snapshot_bytes: Option<u64>,
     pub(crate) agent: AgentSettings,
     pub(crate) budget: BudgetSettings,
+    pub(crate) limits: LimitSettings,
     /// MCP servers, by name.
     pub(crate) mcp_servers: BTreeMap<String, McpServer>,
     /// Past so many MCP tools, the model searches for them.
@@ -132,11 +133,13 @@ impl Settings {
 
 impl ProjectSettings {
     pub(crate) fn as_settings(&self) -> Settings {
-        let Self { agent, verify, budget, timeout_seconds, base_branch, forge, .. } = self.clone();
+        let Self { agent, verify, budget, limits, timeout_seconds, base_branch, forge, .. } =
+            self.clone();
         Settings {
             agent,
             verify,
             budget,
+            limits,
             timeout_seconds,
             base_branch,
             forge,

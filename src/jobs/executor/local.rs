@@ -207,6 +207,7 @@ fn destination_of(order: &Order, template: &mut RunTemplate) -> Result<Destinati
 /// A machine's `own` flags beat what is `ordered`, but raise no limit and drop no check.
 fn with_own(ordered: &Settings, mut own: Settings) -> Result<Settings, ConfigError> {
     own.budget = own.budget.within(&ordered.budget);
+    own.limits = own.limits.within(ordered.limits);
     own.timeout_seconds = own.timeout_seconds.into_iter().chain(ordered.timeout_seconds).min();
     if let Some(checks) = &mut own.verify.checks {
         checks.splice(..0, ordered.checks().iter().cloned());

@@ -13,7 +13,7 @@ use super::shared::Shared;
 use super::spec::ServerSpec;
 use crate::environment::Environment;
 use crate::event::{EventKind, millis};
-use crate::process::{Setup, Supervisor};
+use crate::process::{Setup, Supervisor, Watch};
 
 /// All that a server inherits. Anything else, and any key, it must be given in its `env`.
 const INHERITED: &[&str] = &[
@@ -47,9 +47,9 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    pub(crate) fn new(workspace: &Path, env: &Environment) -> Self {
+    pub(crate) fn new(workspace: &Path, env: &Environment, watch: Option<Watch>) -> Self {
         let env = env.filtered(|name| INHERITED.contains(&name));
-        let supervisor = Supervisor::new(Setup { env, ..Setup::default() });
+        let supervisor = Supervisor::new(Setup { env, watch, ..Setup::default() });
         let root = reqwest::Url::from_file_path(workspace).ok().map(String::from);
         Self {
             shared: Arc::new(Shared { supervisor, root, listener: OnceLock::new() }),

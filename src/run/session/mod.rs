@@ -3,6 +3,7 @@
 
 mod changed_files;
 mod guards;
+mod resources;
 mod services;
 #[cfg(test)]
 mod tests;

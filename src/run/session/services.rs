@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::mcp::Servers;
-use crate::process::Shell;
+use crate::process::{Role, Shell};
 use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
 use crate::tools::{self, DescribedTool, FileAccess, Toolbox};
 
@@ -33,7 +33,9 @@ impl Services {
             tools.sandbox.clone(),
             tools.output.clone(),
             workspace.run_folder.end_marker(),
+            spec.watchdog.clone(),
         );
+        let watch = spec.watchdog.as_ref().map(|watchdog| watchdog.watch(Role::Servers));
         let files = FileAccess::new(
             &workspace.cwd,
             &workspace.env,
@@ -44,7 +46,7 @@ impl Services {
         Self {
             shell: Arc::new(shell),
             files: Arc::new(files),
-            servers: Servers::new(&workspace.root, &workspace.env),
+            servers: Servers::new(&workspace.root, &workspace.env, watch),
         }
     }
 

@@ -46,7 +46,8 @@ impl<'a> Turn<'a> {
     /// The outcome has no totals yet. Those are the session's.
     pub(super) async fn run(&self, runner: &mut dyn Runner, message: Option<Message>) -> Outcome {
         let mut progress = Progress::default();
-        let work = AssertUnwindSafe(self.work(runner, message, &mut progress)).catch_unwind();
+        let work = self.session.within_resource_limits(self.work(runner, message, &mut progress));
+        let work = AssertUnwindSafe(work).catch_unwind();
         let time_limit = self.session.spec.limits.timeout;
         let ending = tokio::select! {
             biased;
@@ -100,6 +101,10 @@ impl<'a> Turn<'a> {
         let fail = |why| Failure::new(FailureKind::Verification, why);
         if spec.mode == Mode::ChecksOnly {
             return Err(fail(format!("{failed} failed")));
+        }
+        if let Some(why) = &round.no_shell {
+            let hint = Hint(|front| format!("mend that, and {}", front.again()));
+            return Err(fail(format!("{failed} could not be run: {why}")).with_hint(hint));
         }
         if round.cannot_start {
             let hint = Hint(|front| {
@@ -210,7 +215,7 @@ impl Host for Turn<'_> {
         let usd_of_others = spec.budget.usd_without(&spec.workspace.run_folder.id);
         let deadline = self.deadline();
         Allowance {
-            exhausted: spec.limits.exhausted(used),
+            exhausted: self.session.resource_failure().or(spec.limits.exhausted(used)),
             notice: spec.limits.notice(used, deadline.saturating_duration_since(Instant::now())),
             deadline,
             iterations_left: spec.limits.iterations_left(used),

@@ -11,7 +11,7 @@ use crate::runners::{Agent, CliSetup};
 
 pub(crate) struct AgentSpec {
     /// `None` in a mode without an agent.
-    kind: Option<Kind>,
+    pub(super) kind: Option<Kind>,
     pub(crate) setup: Agent,
     /// The run's variables, with `agent.env` on top.
     pub(super) env: Environment,

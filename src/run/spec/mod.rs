@@ -3,6 +3,7 @@
 mod agent;
 mod briefing;
 mod checks;
+mod resources;
 mod secrets;
 mod tools;
 
@@ -15,12 +16,12 @@ use self::checks::ChecksSpec;
 use self::tools::ToolsSpec;
 use super::{Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
-use crate::config::DEFAULT_SNAPSHOT_BYTES;
+use crate::config::{DEFAULT_SNAPSHOT_BYTES, Kind};
 use crate::environment::{Environment, Secrets};
 use crate::event::RunStarted;
 use crate::files;
 use crate::journal::RunFolder;
-use crate::process::Setup;
+use crate::process::{Role, Setup, Watchdog};
 use crate::runners::{Briefing, CliSetup, RunRules};
 
 pub(crate) struct RunSpec {
@@ -34,6 +35,8 @@ pub(crate) struct RunSpec {
     pub(crate) warnings: Vec<String>,
     pub(super) briefing: Briefing,
     pub(super) budget: Budget,
+    /// Absent if there is no limit on memory, processes or disk.
+    pub(super) watchdog: Option<Watchdog>,
     pub(super) parent: Option<Parent>,
     phase: Option<String>,
 }
@@ -69,7 +72,10 @@ impl RunSpec {
         let agent = AgentSpec::resolve(request, &workspace, &mut warnings)?;
         let tools = ToolsSpec::resolve(request, &workspace, &agent, &mut warnings)?;
         agent.check_price(&limits, request.front)?;
-        let briefing = briefing::of(request, &workspace, &checks, &tools.sandbox, &mut warnings);
+        let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
+        let mut briefing =
+            briefing::of(request, &workspace, &checks, &tools.sandbox, &mut warnings);
+        briefing.conditions.extend(resources::conditions(limits.resources));
         if let Some(cli) = agent.cli() {
             warnings.extend(tools.with_rules(&limits, |rules| cli.check_rules(rules))?);
         }
@@ -84,6 +90,7 @@ impl RunSpec {
             warnings,
             briefing,
             budget,
+            watchdog,
             parent: request.parent.clone(),
             phase: request.choices.phase.clone(),
         })
@@ -118,8 +125,12 @@ impl RunSpec {
         let mut env = self.tools.command_env.visible.clone();
         env.extend(Vec::from(self.agent.cli_variables()));
         let end_marker = self.workspace.run_folder.end_marker();
-        self.tools
-            .with_rules(&self.limits, |rules: &RunRules| cli.confinement(rules, env, end_marker))
+        let confine = |rules: &RunRules| cli.confinement(rules, env, end_marker);
+        let mut setup = self.tools.with_rules(&self.limits, confine);
+        let is_plain = self.agent.kind == Some(Kind::Process);
+        let role = if is_plain { Role::PlainAgent } else { Role::VendorCli };
+        setup.watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(role));
+        setup
     }
 
     /// The names of the variables that the agent's commands do not get.

@@ -37,6 +37,8 @@ pub(crate) struct Round {
     pub(crate) results: Vec<CheckResult>,
     /// A check's own command is missing, which no repair can be trusted to mend.
     pub(crate) cannot_start: bool,
+    /// Why not even a check's shell could be run. That is no fault of the check, or of the agent.
+    pub(crate) no_shell: Option<String>,
 }
 
 impl Round {
@@ -80,7 +82,7 @@ impl Round {
                 result.output = ran.output;
             }
             Err(error) => {
-                self.cannot_start = true;
+                self.no_shell = Some(error.to_string());
                 result.output = format!("bash could not run the check: {error}");
             }
         }
@@ -126,5 +128,7 @@ fn never_started(ran: &Ran) -> bool {
         Ending::Exited(2) => &["bash: -c: "],
         _ => &[],
     };
-    ran.output.lines().any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix)))
+    // A fork that failed is the machine's fault.
+    let mut lines = ran.output.lines().filter(|line| !line.starts_with("bash: fork: "));
+    lines.any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix)))
 }

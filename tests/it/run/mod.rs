@@ -5,6 +5,8 @@ mod builder;
 mod chaos;
 mod ending;
 mod library;
+#[cfg(target_os = "linux")]
+mod resources;
 mod resume;
 mod secrets;
 mod verification;

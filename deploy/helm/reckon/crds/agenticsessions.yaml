@@ -130,6 +130,31 @@ spec:
                 maxLength: 200
                 minLength: 1
                 type: string
+              limits:
+                description: What the processes of a run may use.
+                properties:
+                  diskMib:
+                    description: How much the workspace and the temp folder may grow, in MiB.
+                    minimum: 1.0
+                    type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
+                  memoryMib:
+                    description: The memory of all together, in MiB.
+                    minimum: 1.0
+                    type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
+                  processes:
+                    description: How many may run at once.
+                    minimum: 1.0
+                    type: integer
+                    x-kubernetes-validations:
+                    - rule: self >= 0
+                      message: it must be a whole number
+                type: object
               maxRepairs:
                 description: How often a failed check goes back to the agent.
                 maximum: 1000.0
@@ -244,6 +269,10 @@ spec:
                 has(self.environment) == has(oldSelf.environment) && (!has(self.environment) ||
                 self.environment == oldSelf.environment)
               message: environment cannot be changed; make a new session
+            - rule: >-
+                has(self.limits) == has(oldSelf.limits) && (!has(self.limits) || self.limits ==
+                oldSelf.limits)
+              message: limits cannot be changed; make a new session
             - rule: >-
                 has(self.maxRepairs) == has(oldSelf.maxRepairs) && (!has(self.maxRepairs) ||
                 self.maxRepairs == oldSelf.maxRepairs)
@@ -380,6 +409,7 @@ spec:
                     - secret
                     - fenced
                     - interrupted
+                    - resource_limit
                     type: string
                   message:
                     type: string
