@@ -21,6 +21,7 @@ use self::ui::output;
 use crate::advice::Front;
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
+use crate::process::start_runtime;
 use crate::run::StartError;
 
 /// An exit code, or why nothing was started.
@@ -58,15 +59,14 @@ pub fn main() -> ExitCode {
     }
     let json = cli.global.json;
     // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
-    let ended =
-        match tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build() {
-            Ok(runtime) => {
-                let ended = runtime.block_on(cli.run(unsupported_flags::command));
-                runtime.shutdown_timeout(Duration::from_millis(300));
-                ended
-            }
-            Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),
-        };
+    let ended = match start_runtime("run", 1) {
+        Ok(runtime) => {
+            let ended = runtime.block_on(cli.run(unsupported_flags::command));
+            runtime.shutdown_timeout(Duration::from_millis(300));
+            ended
+        }
+        Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),
+    };
     let code = ended.unwrap_or_else(|error| report(error, json));
     match output::LOST.get() {
         Some(why) => {

@@ -11,6 +11,7 @@ mod shell;
 mod spawner;
 mod spill;
 mod supervisor;
+mod threads;
 mod version;
 mod watchdog;
 
@@ -25,6 +26,7 @@ pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
+pub(crate) use threads::{can_start_threads, start_runtime};
 pub(crate) use version::version_of;
 pub(crate) use watchdog::{Breach, Resource, ResourceLimits, Role, Watch, Watchdog};
 

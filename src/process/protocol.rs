@@ -53,10 +53,12 @@ pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
     Ok(line)
 }
 
+pub(super) const AT_PROCESS_LIMIT: &str = "the user or the machine is at its limit of processes";
+
 /// Says why a process or a thread could not start. The system's own words for a limit are obscure.
 pub(super) fn why_not_started(error: &std::io::Error) -> String {
     if error.kind() == std::io::ErrorKind::WouldBlock {
-        return "the user or the machine is at its limit of processes".to_owned();
+        return AT_PROCESS_LIMIT.to_owned();
     }
     error.to_string()
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -20,12 +19,9 @@ use crate::event::{EventKind, Failure, FailureKind, Status};
 use crate::git::{CommitId, Repository};
 use crate::jobs::log::{Admission, Cap};
 use crate::jobs::{Destination, JobSpec, Lease, Provenance, Remote};
+use crate::process::start_runtime;
 use crate::run::{Canceller, StartError};
 use crate::workflow::{RunTemplate, TaskEvent, TaskEventKind, TaskOutcome};
-
-/// While the runtime has a thread for blocking work, such work waits for it at a limit of threads.
-/// With none, tokio panics. So an idle one is kept for longer than the process lives.
-const KEEP_THREADS: Duration = Duration::from_hours(24 * 365 * 10);
 
 #[derive(Clone)]
 pub(crate) struct Local {
@@ -38,13 +34,9 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(template: RunTemplate, redis: Option<String>) -> Result<Self, StartError> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .thread_name("jobs")
-            .thread_keep_alive(KEEP_THREADS)
-            .enable_all()
-            .build()
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let runtime = start_runtime("jobs", cores)
             .map_err(|error| StartError::usage(format!("cannot start a thread: {error}")))?;
-        drop(runtime.spawn_blocking(|| {}));
         // It lasts as long as the process.
         Ok(Self { template, redis, runtime: Box::leak(Box::new(runtime)).handle().clone() })
     }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::tools::{CallContext, FileAccess, ToolOutput, TypedTool};
 
-/// Tokio queues work for which it cannot start a thread, and may never come back to it.
+/// Work for which tokio cannot start a thread waits for a busy one, which may be another task's.
 const WAIT_FOR_THREAD: Duration = Duration::from_secs(5);
 const NO_THREAD: &str = "the call was not run, as no thread could be started for it. The user or \
     the machine is at its limit of processes; try again when some have ended.";

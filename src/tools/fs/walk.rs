@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::thread::Builder;
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::types::Types;
 use ignore::{DirEntry, WalkBuilder, WalkState};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::files;
+use crate::process::can_start_threads;
 use crate::tools::FileAccess;
 
 const MAX_THREADS: usize = 12;
@@ -167,17 +167,6 @@ impl Walk<'_> {
 
 fn is_file(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_file())
-}
-
-/// False when the user or the machine is near its limit of processes.
-fn can_start_threads(count: usize) -> bool {
-    let gate = RwLock::new(());
-    std::thread::scope(|scope| {
-        let _closed = gate.write();
-        let start =
-            || Builder::new().stack_size(64 * 1024).spawn_scoped(scope, || drop(gate.read()));
-        (0..count).all(|_| start().is_ok())
-    })
 }
 
 impl Results {

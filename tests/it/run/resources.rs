@@ -7,7 +7,7 @@ use reckon::{AgentConfig, FailureKind, ProcessConfig, Run};
 use rustix::process::{Pid, Resource, Rlimit};
 use serde_json::{Value, json};
 
-use crate::support::file_tools::{read, write};
+use crate::support::file_tools::write;
 use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::tasks::error_of;
 use crate::support::{
@@ -162,6 +162,31 @@ fn a_job_that_passes_a_limit_pushes_nothing() {
     crate::jobs::assert_nothing_pushed(&project);
 }
 
+#[test]
+fn a_jobs_set_up_is_held_to_the_limits() {
+    let project = Project::cloned(&[("a", "a\n")]);
+    project.user_config(json!({ "environments": { "big": { "setup": [LITTER] } } }));
+    let run = project.job(&["true"]).args(["--max-disk=3", "--environment=big"]).finish();
+    assert_has(error_of(&run.delivers(3, "budget_exhausted"), "resource_limit"), "3 MiB");
+}
+
+#[test]
+fn an_item_stops_at_a_limit_and_a_later_start_goes_on() {
+    use crate::items::{model, plan, project, research, review, run, shell, subjects};
+
+    let project = project();
+    let littering = vec![Reply::call("Bash", json!({ "command": format!("{LITTER}; sleep 60") }))];
+    let stories = [shell("rm junk*; echo 1 > a"), shell("echo 2 > b"), review(&[])];
+    let model = model([research(), plan(), littering].into_iter().chain(stories).collect());
+    let stopped =
+        run(&project, &model).arg("--max-disk=3").finish().delivers(3, "budget_exhausted");
+    assert_has(error_of(&stopped, "resource_limit"), "with a higher --max-disk");
+    assert_eq!(subjects(&project), "");
+
+    run(&project, &model).arg("--max-disk=3").finish().delivers(0, "completed");
+    assert_eq!(subjects(&project), "Add a,Add b");
+}
+
 #[cfg(feature = "server")]
 #[test]
 fn a_repository_cannot_raise_a_servers_limit() {
@@ -233,7 +258,6 @@ fn at_the_systems_limit_of_processes_nothing_crashes_and_the_cause_is_named() {
     let project = Project::plain();
     project.write("sub/a", "needle\n");
     let calls = [
-        read("sub/a"),
         bash("echo $PPID > draft; mv draft spawner; until [ -e go ]; do sleep .02; done"),
         call("Grep", json!({ "pattern": "needle", "glob": "a" })),
         bash("true"),
@@ -251,7 +275,16 @@ fn at_the_systems_limit_of_processes_nothing_crashes_and_the_cause_is_named() {
     assert_lacks(&message, "--verify");
     assert_lacks(&run.stderr, "panicked");
     let outputs = run.texts("tool_finished", "output");
-    // The thread of the Read serves the Grep, unless it has been idle for too long.
-    assert!(outputs[2] == "sub/a:1:needle\n" || outputs[2].contains(cause), "{}", outputs[2]);
-    assert_has(&outputs[3], cause);
+    assert_eq!(outputs[1], "sub/a:1:needle\n");
+    assert_has(&outputs[2], cause);
+}
+
+#[test]
+fn a_start_at_the_systems_limit_of_processes_is_refused_with_the_cause() {
+    let project = Project::plain();
+    let mut command = unprivileged(&project, &project.calls(&[]));
+    let limit = Rlimit { current: Some(1), maximum: Some(1) };
+    // SAFETY: makes one system call.
+    unsafe { command.pre_exec(move || Ok(rustix::process::setrlimit(Resource::Nproc, limit)?)) };
+    assert_has(command.finish().refusal(), "is at its limit of processes");
 }
