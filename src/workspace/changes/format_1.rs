@@ -2,13 +2,14 @@
 //! kept no stamps, folders or ignore rules.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 
 use super::state::{OpenPart, State};
 use crate::git::BlobId;
-use crate::workspace::scan::folders_above;
+use crate::workspace::scan::{Found, folders_above, look_up};
 use crate::workspace::snapshot::Snapshot;
 use crate::workspace::version::{Change, Content, Doubt, Listing, Stamp, Version, nanos};
 
@@ -91,15 +92,38 @@ impl OldState {
     }
 }
 
-/// Takes the folders that hold the snapshot's files to be as `stamp_of` finds them now.
-pub(super) fn add_folders(snapshot: &mut Snapshot, stamp_of: impl Fn(&str) -> Option<Stamp>) {
-    let mut folders = BTreeSet::from([String::new()]);
-    for key in snapshot.paths.keys() {
-        folders.extend(folders_above(key).map(str::to_owned));
+/// Takes the folders that hold the snapshot's files to have been as they are now.
+pub(super) fn add_folders(snapshot: &mut Snapshot, root: &Path) {
+    for (key, found) in folders_that_hold(snapshot.paths.keys(), root) {
+        snapshot.paths.insert(key, Version::of(found.stamp));
     }
-    for folder in folders {
-        if let Some(stamp) = stamp_of(&folder).filter(Stamp::is_folder) {
-            snapshot.paths.insert(folder, Version::of(stamp));
+}
+
+/// Takes a folder to be the run's if it holds one of the run's new files, and is younger than the run.
+pub(super) fn add_new_folders(state: &mut State, root: &Path, run_created_ms: u64) {
+    let began = nanos(UNIX_EPOCH + Duration::from_millis(run_created_ms));
+    let new_files = state.changes.iter().filter(|(_, change)| change.before.is_none());
+    for (key, found) in folders_that_hold(new_files.map(|(key, _)| key), root) {
+        if !key.is_empty() && found.born.is_some_and(|born| born >= began) {
+            let after = Some(Version::of(found.stamp));
+            let change = Change { before: None, after, doubt: None, listing: Listing::ByName };
+            state.changes.entry(key).or_insert(change);
         }
     }
+}
+
+fn folders_that_hold<'a>(
+    files: impl Iterator<Item = &'a String>,
+    root: &Path,
+) -> Vec<(String, Found)> {
+    let keys: BTreeSet<_> = files.flat_map(|key| folders_above(key)).collect();
+    let mut folders = Vec::new();
+    for key in keys {
+        if let Ok(Some(found)) = look_up(root, key)
+            && found.stamp.is_folder()
+        {
+            folders.push((key.to_owned(), found));
+        }
+    }
+    folders
 }

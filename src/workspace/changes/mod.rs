@@ -90,13 +90,14 @@ impl Changes {
             self.mark_partial();
         }
         (self.state, self.snapshot) = old.upgrade();
-        if let Some(snapshot) = &mut self.snapshot {
-            let root = &self.storage.root;
-            format_1::add_folders(snapshot, |key| Some(look_up(root, key).ok()??.stamp));
+        let root = &self.storage.root;
+        if let Ok(header) = self.storage.run.header() {
+            format_1::add_new_folders(&mut self.state, root, header.created_ms);
         }
-        self.snapshot
-            .as_ref()
-            .map_or(Ok(()), |snapshot| self.stored("snapshot.json").save(snapshot))
+        let stored = self.stored("snapshot.json");
+        let Some(snapshot) = &mut self.snapshot else { return Ok(()) };
+        format_1::add_folders(snapshot, root);
+        stored.save(snapshot)
     }
 
     fn stored(&self, name: &str) -> Stored {

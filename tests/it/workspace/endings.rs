@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{agent, runs, stopped, undo};
-use crate::support::{Project, assert_has};
+use crate::support::{CommandExt, Project, assert_has, bash};
 
 #[test]
 fn a_stopped_run_that_wrote_much_lists_it_and_can_be_undone() {
@@ -15,6 +15,14 @@ fn a_stopped_run_that_wrote_much_lists_it_and_can_be_undone() {
     assert_eq!(run.exits(143).outcome()["files_changed"], changed);
     assert_eq!(undo(&project, 0)["restored"], changed);
     assert_eq!(project.sh("ls; cat a"), "a\n1\n");
+}
+
+#[test]
+fn a_timeout_ends_with_an_outcome_though_git_would_wait_for_ever() {
+    let project = Project::git(&[("src/a", "1\n")]);
+    let command = "echo 2 > src/a; git add src; mkfifo src/.gitignore .gitattributes; sleep 600";
+    let run = project.calls(&[bash(command)]).args(["--timeout", "5"]).finish();
+    assert_eq!(run.exits(124).outcome()["status"], "timed_out");
 }
 
 #[test]
