@@ -9,6 +9,7 @@ use crate::journal::Store;
 use crate::process::remove_tree;
 use crate::run::Owner;
 use crate::workflow::{TaskOutcome, side_patches_in};
+use crate::workspace::remove_unneeded_copies;
 
 /// Keeps the work of each, and removes its workspace. Returns a sentence for each.
 pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
@@ -84,4 +85,5 @@ fn remove_runs(job_id: &str, env: &Environment) {
             let _ = run.remove();
         }
     }
+    remove_unneeded_copies(env);
 }

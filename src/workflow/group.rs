@@ -19,7 +19,7 @@ use crate::run::{
     self, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart, StartError,
 };
 use crate::text;
-use crate::workspace::Changes;
+use crate::workspace::{Changes, remove_unneeded_copies};
 
 pub(crate) struct RunGroup {
     pub(crate) template: RunTemplate,
@@ -118,6 +118,7 @@ impl RunGroup {
         for folder in self.run_folders.drain(..) {
             let _ = folder.remove();
         }
+        remove_unneeded_copies(self.template.env());
     }
 
     pub(crate) async fn start(
