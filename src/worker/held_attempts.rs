@@ -67,6 +67,9 @@ pub(super) struct HeldAttempts {
     capacity: Capacity,
     slots: Arc<Semaphore>,
     held: HashMap<Attempt, Held>,
+    /// How many reports may be in flight. It starts small on each connection, so that one which
+    /// soon breaks has brought some answers first, and the next need not repeat it all.
+    window: usize,
     tasks: JoinSet<()>,
     /// Bounded by each job's backlog.
     notes: UnboundedSender<Note>,
@@ -83,6 +86,7 @@ impl HeldAttempts {
             capacity,
             slots,
             held: HashMap::new(),
+            window: 1,
             tasks: JoinSet::new(),
             notes,
             noted,
@@ -114,6 +118,7 @@ impl HeldAttempts {
 
     /// Starts again with all that is unanswered, as an earlier connection may have lost it.
     pub(super) fn repeat_all(&mut self, outbox: &Outbox) {
+        self.window = 1;
         for (key, held) in &mut self.held {
             held.sent = 0;
             if held.question.is_some() {
@@ -163,7 +168,7 @@ impl HeldAttempts {
         }
         for held in self.held.values_mut() {
             while let Some(next) = held.unstored.get(held.sent) {
-                let has_room = count < REPORTS_IN_FLIGHT && bytes < BYTES_IN_FLIGHT;
+                let has_room = count < self.window && bytes < BYTES_IN_FLIGHT;
                 if held.sent > 0 && !has_room {
                     break;
                 }
@@ -190,6 +195,7 @@ impl HeldAttempts {
                 self.take(serde_json::from_str(&json).map_err(WorkerError::UnreadableOrder)?);
             }
             to_worker::Kind::Stored(stored) => {
+                self.window = REPORTS_IN_FLIGHT.min(self.window + 1);
                 if let Some(held) = stored.attempt.and_then(|key| self.held.get_mut(&key)) {
                     let is_stored = |first: &mut Unstored| first.report.number <= stored.number;
                     while held.unstored.pop_front_if(is_stored).is_some() {

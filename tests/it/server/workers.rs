@@ -88,8 +88,8 @@ fn no_event_is_lost_or_doubled_when_the_connection_breaks() {
     let service = Service::start(&project, &[WORKERS]);
     let way = unreliable_way_to(&service.url["http://".len()..], 40_000);
     let worker = service.worker("one").args(["--server", &way]).start();
-    let id = service
-        .submit(&service.admin, "for n in $(seq 400); do echo $n; sleep .005; done; touch made");
+    // They come at once, and are more than one connection can carry.
+    let id = service.submit(&service.admin, "seq 400; touch made");
     assert_eq!(service.ends(&id, "completed")["attempt"], 1);
     assert_eq!(
         printed(&service.events(&id)),
