@@ -21,7 +21,7 @@ use self::ui::output;
 use crate::advice::Front;
 use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
-use crate::process::start_runtime;
+use crate::process::{reap_groups, start_runtime};
 use crate::run::StartError;
 
 /// An exit code, or why nothing was started.
@@ -63,6 +63,7 @@ pub fn main() -> ExitCode {
         Ok(runtime) => {
             let ended = runtime.block_on(cli.run(unsupported_flags::command));
             runtime.shutdown_timeout(Duration::from_millis(300));
+            reap_groups();
             ended
         }
         Err(error) => Err(StartError::usage(format!("cannot start a thread: {error}"))),

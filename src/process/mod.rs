@@ -21,7 +21,7 @@ use std::time::Duration;
 
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
-pub(crate) use group::Group;
+pub(crate) use group::{Group, reap_groups};
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use spill::SpillFolder;

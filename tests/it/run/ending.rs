@@ -114,3 +114,31 @@ fn the_deadline_covers_commands_checks_and_model_calls() {
         "timeout",
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_leaves_no_process_for_another_to_reap() {
+    use std::os::unix::process::CommandExt as _;
+
+    let project = Project::git(&[("a", "1")]);
+    let run = project.calls(&[bash("echo 2 > a")]);
+    // `sleep` adopts the orphans and reaps none, like the PID 1 of many containers.
+    let script = r#"("$@" > ../outside/events; echo $? $$ > ../outside/end) & exec sleep 600"#;
+    let mut command = project.command("sh");
+    command.args(["-c", script, "sh"]).arg(run.get_program()).args(run.get_args());
+    let adopt = || Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?);
+    // SAFETY: the closure only makes system calls.
+    let init = unsafe { command.pre_exec(adopt) }.start();
+    wait_until("the run has ended", || {
+        project.has("../outside/end") && project.read("../outside/end").ends_with('\n')
+    });
+    let end = project.read("../outside/end");
+    let (code, pid) = end.trim().split_once(' ').unwrap();
+    let children = project.sh(&format!("grep -hs ') . {pid} ' /proc/[0-9]*/stat || true"));
+    init.signal(Signal::KILL);
+    init.finish();
+    assert_eq!(code, "0");
+    assert_eq!(project.read("a"), "2\n");
+    // The one is the subshell that started reckon.
+    assert_eq!(children.lines().count(), 1, "{children}");
+}
