@@ -40,6 +40,11 @@ impl<'a> IndexEntry<'a> {
         self.stage != "0"
     }
 
+    /// The same entry, in no conflict.
+    pub(crate) fn resolved(self) -> Self {
+        Self { stage: "0", ..self }
+    }
+
     pub(crate) fn is_regular_file(&self) -> bool {
         self.mode.starts_with("100")
     }

@@ -109,8 +109,15 @@ impl Keeper<'_> {
         let patches = &mut self.task_outcome.side_patches;
         let told = patches.len();
         let folder = &self.folder.kept;
-        let keep =
-            keep_side_work(&checkout, base, self.generated_files, folder, self.secrets, patches);
+        let keep = keep_side_work(
+            &checkout,
+            base,
+            self.generated_files,
+            folder,
+            self.secrets,
+            patches,
+            &mut self.warnings,
+        );
         let kept = in_time(keep).await;
         for patch in patches.iter().skip(told) {
             self.warnings.push(patch.notice(self.front));

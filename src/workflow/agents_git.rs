@@ -2,6 +2,7 @@
 //! program, and its links and alternates could lead to what the agent may not read.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ use crate::files::{self, MIB};
 const MAX_FILES: usize = 500_000;
 /// Of all refs and their logs together.
 const MAX_TEXT: u64 = 64 * MIB;
+/// Of a file that holds one path.
+const MAX_LINK: u64 = 8192;
 
 /// What points to an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +27,17 @@ pub(super) enum Pointer {
     Stash,
     /// A line of a ref's log, or the detached `HEAD` of another work tree.
     Trace,
+}
+
+/// What the `.git` has on a folder that `git worktree add` made.
+pub(super) struct WorktreeRecord {
+    /// Its folder in `.git/worktrees/`.
+    pub(super) name: OsString,
+    /// Where it was made. It may have moved or gone since, and the agent can write anything here.
+    pub(super) folder: PathBuf,
+    /// The object at its `HEAD`.
+    pub(super) head: Option<String>,
+    pub(super) index: Option<PathBuf>,
 }
 
 pub(super) struct AgentsGit {
@@ -81,6 +95,32 @@ impl AgentsGit {
 
     /// Each object that something points to, with the first of its pointers in their order.
     pub(super) fn pointers(&self) -> io::Result<BTreeMap<String, Pointer>> {
+        Ok(pointers_in(&self.texts()?))
+    }
+
+    pub(super) fn worktrees(&self) -> io::Result<Vec<WorktreeRecord>> {
+        let texts = self.texts()?;
+        let refs = refs_in(&texts);
+        let mut worktrees = Vec::new();
+        for file in self.files.iter().filter(|file| file.ends_with("gitdir")) {
+            let Some(record) = file.parent() else { continue };
+            let Some(name) = name_of_record(record) else { continue };
+            let Some(link) = path_in(&self.folder.join(file), "") else { continue };
+            let head = texts.get(record.join("HEAD").to_string_lossy().as_ref());
+            let head = head.map(|head| object_at(head, &refs)).filter(|id| is_object_id(id));
+            let index = record.join("index");
+            worktrees.push(WorktreeRecord {
+                name,
+                folder: link.parent().unwrap_or(&link).to_owned(),
+                head: head.map(str::to_owned),
+                index: self.files.contains(&index).then(|| self.folder.join(index)),
+            });
+        }
+        Ok(worktrees)
+    }
+
+    /// The contents of the refs and their logs, by their paths from `.git` on.
+    fn texts(&self) -> io::Result<BTreeMap<String, String>> {
         let mut texts = BTreeMap::new();
         let mut room = MAX_TEXT;
         for file in &self.files {
@@ -95,23 +135,65 @@ impl AgentsGit {
                 );
             }
         }
-        Ok(pointers_in(&texts))
+        Ok(texts)
     }
 }
 
-/// `texts` are the contents of files, by their paths from `.git` on.
-fn pointers_in(texts: &BTreeMap<String, String>) -> BTreeMap<String, Pointer> {
+/// The name of the linked worktree of `checkout` that `folder` says it is. Only one who may write
+/// to `folder` can make it say so.
+pub(super) fn worktree_name(checkout: &Path, folder: &Path) -> Option<OsString> {
+    let record = path_in(&folder.join(".git"), "gitdir: ")?.canonicalize().ok()?;
+    let own = checkout.canonicalize().ok()?.join(".git");
+    name_of_record(record.strip_prefix(own).ok()?)
+}
+
+/// The `NAME` of `worktrees/NAME`.
+fn name_of_record(record: &Path) -> Option<OsString> {
+    if record.parent()? != "worktrees" {
+        return None;
+    }
+    record.file_name().map(OsStr::to_owned)
+}
+
+/// The path after `prefix` in `file`, unless that is a symbolic link.
+fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
+    if !file.symlink_metadata().ok()?.is_file() {
+        return None;
+    }
+    let bytes = files::read_regular(file, MAX_LINK).ok()?;
+    let path = bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_end();
+    Some(file.parent()?.join(OsStr::from_bytes(path)))
+}
+
+fn is_object_id(id: &str) -> bool {
+    matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Follows the text of a `HEAD` to its branch, if it has one.
+fn object_at<'a>(head: &'a str, refs: &BTreeMap<&str, &'a str>) -> &'a str {
+    let head = head.trim();
+    head.strip_prefix("ref: ").and_then(|name| refs.get(name).copied()).unwrap_or(head)
+}
+
+fn refs_in(texts: &BTreeMap<String, String>) -> BTreeMap<&str, &str> {
     let mut refs = BTreeMap::new();
     for line in texts.get("packed-refs").into_iter().flat_map(|text| text.lines()) {
         if let Some((id, name)) = line.split_once(' ') {
             refs.insert(name, id);
         }
     }
+    for (path, text) in texts.iter().filter(|(path, _)| path.starts_with("refs/")) {
+        refs.insert(path.as_str(), text.trim());
+    }
+    refs
+}
+
+/// `texts` are the contents of files, by their paths from `.git` on.
+fn pointers_in(texts: &BTreeMap<String, String>) -> BTreeMap<String, Pointer> {
+    let refs = refs_in(texts);
     let mut found = Vec::new();
     for (path, text) in texts {
-        if path.starts_with("refs/") {
-            refs.insert(path.as_str(), text.trim());
-        } else if path.starts_with("logs/") || path.ends_with("/logs/HEAD") {
+        if path.starts_with("logs/") || path.ends_with("/logs/HEAD") {
             let pointer = if path == "logs/refs/stash" { Pointer::Stash } else { Pointer::Trace };
             // A line is `OLD NEW WHO WHEN WHY`.
             for id in text.lines().filter_map(|line| line.split(' ').nth(1)) {
@@ -121,9 +203,8 @@ fn pointers_in(texts: &BTreeMap<String, String>) -> BTreeMap<String, Pointer> {
             found.push((text.trim(), Pointer::Trace));
         }
     }
-    if let Some(head) = texts.get("HEAD").map(|text| text.trim()) {
-        let branch = head.strip_prefix("ref: ").and_then(|name| refs.get(name).copied());
-        found.push((branch.unwrap_or(head), Pointer::Head));
+    if let Some(head) = texts.get("HEAD") {
+        found.push((object_at(head, &refs), Pointer::Head));
     }
     for (name, id) in refs {
         let pointer = match name {
@@ -136,7 +217,7 @@ fn pointers_in(texts: &BTreeMap<String, String>) -> BTreeMap<String, Pointer> {
     found.sort();
     let mut pointers = BTreeMap::new();
     for (id, pointer) in found {
-        if matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if is_object_id(id) {
             pointers.entry(id.to_owned()).or_insert(pointer);
         }
     }

@@ -4,12 +4,13 @@
 //! index of its own, so nothing that the agent does to git can change what is committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::agents_git::{AgentsGit, WorktreeRecord, worktree_name};
 use super::error::FileError;
 use crate::event::{Failure, FailureKind};
 use crate::files;
@@ -40,6 +41,8 @@ const WHOLE_TREE: [(&str, &str); 7] = [
 pub(crate) struct Checkout<'a> {
     pub(super) repository: &'a Repository,
     path: PathBuf,
+    /// The folder with the agent's `.git`. It is `path`, unless that is a linked worktree.
+    main: PathBuf,
     index: PathBuf,
     git: Git,
 }
@@ -54,7 +57,8 @@ impl<'a> Checkout<'a> {
             // The user's filters, such as that of LFS, have nothing to work with in a bare clone.
             None => Git::with_store(&path, &repository.git_dir, &repository.env),
         };
-        Self { repository, git: git.with(WHOLE_TREE).with_index(&index), path, index }
+        let git = git.with(WHOLE_TREE).with_index(&index);
+        Self { repository, git, main: path.clone(), path, index }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -97,8 +101,16 @@ impl<'a> Checkout<'a> {
         self.make_agents_repository(commit, branch).await
     }
 
-    /// Takes note that the files, as they are, have just become `commit`.
+    /// Takes note that the files, as they are, have just become `commit`. The worktrees among them
+    /// go with the old `.git`, so their work must have been kept.
     pub(crate) async fn advance(&self, commit: &CommitId, branch: &str) -> Result<(), Failure> {
+        let cannot_read = FileError::on("read the agent's repository in", &self.path);
+        let records = AgentsGit::of(&self.path).and_then(|git| git.worktrees());
+        for folder in self.worktree_folders(&records.map_err(cannot_read)?).await?.values() {
+            if is_inside(&self.path, folder) {
+                remove_tree(folder);
+            }
+        }
         self.read_tree(&["--reset"], commit).await?;
         self.make_agents_repository(commit, branch).await
     }
@@ -158,13 +170,75 @@ impl<'a> Checkout<'a> {
         Ok(fields(&self.git.run(LIST_UNTRACKED).await?).map(key_of).collect())
     }
 
+    /// Where each of the linked worktrees is now, by its name. One that is gone has no entry.
+    pub(super) async fn worktree_folders(
+        &self,
+        records: &[WorktreeRecord],
+    ) -> Result<BTreeMap<OsString, PathBuf>, GitError> {
+        let mut folders = BTreeMap::new();
+        if records.is_empty() {
+            return Ok(folders);
+        }
+        // These include one that was moved without telling git.
+        let untracked = self.untracked().await?;
+        let nested = untracked.iter().filter(|key| key.ends_with('/'));
+        let nested = nested.map(|key| self.path.join(path_of(key)));
+        for folder in nested.chain(records.iter().map(|record| record.folder.clone())) {
+            if let Ok(folder) = folder.canonicalize()
+                && let Some(name) = worktree_name(&self.path, &folder)
+            {
+                folders.insert(name, folder);
+            }
+        }
+        Ok(folders)
+    }
+
+    /// The files of a linked worktree as a tree, or what was staged there if it has no `folder`.
+    /// `objects` has those of the agent, and gains the new ones.
+    pub(super) async fn tree_of_worktree(
+        &self,
+        record: &WorktreeRecord,
+        folder: Option<&PathBuf>,
+        head: &TreeId,
+        objects: &Path,
+    ) -> Result<TreeId, Failure> {
+        let index = objects.join("worktree.index");
+        let git = self.git.with([("GIT_OBJECT_DIRECTORY", objects)]).with_index(&index);
+        let listing = match &record.index {
+            Some(staged) => match git.with_index(staged).run(IndexEntry::LIST).await {
+                // The agent may have broken its index.
+                Err(error) if error.is_refusal() => None,
+                listing => Some(listing?),
+            },
+            None => None,
+        };
+        if let Some(listing) = listing {
+            // Of a file in conflict, the last version is taken.
+            let entries = IndexEntry::all_in(&listing).map(IndexEntry::resolved);
+            let entries: Vec<_> = entries.flat_map(|entry| entry.index_info()).collect();
+            git.run(&["read-tree", "--empty"]).await?;
+            git.feed(&["update-index", "-z", "--index-info"], &entries).await?;
+        } else {
+            git.run(&["read-tree", head.as_ref()]).await?;
+        }
+        let Some(folder) = folder else { return Ok(TreeId::new(git.line(&["write-tree"]).await?)) };
+        let worktree = Self {
+            repository: self.repository,
+            path: folder.clone(),
+            main: self.path.clone(),
+            git: git.in_subfolder(folder).with([("GIT_WORK_TREE", folder)]),
+            index,
+        };
+        worktree.tree(&GeneratedFiles::new()).await
+    }
+
     /// A quick look that changes nothing, for showing progress while a run is going.
     pub(crate) async fn looks_changed(&self, generated_files: &GeneratedFiles) -> bool {
         self.git.run(&["ls-files", "--modified"]).await.is_ok_and(|listed| !listed.is_empty())
             || self.untracked().await.is_ok_and(|untracked| !untracked.is_subset(generated_files))
     }
 
-    /// The files as a tree, without `generated_files` and what git ignores.
+    /// The files as a tree, without `generated_files`, linked worktrees and what git ignores.
     pub(crate) async fn tree(&self, generated_files: &GeneratedFiles) -> Result<TreeId, Failure> {
         self.tree_despite(&[], generated_files).await
     }
@@ -242,16 +316,32 @@ impl<'a> Checkout<'a> {
             let new = fields(&listed).map(key_of).filter(|key| !generated_files.contains(key));
             let (repositories, plain): (Vec<_>, Vec<_>) = new.partition(|key| key.ends_with('/'));
             draft.feed(ADD_FROM_STDIN, &nul_separated(&plain)).await?;
+            let mut repositories: Vec<_> =
+                repositories.iter().map(|key| self.path.join(path_of(key))).collect();
+            repositories.retain(|folder| self.is_to_be_flattened(folder));
             if repositories.is_empty() {
                 break;
             }
             // Of a repository that the agent made, the files count and the history does not.
             for folder in &repositories {
-                remove_tree(&self.path.join(path_of(folder)).join(".git"));
+                remove_tree(&folder.join(".git"));
             }
         }
         Ok(())
     }
+
+    /// A linked worktree is side work. A repository outside reckon's own folder outlasts the
+    /// checkout, and is not reckon's to change.
+    fn is_to_be_flattened(&self, repository: &Path) -> bool {
+        let own_folder = self.main.parent().unwrap_or(&self.main);
+        worktree_name(&self.main, repository).is_none() && is_inside(own_folder, repository)
+    }
+}
+
+/// Whether `path` is below `folder`, once the links of both are followed.
+fn is_inside(folder: &Path, path: &Path) -> bool {
+    let (Ok(folder), Ok(path)) = (folder.canonicalize(), path.canonicalize()) else { return false };
+    path != folder && path.starts_with(folder)
 }
 
 /// The first of `stem`, `stem-2` and so on that, followed by `ending`, is not in `folder` yet.

@@ -1,11 +1,11 @@
 //! Keeps as patches what an agent left in its `.git` and not in its files: other branches, stashes,
-//! and commits that it reset away or made on a detached `HEAD`.
+//! linked worktrees, and commits that it reset away or made on a detached `HEAD`.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use super::agents_git::{AgentsGit, Pointer};
+use super::agents_git::{AgentsGit, Pointer, WorktreeRecord};
 use super::checkout::{Checkout, GeneratedFiles};
 use super::error::FileError;
 use super::outcome::SidePatch;
@@ -18,20 +18,26 @@ use crate::process::remove_tree;
 use crate::text;
 
 const MAX_PATCHES: usize = 50;
+const MAX_WORKTREES: usize = 50;
 const MAX_BYTES: u64 = 256 * MIB;
 const PREFIX: &str = "side-";
 /// Starts a patch's first line.
 const SOURCE: &str = "Source: ";
 
-/// The end of a line of commits that the checkout's `HEAD` lacks.
+/// The end of a line of work that the checkout's `HEAD` lacks.
 struct Tip {
-    commit: CommitId,
-    pointer: Pointer,
+    /// A commit, or the tree of a linked worktree.
+    object: String,
+    /// The last commit of the line. A worktree may have none.
+    commit: Option<CommitId>,
+    /// Such as "a stash".
+    source: String,
     /// For a stash, the commit with its untracked files.
     untracked: Option<CommitId>,
 }
 
 /// Writes the patches into `folder`, and adds them to `kept`. The checkout was made from `base`.
+/// `warnings` gains a line for each worktree that is gone.
 /// After an error, some of the work may be in the checkout's `.git` alone.
 pub(crate) async fn keep_side_work(
     checkout: &Checkout<'_>,
@@ -40,10 +46,12 @@ pub(crate) async fn keep_side_work(
     folder: &Path,
     secrets: &Secrets,
     kept: &mut Vec<SidePatch>,
+    warnings: &mut Vec<String>,
 ) -> Result<(), Failure> {
     let cannot_read = FileError::on("read the agent's repository in", checkout.path());
     let agents_git = AgentsGit::of(checkout.path()).map_err(&cannot_read)?;
-    if !agents_git.has_objects() {
+    let worktrees = agents_git.worktrees().map_err(&cannot_read)?;
+    if !agents_git.has_objects() && worktrees.is_empty() {
         return Ok(());
     }
     let store = checkout.path().with_added_extension("objects");
@@ -53,7 +61,8 @@ pub(crate) async fn keep_side_work(
         let shared = checkout.repository.git_dir.join("objects");
         agents_git.lend_objects(&store, &shared).map_err(&cannot_read)?;
         let pointers = agents_git.pointers().map_err(&cannot_read)?;
-        let tips = tips_among(&repository, pointers.into_iter().collect(), base).await?;
+        let mut tips = tips_among(&repository, pointers.into_iter().collect(), base).await?;
+        tips.extend(tips_of_worktrees(checkout, &worktrees, &store, secrets, warnings).await?);
         if tips.is_empty() {
             return Ok(());
         }
@@ -96,7 +105,54 @@ async fn tips_among(
             continue;
         }
         let untracked = if *pointer == Pointer::Stash { parents.get(2).cloned() } else { None };
-        tips.push(Tip { commit: commit.clone(), pointer: pointer.clone(), untracked });
+        let source = source_of(pointer);
+        tips.push(Tip { object: id.to_owned(), commit: Some(commit.clone()), source, untracked });
+    }
+    Ok(tips)
+}
+
+/// One for each worktree with changes that are not committed. `store` has the agent's objects.
+async fn tips_of_worktrees(
+    checkout: &Checkout<'_>,
+    worktrees: &[WorktreeRecord],
+    store: &Path,
+    secrets: &Secrets,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Tip>, Failure> {
+    if worktrees.len() > MAX_WORKTREES {
+        let message = format!("the agent's worktrees pass the limit of {MAX_WORKTREES}");
+        return Err(Failure::new(FailureKind::Git, message));
+    }
+    let repository = checkout.repository.with_objects(store);
+    let folders = checkout.worktree_folders(worktrees).await?;
+    let mut tips = Vec::new();
+    for worktree in worktrees {
+        let folder = folders.get(&worktree.name);
+        let place = folder.unwrap_or(&worktree.folder);
+        let place = files::below(checkout.path(), place).unwrap_or(place);
+        let source = format!("the worktree {}", place.display());
+        if folder.is_none() {
+            let warning = format!(
+                "{} is gone, so only what was staged or committed there could be kept",
+                one_line(&source, secrets)
+            );
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
+        }
+        let commit = match &worktree.head {
+            Some(head) => repository.commit_named(head).await?,
+            None => None,
+        };
+        let head = match &commit {
+            Some(commit) => repository.tree_of(commit).await?,
+            None => repository.empty_tree().await?,
+        };
+        let tree = checkout.tree_of_worktree(worktree, folder, &head, store).await?;
+        if tree != head {
+            let object: &str = tree.as_ref();
+            tips.push(Tip { object: object.to_owned(), commit, source, untracked: None });
+        }
     }
     Ok(tips)
 }
@@ -114,14 +170,17 @@ async fn write_patches(
     let mut count = 0;
     let mut bytes = 0;
     for tip in tips {
-        let name = format!("{PREFIX}{}", text::head(tip.commit.as_ref(), 10));
+        let name = format!("{PREFIX}{}", text::head(&tip.object, 10));
         if kept.iter().any(|patch| patch.name == name) {
             continue;
         }
-        let fork = repository.merge_base(base, &tip.commit).await?;
+        let fork = match &tip.commit {
+            Some(commit) => repository.merge_base(base, commit).await?,
+            None => None,
+        };
         let mut diffs = vec![match &fork {
-            Some(fork) => Diff::between(fork, &tip.commit),
-            None => Diff::between(&nothing, &tip.commit),
+            Some(fork) => Diff::between(fork, &tip.object),
+            None => Diff::between(&nothing, &tip.object),
         }];
         diffs.extend(tip.untracked.iter().map(|untracked| Diff::between(&nothing, untracked)));
         if !adds_to(repository, result, &diffs).await? {
@@ -129,13 +188,13 @@ async fn write_patches(
         }
         if count == MAX_PATCHES || bytes > MAX_BYTES {
             let message = format!(
-                "the agent's other branches, stashes and commits pass the limit of \
+                "the agent's other branches, stashes, worktrees and commits pass the limit of \
                  {MAX_PATCHES} patches or {} MiB",
                 MAX_BYTES / MIB
             );
             return Err(Failure::new(FailureKind::Git, message));
         }
-        let source = source_of(&tip.pointer, writer.secrets);
+        let source = one_line(&tip.source, writer.secrets);
         let on_top_of = fork.as_ref().map_or("no commit", CommitId::as_ref);
         let heading = format!("{SOURCE}{source}\nApplies to: {on_top_of}\n\n");
         let path = folder.join(format!("{name}.patch"));
@@ -166,16 +225,20 @@ async fn adds_to(
     Ok(false)
 }
 
-fn source_of(pointer: &Pointer, secrets: &Secrets) -> String {
-    let source = match pointer {
+fn source_of(pointer: &Pointer) -> String {
+    match pointer {
         Pointer::Ref(name) => match name.strip_prefix("refs/heads/") {
             Some(branch) => format!("the branch {branch}"),
             None => format!("the ref {name}"),
         },
         Pointer::Stash => "a stash".to_owned(),
         _ => "a commit on no branch".to_owned(),
-    };
-    text::head(&secrets.mask(&source), 200).replace(char::is_control, " ")
+    }
+}
+
+/// For text that the agent chose.
+fn one_line(source: &str, secrets: &Secrets) -> String {
+    text::head(&secrets.mask(source), 200).replace(char::is_control, " ")
 }
 
 /// The patches that `keep_side_work` has written into `folder`.

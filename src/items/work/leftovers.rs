@@ -47,6 +47,7 @@ impl Work<'_> {
             self.keep_dropped_story(&base).await?;
         }
         let group = &mut *self.group;
+        let mut warnings = Vec::new();
         let keep = keep_side_work(
             &self.checkout,
             &base,
@@ -54,8 +55,13 @@ impl Work<'_> {
             &self.assignment.kept,
             &group.reporter.secrets,
             &mut group.task_outcome.side_patches,
+            &mut warnings,
         );
-        keep.await
+        let kept = keep.await;
+        for warning in warnings {
+            self.group.reporter.warn(warning).await;
+        }
+        kept
     }
 
     /// Keeps what a story that will not go on had done so far.

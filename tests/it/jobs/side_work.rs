@@ -46,6 +46,55 @@ fn work_beside_the_files_is_kept_and_reported() {
 }
 
 #[test]
+fn a_linked_worktree_is_side_work_and_never_part_of_the_commit() {
+    let add = "git worktree add -q";
+    for (command, source) in [
+        (format!("{add} wt -b w; cd wt; {WORK}"), "wt"),
+        (format!("{add} wt -b w; (cd wt; {WORK}; git add new); git add -A"), "wt"),
+        (format!("{add} --detach ignored/wt; cd ignored/wt; {WORK}"), "ignored/wt"),
+        (format!("{add} wt -b w; mv wt moved; cd moved; {WORK}"), "moved"),
+        (format!("{add} wt -b w; cd wt; {add} inner; cd inner; {WORK}"), "wt/inner"),
+        (format!("{add} wt -b w; echo bad > .git/worktrees/wt/index; cd wt; {WORK}"), "wt"),
+    ] {
+        let project = Project::cloned(&[("sum", "wrong\n"), (".gitignore", "ignored\n")]);
+        let run = project.job(&[&format!("touch own; {command}")]).arg("--verify=true").finish();
+        let job = run.delivers(0, "completed");
+        let pushed = project.origin(&format!("ls-tree --name-only {}", text(&job["commit"])));
+        assert_eq!(pushed, ".gitignore\nown\nsum", "{command}");
+        assert_eq!(applied(&project, &job), "wrong\nprecious\nprecious\n", "{command}");
+        assert_eq!(job["side_patches"][0]["source"], format!("the worktree {source}"));
+        assert_lacks(run.told_of("warning", "message").to_string(), "is gone");
+    }
+}
+
+#[test]
+fn a_worktree_that_is_gone_is_named_and_what_it_had_staged_is_kept() {
+    for stage in ["true", "git add -A"] {
+        let project = Project::cloned(BROKEN);
+        let command = format!("git worktree add -q $TMPDIR/w -b w; cd $TMPDIR/w; {WORK}; {stage}");
+        let run = project.job(&[&command]).arg("--verify=true").finish();
+        let job = run.delivers(0, "no_changes");
+        assert_has(run.told_of("warning", "message").to_string(), "/w is gone");
+        if stage == "true" {
+            assert_eq!(job["side_patches"], json!([]));
+        } else {
+            assert_eq!(applied(&project, &job), "wrong\nprecious\nprecious\n");
+        }
+    }
+}
+
+#[test]
+fn a_folder_that_is_only_said_to_be_a_worktree_is_not_read() {
+    let project = Project::cloned(BROKEN);
+    project.write("../outside/other/file", "foreign");
+    let link = project.path("../outside/other/.git");
+    let command =
+        format!("git worktree add -q wt; rm -r wt; echo {link:?} > .git/worktrees/wt/gitdir");
+    let job = project.job(&[&command]).arg("--verify=true").finish().delivers(0, "no_changes");
+    assert_eq!(job["side_patches"], json!([]));
+}
+
+#[test]
 fn what_the_result_has_is_no_side_work() {
     for command in [
         format!("echo almost > sum; {COMMIT}; {FIX}"),
@@ -54,6 +103,8 @@ fn what_the_result_has_is_no_side_work() {
         format!("echo almost > sum; git stash -q; git stash pop; {FIX}"),
         format!("git switch -qc side; {FIX}; {COMMIT}; git switch -q -; git merge --squash side"),
         format!("{FIX}; {COMMIT}; rm -rf .git"),
+        format!("git worktree add -q wt; {FIX}"),
+        format!("git worktree add -q wt; {FIX}; cp sum wt"),
     ] {
         let job = Project::cloned(BROKEN).job(&[&command]).finish().delivers(0, "completed");
         assert_eq!(
