@@ -127,7 +127,9 @@ fn a_cancelled_story_keeps_its_work_so_far() {
         review(&[]),
     ]);
     let running = run(&project, &model).start();
-    wait_until("the story has begun", || !project.sh("find ../home -path '*/site/a'").is_empty());
+    wait_until("the story has begun", || {
+        !project.sh("find ../home -path '*/site/a' || true").is_empty()
+    });
     running.signal(Signal::INT);
     assert_eq!(running.finish().delivers(130, "cancelled")["next_phase"], "implement");
     project.sh(&format!("sed -i 's/add b/add the file b/' {FOLDER}/prd.json"));
