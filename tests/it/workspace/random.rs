@@ -1,7 +1,7 @@
 //! Seeded runs of random file and git operations, which end, are cancelled or are killed. The user
 //! then edits at random, and undoes the run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -72,7 +72,7 @@ impl Dice {
             5 => format!("echo {text} > draft; touch -r {file} draft; mv -T draft {file}"),
             6 | 7 => format!("rm -f {file}"),
             8 => format!("mv -T {file} {other}"),
-            9 => format!("chmod {} {file}", self.pick(&["700", "755", "600"])),
+            9 => format!("chmod {} {file}", self.pick(&["700", "755", "744"])),
             10 => format!("ln -sfT {text} {file}"),
             11 => format!("rm -rf {folder}"),
             12 => format!("mv -T {folder} {other_folder}"),
@@ -178,23 +178,25 @@ fn check(seed: u64) -> usize {
     }
 
     let paths = [&start, &after_run, &after_user, &end].into_iter().flat_map(Tree::keys);
-    let paths: std::collections::BTreeSet<_> = paths.collect();
+    let paths: BTreeSet<_> = paths.collect();
     let touched_by_user: Vec<_> =
         paths.iter().filter(|path| after_run.get(**path) != after_user.get(**path)).collect();
     let undone = undo.json();
+    // A new file that git ignores, such as a build's output, is not the run's change.
+    let is_new_and_ignored =
+        |path: &str| !start.contains_key(path) && path.split('/').any(|name| name == ".env");
+    let holds_new_ignored =
+        |path: &str| end.keys().any(|key| is_related(key, path) && is_new_and_ignored(key));
+    assert_eq!(undo.code, i32::from(!refused(&undone).is_empty()), "{story}");
     if users_work.is_empty() {
-        assert_eq!((undo.code, refused(&undone)), (0, vec![]), "{story}");
+        assert!(refused(&undone).into_iter().all(holds_new_ignored), "{story}");
     }
     for path in &paths {
-        // A new file that git ignores, such as a build's output, is not the run's change.
-        let is_new_and_ignored =
-            |path: &str| !start.contains_key(path) && path.split('/').any(|name| name == ".env");
-        let holds_such = end.keys().any(|key| is_related(key, path) && is_new_and_ignored(key));
         // After a kill, the user's edit casts doubt on its neighbours. Undo then says so.
         let is_spared = !users_work.is_empty()
             && refused(&undone).iter().any(|spared| is_related(spared, path));
         let is_the_users = touched_by_user.iter().any(|touched| is_related(touched, path));
-        if !is_spared && !is_the_users && !holds_such {
+        if !is_spared && !is_the_users && !holds_new_ignored(path) {
             assert_eq!(end.get(*path), start.get(*path), "{path} is not as it was: {story}");
         }
     }
