@@ -8,11 +8,13 @@ pub(crate) struct IndexEntry<'a> {
     pub(crate) mode: &'a str,
     pub(crate) object: &'a str,
     /// `0`, unless the file is in conflict.
-    stage: &'a str,
+    pub(super) stage: &'a str,
     pub(crate) path: &'a [u8],
 }
 
 impl<'a> IndexEntry<'a> {
+    pub(super) const SUBMODULE: &'static str = "160000";
+
     /// The arguments of the command whose output `all_in` reads.
     pub(crate) const LIST: &'static [&'static str] = &["ls-files", "--stage", "-z"];
 
@@ -33,7 +35,7 @@ impl<'a> IndexEntry<'a> {
     }
 
     pub(crate) fn is_submodule(&self) -> bool {
-        self.mode == "160000"
+        self.mode == Self::SUBMODULE
     }
 
     pub(super) fn is_in_conflict(&self) -> bool {

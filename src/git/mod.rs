@@ -8,6 +8,7 @@ mod index;
 mod path;
 mod remote;
 pub(crate) mod repository;
+mod staging;
 mod work_tree;
 
 pub(crate) use command::{Git, fields};
@@ -17,6 +18,5 @@ pub(crate) use index::IndexEntry;
 pub(crate) use path::{key_of, nul_separated, path_of};
 pub(crate) use remote::{Connection, Login, RemoteError};
 pub(crate) use repository::Repository;
-pub(crate) use work_tree::{
-    CONVERTING_ATTRIBUTES, Difference, FileSettings, Layout, Slot, TrackedFile, WorkTree,
-};
+pub(crate) use staging::{Difference, Slot, Staged};
+pub(crate) use work_tree::{CONVERTING_ATTRIBUTES, FileSettings, Layout, TrackedFile, WorkTree};

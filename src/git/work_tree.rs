@@ -1,18 +1,16 @@
-//! What a work tree's repository says of its files, and its index. None of these commands runs a
+//! What a work tree's repository says of its files. None of these commands runs a
 //! filter, or enters a submodule.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
 
 use super::command::{Git, fields};
 use super::error::GitError;
 use super::ids::{BlobId, TreeId};
 use super::index::IndexEntry;
-use super::path::{key_of, nul_separated, path_of};
+use super::path::{key_of, nul_separated};
 use crate::environment::Environment;
 
 /// Attributes under which a file can differ from its blob, though both have the same size.
@@ -47,20 +45,6 @@ pub(crate) struct TrackedFile {
     pub(crate) changed: Option<i64>,
     /// Git keeps only the low 32 bits.
     pub(crate) size: u32,
-}
-
-/// What a tree or the index holds at one path.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Slot {
-    pub(crate) mode: String,
-    pub(crate) blob: BlobId,
-}
-
-/// A path at which the index differs from a tree.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Difference {
-    pub(crate) in_tree: Option<Slot>,
-    pub(crate) in_index: Option<Slot>,
 }
 
 impl WorkTree {
@@ -131,19 +115,6 @@ impl WorkTree {
         Ok(fields(&self.git.run(&args).await?).map(key_of).collect())
     }
 
-    /// Where the index differs from `tree`. A conflict counts as a path that is not in the index.
-    pub(crate) async fn differences_from(
-        &self,
-        tree: &TreeId,
-    ) -> Result<BTreeMap<String, Difference>, GitError> {
-        let flags = ["--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=all"];
-        let args = [&["diff-index"], &flags[..], &[tree.as_ref(), "--"]].concat();
-        let output = self.git.run(&args).await?;
-        let pieces: Vec<_> = fields(&output).collect();
-        let parse = |pair: &[&[u8]]| Some((key_of(pair[1]), parse_difference(pair[0])?));
-        Ok(pieces.chunks_exact(2).filter_map(parse).collect())
-    }
-
     /// Those of `keys` to which one of [`CONVERTING_ATTRIBUTES`] applies.
     pub(crate) async fn converted(&self, keys: &[&String]) -> Result<BTreeSet<String>, GitError> {
         let paths = nul_separated(keys.iter().copied());
@@ -161,53 +132,6 @@ impl WorkTree {
     pub(crate) fn git(&self) -> &Git {
         &self.git
     }
-}
-
-impl Git {
-    /// The index, without its conflicts.
-    pub(crate) async fn slots(&self) -> Result<BTreeMap<String, Slot>, GitError> {
-        let listing = self.run(IndexEntry::LIST).await?;
-        let slot = |entry: IndexEntry| {
-            let slot = Slot { mode: entry.mode.to_owned(), blob: BlobId::new(entry.object) };
-            (key_of(entry.path), slot)
-        };
-        Ok(IndexEntry::all_in(&listing).filter(|entry| !entry.is_in_conflict()).map(slot).collect())
-    }
-
-    /// Sets these paths of the index, or with `None` takes them out.
-    pub(crate) async fn set_slots<'a>(
-        &self,
-        slots: impl IntoIterator<Item = (&'a String, Option<&'a Slot>)>,
-    ) -> Result<(), GitError> {
-        let mut removed = Vec::new();
-        let mut input = Vec::new();
-        for (key, slot) in slots {
-            match slot {
-                None => removed.push(key),
-                Some(Slot { mode, blob }) => {
-                    input.extend(format!("{mode} {blob}\t").bytes());
-                    input.extend(path_of(key).as_os_str().as_bytes());
-                    input.push(0);
-                }
-            }
-        }
-        if !removed.is_empty() {
-            let args = ["update-index", "--force-remove", "-z", "--stdin"];
-            self.feed(&args, &nul_separated(removed)).await?;
-        }
-        self.feed(&["update-index", "--replace", "-z", "--index-info"], &input).await?;
-        Ok(())
-    }
-}
-
-/// Reads `:OLD_MODE NEW_MODE OLD_BLOB NEW_BLOB STATUS`.
-fn parse_difference(field: &[u8]) -> Option<Difference> {
-    let words: Vec<_> = str::from_utf8(field).ok()?.strip_prefix(':')?.split(' ').collect();
-    let [old_mode, new_mode, old_blob, new_blob, _] = words[..] else { return None };
-    let slot = |mode: &str, blob: &str| {
-        (mode != "000000").then(|| Slot { mode: mode.to_owned(), blob: BlobId::new(blob) })
-    };
-    Some(Difference { in_tree: slot(old_mode, old_blob), in_index: slot(new_mode, new_blob) })
 }
 
 /// What git noted of a file follows its path, on indented lines, and so begins the next field.

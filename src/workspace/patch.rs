@@ -9,7 +9,8 @@ use super::copies::borrowed::Borrowed;
 use super::scan::{look_up, shown};
 use super::storage::Storage;
 use super::version::{Listing, Version};
-use crate::git::{Git, Slot, path_of};
+use crate::files;
+use crate::git::{Git, Slot, Staged, path_of};
 
 #[derive(Default)]
 pub(crate) struct Patch {
@@ -72,7 +73,8 @@ fn content_of(key: &str, version: &Version, storage: &Storage) -> Option<PathBuf
     storage.copies.path_of(version).or_else(|| {
         let now = look_up(&storage.root, key).ok()??.stamp;
         let is_usable = now == version.stamp && now.is_file() && now.size <= MAX_COPY;
-        is_usable.then(|| storage.root.join(path_of(key)))
+        let path = storage.root.join(path_of(key));
+        (is_usable && files::open_regular(&path).is_ok()).then_some(path)
     })
 }
 
@@ -80,9 +82,9 @@ async fn tree_of(files: &[File<'_>], git: Git) -> io::Result<String> {
     let copies: Vec<_> = files.iter().map(|file| file.copy.clone()).collect();
     let mut slots = Vec::new();
     for (file, blob) in files.iter().zip(git.write_blobs(&copies).await?) {
-        slots.push((file.key, Slot { mode: file.mode.to_owned(), blob }));
+        slots.push((file.key, Staged::One(Slot { mode: file.mode.to_owned(), blob })));
     }
-    git.set_slots(slots.iter().map(|(key, slot)| (*key, Some(slot))).collect::<Vec<_>>()).await?;
+    git.stage(&slots.iter().map(|(key, staged)| (*key, staged)).collect::<Vec<_>>()).await?;
     Ok(git.line(&["write-tree"]).await?)
 }
 

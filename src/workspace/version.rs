@@ -127,6 +127,10 @@ impl Version {
         }
     }
 
+    pub(crate) fn can_be_restored(&self) -> bool {
+        self.stamp.is_folder() || self.content != Content::Unknown
+    }
+
     /// Whether the two are known to be the same. `None` is a path at which nothing stands.
     pub(crate) fn same(one: Option<&Self>, other: Option<&Self>) -> bool {
         let (Some(one), Some(other)) = (one, other) else {

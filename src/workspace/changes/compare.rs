@@ -1,6 +1,7 @@
 //! Compares the workspace with a snapshot. Stamps say which paths may have changed, and only those
 //! are read.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::authorship::OtherWriters;
-use super::repositories::RepositoryChanges;
+use super::opaque::{OpaqueChange, RenamedFolders, Repositories};
 use crate::files::MIB;
 use crate::git::{WorkTree, path_of};
 use crate::workspace::copies::{Wanted, digest_of};
@@ -47,7 +48,8 @@ pub(super) struct Comparison {
     pub(super) lost_ignored: BTreeSet<String>,
     /// Folders that the run left so that they cannot be listed.
     pub(super) unreadable: Vec<String>,
-    pub(super) repositories: RepositoryChanges,
+    pub(super) opaque_changes: Vec<OpaqueChange>,
+    pub(super) lost_repositories: Vec<String>,
 }
 
 /// Lists the workspace as `snapshot` would have seen it.
@@ -57,14 +59,18 @@ pub(super) async fn scan_again(
     rules: RuleSource,
 ) -> io::Result<Scan> {
     let mut scanner = storage.scanner(rules);
-    scanner.known_folders = Some(known_inodes(snapshot, |version| version.stamp.is_folder()));
+    scanner.known_folders = Some(known_folders(snapshot));
     scanner.scan().await
 }
 
+fn known_folders(snapshot: &Snapshot) -> KnownInodes {
+    known_inodes(snapshot, |version| version.stamp.is_folder())
+}
+
 fn known_inodes(snapshot: &Snapshot, counts: impl Fn(&Version) -> bool) -> KnownInodes {
-    let versions = snapshot.paths.values().filter(|version| counts(version));
-    let inodes = versions.map(|version| version.stamp.inode).collect();
-    KnownInodes { since: snapshot.began - CLOCK_TICK, inodes }
+    let paths = snapshot.paths.iter().filter(|(_, version)| counts(version));
+    let keys = paths.map(|(key, version)| (version.stamp.inode, key.clone())).collect();
+    KnownInodes { since: snapshot.began - CLOCK_TICK, keys }
 }
 
 impl Comparer<'_> {
@@ -78,12 +84,22 @@ impl Comparer<'_> {
             let compared = work.compare(&storage.root, &storage.env, doubt_at);
             let Some(compared) = self.hurry.run_until_cancelled(compared).await else { break };
             comparison.index_changes.extend(compared.changes);
+            for change in compared.state_changes {
+                let (folder, git_dir) = (work.folder.clone(), work.git_dir.clone());
+                comparison.opaque_changes.push(OpaqueChange::GitState { folder, git_dir, change });
+            }
             self.add_forced(compared.added, &mut now);
         }
+        let renamed = RenamedFolders::among(&now, &known_folders(snapshot));
+        let still_ignored = self.add_renamed_ignored(&renamed, &mut now);
 
         let mut changes = self.of_known_paths(&mut now);
         changes.extend(self.of_new_paths(&now));
+        self.doubt_what_was_moved_in(&mut changes, &now);
         for (key, change) in &mut changes {
+            if still_ignored.contains(key) {
+                change.listing = Listing::Ignored;
+            }
             change.doubt = change.doubt.or(self.others.doubt_about(key, &snapshot.paths, &now));
         }
         // Without the rest, each of these paths is taken for changed and has no copy.
@@ -107,9 +123,55 @@ impl Comparer<'_> {
         comparison.lost_ignored.extend(self.removed_unwatched());
         comparison.unreadable = unreadable;
         comparison.unreadable.retain(|folder| !snapshot.unreadable.contains(folder));
-        comparison.repositories =
-            RepositoryChanges::since(snapshot, &storage.root, &now, &repositories);
+        self.add_opaque_changes(&mut comparison, &renamed, &repositories);
         Ok(comparison)
+    }
+
+    /// Adds to `now` the ignored paths with a copy that went along with a folder. Returns their keys.
+    fn add_renamed_ignored(
+        &self,
+        renamed: &RenamedFolders,
+        now: &mut BTreeMap<String, Found>,
+    ) -> BTreeSet<String> {
+        let mut added = BTreeSet::new();
+        for key in &self.snapshot.ignored {
+            if self.snapshot.paths.get(key).is_some_and(Version::can_be_restored)
+                && let Some((new_key, found)) = renamed.follow(key, &self.storage.root)
+                && now.insert(new_key.clone(), found).is_none()
+            {
+                added.insert(new_key);
+            }
+        }
+        added
+    }
+
+    fn add_opaque_changes(
+        &self,
+        comparison: &mut Comparison,
+        renamed: &RenamedFolders,
+        repositories: &[String],
+    ) {
+        let root = &self.storage.root;
+        let Comparison { changes, lost_ignored, opaque_changes, .. } = comparison;
+        lost_ignored.retain(|key| {
+            let from = key.trim_end_matches('/').to_owned();
+            let to = renamed.follow(&from, root).map(|(to, _)| to);
+            let Some(to) = to.filter(|to| !changes.contains_key(to)) else { return true };
+            opaque_changes.push(OpaqueChange::Moved { from, to });
+            false
+        });
+        let compared = Repositories::compare(self.snapshot, root, repositories, renamed);
+        for change in compared.changes {
+            // A check or the user may have made it.
+            if let OpaqueChange::NewRepository { folder, changed } = &change
+                && (self.others.doubt_at(*changed).is_some()
+                    || self.made_by_checks.contains_key(folder))
+            {
+                continue;
+            }
+            opaque_changes.push(change);
+        }
+        comparison.lost_repositories = compared.lost;
     }
 
     fn path(&self, key: &str) -> PathBuf {
@@ -167,37 +229,39 @@ impl Comparer<'_> {
     }
 
     fn of_new_paths(&self, now: &BTreeMap<String, Found>) -> BTreeMap<String, Change> {
-        let mut new = now
-            .iter()
-            .filter(|(key, found)| {
-                !self.snapshot.paths.contains_key(*key)
-                    && self.made_by_checks.get(*key) != Some(&found.stamp.changed)
-                    && !self.was_unwatched(key)
-            })
-            .peekable();
         let mut changes = BTreeMap::new();
-        if new.peek().is_none() {
-            return changes;
-        }
-        let restorable = known_inodes(self.snapshot, |version| {
-            version.stamp.is_folder() || version.content != Content::Unknown
-        });
-        for (key, found) in new {
-            let was_moved_in = restorable.was_moved_in(found);
-            let was_not_entered = was_moved_in && found.stamp.is_folder();
-            let change = Change {
-                before: None,
-                after: Some(Version::of(found.stamp)),
-                doubt: was_moved_in.then_some(Doubt::MovedIn),
-                listing: if was_not_entered {
-                    Listing::Within(key.clone())
-                } else {
-                    Listing::ByName
-                },
-            };
-            changes.insert(key.clone(), change);
+        for (key, found) in now {
+            if !self.snapshot.paths.contains_key(key)
+                && self.made_by_checks.get(key) != Some(&found.stamp.changed)
+                && !self.was_unwatched(key)
+            {
+                let after = Some(Version::of(found.stamp));
+                let change = Change { before: None, after, doubt: None, listing: Listing::ByName };
+                changes.insert(key.clone(), change);
+            }
         }
         changes
+    }
+
+    fn doubt_what_was_moved_in(
+        &self,
+        changes: &mut BTreeMap<String, Change>,
+        now: &BTreeMap<String, Found>,
+    ) {
+        let restorable = LazyCell::new(|| known_inodes(self.snapshot, Version::can_be_restored));
+        for (key, change) in changes {
+            let earlier_inode = change.before.as_ref().map(|before| before.stamp.inode);
+            if let Some(found) = now.get(key)
+                && earlier_inode != Some(found.stamp.inode)
+                && restorable.was_moved_in(found)
+            {
+                change.doubt = Some(Doubt::MovedIn);
+                // The scan did not enter it.
+                if found.stamp.is_folder() && change.before.is_none() {
+                    change.listing = Listing::Within(key.clone());
+                }
+            }
+        }
     }
 
     /// Only a snapshot of the first format, which kept no rules, can come to see such a path.

@@ -4,8 +4,8 @@
 mod authorship;
 mod compare;
 mod format_1;
+pub(super) mod opaque;
 mod presence;
-mod repositories;
 mod state;
 mod warnings;
 
@@ -318,7 +318,7 @@ impl Changes {
         });
         self.warnings.extend(warnings::of_comparison(&comparison, unseen));
         self.state.left_by_checks.extend(open.made_by_checks.keys().cloned());
-        self.state.add_moves(comparison.repositories.moved);
+        self.state.opaque_changes.extend(comparison.opaque_changes);
         self.state.add(comparison.changes, comparison.index_changes);
         self.state.left_by_checks.retain(|key| {
             let is_file = |found: Found| !found.stamp.is_folder();

@@ -1,17 +1,20 @@
-//! Lets the runs that write to one workspace know of each other.
+//! Lets the runs that write to one workspace, or to one within another, know of each other.
 //!
-//! Each holds a locked file in `RECKON_HOME/writing/`. One that arrives leaves a note in its own
+//! Each holds a locked file in `RECKON_HOME/writing/`, with the path of its workspace.
+//! One that arrives leaves a note in its own
 //! folder and in that of each run that it finds, so that the fact outlasts a kill.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::environment::Environment;
+use crate::files;
 use crate::journal::{Reader, Record, RunFolder, Store};
 use crate::workspace::version::{Nanos, Stamp};
-use crate::{files, text};
 
 /// A run counts as writing while this lives.
 pub(super) struct Presence {
@@ -27,13 +30,14 @@ pub(super) struct OtherRun {
 
 impl Presence {
     pub(super) fn enter(run: &RunFolder, root: &Path, env: &Environment) -> io::Result<Self> {
-        let folder = env.reckon_home().map_err(io::Error::other)?.join("writing");
+        let home = files::resolve(&env.reckon_home().map_err(io::Error::other)?)?;
+        let folder = home.join("writing");
         let store = Store::of(env).map_err(io::Error::other)?;
         files::create_private_dir(&folder)?;
-        let prefix = text::digest(root.as_os_str().as_encoded_bytes()) + "-";
-        let path = folder.join(format!("{prefix}{}", run.id));
+        let path = folder.join(&run.id);
         // Locked before it has its name, so that nobody takes it for that of a dead run.
-        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        draft.write_all(root.as_os_str().as_bytes())?;
         draft.as_file().lock()?;
         let presence = Self { _locked: draft.persist(&path)?, path };
 
@@ -44,9 +48,14 @@ impl Presence {
             match file.try_lock_shared() {
                 Ok(()) => drop(std::fs::remove_file(entry.path())),
                 Err(TryLockError::WouldBlock) => {
-                    if let Some(other) = name.strip_prefix(&prefix).filter(|id| *id != run.id) {
-                        leave_note(run, other)?;
-                        leave_note(&store.at(other), &run.id)?;
+                    let other_root = files::read_bounded(&file, files::MIB)?;
+                    let other_root = Path::new(OsStr::from_bytes(&other_root));
+                    // No snapshot looks into reckon's own folder, where jobs have their checkouts.
+                    let is_apart = root.starts_with(&home) != other_root.starts_with(&home);
+                    let overlaps = root.starts_with(other_root) || other_root.starts_with(root);
+                    if name != run.id && overlaps && !is_apart {
+                        leave_note(run, name)?;
+                        leave_note(&store.at(name), &run.id)?;
                     }
                 }
                 Err(TryLockError::Error(_)) => {}

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::opaque::OpaqueChange;
 use crate::workspace::snapshot::staged::IndexChange;
 use crate::workspace::version::{Change, Nanos, Version};
 
@@ -14,8 +15,8 @@ pub(crate) const VERSION: u32 = 2;
 pub(crate) struct State {
     pub(crate) changes: BTreeMap<String, Change>,
     pub(crate) index_changes: Vec<IndexChange>,
-    /// The keys of nested repositories, from where each was to where it is.
-    pub(crate) moved_repositories: BTreeMap<String, String>,
+    /// In the order of the run's parts.
+    pub(crate) opaque_changes: Vec<OpaqueChange>,
     /// Set from the snapshot until the comparison.
     pub(crate) open: Option<OpenPart>,
     /// New files that checks made, and that the agent has not touched since.
@@ -54,20 +55,12 @@ impl State {
             {
                 change.doubt = change.doubt.or(earlier.doubt);
                 change.before = earlier.before;
+                change.was_staged = earlier.was_staged;
                 change.content = earlier.content;
             }
             all.insert(place(&change), change);
         }
         self.index_changes.extend(all.into_values().filter(|change| change.before != change.after));
-    }
-
-    pub(crate) fn add_moves(&mut self, mut later: BTreeMap<String, String>) {
-        for place in self.moved_repositories.values_mut() {
-            if let Some(next) = later.remove(place) {
-                *place = next;
-            }
-        }
-        self.moved_repositories.extend(later);
     }
 
     pub(crate) fn versions(&mut self) -> Vec<&mut Version> {

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::compare::Comparison;
+use super::opaque::OpaqueChange;
 use super::presence::OtherRun;
 use crate::text::{self, counted};
 use crate::workspace::scan::{folders_above, key_in, shown};
+use crate::workspace::snapshot::git_state::StateChange;
 use crate::workspace::version::{Change, Listing};
 
 fn listed(keys: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
@@ -39,8 +41,15 @@ pub(super) fn of_other_runs(others: &[OtherRun]) -> Option<String> {
 /// `unseen` holds the ignored files that Write and Edit wrote, and that have no change.
 pub(super) fn of_comparison(comparison: &Comparison, unseen: BTreeSet<String>) -> Vec<String> {
     let mut warnings = Vec::new();
-    let folders = comparison.repositories.removed.iter().map(|folder| key_in(folder, ".git"));
-    if let Some(list) = listed(folders) {
+    for change in &comparison.opaque_changes {
+        if let OpaqueChange::GitState {
+            folder, change: broken @ StateChange::BrokenIndex, ..
+        } = change
+        {
+            warnings.push(format!("{}: {}", shown(&key_in(folder, ".git")), broken.advice()));
+        }
+    }
+    if let Some(list) = listed(&comparison.lost_repositories) {
         warnings.push(format!("a git repository is gone, and undo restores no commits: {list}"));
     }
     if let Some(list) = listed(&comparison.unreadable) {

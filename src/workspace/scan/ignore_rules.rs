@@ -25,6 +25,14 @@ pub(crate) struct FolderRules {
     lines: String,
 }
 
+impl FolderRules {
+    /// As caches and virtual environments do.
+    pub(crate) fn ignore_their_whole_folder(&self) -> bool {
+        let rules = self.lines.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        !self.is_repository && rules.eq(["*"])
+    }
+}
+
 impl IgnoreRules {
     pub(crate) fn note(&mut self, folder: String, rules: FolderRules) {
         self.folders.insert(folder, rules);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Found, key_in, look_up};
+use super::{Found, TOOL_CACHES, key_in, look_up};
 use crate::git::{key_of, path_of};
 use crate::workspace::version::Stamp;
 
@@ -103,6 +103,7 @@ fn is_generated_file(key: &str) -> bool {
 fn is_generated_folder(key: &str, path: &Path) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
     GENERATED_FOLDERS.contains(&name)
+        || TOOL_CACHES.contains(&name)
         || name.ends_with(".egg-info")
         || GENERATED_MARKS.iter().any(|mark| path.join(mark).exists())
 }

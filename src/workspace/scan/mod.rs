@@ -4,7 +4,7 @@
 pub(crate) mod ignore_rules;
 pub(crate) mod ignored_files;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{DirEntry, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -15,11 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::ignore_rules::{FolderRules, Holds, IgnoreRules, Matcher, RuleSource};
 use super::off_thread::{check_not_stopped, off_thread};
-use super::version::{Nanos, Stamp, nanos};
+use super::version::{CLOCK_TICK, Nanos, Stamp, nanos};
 use crate::files;
 use crate::git::{key_of, path_of};
 
 const MAX_PATHS: usize = 2_000_000;
+/// Each writes a rule that ignores it. They count as ignored even if that rule is new.
+const TOOL_CACHES: [&str; 4] = [".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
 const MAX_THREADS: usize = 8;
 const FOLDERS_WORTH_A_THREAD: usize = 8;
 
@@ -43,13 +45,23 @@ impl Found {
 #[derive(Clone)]
 pub(crate) struct KnownInodes {
     pub(crate) since: Nanos,
-    pub(crate) inodes: HashSet<u64>,
+    /// The key at which each was.
+    pub(crate) keys: HashMap<u64, String>,
 }
 
 impl KnownInodes {
-    pub(crate) fn was_moved_in(&self, found: &Found) -> bool {
+    fn is_old(&self, found: &Found) -> bool {
         found.born.is_some_and(|born| born < self.since)
-            && !self.inodes.contains(&found.stamp.inode)
+    }
+
+    pub(crate) fn was_moved_in(&self, found: &Found) -> bool {
+        self.is_old(found) && !self.keys.contains_key(&found.stamp.inode)
+    }
+
+    /// A new file may have the inode of one that was removed, so its age must fit too.
+    pub(crate) fn earlier_key(&self, found: &Found) -> Option<&String> {
+        let is_new = found.born.is_none_or(|born| born >= self.since + CLOCK_TICK);
+        if is_new { None } else { self.keys.get(&found.stamp.inode) }
     }
 }
 
@@ -72,8 +84,11 @@ pub(crate) struct Scan {
     pub(crate) repositories: Vec<String>,
 }
 
+#[derive(Default)]
 struct Folder {
     key: String,
+    /// A folder that was renamed takes its rules along.
+    earlier_key: Option<String>,
     matcher: Matcher,
 }
 
@@ -96,7 +111,7 @@ impl Scanner {
     fn walk(&self, stop: &CancellationToken) -> io::Result<Scan> {
         let mut all = Seen::default();
         all.found.extend(Found::of(&self.root.metadata()?).map(|top| (String::new(), top)));
-        let mut level = vec![Folder { key: String::new(), matcher: Matcher::default() }];
+        let mut level = vec![Folder::default()];
         while !level.is_empty() {
             for seen in self.read_level(&level, stop) {
                 all.found.extend(seen.found);
@@ -169,9 +184,15 @@ impl Scanner {
         }
 
         let mut matcher = folder.matcher.clone();
-        if let Some(rules) = self.rules.rules_of(&folder.key, &path, holds) {
+        let rules_key = folder.earlier_key.as_ref().unwrap_or(&folder.key);
+        if let Some(rules) = self.rules.rules_of(rules_key, &path, holds) {
+            let ignores_itself = rules.ignore_their_whole_folder();
             matcher.enter(&path, &rules, &self.rules);
             seen.rules.push((folder.key.clone(), rules));
+            if ignores_itself {
+                seen.ignored.push(format!("{}/", folder.key));
+                return Ok(());
+            }
         }
         if holds.repository {
             seen.repositories.push(folder.key.clone());
@@ -196,14 +217,17 @@ impl Scanner {
         if is_folder && self.left_out.as_ref().is_some_and(|own| *own == entry.path()) {
             return Ok(());
         }
-        if !matcher.is_empty() && matcher.ignores(&entry.path(), is_folder) {
+        let is_tool_cache = is_folder && TOOL_CACHES.iter().any(|name| entry.file_name() == *name);
+        if is_tool_cache || (!matcher.is_empty() && matcher.ignores(&entry.path(), is_folder)) {
             seen.ignored.push(if is_folder { key + "/" } else { key });
             return Ok(());
         }
         let Some(found) = Found::of(&entry.metadata()?) else { return Ok(()) };
         let was_moved_in = |known: &KnownInodes| known.was_moved_in(&found);
         if found.stamp.is_folder() && !self.known_folders.as_ref().is_some_and(was_moved_in) {
-            seen.to_enter.push(Folder { key: key.clone(), matcher: matcher.clone() });
+            let earlier_key = self.known_folders.as_ref().and_then(|it| it.earlier_key(&found));
+            let earlier_key = earlier_key.cloned();
+            seen.to_enter.push(Folder { key: key.clone(), earlier_key, matcher: matcher.clone() });
         }
         seen.found.push((key, found));
         Ok(())

@@ -44,7 +44,7 @@ impl Index {
         let (layout, head) = tokio::try_join!(tree.layout(), tree.head_tree())?;
         let stamp = layout.index.metadata().ok().map(|index| Stamp::of(&index));
         let (staged, tracked) =
-            tokio::try_join!(tree.differences_from(&head), tree.tracked_files())?;
+            tokio::try_join!(tree.git().differences_from(&head), tree.tracked_files())?;
         Ok(Self { folder: folder.to_owned(), layout, head, staged, tracked, stamp, tree })
     }
 

@@ -2,6 +2,7 @@
 //! the commit's blob.
 
 mod committed;
+pub(super) mod git_state;
 pub(crate) mod staged;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -21,8 +22,8 @@ use super::scan::ignored_files::IgnoredFiles;
 use super::scan::{Scan, folders_above, key_in, look_up};
 use super::storage::Storage;
 use super::version::{Change, Content, Nanos, Version, nanos};
-use crate::files::MIB;
-use crate::git::{FileSettings, WorkTree};
+use crate::files::{self, MIB};
+use crate::git::{FileSettings, WorkTree, key_of, path_of};
 
 const MAX_IGNORED_FILE: u64 = MIB;
 const MAX_ALL_IGNORED: u64 = 32 * MIB;
@@ -40,6 +41,8 @@ pub(crate) struct Snapshot {
     pub(crate) unwatched: BTreeSet<String>,
     pub(crate) unreadable: BTreeSet<String>,
     pub(crate) repositories: Vec<String>,
+    /// The text of each `.git` that is a file, as in a submodule, by the key of its folder.
+    pub(crate) git_files: BTreeMap<String, String>,
     pub(crate) staged: Vec<StagedWork>,
 }
 
@@ -76,6 +79,7 @@ pub(crate) async fn take(storage: &Storage, earlier: Earlier<'_>) -> io::Result<
     let paths = found.into_iter().map(|(key, found)| (key, Version::of(found.stamp))).collect();
     let unreadable = unreadable.into_iter().collect();
     let mut snapshot = Snapshot { began, paths, unreadable, repositories, ..Snapshot::default() };
+    snapshot.add_git_files(storage);
     snapshot.add_tracked(storage, &indexes);
     let mut generated = BTreeMap::new();
     for key in earlier.generated {
@@ -97,6 +101,15 @@ async fn nested_indexes(storage: &Storage, repositories: &[String]) -> Vec<Index
 }
 
 impl Snapshot {
+    fn add_git_files(&mut self, storage: &Storage) {
+        for folder in &self.repositories {
+            let path = storage.root.join(path_of(folder)).join(".git");
+            if let Ok(text) = files::read_regular(&path, MAX_IGNORED_FILE) {
+                self.git_files.insert(folder.clone(), key_of(&text));
+            }
+        }
+    }
+
     /// No ignore rule hides a file that git tracks.
     fn add_tracked(&mut self, storage: &Storage, indexes: &[Index]) {
         for index in indexes {

@@ -1,6 +1,6 @@
-//! What was staged before a run, what the run did to the index, and how to take that back.
+//! What was staged before a run, and what the run did to the index.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::committed::Index;
+use super::git_state::{GitState, StateChange};
 use crate::environment::Environment;
-use crate::git::{Difference, GitError, Slot, TreeId, WorkTree, path_of};
-use crate::workspace::copies::Copies;
+use crate::git::{Difference, GitError, Staged, TreeId, WorkTree, key_of, path_of};
 use crate::workspace::scan::key_in;
 use crate::workspace::version::{Content, Doubt, Nanos, Stamp, Version};
 
@@ -21,8 +21,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StagedWork {
     pub(crate) folder: String,
+    /// An absolute path, as a key.
+    pub(crate) git_dir: String,
     head: TreeId,
-    index_file: String,
+    state: GitState,
     index_stamp: Option<Stamp>,
     differences: BTreeMap<String, Difference>,
     /// The staged content, which no commit holds.
@@ -34,17 +36,28 @@ pub(crate) struct StagedWork {
 pub(crate) struct IndexChange {
     pub(crate) folder: String,
     pub(crate) key: String,
-    pub(crate) before: Option<Slot>,
-    pub(crate) after: Option<Slot>,
-    /// The content of `before`, if that was staged work.
+    pub(crate) before: Staged,
+    pub(crate) after: Staged,
+    /// Whether `before` is the user's own staging, and not just what was committed.
+    pub(crate) was_staged: bool,
+    /// The content of `before`, if that was a staged file.
     pub(crate) content: Option<Version>,
     pub(crate) doubt: Option<Doubt>,
 }
 
-impl IndexChange {
-    pub(crate) fn key_in_workspace(&self) -> String {
-        key_in(&self.folder, &self.key)
-    }
+#[derive(Default)]
+pub(crate) struct IndexComparison {
+    pub(crate) changes: Vec<IndexChange>,
+    /// Keys from the top of the workspace. They include all that the run added to the index.
+    pub(crate) added: Vec<String>,
+    pub(crate) state_changes: Vec<StateChange>,
+}
+
+enum IndexNow {
+    /// On the snapshot's commit, and by how it differs from that.
+    SameCommit(BTreeMap<String, Difference>),
+    /// Whole, since the snapshot's commit may be gone.
+    OtherCommit(BTreeMap<String, Staged>),
 }
 
 impl StagedWork {
@@ -52,16 +65,20 @@ impl StagedWork {
     pub(crate) fn of(index: Index) -> Self {
         let mut contents = BTreeMap::new();
         for (key, difference) in &index.staged {
-            if let Some(slot) = &difference.in_index {
-                let content = Content::Git(slot.blob.clone());
+            if let Staged::One(_) = difference.in_index
+                && let Some(blob) = difference.in_index.blobs().pop()
+            {
+                let content = Content::Git(blob.clone());
                 contents.insert(key.clone(), Version { stamp: Stamp::default(), content });
             }
         }
+        let git_dir = index.layout.index.parent().unwrap_or(&index.layout.index);
         Self {
             folder: index.folder,
+            git_dir: key_of(git_dir.as_os_str().as_encoded_bytes()),
             head: index.head,
+            state: GitState::of(git_dir),
             index_stamp: index.stamp,
-            index_file: crate::git::key_of(index.layout.index.as_os_str().as_encoded_bytes()),
             differences: index.staged,
             contents,
         }
@@ -74,119 +91,80 @@ impl StagedWork {
         env: &Environment,
         doubt_at: impl Fn(Nanos) -> Option<Doubt>,
     ) -> IndexComparison {
-        let stamp = path_of(&self.index_file).metadata().ok().map(|index| Stamp::of(&index));
-        if stamp == self.index_stamp {
-            return IndexComparison::default();
-        }
-        let doubt = stamp.and_then(|stamp| doubt_at(stamp.changed));
-        let tree = WorkTree::at(&root.join(path_of(&self.folder)), env);
-        // An index that cannot be read holds nothing.
-        let now = timeout(PATIENCE, self.read_again(&tree)).await.ok().and_then(Result::ok);
-        let IndexNow { has_same_head, differences } = now.unwrap_or_default();
-
-        let mut keys: BTreeSet<_> = self.differences.keys().collect();
-        // Commits are not taken back, so after one the run's own staging is not either.
-        if has_same_head && doubt.is_none() {
-            keys.extend(differences.keys());
-        }
+        let git_dir = path_of(&self.git_dir);
         let mut comparison = IndexComparison::default();
-        for key in keys {
-            let (then, now) = (self.differences.get(key), differences.get(key));
-            let committed = then.or(now).and_then(|difference| difference.in_tree.clone());
-            let unstaged = if has_same_head { committed.clone() } else { None };
-            let before = then.map_or(committed, |then| then.in_index.clone());
-            let after = now.map_or(unstaged, |now| now.in_index.clone());
-            if before != after {
-                let content = self.contents.get(key).cloned();
-                let (folder, key) = (self.folder.clone(), key.clone());
-                comparison.changes.push(IndexChange { folder, key, before, after, content, doubt });
-            }
+        if git_dir.exists() {
+            comparison.state_changes = self.state.changes_to(&GitState::of(&git_dir));
         }
-        let added = differences.iter().filter(|(_, now)| now.in_tree.is_none());
-        comparison.added = added.map(|(key, _)| key_in(&self.folder, key)).collect();
+        let stamp = git_dir.join("index").metadata().ok().map(|index| Stamp::of(&index));
+        if stamp == self.index_stamp {
+            return comparison;
+        }
+        let top = root.join(path_of(&self.folder));
+        let now = match timeout(PATIENCE, self.read_again(&WorkTree::at(&top, env))).await {
+            Ok(Ok(now)) => now,
+            failed => {
+                if failed.is_ok() && stamp.is_some() && top.join(".git").exists() {
+                    comparison.state_changes.push(StateChange::BrokenIndex);
+                }
+                IndexNow::OtherCommit(BTreeMap::new())
+            }
+        };
+        // A conflict means nothing once its merge is over.
+        let is_ending = |change: &StateChange| matches!(change, StateChange::Ended(_));
+        let has_merge_ended = comparison.state_changes.iter().any(is_ending);
+        comparison.changes = self.changes_to(&now, stamp.and_then(|stamp| doubt_at(stamp.changed)));
+        if has_merge_ended {
+            comparison.changes.retain(|change| !matches!(change.before, Staged::Conflict(_)));
+        }
+        let added: Vec<_> = match &now {
+            IndexNow::SameCommit(differences) => differences.keys().collect(),
+            IndexNow::OtherCommit(index) => index.keys().collect(),
+        };
+        comparison.added = added.into_iter().map(|key| key_in(&self.folder, key)).collect();
         comparison
     }
 
     async fn read_again(&self, tree: &WorkTree) -> Result<IndexNow, GitError> {
-        let has_same_head = tree.head_tree().await? == self.head;
-        // The earlier commit may be gone.
-        let base = if has_same_head { self.head.clone() } else { tree.empty_tree().await? };
-        Ok(IndexNow { has_same_head, differences: tree.differences_from(&base).await? })
-    }
-}
-
-#[derive(Default)]
-struct IndexNow {
-    has_same_head: bool,
-    /// From the last commit if that is the same, and else from nothing.
-    differences: BTreeMap<String, Difference>,
-}
-
-#[derive(Default)]
-pub(crate) struct IndexComparison {
-    pub(crate) changes: Vec<IndexChange>,
-    /// Keys from the top of the workspace. They include all that the run added to the index.
-    pub(crate) added: Vec<String>,
-}
-
-/// Puts back these changes of one repository, if the index is still as the run left it. Returns,
-/// for each that needed it, nothing or the reason why it was left.
-pub(crate) async fn restage<'a>(
-    changes: &[&'a IndexChange],
-    tree: &WorkTree,
-    copies: &Copies,
-    force: bool,
-) -> Vec<(&'a IndexChange, Result<(), String>)> {
-    let now = tree.git().slots().await.unwrap_or_default();
-    let mut results = Vec::new();
-    let mut accepted = Vec::new();
-    for &change in changes {
-        let now = now.get(&change.key);
-        let doubt = change.doubt.map(Doubt::reason);
-        let staged_since = (now != change.after.as_ref()).then_some("it was staged anew since");
-        match staged_since.or(doubt).filter(|_| !force) {
-            _ if now == change.before.as_ref() => {}
-            None => accepted.push(change),
-            // Nothing of the user's is lost while the run's own staging stays.
-            Some(_) if change.content.is_none() => {}
-            Some(reason) => results.push((change, Err(reason.to_owned()))),
+        if tree.head_tree().await? == self.head {
+            tree.git().differences_from(&self.head).await.map(IndexNow::SameCommit)
+        } else {
+            tree.git().staged().await.map(IndexNow::OtherCommit)
         }
     }
-    if accepted.is_empty() {
-        return results;
-    }
-    let staged = stage(&accepted, tree, copies).await;
-    for change in &accepted {
-        let result = match &staged {
-            Ok(keys) if keys.contains(&change.key) => Ok(()),
-            Ok(_) => Err("no copy of it is left".to_owned()),
-            Err(error) => Err(error.to_string()),
+
+    fn changes_to(&self, now: &IndexNow, doubt: Option<Doubt>) -> Vec<IndexChange> {
+        let mut changes = Vec::new();
+        let mut add = |key: &String, before: &Staged, after: &Staged| {
+            if before != after {
+                changes.push(IndexChange {
+                    folder: self.folder.clone(),
+                    key: key.clone(),
+                    before: before.clone(),
+                    after: after.clone(),
+                    was_staged: self.differences.contains_key(key),
+                    content: self.contents.get(key).cloned(),
+                    doubt,
+                });
+            }
         };
-        results.push((*change, result));
-    }
-    results
-}
-
-/// Returns the keys that were set. An entry without its content would break the next commit.
-async fn stage<'a>(
-    changes: &[&'a IndexChange],
-    tree: &WorkTree,
-    copies: &Copies,
-) -> Result<BTreeSet<&'a String>, GitError> {
-    let mut contents = Vec::new();
-    let mut blobs = Vec::new();
-    for change in changes {
-        contents.extend(change.content.as_ref().and_then(|content| copies.path_of(content)));
-        blobs.extend(change.before.as_ref().map(|slot| &slot.blob));
-    }
-    tree.git().write_blobs(&contents).await?;
-    let mut sizes = tree.git().blob_sizes(&blobs).await?.into_iter();
-    let mut slots = Vec::new();
-    for &change in changes {
-        if change.before.is_none() || sizes.next().flatten().is_some() {
-            slots.push((&change.key, change.before.as_ref()));
+        for (key, then) in &self.differences {
+            let after = match now {
+                IndexNow::SameCommit(now) => now.get(key).map_or(&then.in_tree, |it| &it.in_index),
+                IndexNow::OtherCommit(index) => index.get(key).unwrap_or(&Staged::Nothing),
+            };
+            add(key, &then.in_index, after);
         }
+        // Commits are not taken back, so after one the run's own staging is not either.
+        if let IndexNow::SameCommit(differences) = now
+            && doubt.is_none()
+        {
+            for (key, now) in differences {
+                if !self.differences.contains_key(key) {
+                    add(key, &now.in_tree, &now.in_index);
+                }
+            }
+        }
+        changes
     }
-    tree.git().set_slots(slots.clone()).await?;
-    Ok(slots.into_iter().map(|(key, _)| key).collect())
 }

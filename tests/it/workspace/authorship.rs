@@ -100,7 +100,8 @@ fn runs_in_one_workspace_know_of_each_other() {
     let running = project.calls(&calls).start();
     wait_until("the first run has written", || project.has("first"));
     project.sh("sleep 0.05");
-    let second = project.calls(&[write("second", "2"), bash("echo 2 > by-bash")]).finish();
+    let second =
+        project.calls(&[write("second", "2"), bash("sleep 0.05; echo 2 > by-bash")]).finish();
     project.write("../outside/go", "");
     let first = running.finish();
     assert_has(first.exits(0).warnings(), &format!("another run ({})", second.run_id()));
@@ -114,4 +115,18 @@ fn runs_in_one_workspace_know_of_each_other() {
     assert_eq!(project.sh("ls"), "by-bash\n");
 
     assert_eq!(agent(&project, "touch alone").warnings(), "");
+}
+
+#[test]
+fn a_run_in_a_nested_repository_is_known_to_the_run_around_it() {
+    let project = Project::git(&[]);
+    project.sh("git init -q lib");
+    let wait = bash("touch ready; while [ ! -e ../outside/go ]; do sleep 0.02; done");
+    let running = project.calls(&[wait]).start();
+    wait_until("the outer run has written", || project.has("ready"));
+    project.sh("sleep 0.05");
+    let inner = project.calls(&[bash("sleep 0.05; echo inner > b")]).args(["-C", "lib"]).finish();
+    project.write("../outside/go", "");
+    assert_has(running.finish().warnings(), &format!("another run ({})", inner.run_id()));
+    assert_eq!(refused(&undo(&project, 1)), ["lib/b"]);
 }

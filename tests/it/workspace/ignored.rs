@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{agent, runs, tree, undo};
+use super::{agent, refused, runs, tree, undo};
 use crate::support::{Project, assert_has, assert_lacks};
 
 fn project() -> Project {
@@ -103,4 +103,47 @@ fn a_large_folder_that_the_run_makes_and_ignores_is_named_once() {
     assert_eq!(runs(&project, &["diff", "--last", "--json"]).json()["left_out"], json!(["deps/"]));
     undo(&project, 0);
     assert_eq!(tree(&project), before);
+}
+
+#[test]
+fn the_caches_of_test_tools_are_neither_changes_nor_worth_a_warning() {
+    let project = project();
+    project.sh("mkdir env; printf '# made by a tool\n*\n' > env/.gitignore; touch env/pyvenv.cfg");
+    let command = "mkdir -p .pytest_cache; echo '*' > .pytest_cache/.gitignore
+                   echo $RANDOM | tee .pytest_cache/ids env/pyvenv.cfg";
+    for _ in 0..2 {
+        let run = agent(&project, command);
+        assert_eq!((run.warnings().as_str(), &run.outcome()["files_changed"]), ("", &json!([])));
+    }
+}
+
+#[test]
+fn what_is_ignored_in_a_renamed_folder_stays_out_of_the_diff_and_goes_back() {
+    let project = Project::git(&[("web/a.js", "1"), ("web/.gitignore", ".env\nnode_modules/\n")]);
+    project.write("web/.env", "KEY=private");
+    project.write("web/node_modules/x/index.js", "1");
+    project.sh("sleep 0.05");
+    let before = tree(&project);
+    let run = agent(&project, "git mv web app");
+    let changed = json!(["app/.gitignore", "app/a.js", "web/.gitignore", "web/a.js"]);
+    assert_eq!(run.outcome()["files_changed"], changed);
+    assert_lacks(runs(&project, &["diff", "--last"]).stdout, "private");
+    undo(&project, 0);
+    assert_eq!(tree(&project), before);
+}
+
+#[test]
+fn what_was_moved_out_of_an_ignored_folder_is_spared_until_it_is_forced() {
+    for (command, spared, kept) in [
+        ("mv node_modules moved", "moved/", "moved/left-pad/index.js"),
+        ("mv node_modules/left-pad/index.js a", "a", "a"),
+    ] {
+        let project = project();
+        project.sh("sleep 0.05");
+        agent(&project, command);
+        assert_eq!(refused(&undo(&project, 1)), [spared]);
+        let forced = runs(&project, &["undo", "--last", "--force", "--json"]).exits(0).json();
+        assert_eq!(project.sh(&format!("cat {}/{kept} a", forced["removed_to"])), "1,2\n1");
+        assert!(!project.has("moved"));
+    }
 }

@@ -2,6 +2,7 @@
 
 mod authorship;
 mod endings;
+mod git;
 mod ignored;
 mod random;
 mod space;

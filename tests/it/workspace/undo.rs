@@ -136,7 +136,8 @@ fn a_broken_index_hides_no_change() {
     let run = agent(&project, "echo junk > .git/index; echo 1 > new; echo 2 > a");
     assert_eq!(run.outcome()["files_changed"], json!(["a", "new"]));
     assert_eq!(run.outcome()["files_changed_partial"], false);
-    undo(&project, 0);
+    assert_has(run.warnings(), ".git: git cannot read its index");
+    assert_eq!(undo(&project, 1)["refused"][0]["path"], ".git");
     assert_eq!(project.sh("ls; cat a"), "a\n1\n");
 
     assert_eq!(agent(&project, "echo 3 > a").outcome()["files_changed"], json!(["a"]));
@@ -155,15 +156,36 @@ fn folders_and_modes_are_restored() {
         "rmdir empty; mkdir -p new/and/empty",
         "chmod 755 private; chmod 644 private/key; chmod +x file",
         "echo new > src/new; chmod 555 src",
+        "echo changed > locked/a",
         "rm link; ln -s elsewhere link",
     ] {
         let project = Project::git(&[("private/key", "k"), ("src/deep/a", "a"), ("file", "f")]);
         project.sh("chmod 700 private; chmod 600 private/key; mkdir -m 750 empty; ln -s file link");
+        project.sh("mkdir locked; echo a > locked/a; chmod 555 locked");
         let before = tree(&project);
         agent(&project, command);
         undo(&project, 0);
         assert_eq!(tree(&project), before, "{command}");
+        project.sh("chmod 755 locked");
     }
+}
+
+#[test]
+fn a_file_keeps_its_owner_and_no_draft_of_a_killed_undo_stays() {
+    let project = Project::git(&[("a", "1\n")]);
+    // Only root can give a file away. For anyone else it stays their own.
+    let owner = project.sh("chown 65534 a 2> /dev/null || true; stat -c %u a");
+    agent(&project, "echo 2 >> a");
+    project.write(".reckon-undo", "half");
+    undo(&project, 0);
+    assert_eq!(project.sh("stat -c %u a; ls -A"), owner + ".git\na\n");
+}
+
+#[test]
+fn a_file_that_was_made_unreadable_spoils_no_diff() {
+    let project = Project::git(&[("a", "1\n"), ("b", "1\n")]);
+    agent(&project, "echo 2 > a; chmod 000 b");
+    assert_has(&runs(&project, &["diff", "--last"]).exits(0).stdout, "-1\n+2\n");
 }
 
 #[test]

@@ -2,29 +2,31 @@
 //! whatever one replaces or removes is kept.
 
 use std::ffi::OsStr;
-use std::fs::Permissions;
+use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
+
+use tempfile::TempPath;
 
 use crate::files;
 use crate::git::path_of;
 use crate::workspace::copies::Copies;
-use crate::workspace::scan::{folders_above, key_in, look_up};
+use crate::workspace::scan::{folders_above, look_up};
 use crate::workspace::version::Version;
 
 const IN_THE_WAY: &str = "something else now stands at its path";
 
-pub(super) struct Restorer<'a> {
+pub(super) struct Writer<'a> {
     pub(super) root: &'a Path,
     pub(super) copies: &'a Copies,
     /// Takes the files that are replaced or removed.
     pub(super) backup: PathBuf,
 }
 
-impl Restorer<'_> {
+impl Writer<'_> {
     fn path(&self, key: &str) -> PathBuf {
         self.root.join(path_of(key))
     }
@@ -51,17 +53,21 @@ impl Restorer<'_> {
         std::fs::remove_file(self.path(key))
     }
 
-    /// Moves the `.git` of one folder into another that has none.
-    pub(super) fn move_repository(&self, from: &str, to: &str) -> io::Result<()> {
-        let (from, to) = (key_in(from, ".git"), key_in(to, ".git"));
-        if look_up(self.root, &from)?.is_none() {
-            return Ok(());
-        }
-        self.create_folders_above(&to)?;
-        if look_up(self.root, &to)?.is_some() {
+    pub(super) fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.create_folders_above(to)?;
+        if look_up(self.root, to)?.is_some() {
             return Err(io::Error::other(IN_THE_WAY));
         }
-        std::fs::rename(self.path(&from), self.path(&to))
+        std::fs::rename(self.path(from), self.path(to))
+    }
+
+    /// Moves a folder to the backup, with all that is in it.
+    pub(super) fn remove_whole_folder(&self, key: &str) -> io::Result<()> {
+        let kept = self.backup.join(path_of(key));
+        files::create_private_dir(kept.parent().unwrap_or(&self.backup))?;
+        std::fs::rename(self.path(key), kept).map_err(|error| {
+            io::Error::other(format!("it cannot be moved to the run's folder: {error}"))
+        })
     }
 
     /// Only if it is empty.
@@ -82,12 +88,12 @@ impl Restorer<'_> {
             }
             created => created,
         }?;
-        self.give_to_owner_of_folder(&self.path(key));
+        keep_owner(&self.path(key), None);
         Ok(())
     }
 
     /// Nothing is written through a link.
-    fn create_folders_above(&self, key: &str) -> io::Result<()> {
+    pub(super) fn create_folders_above(&self, key: &str) -> io::Result<()> {
         let folders: Vec<_> = folders_above(key).filter(|folder| !folder.is_empty()).collect();
         for folder in folders.into_iter().rev().map(|folder| self.path(folder)) {
             match folder.symlink_metadata() {
@@ -104,42 +110,42 @@ impl Restorer<'_> {
         let path = self.path(key);
         let digest = version.digest().ok_or(io::ErrorKind::NotFound)?;
         self.create_folders_above(key)?;
-        let replaces = match path.symlink_metadata() {
-            Ok(found) if found.is_file() || found.is_symlink() => true,
-            Ok(_) => return Err(io::Error::other(IN_THE_WAY)),
-            Err(_) => false,
-        };
+        let replaced = path.symlink_metadata().ok();
+        if replaced.as_ref().is_some_and(|found| !found.is_file() && !found.is_symlink()) {
+            return Err(io::Error::other(IN_THE_WAY));
+        }
 
-        let folder = path.parent().unwrap_or(self.root);
-        let draft = if version.stamp.is_link() {
+        // The name is fixed, so that the next undo clears away what a killed one left.
+        let draft = TempPath::try_from_path(path.with_file_name(".reckon-undo"))?;
+        let _ = std::fs::remove_file(&draft);
+        if version.stamp.is_link() {
             let mut target = Vec::new();
             self.copies.write_to(digest, &mut target)?;
-            let link = |draft: &Path| std::os::unix::fs::symlink(OsStr::from_bytes(&target), draft);
-            let draft = tempfile::Builder::new().make_in(folder, link)?.into_temp_path();
-            self.give_to_owner_of_folder(&draft);
-            draft
+            std::os::unix::fs::symlink(OsStr::from_bytes(&target), &draft)?;
+            keep_owner(&draft, replaced.as_ref());
         } else {
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            self.copies.write_to(digest, draft.as_file_mut())?;
-            self.give_to_owner_of_folder(draft.path());
-            draft.as_file().set_permissions(Permissions::from_mode(version.stamp.permissions()))?;
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            self.copies.write_to(digest, &mut file)?;
+            keep_owner(&draft, replaced.as_ref());
+            file.set_permissions(Permissions::from_mode(version.stamp.permissions()))?;
             if keeps_time && let Ok(nanos) = u64::try_from(version.stamp.modified) {
-                draft.as_file().set_modified(UNIX_EPOCH + Duration::from_nanos(nanos))?;
+                file.set_modified(UNIX_EPOCH + Duration::from_nanos(nanos))?;
             }
-            draft.into_temp_path()
-        };
-        if replaces {
+        }
+        if replaced.is_some() {
             self.back_up(key)?;
         }
         Ok(draft.persist(path)?)
     }
+}
 
-    /// Root, as in a container, must not take a user's files from them.
-    fn give_to_owner_of_folder(&self, path: &Path) {
-        if rustix::process::geteuid().is_root()
-            && let Ok(folder) = path.parent().unwrap_or(self.root).metadata()
-        {
-            let _ = std::os::unix::fs::lchown(path, Some(folder.uid()), Some(folder.gid()));
-        }
+/// Root, as in a container, must not take a user's files from them. A path gets the owner of what
+/// it replaces, or else of its folder.
+fn keep_owner(path: &Path, replaced: Option<&Metadata>) {
+    let of_folder = || path.parent()?.metadata().ok();
+    if rustix::process::geteuid().is_root()
+        && let Some(owned) = replaced.cloned().or_else(of_folder)
+    {
+        let _ = std::os::unix::fs::lchown(path, Some(owned.uid()), Some(owned.gid()));
     }
 }
