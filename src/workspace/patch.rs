@@ -56,7 +56,9 @@ pub(crate) async fn patch(changes: &Changes) -> io::Result<Patch> {
     let scratch = tempfile::tempdir_in(storage.run.baseline())?;
     let repository = Borrowed::at(scratch.path().to_owned(), &storage.env);
     repository.create()?;
-    let git = repository.git();
+    // The objects are read once, and thrown away.
+    let uncompressed = [("GIT_CONFIG_PARAMETERS", "'core.looseCompression=0'")];
+    let git = repository.git().with(uncompressed);
     let with_index = |name| git.with_index(&scratch.path().join(name));
     let (before, after) = tokio::try_join!(
         tree_of(&before, with_index("before")),

@@ -127,6 +127,14 @@ impl Version {
         }
     }
 
+    /// The id of content that is only borrowed.
+    pub(crate) fn blob(&self) -> Option<&str> {
+        match &self.content {
+            Content::Git(blob) => Some(blob.as_ref()),
+            Content::Copy(_) | Content::Unknown => None,
+        }
+    }
+
     pub(crate) fn can_be_restored(&self) -> bool {
         self.stamp.is_folder() || self.content != Content::Unknown
     }

@@ -232,6 +232,8 @@ impl Host for Turn<'_> {
     }
 
     async fn before_write(&self) {
-        tokio::join!(self.session.guards.arm(), self.session.take_snapshot());
+        // In this order, since a guard may first put back what a killed run left.
+        self.session.guards.arm().await;
+        self.session.take_snapshot().await;
     }
 }

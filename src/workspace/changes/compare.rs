@@ -16,6 +16,7 @@ use crate::workspace::copies::{Wanted, digest_of};
 use crate::workspace::off_thread::off_thread;
 use crate::workspace::scan::ignore_rules::RuleSource;
 use crate::workspace::scan::ignored_files::CACHE_TAG;
+use crate::workspace::scan::in_order::InOrder;
 use crate::workspace::scan::{
     Found, KnownInodes, Scan, entries_below, folders_above, key_in, look_up,
 };
@@ -194,15 +195,17 @@ impl Comparer<'_> {
     /// scan passed over.
     fn of_known_paths(&self, now: &mut BTreeMap<String, Found>) -> BTreeMap<String, Change> {
         let mut changes = BTreeMap::new();
+        let mut scanned = InOrder::of(now);
+        let mut passed_over = Vec::new();
         for (key, before) in &self.snapshot.paths {
             let mut doubt = None;
-            let mut found = now.get(key).copied();
+            let mut found = scanned.get(key).copied();
             if found.is_none() {
                 match look_up(&self.storage.root, key) {
                     Ok(beside) => found = beside,
                     Err(_) => doubt = Some(Doubt::Unreadable),
                 }
-                now.extend(found.map(|found| (key.clone(), found)));
+                passed_over.extend(found.map(|found| (key.clone(), found)));
             }
             if found.is_some_and(|found| self.is_untouched(before, &found)) {
                 continue;
@@ -216,6 +219,7 @@ impl Comparer<'_> {
             };
             changes.insert(key.clone(), change);
         }
+        now.extend(passed_over);
         changes
     }
 
@@ -230,8 +234,9 @@ impl Comparer<'_> {
 
     fn of_new_paths(&self, now: &BTreeMap<String, Found>) -> BTreeMap<String, Change> {
         let mut changes = BTreeMap::new();
+        let mut known = InOrder::of(&self.snapshot.paths);
         for (key, found) in now {
-            if !self.snapshot.paths.contains_key(key)
+            if known.get(key).is_none()
                 && self.made_by_checks.get(key) != Some(&found.stamp.changed)
                 && !self.was_unwatched(key)
             {

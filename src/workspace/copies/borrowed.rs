@@ -4,7 +4,8 @@
 //! Hard links to the repository's packs keep that content alive meanwhile, even if the run removes
 //! `.git`. They need the two folders to be on one file system.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -45,8 +46,13 @@ impl Borrowed {
         files::write_private(&self.folder.join("HEAD"), b"ref: refs/heads/none\n")
     }
 
-    /// Borrows from each of these folders of objects. Of loose objects, it keeps only `needed` alive.
-    pub(crate) fn borrow(&self, lenders: &[PathBuf], needed: &HashSet<&str>) -> io::Result<()> {
+    /// Borrows from each of these folders of objects. Of loose objects, it keeps alive only those that
+    /// `paths` need.
+    pub(crate) fn borrow(
+        &self,
+        lenders: &[PathBuf],
+        paths: &BTreeMap<String, Version>,
+    ) -> io::Result<()> {
         self.create()?;
         let own = self.folder.join("objects");
         let alternates = own.join("info/alternates");
@@ -55,9 +61,11 @@ impl Borrowed {
             lines.extend([b"\n", lender.as_os_str().as_bytes()].concat());
         }
         files::write_private(&alternates, &lines)?;
+        let needed =
+            LazyCell::new(|| HashSet::<_>::from_iter(paths.values().filter_map(Version::blob)));
         for lender in lenders {
             // Where links cannot be made, the content is only borrowed.
-            let _ = link_objects(lender, &own, needed);
+            let _ = link_objects(lender, &own, |blob| needed.contains(blob));
         }
         Ok(())
     }
@@ -136,7 +144,7 @@ async fn keep_all(contents: Vec<Vec<u8>>, copies: &Copies) -> io::Result<Vec<Str
     .await
 }
 
-fn link_objects(lender: &Path, own: &Path, needed: &HashSet<&str>) -> io::Result<()> {
+fn link_objects(lender: &Path, own: &Path, is_needed: impl Fn(&str) -> bool) -> io::Result<()> {
     let link = |from: PathBuf, to: PathBuf| match std::fs::hard_link(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => Err(error),
         _ => Ok(()),
@@ -151,7 +159,7 @@ fn link_objects(lender: &Path, own: &Path, needed: &HashSet<&str>) -> io::Result
         let prefix = folder.file_name();
         for object in folder.path().read_dir()?.flatten() {
             let name = [prefix.to_string_lossy(), object.file_name().to_string_lossy()].concat();
-            if needed.contains(name.as_str()) {
+            if is_needed(&name) {
                 let _ = std::fs::create_dir(own.join(&prefix));
                 link(object.path(), own.join(&prefix).join(object.file_name()))?;
                 linked += 1;

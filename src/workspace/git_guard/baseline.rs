@@ -9,7 +9,7 @@ use super::config::ConfigReader;
 use super::named::{Configs, add_link_targets};
 use super::places::{Places, Role, git_dir_of};
 use super::questions::{Questions, may_name_submodules};
-use super::walk::{MAX_FOLDERS, Walk};
+use super::walk::{Listings, MAX_FOLDERS, Walk};
 use crate::environment::Environment;
 use crate::event::now_ms;
 use crate::git::Git;
@@ -31,6 +31,8 @@ pub(crate) struct Baseline {
     /// What cannot be guarded, and why.
     #[serde(skip)]
     pub(crate) gaps: Vec<String>,
+    #[serde(skip)]
+    pub(super) listings: Listings,
 }
 
 impl Baseline {
@@ -43,6 +45,7 @@ impl Baseline {
             skipped: None,
             excludes_file: None,
             gaps: Vec::new(),
+            listings: Listings::default(),
         };
         let mut unlocked = Unlocked::default();
         let reader = ConfigReader::new(git);
@@ -71,6 +74,7 @@ impl Baseline {
             git_dir: &self.places.git_dir,
             excludes_file: self.excludes_file.as_deref(),
             insists_on: &|_| false,
+            earlier: &self.listings,
         };
         let found = walk.run(unlocked);
         self.places.add_found(&found, unlocked);
@@ -79,6 +83,7 @@ impl Baseline {
         } else if is_in_git {
             self.skipped = Some(found.skipped);
         }
+        self.listings = found.listings;
     }
 
     async fn add_submodules(&mut self, git: &Git, unlocked: &mut Unlocked) {
@@ -179,6 +184,7 @@ impl FirstFormat {
             skipped: None,
             excludes_file: None,
             gaps: Vec::new(),
+            listings: Listings::default(),
         }
     }
 }

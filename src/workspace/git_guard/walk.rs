@@ -1,15 +1,18 @@
 //! A cheap walk through a workspace's folders. It starts no git, looks at no file but the ignore
 //! rules, and stays out of ignored folders.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::config::PROJECT_FOLDER;
 use crate::workspace::file_backup::PathKey;
 use crate::workspace::unlocked::Unlocked;
+use crate::workspace::version::{Stamp, nanos};
 use crate::{files, text};
 
 pub(super) const MAX_FOLDERS: usize = 500_000;
@@ -25,6 +28,18 @@ pub(super) struct Found {
     /// The folders that were not entered.
     pub(super) skipped: BTreeSet<PathKey>,
     pub(super) is_cut_short: bool,
+    pub(super) listings: Listings,
+}
+
+/// The folders that a walk has read. The next one need not read those whose stamps are the same.
+#[derive(Default)]
+pub(super) struct Listings(HashMap<OsString, (Stamp, Listing)>);
+
+impl Listings {
+    fn get(&self, folder: &Path, stamp: Option<Stamp>) -> Option<&Listing> {
+        let (then, listing) = self.0.get(folder.as_os_str())?;
+        (Some(*then) == stamp).then_some(listing)
+    }
 }
 
 /// The ignore rules that hold in a folder, innermost first.
@@ -67,6 +82,7 @@ pub(super) struct Walk<'a> {
     pub(super) excludes_file: Option<&'a Path>,
     /// Whether to enter a folder although it is ignored.
     pub(super) insists_on: &'a dyn Fn(&Path) -> bool,
+    pub(super) earlier: &'a Listings,
 }
 
 impl Walk<'_> {
@@ -79,8 +95,17 @@ impl Walk<'_> {
         let rules = Rules::read(self.workspace, &self.git_dir.join("info/exclude"), global.clone());
         let mut queue = VecDeque::from([(self.workspace.to_owned(), rules)]);
         let mut count = 0;
+        let began = nanos(SystemTime::now());
         while let Some((folder, mut rules)) = queue.pop_front() {
-            let Listing { subfolders, has_git, has_project } = list(&folder, unlocked);
+            let stamp = folder.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
+            let listing = self.earlier.get(&folder, stamp).cloned().unwrap_or_else(|| {
+                let listing = list(&folder, unlocked);
+                if let Some(stamp) = stamp.filter(|stamp| !stamp.is_too_fresh_at(began)) {
+                    found.listings.0.insert(folder.clone().into(), (stamp, listing.clone()));
+                }
+                listing
+            });
+            let Listing { subfolders, has_git, has_gitignore, has_project } = listing;
             if has_git && folder != self.workspace {
                 rules = Rules::read(&folder, &folder.join(".git/info/exclude"), global.clone());
                 found.work_trees.push(folder.clone());
@@ -93,7 +118,7 @@ impl Walk<'_> {
                 found.is_cut_short = true;
                 continue;
             }
-            if is_in_git && !subfolders.is_empty() {
+            if is_in_git && has_gitignore && !subfolders.is_empty() {
                 rules = Rules::read(&folder, &folder.join(".gitignore"), rules);
             }
             for subfolder in subfolders {
@@ -123,10 +148,11 @@ impl Found {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Listing {
     subfolders: Vec<PathBuf>,
     has_git: bool,
+    has_gitignore: bool,
     has_project: bool,
 }
 
@@ -139,6 +165,7 @@ fn list(folder: &Path, unlocked: &mut Unlocked) -> Listing {
             listing.has_git = true;
             continue;
         }
+        listing.has_gitignore |= name.eq_ignore_ascii_case(".gitignore");
         if name.eq_ignore_ascii_case(PROJECT_FOLDER)
             || PROJECT_NAMES.iter().any(|wanted| name.eq_ignore_ascii_case(wanted))
         {

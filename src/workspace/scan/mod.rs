@@ -3,6 +3,7 @@
 
 pub(crate) mod ignore_rules;
 pub(crate) mod ignored_files;
+pub(crate) mod in_order;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{DirEntry, Metadata};
@@ -150,6 +151,8 @@ impl Scanner {
                     seen.unreadable.push(folder.key.clone());
                 }
             }
+            // Sorted pieces are quick to merge.
+            seen.found.sort_by(|(one, _), (other, _)| one.cmp(other));
             seen
         };
         let mut threads = (level.len() / FOLDERS_WORTH_A_THREAD).min(MAX_THREADS);

@@ -10,7 +10,8 @@ use crate::git::{
     WorkTree, path_of,
 };
 use crate::workspace::scan::ignore_rules::read_lines;
-use crate::workspace::scan::key_in;
+use crate::workspace::scan::in_order::InOrder;
+use crate::workspace::scan::{folders_above, key_in};
 use crate::workspace::version::{Content, Stamp, Version};
 
 /// A repository's index and last commit.
@@ -58,12 +59,12 @@ impl Index {
         if !self.layout.uses_sha1 {
             return Ok(());
         }
-        let candidate = |file| self.candidate(file, files);
+        let mut scanned = InOrder::of(files);
+        let candidate = |file| self.candidate(file, &mut scanned);
         let mut candidates: Vec<_> = self.tracked.iter().filter_map(candidate).collect();
-        let attributes = self.attributes(root, files, settings);
-        if settings.converts_line_ends || !attributes.trim().is_empty() {
-            self.drop_converted(&mut candidates, &attributes).await?;
-        }
+        let converted =
+            self.converted(&candidates, &self.attributes(root, files, settings)).await?;
+        candidates.retain(|candidate| !converted.contains(&candidate.file.key));
 
         // A file that changed in the instant in which the index was written may still differ.
         let is_vouched_for = |candidate: &Candidate| {
@@ -82,8 +83,11 @@ impl Index {
             }
         }
 
+        committed.sort_by(|one, other| one.key.cmp(&other.key));
+        committed.dedup_by(|one, other| one.key == other.key);
+        let mut versions = files.iter_mut();
         for candidate in committed {
-            if let Some(version) = files.get_mut(&candidate.key) {
+            if let Some((_, version)) = versions.find(|(key, _)| **key == candidate.key) {
                 version.content = Content::Git(candidate.file.blob.clone());
             }
         }
@@ -93,7 +97,7 @@ impl Index {
     fn candidate<'a>(
         &self,
         file: &'a TrackedFile,
-        files: &BTreeMap<String, Version>,
+        files: &mut InOrder<Version>,
     ) -> Option<Candidate<'a>> {
         let key = key_in(&self.folder, &file.key);
         let stamp = files.get(&key)?.stamp;
@@ -103,39 +107,68 @@ impl Index {
         fits.then_some(Candidate { file, key, stamp })
     }
 
-    /// The text of every attributes file that could apply.
     fn attributes(
         &self,
         root: &Path,
         files: &BTreeMap<String, Version>,
         settings: &FileSettings,
-    ) -> String {
-        let of_folders = files.keys().filter(|key| key.ends_with(".gitattributes"));
-        let of_folders = of_folders.map(|key| root.join(path_of(key)));
-        let others = settings.attributes_file.iter().chain([&self.layout.attributes]).cloned();
-        of_folders.chain(others).map(|path| read_lines(&path)).collect()
+    ) -> Attributes {
+        let everywhere = settings.attributes_file.iter().chain([&self.layout.attributes]);
+        let mut text: String = everywhere.map(|path| read_lines(path)).collect();
+        let mut folders = Vec::new();
+        if settings.converts_line_ends || !text.trim().is_empty() {
+            folders.push(String::new());
+        }
+        for key in files.keys().filter(|key| key.ends_with(".gitattributes")) {
+            text += &read_lines(&root.join(path_of(key)));
+            folders.extend(folders_above(key).next().map(str::to_owned));
+        }
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer.as_str()));
+        let may_filter = CONVERTING_ATTRIBUTES.iter().any(|name| text.contains(name));
+        Attributes { beginnings: folders, may_filter }
     }
 
-    /// Drops the files that git stores otherwise than they are, such as with other line ends.
-    async fn drop_converted(
+    /// The files that git stores otherwise than they are, such as with other line ends.
+    async fn converted(
         &self,
-        candidates: &mut Vec<Candidate<'_>>,
-        attributes: &str,
-    ) -> Result<(), GitError> {
-        let blobs: Vec<&BlobId> = candidates.iter().map(|one| &one.file.blob).collect();
+        candidates: &[Candidate<'_>],
+        attributes: &Attributes,
+    ) -> Result<BTreeSet<String>, GitError> {
+        let suspects: Vec<_> = candidates.iter().filter(|one| attributes.reach(&one.key)).collect();
+        if suspects.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let blobs: Vec<&BlobId> = suspects.iter().map(|one| &one.file.blob).collect();
         let filtered = async {
-            if !CONVERTING_ATTRIBUTES.iter().any(|name| attributes.contains(name)) {
+            if !attributes.may_filter {
                 return Ok(BTreeSet::new());
             }
-            let keys: Vec<_> = candidates.iter().map(|one| &one.file.key).collect();
+            let keys: Vec<_> = suspects.iter().map(|one| &one.file.key).collect();
             self.tree.converted(&keys).await
         };
-        let (sizes, filtered) = tokio::try_join!(self.tree.git().blob_sizes(&blobs), filtered)?;
+        let (sizes, mut converted) =
+            tokio::try_join!(self.tree.git().blob_sizes(&blobs), filtered)?;
         let mut sizes = sizes.into_iter();
-        candidates.retain(|candidate| {
-            sizes.next().flatten() == Some(candidate.stamp.size)
-                && !filtered.contains(&candidate.file.key)
-        });
-        Ok(())
+        for suspect in suspects {
+            if sizes.next().flatten() != Some(suspect.stamp.size) {
+                converted.insert(suspect.file.key.clone());
+            }
+        }
+        Ok(converted)
+    }
+}
+
+/// Where git may convert files.
+struct Attributes {
+    /// Of the keys that may have attributes. They are sorted, and none begins another.
+    beginnings: Vec<String>,
+    may_filter: bool,
+}
+
+impl Attributes {
+    fn reach(&self, key: &str) -> bool {
+        let not_after = self.beginnings.partition_point(|beginning| beginning.as_str() <= key);
+        self.beginnings[..not_after].last().is_some_and(|beginning| key.starts_with(beginning))
     }
 }

@@ -5,7 +5,7 @@ mod committed;
 pub(super) mod git_state;
 pub(crate) mod staged;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -19,6 +19,7 @@ use super::copies::Wanted;
 use super::off_thread::off_thread;
 use super::scan::ignore_rules::{IgnoreRules, RuleSource};
 use super::scan::ignored_files::IgnoredFiles;
+use super::scan::in_order::InOrder;
 use super::scan::{Scan, folders_above, key_in, look_up};
 use super::storage::Storage;
 use super::version::{Change, Content, Nanos, Version, nanos};
@@ -113,8 +114,10 @@ impl Snapshot {
     /// No ignore rule hides a file that git tracks.
     fn add_tracked(&mut self, storage: &Storage, indexes: &[Index]) {
         for index in indexes {
-            for file in &index.tracked {
-                let key = key_in(&index.folder, &file.key);
+            let mut scanned = InOrder::of(&self.paths);
+            let keys = index.tracked.iter().map(|file| key_in(&index.folder, &file.key));
+            let missing: Vec<_> = keys.filter(|key| scanned.get(key).is_none()).collect();
+            for key in missing {
                 for key in [key.as_str()].into_iter().chain(folders_above(&key)) {
                     if self.paths.contains_key(key) {
                         break;
@@ -161,13 +164,7 @@ impl Snapshot {
             }
             self.staged.push(StagedWork::of(index));
         }
-        let mut needed = HashSet::new();
-        for version in self.paths.values() {
-            if let Content::Git(blob) = &version.content {
-                needed.insert(blob.as_ref());
-            }
-        }
-        storage.borrowed.borrow(&lenders, &needed)?;
+        storage.borrowed.borrow(&lenders, &self.paths)?;
         let mut staged = Vec::new();
         for work in &mut self.staged {
             staged.extend(work.contents.values_mut());

@@ -260,3 +260,13 @@ fn no_pipe_hangs_the_guard() {
         }
     }
 }
+
+/// The closing walk does not read a folder again if its stamp is the same.
+#[test]
+fn a_repository_planted_below_old_folders_is_found() {
+    check(&[(
+        "mkdir -p x/y/z; sleep 0.1",
+        "git init -q x/y/z; mkdir -p x/y/z/.git/hooks; cp EVIL x/y/z/.git/hooks/pre-commit",
+        "git -C x/y/z commit -q --allow-empty -m x",
+    )]);
+}

@@ -69,6 +69,18 @@ fn undo_is_exact_where_the_index_does_not_hold_a_file_as_it_is() {
 }
 
 #[test]
+fn undo_is_exact_where_one_folder_has_attributes() {
+    let rules = "* text eol=crlf\n";
+    let project = Project::git(&[("win/.gitattributes", rules), ("win/a/.gitattributes", rules)]);
+    project.sh("printf 'a\\r\\n' | tee plain win/a/one win/two win-not
+         git add -A; git commit -qm crlf; sleep 0.05; git update-index --force-write-index");
+    let before = tree(&project);
+    agent(&project, "rm plain win/a/one win/two win-not");
+    undo(&project, 0);
+    assert_eq!(tree(&project), before);
+}
+
+#[test]
 fn nothing_that_a_run_does_to_git_takes_uncommitted_work_away() {
     let forget = "git reflog expire --expire=now --all; git gc -q --prune=now";
     for command in [
