@@ -82,7 +82,9 @@ fn a_kill_during_a_check_or_the_pull_request_loses_and_doubles_nothing() {
             .start()
     };
     let running = start();
-    wait_until("the check runs", || !project.sh("find ../home -name left-by-check").is_empty());
+    wait_until("the check runs", || {
+        !project.sh("find ../home -name left-by-check || true").is_empty()
+    });
     running.signal(Signal::KILL);
     running.finish();
     project.write("../outside/go", "");

@@ -87,7 +87,9 @@ fn a_task_becomes_a_pull_request() {
         "reckon_tasks{status=\"completed\"} 1\n",
     );
     crate::support::wait_until("only the server's own files are left", || {
-        project.sh("cd ~/.local/state/reckon; find jobs runs workspaces -mindepth 1").is_empty()
+        project
+            .sh("cd ~/.local/state/reckon; find jobs runs workspaces -mindepth 1 -maxdepth 1")
+            .is_empty()
     });
 
     for action in ["cancel", "retry"] {

@@ -109,7 +109,7 @@ fn a_job_goes_on_while_its_server_is_killed_and_started_again() {
     let (_, start) = service.stop(Signal::KILL);
     project.write("../outside/go", "");
     wait_until("the work is done", || {
-        !project.sh("find ~/one/jobs -name changes.patch").is_empty()
+        !project.sh("find ~/one/jobs -name changes.patch || true").is_empty()
     });
     assert_eq!(project.origin("branch --list 'reckon/*'"), "", "it must ask before it publishes");
 
