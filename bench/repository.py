@@ -9,8 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from .agents import PEERS, RECKON
-from .drive import Step, cat_steps, drive, launch
+from .drive import Step, cat_steps, drive, launch, temp_home
 from .report import number, progress, table, verdict
+from .tree import LEAST_FILES, fill_with_small_files
 
 STEPS = 10
 REPEATS = 7
@@ -37,8 +38,8 @@ def status(home: Path) -> Timed:
     return timed(home, "git", "status", "--porcelain")
 
 
-def ten_steps(home: Path, files: int) -> None:
-    progress(f"{STEPS} steps in the large repository")
+def ten_steps(home: Path, what: str) -> None:
+    progress(f"{STEPS} steps in {what}")
     agents = {"reckon": RECKON} | {name: PEERS[name] for name in QUICK_PEERS}
     times: dict[str, list[float]] = {name: [] for name in [*agents, "`git status` alone"]}
     # In turns. The first round fills HOME, and is not counted.
@@ -52,7 +53,7 @@ def ten_steps(home: Path, files: int) -> None:
         [name, number(ms), verdict(is_first) if name == "reckon" else ""]
         for name, ms in medians.items()
     ]
-    table(f"{STEPS} steps in {files:,} files", ["Agent", "Whole run, ms", "Quickest"], rows)
+    table(f"{STEPS} steps in {what}", ["Agent", "Whole run, ms", "Quickest"], rows)
 
 
 def undo(home: Path) -> None:
@@ -83,5 +84,8 @@ def undo(home: Path) -> None:
 
 
 def repository(home: Path, files: int) -> None:
-    ten_steps(home, files)
+    with temp_home() as other_home:
+        fill_with_small_files(other_home / "work")
+        ten_steps(other_home, f"{LEAST_FILES:,} small files")
+    ten_steps(home, f"{files:,} files of real code")
     undo(home)
