@@ -203,7 +203,7 @@ fn check(seed: u64) -> usize {
     paths.iter().filter(|path| after_user.get(**path) != end.get(**path)).count()
 }
 
-/// `UNDO_SEEDS=2000` tries more.
+/// `UNDO_SEEDS=1000` tries more.
 #[test]
 fn undo_gives_back_the_starting_tree_and_destroys_nothing_of_the_users() {
     let seeds = std::env::var("UNDO_SEEDS").map_or(80, |count| count.parse().unwrap());
