@@ -5,6 +5,7 @@ mod command;
 mod error;
 mod ids;
 mod index;
+mod intent;
 mod path;
 mod remote;
 pub(crate) mod repository;

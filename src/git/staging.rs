@@ -1,7 +1,9 @@
 //! Reading and setting what the index holds, path by path.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +11,7 @@ use super::command::{Git, fields};
 use super::error::GitError;
 use super::ids::{BlobId, TreeId};
 use super::index::IndexEntry;
+use super::intent::Entry;
 use super::path::{key_of, nul_separated, path_of};
 
 /// What a tree or the index holds at one path.
@@ -27,6 +30,19 @@ pub(crate) struct Slot {
     pub(crate) mode: String,
     /// For a submodule, its commit.
     pub(crate) blob: BlobId,
+    /// Made by `git add --intent-to-add`. The blob is then the empty one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_intended: bool,
+}
+
+impl Slot {
+    pub(crate) fn new(mode: &str, blob: BlobId) -> Self {
+        Self { mode: mode.to_owned(), blob, is_intended: false }
+    }
+
+    fn at<'a>(&'a self, key: &'a String) -> Entry<'a> {
+        Entry { key, mode: &self.mode, blob: self.blob.as_ref() }
+    }
 }
 
 /// A path at which the index differs from a tree.
@@ -54,7 +70,9 @@ impl Staged {
 
 impl Git {
     pub(crate) async fn staged(&self) -> Result<BTreeMap<String, Staged>, GitError> {
-        Ok(parse_index(&self.run(IndexEntry::LIST).await?))
+        let mut index = parse_index(&self.run(IndexEntry::LIST).await?);
+        self.note_intents(index.iter_mut().collect()).await?;
+        Ok(index)
     }
 
     /// Where the index differs from `tree`.
@@ -74,9 +92,45 @@ impl Git {
                 differences.entry(key).and_modify(|difference| difference.in_index = sides);
             }
         }
+        let in_index = differences.iter_mut().map(|(key, it)| (key, &mut it.in_index));
+        self.note_intents(in_index.collect()).await?;
         Ok(differences)
     }
 
+    async fn note_intents(&self, paths: Vec<(&String, &mut Staged)>) -> Result<(), GitError> {
+        let mut slots = Vec::new();
+        for (key, staged) in paths {
+            if let Staged::One(slot) = staged {
+                slots.push((key, slot));
+            }
+        }
+        let entries: Vec<_> = slots.iter().map(|(key, slot)| slot.at(key)).collect();
+        let intended = self.intended_among(&entries).await?;
+        for (key, slot) in slots {
+            slot.is_intended = intended.contains(key);
+        }
+        Ok(())
+    }
+
+    /// As `stage`, for what was read from an index. It may make a folder in `temp` for a moment.
+    pub(crate) async fn restage(
+        &self,
+        paths: &[(&String, &Staged)],
+        temp: &Path,
+    ) -> io::Result<()> {
+        self.stage(paths).await?;
+        let mut intended = Vec::new();
+        for &(key, staged) in paths {
+            if let Staged::One(slot) = staged
+                && slot.is_intended
+            {
+                intended.push(slot.at(key));
+            }
+        }
+        self.intend(&intended, temp).await
+    }
+
+    /// An entry that is only intended becomes an empty file.
     pub(crate) async fn stage(&self, paths: &[(&String, &Staged)]) -> Result<(), GitError> {
         let mut removed = Vec::new();
         let mut input = Vec::new();
@@ -84,10 +138,10 @@ impl Git {
             if !matches!(staged, Staged::One(_)) {
                 removed.push(key);
             }
-            for (stage, Slot { mode, blob }) in staged.by_stage() {
-                input.extend(format!("{mode} {blob} {stage}\t").bytes());
-                input.extend(path_of(key).as_os_str().as_bytes());
-                input.push(0);
+            let path = path_of(key);
+            let path = path.as_os_str().as_bytes();
+            for (stage, Slot { mode, blob, .. }) in staged.by_stage() {
+                input.extend(IndexEntry { mode, object: blob.as_ref(), stage, path }.index_info());
             }
         }
         if !removed.is_empty() {
@@ -102,7 +156,7 @@ impl Git {
 fn parse_index(listing: &[u8]) -> BTreeMap<String, Staged> {
     let mut index = BTreeMap::new();
     for entry in IndexEntry::all_in(listing) {
-        let slot = Slot { mode: entry.mode.to_owned(), blob: BlobId::new(entry.object) };
+        let slot = Slot::new(entry.mode, BlobId::new(entry.object));
         let stage = entry.stage.to_owned();
         match index.entry(key_of(entry.path)).or_default() {
             Staged::Conflict(sides) => drop(sides.insert(stage, slot)),
@@ -119,7 +173,7 @@ fn parse_difference(field: &[u8]) -> Option<Difference> {
     let [old_mode, new_mode, old_blob, new_blob, _] = words[..] else { return None };
     let staged = |mode: &str, blob: &str| match mode {
         "000000" => Staged::Nothing,
-        _ => Staged::One(Slot { mode: mode.to_owned(), blob: BlobId::new(blob) }),
+        _ => Staged::One(Slot::new(mode, BlobId::new(blob))),
     };
     Some(Difference { in_tree: staged(old_mode, old_blob), in_index: staged(new_mode, new_blob) })
 }

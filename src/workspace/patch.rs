@@ -84,7 +84,7 @@ async fn tree_of(files: &[File<'_>], git: Git) -> io::Result<String> {
     let copies: Vec<_> = files.iter().map(|file| file.copy.clone()).collect();
     let mut slots = Vec::new();
     for (file, blob) in files.iter().zip(git.write_blobs(&copies).await?) {
-        slots.push((file.key, Staged::One(Slot { mode: file.mode.to_owned(), blob })));
+        slots.push((file.key, Staged::One(Slot::new(file.mode, blob))));
     }
     git.stage(&slots.iter().map(|(key, staged)| (*key, staged)).collect::<Vec<_>>()).await?;
     Ok(git.line(&["write-tree"]).await?)

@@ -1,12 +1,12 @@
 //! Puts git's index back, where it is still as the run left it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use itertools::Itertools;
 
 use super::{Refused, Undone};
-use crate::git::{Git, GitError, Staged, WorkTree, path_of};
-use crate::workspace::copies::Copies;
+use crate::git::{Git, Staged, WorkTree, path_of};
 use crate::workspace::scan::{key_in, shown};
 use crate::workspace::snapshot::staged::IndexChange;
 use crate::workspace::storage::Storage;
@@ -23,7 +23,7 @@ pub(super) async fn undo(
     let by_folder = changes.iter().into_group_map_by(|change| &change.folder);
     for (folder, changes) in BTreeMap::from_iter(by_folder) {
         let tree = WorkTree::at(&storage.root.join(path_of(folder)), &storage.env);
-        for (change, result) in restage(&changes, tree.git(), &storage.copies, force).await {
+        for (change, result) in restage(&changes, tree.git(), storage, force).await {
             let path = shown(&key_in(folder, &change.key));
             let Err(why) = result else {
                 undone.restaged.push(path);
@@ -44,7 +44,7 @@ pub(super) async fn undo(
 async fn restage<'a>(
     changes: &[&'a IndexChange],
     git: &Git,
-    copies: &Copies,
+    storage: &Storage,
     force: bool,
 ) -> Vec<(&'a IndexChange, Result<(), String>)> {
     let index = git.staged().await.unwrap_or_default();
@@ -69,7 +69,7 @@ async fn restage<'a>(
     if accepted.is_empty() {
         return results;
     }
-    let staged = stage(&accepted, git, copies).await;
+    let staged = stage(&accepted, git, storage).await;
     for change in accepted {
         let result = match &staged {
             Ok(keys) if keys.contains(&change.key) => Ok(()),
@@ -85,8 +85,9 @@ async fn restage<'a>(
 async fn stage<'a>(
     changes: &[&'a IndexChange],
     git: &Git,
-    copies: &Copies,
-) -> Result<BTreeSet<&'a String>, GitError> {
+    storage: &Storage,
+) -> io::Result<BTreeSet<&'a String>> {
+    let copies = &storage.copies;
     let mut contents = Vec::new();
     let mut blobs = Vec::new();
     for change in changes {
@@ -103,6 +104,6 @@ async fn stage<'a>(
             paths.push((&change.key, &change.before));
         }
     }
-    git.stage(&paths).await?;
+    git.restage(&paths, &storage.env.temp()).await?;
     Ok(paths.into_iter().map(|(key, _)| key).collect())
 }

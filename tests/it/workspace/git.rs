@@ -31,6 +31,39 @@ fn a_conflict_that_the_run_resolved_is_open_again() {
 }
 
 #[test]
+fn an_intent_to_add_comes_back_as_one() {
+    for command in ["git add -A", "git reset -q", "git reset -q --hard", "git rm -qrf ."] {
+        let project = Project::git(&[("a", "1\n"), ("again", "1\n"), (".gitignore", "*.log\n")]);
+        project.sh(
+            "mkdir in; echo new | tee 'in/*' tool gone forced.log; chmod +x tool; ln -s a link
+             touch blank staged; git add staged; git rm -q --cached again
+             git add -Nf in tool gone forced.log link blank again; rm gone",
+        );
+        let before = state(&project);
+        assert_has(&before, " A tool\n");
+        assert_has(&before, "A  staged\n");
+        agent(&project, command);
+        undo(&project, 0);
+        assert_eq!(state(&project), before, "{command}");
+    }
+}
+
+#[test]
+fn an_intent_to_add_comes_back_after_a_commit_of_other_files() {
+    for format in ["sha1", "sha256"] {
+        let project = Project::git(&[("a", "1\n")]);
+        project.sh(&format!(
+            "rm -rf .git; git init -q --object-format={format}; git add a; git commit -qm a
+             echo new | tee kept dropped; git add -N kept dropped"
+        ));
+        agent(&project, "git reset -q dropped; echo 2 > a; git commit -qm own a");
+        let undone = runs(&project, &["undo", "--last"]);
+        let status = project.sh("git status --short");
+        assert_eq!(status, " M a\n A dropped\n A kept\n", "{format}: {}", undone.stderr);
+    }
+}
+
+#[test]
 fn undo_says_when_a_merge_was_begun_or_ended() {
     let project = with_two_branches();
     let before = state(&project);
