@@ -2,8 +2,12 @@
 //! alone, while it runs. One on the size of files stands in for the disk.
 #![cfg(target_os = "linux")]
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt as _;
+use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 use serde_json::json;
 
@@ -140,4 +144,52 @@ fn at_a_limit_on_processes_the_server_answers_and_tasks_wait() {
     limit(&service, user, Resource::Nproc, None);
     assert_eq!(service.ends(&waiting, "completed")["attempt"], 1);
     assert_eq!(service.health().is(200), json!({ "status": "ok" }));
+}
+
+/// How many bytes the server has written so far.
+fn written(service: &Service) -> u64 {
+    let counts = std::fs::read_to_string(format!("/proc/{}/io", service.running.child.id()));
+    counts.unwrap().lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap()
+}
+
+/// Each check of health writes a block to the reserve, so the bytes written count the checks.
+#[test]
+fn requests_for_health_that_wait_together_share_a_check() {
+    const REQUESTS: u64 = 100;
+    let project = project();
+    let service = Service::start(&project, &[]);
+    service.health().is(200);
+    let before = written(&service);
+    service.health().is(200);
+    let by_one_check = written(&service) - before;
+    assert!(by_one_check > 100_000, "{by_one_check}");
+
+    // With a pipe for a reserve, the first check waits until the pipe has a reader.
+    project.sh(&format!(
+        "mv {RESERVE} {RESERVE}.real; mkfifo {RESERVE}.pipe; ln {RESERVE}.pipe {RESERVE}"
+    ));
+    let before = written(&service);
+    let ask = |_| {
+        let mut stream = TcpStream::connect(&service.url["http://".len()..]).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(300))).unwrap();
+        stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        stream
+    };
+    let flood = Vec::from_iter((0..REQUESTS).map(ask));
+    // The page needs no database, and its request is accepted after all of those.
+    service.request("", "GET /", &[], "").is(200);
+    project.sh(&format!("mv {RESERVE}.real {RESERVE}"));
+    let pipe = project.path(&format!("{RESERVE}.pipe"));
+    let _reader = rustix::fs::open(pipe, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty()).unwrap();
+
+    let mut healthy = 0;
+    for mut stream in flood {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        healthy += u64::from(answer.starts_with("HTTP/1.0 200"));
+    }
+    // Only the request that began the check on the pipe may get its failure.
+    assert!(healthy >= REQUESTS - 1, "{healthy}");
+    let checks = (written(&service) - before) / by_one_check;
+    assert!(checks < REQUESTS / 2, "{checks} checks");
 }
