@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use super::spec::secrets::secrets_among;
 use super::{Choices, RunInput, StartError, StartErrorKind, checked_folder};
 use crate::environment::{Environment, Secrets};
 use crate::files;
@@ -68,13 +69,15 @@ impl PastChanges {
         for (name, value) in settings.agent.rlm.env {
             values.extend(input.env.expand(&value).map(|value| (name, value)));
         }
+        let mut servers = Vec::new();
         for (name, server) in &settings.mcp_servers {
-            values.extend(ServerSpec::resolve(name, server, &input.cwd, &input.env).values());
+            servers.push(ServerSpec::resolve(name, server, &input.cwd, &input.env));
         }
         let key_variable = options.settings.agent.rlm.api_key_env.as_deref();
         let key = key_variable.and_then(|name| Some((name, input.env.get(name)?)));
         let configured = values.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        Secrets::new(key, configured.chain(input.env.texts()))
+        let variables = configured.chain(input.env.texts()).collect();
+        secrets_among(Vec::from_iter(key), variables, &servers, cwd)
     }
 }
 

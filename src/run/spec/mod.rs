@@ -4,7 +4,7 @@ mod agent;
 mod briefing;
 mod checks;
 mod resources;
-mod secrets;
+pub(super) mod secrets;
 mod tools;
 
 use std::path::{Path, PathBuf};

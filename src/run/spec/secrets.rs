@@ -1,5 +1,7 @@
 //! Which values a run masks, and which variables its commands do not get.
 
+use std::path::Path;
+
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
 use crate::environment::{Environment, Secrets, is_secret};
@@ -23,14 +25,25 @@ pub(super) fn secrets_of(
     }
     certain.extend(request.isolation.secrets_in(&request.env));
 
+    let mut variables: Vec<_> = agent.env.texts().collect();
+    variables.extend(request.env.texts());
+    variables.extend(request.claude_variables.texts());
+    variables.extend(endpoint.map(|endpoint| ("BASE_URL", &*endpoint.base_url)));
+    secrets_among(certain, variables, servers, &workspace.cwd)
+}
+
+/// The `certain` values, and those of `variables` and `servers` that look secret to a run in `cwd`.
+pub(in crate::run) fn secrets_among(
+    certain: Vec<(&str, &str)>,
+    variables: Vec<(&str, &str)>,
+    servers: &[ServerSpec],
+    cwd: &Path,
+) -> Secrets {
     let of_servers: Vec<_> = servers.iter().flat_map(ServerSpec::values).collect();
-    let mut candidates: Vec<_> = agent.env.texts().collect();
-    candidates.extend(request.env.texts());
-    candidates.extend(request.claude_variables.texts());
+    let mut candidates = variables;
     candidates.extend(of_servers.iter().map(|(name, value)| (&**name, &**value)));
-    candidates.extend(endpoint.map(|endpoint| ("BASE_URL", &*endpoint.base_url)));
     // A folder's name is no secret, and paths must stay usable.
-    candidates.retain(|(_, value)| !workspace.cwd.iter().any(|folder| folder == *value));
+    candidates.retain(|(_, value)| !cwd.iter().any(|folder| folder == *value));
     Secrets::new(certain, candidates)
 }
 
