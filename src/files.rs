@@ -1,12 +1,12 @@
 //! Careful file access that several modules share. Knows nothing of the rest of the program.
 
 use std::ffi::OsStr;
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -78,6 +78,28 @@ pub(crate) fn digest(mut source: impl Read) -> io::Result<String> {
             count => hash.update(&buffer[..count]),
         }
     }
+}
+
+/// When a file's content, name or mode last changed. No program can set this time back.
+pub(crate) fn changed_at(file: &Metadata) -> Option<SystemTime> {
+    let age = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(age)
+}
+
+/// The room on a file system, in bytes.
+pub(crate) struct DiskSpace {
+    /// What any user may still write.
+    pub(crate) available: u64,
+    /// That, and what is held back for root.
+    pub(crate) free: u64,
+}
+
+pub(crate) fn disk_space(folder: &Path) -> Option<DiskSpace> {
+    let disk = rustix::fs::statvfs(folder).ok()?;
+    Some(DiskSpace {
+        available: disk.f_bavail.saturating_mul(disk.f_frsize),
+        free: disk.f_bfree.saturating_mul(disk.f_frsize),
+    })
 }
 
 /// Creates a folder, and those above it, for their owner alone.

@@ -1,12 +1,11 @@
 //! Stops a job that has filled the disk that it shares with a server and with other jobs.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, sleep};
 
-use super::full_disk::{ALWAYS_KEPT, free_bytes, size_of, written_in};
+use super::full_disk::{ALWAYS_KEPT, free_bytes, share_a_disk, size_of, written_in};
 use crate::event::{Failure, FailureKind, Status};
 use crate::files::MIB;
 use crate::run::Canceller;
@@ -80,10 +79,9 @@ impl DiskWatch {
 
     /// Those of the job's runs, if they are on the disk that the workspace is on.
     fn temp_folders(&self) -> Vec<PathBuf> {
-        let device = |path: &Path| path.metadata().map(|found| found.dev()).ok();
         let mut folders = Vec::new();
         if let Some(prefix) = &self.temp_prefix
-            && device(&self.temp) == device(&self.workspace)
+            && share_a_disk(&self.temp, &self.workspace)
         {
             for entry in self.temp.read_dir().into_iter().flatten().flatten() {
                 let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());

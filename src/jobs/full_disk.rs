@@ -2,10 +2,9 @@
 //! writes nothing.
 
 use std::collections::{BTreeMap, BinaryHeap};
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rustix::process::{Resource, getrlimit};
 
@@ -23,25 +22,39 @@ const MAX_FILES: usize = 1_000_000;
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WrittenFile {
     pub(super) bytes: u64,
-    /// From the checkout on.
+    /// From the checkout on, or absolute if it lies outside.
     pub(super) path: PathBuf,
 }
 
-/// If the disk is short of room, deletes most of what was written in `checkout` after `since`.
-/// Returns those files, the largest first.
-pub(super) fn drop_bulk(checkout: &Path, since: SystemTime) -> Vec<WrittenFile> {
+/// If the disk is short of room, deletes most of what was written after `since` in `checkout`, and
+/// in those of `worktrees` that share its disk. Returns those files, the largest first.
+pub(super) fn drop_bulk(
+    checkout: &Path,
+    worktrees: &[PathBuf],
+    since: SystemTime,
+) -> Vec<WrittenFile> {
     let Some(free) = free_bytes(checkout) else { return Vec::new() };
-    let mut dropped = bulk_of(written_in(checkout, since), free);
+    let mut written = written_in(checkout, since);
+    for worktree in worktrees.iter().filter(|worktree| share_a_disk(worktree, checkout)) {
+        for file in written_in(worktree, since) {
+            written.push(WrittenFile { path: worktree.join(file.path), ..file });
+        }
+    }
+    let mut dropped = bulk_of(written, free);
     dropped.retain(|file| std::fs::remove_file(checkout.join(&file.path)).is_ok());
     dropped.sort_by(|one, other| other.cmp(one));
     dropped
 }
 
+pub(super) fn share_a_disk(one: &Path, other: &Path) -> bool {
+    let device = |path: &Path| path.metadata().map(|found| found.dev()).ok();
+    device(one) == device(other)
+}
+
 /// A limit on the size of files is a full disk too.
 pub(super) fn free_bytes(folder: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(folder).ok()?;
     let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize).min(limit))
+    Some(files::disk_space(folder)?.available.min(limit))
 }
 
 pub(super) fn size_of(files: &[WrittenFile]) -> u64 {
@@ -53,7 +66,7 @@ pub(super) fn written_in(checkout: &Path, since: SystemTime) -> Vec<WrittenFile>
     for entry in ignore::WalkBuilder::new(checkout).standard_filters(false).build().flatten() {
         if let Ok(found) = entry.path().symlink_metadata()
             && found.is_file()
-            && changed_at(&found) > since
+            && files::changed_at(&found).is_some_and(|changed| changed > since)
             && let Some(path) = files::below(checkout, entry.path())
         {
             let bytes = found.len().max(found.blocks().saturating_mul(512));
@@ -64,12 +77,6 @@ pub(super) fn written_in(checkout: &Path, since: SystemTime) -> Vec<WrittenFile>
         }
     }
     written
-}
-
-/// Unlike the time of modification, no program can set this.
-fn changed_at(file: &Metadata) -> SystemTime {
-    let seconds = file.ctime().try_into().unwrap_or(0);
-    SystemTime::UNIX_EPOCH + Duration::new(seconds, file.ctime_nsec().try_into().unwrap_or(0))
 }
 
 /// The files that must go. Each is the largest of the folder that then holds most, so that a heap

@@ -131,7 +131,7 @@ impl Keeper<'_> {
         let repository = self.repository();
         let checkout = Checkout::at(self.folder.checkout(), &repository);
         let Ok(since) = checkout.settled_at() else { return Vec::new() };
-        let dropped = drop_bulk(checkout.path(), since);
+        let dropped = drop_bulk(checkout.path(), &checkout.temps().worktrees(), since);
         if !dropped.is_empty() {
             let name = |file: &WrittenFile| file.path.to_string_lossy().into_owned();
             self.warnings.push(format!(

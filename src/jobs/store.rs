@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Stored};
 use crate::git::CommitId;
-use crate::process::remove_tree;
+use crate::process::{SparedTemps, remove_tree};
 use crate::workflow::{FileError, GeneratedFiles, TaskOutcome};
 
 const RECORD: &str = "job.json";
@@ -114,13 +114,18 @@ impl JobFolder {
     pub(super) fn remove_workspace(&self, record: &JobRecord) {
         let rescued = record.outcome.as_ref().and_then(|outcome| outcome.rescued_files.as_ref());
         if !rescued.is_some_and(|rescued| rescued.starts_with(&self.workspace)) {
-            remove_tree(&self.workspace);
+            self.discard_workspace();
         }
     }
 
     /// For a job of which nothing need be kept.
     pub(super) fn discard(&self) {
-        remove_tree(&self.workspace);
+        self.discard_workspace();
         remove_tree(&self.kept);
+    }
+
+    pub(super) fn discard_workspace(&self) {
+        SparedTemps::of(&self.checkout()).remove();
+        remove_tree(&self.workspace);
     }
 }

@@ -6,7 +6,6 @@ use crate::advice::Front;
 use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
 use crate::journal::Store;
-use crate::process::remove_tree;
 use crate::run::Owner;
 use crate::workflow::{TaskOutcome, side_patches_in};
 use crate::workspace::remove_unneeded_copies;
@@ -19,7 +18,7 @@ pub(crate) async fn sweep(env: &Environment, secrets: &Secrets) -> Vec<String> {
         let id = entry.file_name().to_string_lossy().into_owned();
         let Ok(folder) = JobFolder::hold(&home, &id) else { continue };
         let Some(mut record) = folder.load_record() else {
-            remove_tree(&folder.workspace);
+            folder.discard_workspace();
             continue;
         };
         if record.hosted_attempt.is_some() {

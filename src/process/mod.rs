@@ -8,6 +8,7 @@ mod group;
 mod keeper;
 mod protocol;
 mod shell;
+mod spared;
 mod spawner;
 mod spill;
 mod supervisor;
@@ -24,6 +25,7 @@ pub(crate) use capture::OutputLimit;
 pub(crate) use group::{Group, reap_groups};
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use shell::{Ending, Ran, Shell};
+pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use threads::{can_start_threads, start_runtime};
@@ -39,7 +41,10 @@ fn tidy_up(setup: &Setup) {
         let _ = std::fs::write(marker, "");
     }
     if let Some(temp) = &setup.temp {
-        remove_tree(temp);
+        match &setup.spared {
+            Some(spared) => spared.tidy(temp),
+            None => remove_tree(temp),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::spared::SparedTemps;
 use super::watchdog::{Backstop, Watch};
 use crate::environment::Environment;
 use crate::sandbox::Policy;
@@ -28,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) policy: Option<Policy>,
     /// A folder that exists for as long as the supervisor does.
     pub(crate) temp: Option<PathBuf>,
+    /// Takes over the git worktrees in `temp`, which otherwise go with it.
+    pub(crate) spared: Option<SparedTemps>,
     /// A file to write when the last child is gone. After a crash, its time tells the run's
     /// changes from the user's.
     pub(crate) end_marker: Option<PathBuf>,

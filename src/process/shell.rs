@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, OutputLimit};
 use super::protocol::{Launch, Setup};
+use super::spared::SparedTemps;
 use super::spill::{LOG_PREFIX, MAX_FILE};
 use super::supervisor::{Child, Supervisor};
 use super::watchdog::{Role, Watchdog};
@@ -99,7 +100,15 @@ impl Setup {
         env.extend(UNATTENDED);
         env.set("TMPDIR", &temp);
         env.set("PWD", cwd);
-        Self { env, policy, temp: Some(temp), end_marker: Some(end_marker), ..Self::default() }
+        let spared = sandbox.checkout().map(SparedTemps::of);
+        Self {
+            env,
+            policy,
+            temp: Some(temp),
+            spared,
+            end_marker: Some(end_marker),
+            ..Self::default()
+        }
     }
 }
 

@@ -89,6 +89,9 @@ fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
     if let Some(temp) = &setup.temp {
         let created = std::fs::DirBuilder::new().mode(0o700).create(temp);
         created.map_err(|error| format!("cannot create {}: {error}", temp.display()))?;
+        if let Some(spared) = &setup.spared {
+            spared.add(temp);
+        }
     }
     let guard = keeper::guard(reckon, setup).map_err(|error| why_not_started(&error))?;
     setup.backstop.apply().map_err(|error| format!("cannot set the run's limits: {error}"))?;

@@ -271,6 +271,11 @@ impl RunRequest {
         self.isolation.readable.push(path);
     }
 
+    /// Leaves the worktrees in the run's temp folder for the owner of `checkout` to remove.
+    pub(crate) fn spare_worktrees_of(&mut self, checkout: PathBuf) {
+        self.isolation.checkout = Some(checkout);
+    }
+
     pub(crate) fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.set(name, value);
     }

@@ -49,6 +49,8 @@ pub(crate) struct Isolation {
     pub(crate) private_temp: bool,
     /// Starts the name of each private temp folder, so that their owner can find them.
     pub(crate) temp_prefix: Option<String>,
+    /// The checkout whose worktrees may lie in a private temp folder, and must outlast it.
+    pub(crate) checkout: Option<PathBuf>,
     /// Takes the place of the user's download caches.
     pub(crate) caches: Option<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
@@ -208,6 +210,11 @@ impl Sandbox {
 
     pub(crate) fn is_enforced(&self) -> bool {
         self.mode != SandboxMode::Off && self.gaps.is_empty()
+    }
+
+    /// That of the item or job, if the run is part of one.
+    pub(crate) fn checkout(&self) -> Option<&Path> {
+        self.isolation.checkout.as_deref()
     }
 
     /// The name for a new private temp folder.

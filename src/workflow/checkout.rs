@@ -18,7 +18,7 @@ use crate::git::repository::{FALLBACK_EMAIL, FALLBACK_NAME, knows_who};
 use crate::git::{
     CommitId, Git, GitError, IndexEntry, Repository, TreeId, fields, key_of, nul_separated, path_of,
 };
-use crate::process::remove_tree;
+use crate::process::{SparedTemps, remove_tree};
 use crate::run::RunRequest;
 
 /// Untracked files that checks or set-up commands made, spelled by `key_of`.
@@ -72,6 +72,12 @@ impl<'a> Checkout<'a> {
     pub(crate) fn remove(&self) {
         let _ = std::fs::remove_file(&self.index);
         remove_tree(&self.path);
+        self.temps().remove();
+    }
+
+    /// What is left of its runs' temp folders: the worktrees that the agent made there.
+    pub(crate) fn temps(&self) -> SparedTemps {
+        SparedTemps::of(&self.path)
     }
 
     /// When reckon last made its files, or took note of them.
@@ -80,17 +86,21 @@ impl<'a> Checkout<'a> {
     }
 
     /// For work of which no patch can be made. Moves the files, with the agent's `.git`, to a new
-    /// folder in `folder`, and returns that.
+    /// folder in `folder`, and returns that. The worktrees in temp folders go beside it.
     pub(crate) fn move_into(&self, folder: &Path) -> Result<PathBuf, FileError> {
         let place = folder.join(free_name(folder, "files", ""));
+        let beside = place.with_added_extension("worktrees");
+        self.temps().move_into(&beside).map_err(FileError::on("move worktrees to", &beside))?;
         std::fs::rename(&self.path, &place).map_err(FileError::on("move the files to", &place))?;
         self.remove();
         Ok(place)
     }
 
-    /// Lets `request` read the objects that the checkout's `.git` borrows.
+    /// Lets `request` read the objects that the checkout's `.git` borrows, and make worktrees
+    /// in its temp folder that outlast it.
     pub(crate) fn admit(&self, request: &mut RunRequest) {
         request.allow_reading(self.repository.git_dir.join("objects"));
+        request.spare_worktrees_of(self.path.clone());
     }
 
     /// Replaces whatever is there with the files of `commit`.
@@ -102,7 +112,7 @@ impl<'a> Checkout<'a> {
     }
 
     /// Takes note that the files, as they are, have just become `commit`. The worktrees among them
-    /// go with the old `.git`, so their work must have been kept.
+    /// and in temp folders go with the old `.git`, so their work must have been kept.
     pub(crate) async fn advance(&self, commit: &CommitId, branch: &str) -> Result<(), Failure> {
         let cannot_read = FileError::on("read the agent's repository in", &self.path);
         let records = AgentsGit::of(&self.path).and_then(|git| git.worktrees());
@@ -111,6 +121,7 @@ impl<'a> Checkout<'a> {
                 remove_tree(folder);
             }
         }
+        self.temps().remove();
         self.read_tree(&["--reset"], commit).await?;
         self.make_agents_repository(commit, branch).await
     }
@@ -183,7 +194,8 @@ impl<'a> Checkout<'a> {
         let untracked = self.untracked().await?;
         let nested = untracked.iter().filter(|key| key.ends_with('/'));
         let nested = nested.map(|key| self.path.join(path_of(key)));
-        for folder in nested.chain(records.iter().map(|record| record.folder.clone())) {
+        let recorded = records.iter().map(|record| record.folder.clone());
+        for folder in nested.chain(self.temps().worktrees()).chain(recorded) {
             if let Ok(folder) = folder.canonicalize()
                 && let Some(name) = worktree_name(&self.path, &folder)
             {

@@ -7,7 +7,7 @@ use std::ops::{Bound, Deref};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -190,9 +190,7 @@ pub(crate) fn put(path: &Path, entry: Option<&FileBackup>) -> io::Result<()> {
     }
 }
 
-/// When a file's content, name or mode last changed. No program can set this time back.
+/// `files::changed_at` of what is at `path`. A link is not followed.
 pub(crate) fn changed_at(path: &Path) -> Option<SystemTime> {
-    let found = path.symlink_metadata().ok()?;
-    let age = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
-    SystemTime::UNIX_EPOCH.checked_add(age)
+    files::changed_at(&path.symlink_metadata().ok()?)
 }

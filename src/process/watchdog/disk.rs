@@ -10,6 +10,8 @@ use std::time::Instant;
 
 use ignore::WalkBuilder;
 
+use crate::files;
+
 const BLOCK: u64 = 512;
 
 pub(super) struct DiskMeter {
@@ -81,9 +83,7 @@ fn size_of(folders: &[PathBuf]) -> Size {
 }
 
 fn free_space(folders: &[PathBuf]) -> HashMap<u64, u64> {
-    let on_device_of = |folder: &Path| {
-        let space = rustix::fs::statvfs(folder).ok()?;
-        Some((folder.metadata().ok()?.dev(), space.f_bfree.saturating_mul(space.f_frsize)))
-    };
+    let on_device_of =
+        |folder: &Path| Some((folder.metadata().ok()?.dev(), files::disk_space(folder)?.free));
     folders.iter().filter_map(|folder| on_device_of(folder)).collect()
 }

@@ -1,8 +1,8 @@
 //! Lets the runs that write to one workspace, or to one within another, know of each other.
 //!
-//! Each holds a locked file in `RECKON_HOME/writing/`, with the path of its workspace.
-//! One that arrives leaves a note in its own
-//! folder and in that of each run that it finds, so that the fact outlasts a kill.
+//! Each holds a locked file in `RECKON_HOME/writing/`, with the path of its workspace. One that
+//! arrives leaves a note in its own folder and in that of each run that it finds, so that the fact
+//! outlasts a kill.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

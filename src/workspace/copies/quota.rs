@@ -184,5 +184,5 @@ impl Quota {
 }
 
 fn free_space(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    files::disk_space(folder).map_or(u64::MAX, |disk| disk.available)
 }

@@ -51,13 +51,16 @@ fn the_worktree_of_a_story_is_kept_and_is_in_no_later_commit() {
     let project = project();
     let mut runs = whole();
     runs[2] = shell("git worktree add -q wt; echo aside > wt/c; echo 1 > a");
-    runs[3] = shell("git worktree add -q $TMPDIR/w; touch b");
-    let finished = run(&project, &model(runs)).finish();
+    runs[3] = shell("git worktree add -q $TMPDIR/w; echo in-temp > $TMPDIR/w/d; touch b");
+    project.sh("mkdir -p ../outside/temp");
+    let finished =
+        run(&project, &model(runs)).env("TMPDIR", project.path("../outside/temp")).finish();
     let item = finished.delivers(0, "completed");
     let patches = side_patches(&item);
-    assert_eq!(json!([item["files_changed"], patches.len()]), json!([["a", "b"], 1]));
+    assert_eq!(json!([item["files_changed"], patches.len()]), json!([["a", "b"], 2]));
     assert_has(&patches[0], "+aside");
-    assert_has(finished.told_of("warning", "message").to_string(), "/w is gone");
+    assert_has(&patches[1], "+in-temp");
+    assert_eq!(project.sh("ls ../outside/temp"), "");
 }
 
 #[test]

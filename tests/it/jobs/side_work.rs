@@ -1,5 +1,7 @@
 //! Work that an agent leaves in its `.git`, and not in its files, is kept as patches.
 
+use std::process::Command;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -67,14 +69,85 @@ fn a_linked_worktree_is_side_work_and_never_part_of_the_commit() {
     }
 }
 
+/// A job whose agent does `WORK` in a worktree in its `$TMPDIR`, and then runs `then`.
+fn job_with_a_temp_worktree(project: &Project, then: &str) -> Command {
+    let command = format!(
+        "touch $TMPDIR/junk; git worktree add -q $TMPDIR/in/w
+         (cd $TMPDIR/in/w; {WORK}); {then}"
+    );
+    project.sh("mkdir -p ../outside/temp");
+    let mut job = project.job(&[&command]);
+    job.arg("--verify=true").env("TMPDIR", project.path("../outside/temp"));
+    job
+}
+
+fn temp_files(project: &Project) -> String {
+    project.sh("cd ../outside/temp; find . -mindepth 1")
+}
+
+fn wait_until_ready(project: &Project) {
+    wait_until("the agent has worked", || {
+        project.workspaces().iter().any(|folder| folder.join("site/.git/ready").exists())
+    });
+}
+
+#[test]
+fn a_worktree_in_the_temp_folder_is_kept_and_then_removed() {
+    for (then, status) in [
+        ("true", "no_changes"),
+        ("touch own", "completed"),
+        ("mv $TMPDIR/in $TMPDIR/to", "no_changes"),
+    ] {
+        let project = Project::cloned(BROKEN);
+        let run = job_with_a_temp_worktree(&project, then).finish();
+        let job = run.delivers(0, status);
+        assert_eq!(applied(&project, &job), "wrong\nprecious\nprecious\n", "{then}");
+        assert_lacks(run.told_of("warning", "message").to_string(), "is gone");
+        assert_eq!(temp_files(&project), "", "{then}");
+    }
+}
+
+#[test]
+fn a_worktree_in_the_temp_folder_outlasts_a_cancel_a_timeout_and_a_kill() {
+    for signal in [Some(Signal::INT), None, Some(Signal::KILL)] {
+        let project = Project::cloned(BROKEN);
+        let mut job = job_with_a_temp_worktree(&project, "touch .git/ready; sleep 600");
+        if signal.is_none() {
+            job.arg("--timeout=15s");
+        }
+        let running = job.start();
+        if let Some(signal) = signal {
+            wait_until_ready(&project);
+            running.signal(signal);
+        }
+        running.finish();
+        if signal == Some(Signal::KILL) {
+            let is_tidy = || project.sh("ls ../outside/temp/*") == "in\n";
+            wait_until("only the worktree is left", is_tidy);
+            project.job(&[FIX]).finish().exits(0);
+        }
+        assert_has(project.sh("cat ~/.local/state/reckon/jobs/*/side-*.patch"), "+precious");
+        assert_eq!(temp_files(&project), "", "{signal:?}");
+    }
+}
+
+#[test]
+fn a_worktree_in_the_temp_folder_is_rescued_if_no_patch_can_be_made() {
+    let project = Project::cloned(BROKEN);
+    let too_many = "for n in $(seq 50); do git worktree add -q --detach $TMPDIR/$n; done";
+    job_with_a_temp_worktree(&project, too_many).finish();
+    let rescued = project.sh("cat ~/.local/state/reckon/jobs/*/files.worktrees/*/in/w/new");
+    assert_eq!(rescued, "precious\n");
+}
+
 #[test]
 fn a_worktree_that_is_gone_is_named_and_what_it_had_staged_is_kept() {
     for stage in ["true", "git add -A"] {
         let project = Project::cloned(BROKEN);
-        let command = format!("git worktree add -q $TMPDIR/w -b w; cd $TMPDIR/w; {WORK}; {stage}");
+        let command = format!("git worktree add -q w; (cd w; {WORK}; {stage}); rm -r w");
         let run = project.job(&[&command]).arg("--verify=true").finish();
         let job = run.delivers(0, "no_changes");
-        assert_has(run.told_of("warning", "message").to_string(), "/w is gone");
+        assert_has(run.told_of("warning", "message").to_string(), "worktree w is gone");
         if stage == "true" {
             assert_eq!(job["side_patches"], json!([]));
         } else {
@@ -159,9 +232,7 @@ fn side_work_outlasts_a_kill() {
     let project = Project::cloned(BROKEN);
     let running =
         project.job(&[&format!("{WORK}; git stash -qu; touch .git/ready; sleep 600")]).start();
-    wait_until("the agent has worked", || {
-        project.workspaces().iter().any(|folder| folder.join("site/.git/ready").exists())
-    });
+    wait_until_ready(&project);
     running.signal(Signal::KILL);
     running.finish();
     assert_has(&project.job(&[FIX]).finish().exits(0).stderr, "lacks the work in a stash");
