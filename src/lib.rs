@@ -46,6 +46,8 @@ mod runners;
 mod sandbox;
 #[cfg(feature = "server")]
 mod server;
+#[allow(dead_code, unused_imports)]
+mod test_report;
 mod text;
 mod tools;
 #[cfg(feature = "grpc")]

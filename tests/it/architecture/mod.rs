@@ -19,7 +19,7 @@ const ROWS: &[&[&str]] = &[
     &["tools"],
     &["git"],
     &["process", "journal"],
-    &["sandbox", "detect"],
+    &["sandbox", "detect", "test_report"],
     &["config", "event", "conversation"],
     &["environment", "files"],
     &["text", "net", "id", "advice"],
@@ -119,7 +119,8 @@ fn only_the_command_line_and_advice_name_a_flag_of_a_run() {
     let in_a_sentence = regex::Regex::new(&in_a_sentence).unwrap();
     let mut found = Vec::new();
     for (path, text) in sources() {
-        let places = ["cli/", "advice.rs", "detect/", "runners/subprocess/vendors/"];
+        let places =
+            ["cli/", "advice.rs", "detect/", "test_report/", "runners/subprocess/vendors/"];
         if path.ends_with("tests.rs") || places.iter().any(|place| path.starts_with(place)) {
             continue;
         }

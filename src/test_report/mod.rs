@@ -1,0 +1,113 @@
+//! Reads a check's output test by test. Starts no process, opens no file, and does not judge what
+//! the results mean.
+
+mod command;
+mod excerpt;
+mod lines;
+mod naming;
+mod noise;
+mod results;
+mod runners;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use command::CommandLine;
+use lines::Lines;
+pub(crate) use naming::with_test_names;
+pub(crate) use noise::is_noise;
+use results::Results;
+use runners::Parsers;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TestStatus {
+    Passed,
+    Failed,
+    /// Also a test that is ignored, disabled, left to do or expected to fail.
+    Skipped,
+}
+
+/// What one run of a check says about its tests.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Report {
+    /// A known runner showed in the output, or the command plainly starts one.
+    pub(crate) has_runner: bool,
+    /// Tests of one name are numbered, `name` and then `name (2)`, with those that passed first.
+    /// A test with subtests is here only if it failed and none of them did.
+    pub(crate) tests: BTreeMap<String, TestStatus>,
+    /// Tests that the runner counted as passed, and did not name.
+    pub(crate) unnamed_passes: usize,
+    /// Files, packages or crates whose tests could not be imported, collected or compiled, with
+    /// the error. They are not in `tests`.
+    pub(crate) load_errors: BTreeMap<String, String>,
+    /// A runner never gave its closing summary, or ran fewer tests than it announced although none
+    /// failed.
+    pub(crate) ended_early: bool,
+    /// The runner stopped at a failure, and may have left tests unrun.
+    pub(crate) stopped_at_failure: bool,
+    /// For each failed test, the runner's account of why.
+    pub(crate) details: BTreeMap<String, String>,
+}
+
+impl Report {
+    /// The status of a test, or else of its subtests together. Use it to look up a name from
+    /// another run, in which the test may have failed before it reached its subtests.
+    pub(crate) fn status_of(&self, name: &str) -> Option<TestStatus> {
+        if let Some(status) = self.tests.get(name) {
+            return Some(*status);
+        }
+        let mut statuses = Vec::new();
+        for separator in ["/", " > ", "["] {
+            let prefix = format!("{name}{separator}");
+            let after = self.tests.range(prefix.clone()..);
+            let subtests = after.take_while(|(name, _)| name.starts_with(&prefix));
+            statuses.extend(subtests.map(|(_, status)| *status));
+        }
+        let by_weight = [TestStatus::Failed, TestStatus::Passed, TestStatus::Skipped];
+        by_weight.into_iter().find(|status| statuses.contains(status))
+    }
+}
+
+/// Turns the output of one run of a check into a [`Report`].
+pub(crate) struct Reader {
+    lines: Lines,
+    parsers: Parsers,
+    results: Results,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
+impl Reader {
+    /// `command` is the check as the user wrote it. What runs is [`with_test_names`] of it.
+    pub(crate) fn new(command: &str) -> Self {
+        let command = CommandLine::parse(command);
+        let mut results = Results::default();
+        results.has_runner = command.shown_runners().next().is_some();
+        Self { lines: Lines::default(), parsers: Parsers::new(&command), results }
+    }
+
+    /// Takes stdout and stderr as they come, in pieces of any size.
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.lines.push(bytes, |line| self.parsers.read(line, &mut self.results));
+    }
+
+    /// A bash command that prints the JUnit XML files that the check wrote, if there is a sign of
+    /// any. Run it where the check ran, and give its output to [`Self::push_report_files`].
+    pub(crate) fn report_files_command(&self, _began: SystemTime) -> Option<String> {
+        None
+    }
+
+    pub(crate) fn push_report_files(&mut self, _bytes: &[u8]) {}
+
+    pub(crate) fn finish(mut self) -> Report {
+        self.lines.finish(|line| self.parsers.read(line, &mut self.results));
+        self.parsers.finish(&mut self.results);
+        self.results.into_report()
+    }
+}

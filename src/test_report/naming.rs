@@ -1,0 +1,160 @@
+//! Adds to a check what makes its runners name every test. A command whose output goes to a file
+//! or a filter stays as it is, since something may depend on the form of that output.
+
+use super::command::{CommandLine, Invocation, Runner, SimpleCommand};
+
+/// From pytest 8.1, this names each test whatever `-q` says. Older versions ignore it.
+const PYTEST_NAMES: &str = "-o verbosity_test_cases=1";
+
+/// Programs that run commands which the check does not show.
+const LAUNCHERS: &[&str] = &["make", "gmake", "just", "task", "nox", "bash", "sh", "hatch", "pdm"];
+
+/// Succeeds in a Go module whose build files leave `GOFLAGS` alone. Many a Makefile has a variable
+/// of that name for its own use, which make would export once it is in the environment.
+pub(super) const MAY_SET_GOFLAGS: &str = "[ -e go.mod ] && { grep -rqs --include='*akefile*' \
+    --include='*.mk' --include='*.sh' --include='*ustfile' --include='Taskfile*' \
+    --exclude-dir=vendor --exclude-dir=.git GOFLAGS . 2>/dev/null; [ $? = 1 ]; }";
+
+/// Text to put into the command.
+struct Insertion {
+    place: usize,
+    text: String,
+}
+
+/// `command` as bash should run it, so that known runners name every test. This changes neither
+/// the exit status nor which tests are selected.
+pub(crate) fn with_test_names(command: &str) -> String {
+    let mut insertions = Vec::new();
+    for simple in CommandLine::parse(command).commands {
+        if simple.is_diverted {
+            continue;
+        }
+        if let Some(invocation) = simple.invocation() {
+            insertions.extend(for_runner(&simple, &invocation));
+        } else if is_launcher(&simple) {
+            insertions.push(Insertion { place: simple.start, text: exports(&simple) });
+            insertions.push(Insertion { place: simple.end, text: " )".to_owned() });
+        } else {
+            insertions.extend(for_package_script(&simple));
+        }
+    }
+    let mut named = command.to_owned();
+    for insertion in insertions.iter().rev() {
+        named.insert_str(insertion.place, &insertion.text);
+    }
+    named
+}
+
+fn for_runner(command: &SimpleCommand, invocation: &Invocation) -> Option<Insertion> {
+    let after_name = invocation.name.end;
+    let at_end = command.words.last()?.end;
+    // A variable may hold the same flag, which cargo and Jest refuse to take twice.
+    let is_unclear = invocation.arguments.iter().any(|word| word.text.contains(['$', '`']));
+    let lacks = |flags: &[&str]| !is_unclear && !invocation.has(flags);
+    let (place, text) = match invocation.runner {
+        Runner::Pytest => {
+            let flags = invocation.arguments.iter().map(|word| word.text.as_str());
+            let quiet: usize = flags.map(quietness).sum();
+            let verbose = "v".repeat(quiet + 1);
+            let text =
+                format!("PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} -{verbose} {PYTEST_NAMES}\" ");
+            return Some(Insertion { place: command.words.first()?.start, text });
+        }
+        Runner::Unittest if !invocation.has(&["--"]) => (at_end, " -v"),
+        Runner::Django if lacks(&["--", "-v", "-v2", "-v3", "--verbosity"]) => (at_end, " -v 2"),
+        Runner::Cargo | Runner::Nextest
+            if lacks(&["--no-fail-fast", "--nff", "--fail-fast", "--ff", "--max-fail"]) =>
+        {
+            (after_name, " --no-fail-fast")
+        }
+        // `-C` must be the first flag.
+        Runner::Go => match invocation.arguments {
+            [flag, folder, ..] if flag.text == "-C" => (folder.end, " -v"),
+            [flag, ..] if flag.text.starts_with("-C=") => (flag.end, " -v"),
+            _ => (after_name, " -v"),
+        },
+        // npm would take the flag for itself.
+        Runner::Jest | Runner::Vitest if is_npm_without_dashes(command) => return None,
+        Runner::Jest if lacks(&["--", "--verbose"]) => (at_end, " --verbose"),
+        Runner::Vitest if lacks(&["--", "--reporter"]) => (at_end, " --reporter=verbose"),
+        _ => return None,
+    };
+    Some(Insertion { place, text: text.to_owned() })
+}
+
+/// By how many steps an argument of pytest lowers its verbosity.
+fn quietness(argument: &str) -> usize {
+    match argument.strip_prefix('-') {
+        Some("-quiet") => 1,
+        Some(letters) if letters.chars().all(|letter| "qxsl".contains(letter)) => {
+            letters.matches('q').count()
+        }
+        _ => 0,
+    }
+}
+
+fn is_npm_without_dashes(command: &SimpleCommand) -> bool {
+    let has = |text: &str| command.words.iter().any(|word| word.text == text);
+    has("npm") && !has("--")
+}
+
+pub(super) fn is_launcher(command: &SimpleCommand) -> bool {
+    command.program_places().any(|place| {
+        let word = &command.words[place];
+        let is_script = place == 0 && word.text.contains('/') && !word.text.starts_with('/');
+        let has_own_reports = ["gradlew", "mvnw"].contains(&word.program());
+        LAUNCHERS.contains(&word.program()) || (is_script && !has_own_reports)
+    })
+}
+
+/// Opens a subshell that has the variables for pytest and Go. A variable that the project's own
+/// files mention is not set, since they may give it a default that selects tests.
+fn exports(command: &SimpleCommand) -> String {
+    let mut files = "[Mm]akefile GNUmakefile *.mk [Jj]ustfile".to_owned();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
+    let mut previous = "";
+    for word in &command.words {
+        let text = word.text.as_str();
+        if text.chars().all(is_plain) && !text.starts_with('-') {
+            match previous {
+                "-C" => files.push_str(&format!(" {text}/[Mm]akefile")),
+                "" if !text.contains('/') => {}
+                "" | "-f" | "bash" | "sh" => files.push_str(&format!(" {text}")),
+                _ => {}
+            }
+        }
+        previous = text;
+    }
+    format!(
+        " ( grep -qs -D skip PYTEST_ADDOPTS {files} 2>/dev/null || \
+         export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} -v {PYTEST_NAMES}\"; \
+         {MAY_SET_GOFLAGS} && ! grep -qs -D skip GOFLAGS {files} && \
+         export GOFLAGS=\"$(go env GOFLAGS 2>/dev/null) -test.v=true\"; "
+    )
+}
+
+/// For `npm test` and its like, a substitution that gives the flag of Jest or Vitest if the script
+/// in package.json ends with that runner, and else nothing.
+fn for_package_script(command: &SimpleCommand) -> Option<Insertion> {
+    let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+    let (tool, script) = match words[..] {
+        [tool @ ("npm" | "pnpm" | "yarn"), "test"] => (tool, "test"),
+        [tool @ ("npm" | "pnpm" | "yarn" | "bun"), "run", script] => (tool, script),
+        _ => return None,
+    };
+    let is_plain = script.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
+    if !is_plain || !script.contains("test") {
+        return None;
+    }
+    let dashes = if tool == "npm" { "-- " } else { "" };
+    let rule = |runner: &str, flag: &str| {
+        let before = r#"([^"]*&& *)?(cross-env |npx |[A-Z_]+=[^ "]* )*"#;
+        let after = r#"( [^"&|;<>\\]*)?"#;
+        format!(r#"s/.*"{script}" *: *"{before}({runner}){after}".*/{dashes}{flag}/p"#)
+    };
+    let has_own_flag = format!(r#"/"{script}" *: *"[^"]*( -- |--verbose|--reporter)/d"#);
+    let jest = rule("jest|react-scripts test", "--verbose");
+    let vitest = rule("vitest", "--reporter=verbose");
+    let text = format!(" $(sed -nE '{has_own_flag};{jest};{vitest}' package.json 2>/dev/null)");
+    Some(Insertion { place: command.words.last()?.end, text })
+}
