@@ -16,6 +16,8 @@ pub(super) enum Runner {
     Jest,
     Vitest,
     Ctest,
+    Maven,
+    Gradle,
 }
 
 /// Programs that run the command in their arguments on this machine.
@@ -114,7 +116,9 @@ fn invocation_at(words: &[Word]) -> Option<Invocation<'_>> {
         "pytest" | "py.test" => found(Runner::Pytest, 0),
         "jest" => found(Runner::Jest, 0),
         "vitest" if !["bench", "list", "init"].contains(&text(1)) => found(Runner::Vitest, 0),
-        "ctest" => found(Runner::Ctest, 0),
+        "ctest" if !["-N", "--show-only"].contains(&text(1)) => found(Runner::Ctest, 0),
+        "mvn" | "mvnw" if asks_maven_for_tests(words) => found(Runner::Maven, 0),
+        "gradle" | "gradlew" if asks_gradle_for_tests(words) => found(Runner::Gradle, 0),
         "manage.py" | "django-admin" if text(1) == "test" => found(Runner::Django, 1),
         "node" | "tsx" if words.iter().any(|word| word.text == "--test") => found(Runner::Node, 0),
         "go" if text(1) == "test" => found(Runner::Go, 1),
@@ -145,6 +149,26 @@ fn invocation_at(words: &[Word]) -> Option<Invocation<'_>> {
     }
 }
 
+fn asks_maven_for_tests(words: &[Word]) -> bool {
+    let has = |texts: &[&str]| words.iter().any(|word| texts.contains(&&*word.text));
+    let skips = ["-DskipTests", "-DskipTests=true", "-Dmaven.test.skip", "-Dmaven.test.skip=true"];
+    has(&["test", "package", "integration-test", "verify", "install"]) && !has(&skips)
+}
+
+fn asks_gradle_for_tests(words: &[Word]) -> bool {
+    let mut asks = false;
+    for (before, word) in words.iter().zip(&words[1..]) {
+        let task = word.text.rsplit(':').next().unwrap_or_default();
+        if ["test", "check", "build"].contains(&task) || task.ends_with("UnitTest") {
+            if ["-x", "--exclude-task"].contains(&&*before.text) {
+                return false;
+            }
+            asks = true;
+        }
+    }
+    asks
+}
+
 #[derive(Default)]
 pub(super) struct CommandLine {
     pub(super) commands: Vec<SimpleCommand>,
@@ -163,6 +187,12 @@ impl CommandLine {
 
     pub(super) fn shows(&self, runner: Runner) -> bool {
         self.shown_runners().any(|invocation| invocation.runner == runner)
+    }
+
+    /// Whether the line starts `runner`, wherever its output goes.
+    pub(super) fn starts(&self, runner: Runner) -> bool {
+        let mut invocations = self.commands.iter().filter_map(SimpleCommand::invocation);
+        invocations.any(|invocation| invocation.runner == runner)
     }
 
     /// Whether some simple command runs one of `programs`.

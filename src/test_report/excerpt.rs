@@ -41,8 +41,14 @@ impl Excerpt {
 
 /// Whether a line of a stack trace is inside Node or a Java runner, and so says nothing of the test.
 fn is_runners_own_frame(line: &str) -> bool {
-    const JAVA: [&str; 5] =
-        ["org.junit.", "org.gradle.", "worker.org.gradle.", "org.apache.maven.", "java.base/"];
+    const JAVA: [&str; 6] = [
+        "org.junit.",
+        "org.gradle.",
+        "worker.org.gradle.",
+        "org.apache.maven.",
+        "java.base/",
+        "jdk.proxy",
+    ];
     let line = line.trim_start();
     let frame = line.strip_prefix("at ");
     let is_java = frame.is_some_and(|frame| JAVA.iter().any(|package| frame.starts_with(package)));

@@ -3,11 +3,15 @@
 
 mod command;
 mod excerpt;
+mod junit;
 mod lines;
 mod naming;
 mod noise;
+mod parsing;
+mod report_files;
 mod results;
 mod runners;
+mod test_list;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +22,7 @@ use command::CommandLine;
 use lines::Lines;
 pub(crate) use naming::with_test_names;
 pub(crate) use noise::is_noise;
+use report_files::ReportFiles;
 use results::Results;
 use runners::Parsers;
 
@@ -89,6 +94,7 @@ impl Reader {
         let command = CommandLine::parse(command);
         let mut results = Results::default();
         results.has_runner = command.shown_runners().next().is_some();
+        results.report_files = ReportFiles::new(&command);
         Self { lines: Lines::default(), parsers: Parsers::new(&command), results }
     }
 
@@ -99,14 +105,17 @@ impl Reader {
 
     /// A bash command that prints the JUnit XML files that the check wrote, if there is a sign of
     /// any. Run it where the check ran, and give its output to [`Self::push_report_files`].
-    pub(crate) fn report_files_command(&self, _began: SystemTime) -> Option<String> {
-        None
+    pub(crate) fn report_files_command(&self, began: SystemTime) -> Option<String> {
+        self.results.report_files.command(began, self.results.lacks_names())
     }
 
-    pub(crate) fn push_report_files(&mut self, _bytes: &[u8]) {}
+    pub(crate) fn push_report_files(&mut self, bytes: &[u8]) {
+        self.results.report_files.push(bytes);
+    }
 
     pub(crate) fn finish(mut self) -> Report {
         self.lines.finish(|line| self.parsers.read(line, &mut self.results));
+        self.results.report_files.end_file();
         self.parsers.finish(&mut self.results);
         self.results.into_report()
     }

@@ -1,4 +1,4 @@
-//! Adds to a check what makes its runners name every test. A command whose output goes to a file
+//! Adds to a check what makes its runners name every test, and go on after a failure. A command whose output goes to a file
 //! or a filter stays as it is, since something may depend on the form of that output.
 
 use super::command::{CommandLine, Invocation, Runner, SimpleCommand};
@@ -6,12 +6,15 @@ use super::command::{CommandLine, Invocation, Runner, SimpleCommand};
 /// From pytest 8.1, this names each test whatever `-q` says. Older versions ignore it.
 const PYTEST_NAMES: &str = "-o verbosity_test_cases=1";
 
+const MAVEN_FAILURE_MODES: [&str; 6] =
+    ["-fae", "-ff", "-fn", "--fail-at-end", "--fail-fast", "--fail-never"];
+
 /// Programs that run commands which the check does not show.
 const LAUNCHERS: &[&str] = &["make", "gmake", "just", "task", "nox", "bash", "sh", "hatch", "pdm"];
 
 /// Succeeds in a Go module whose build files leave `GOFLAGS` alone. Many a Makefile has a variable
 /// of that name for its own use, which make would export once it is in the environment.
-pub(super) const MAY_SET_GOFLAGS: &str = "[ -e go.mod ] && { grep -rqs --include='*akefile*' \
+const IS_GO_WITHOUT_GOFLAGS: &str = "[ -e go.mod ] && { grep -rqs --include='*akefile*' \
     --include='*.mk' --include='*.sh' --include='*ustfile' --include='Taskfile*' \
     --exclude-dir=vendor --exclude-dir=.git GOFLAGS . 2>/dev/null; [ $? = 1 ]; }";
 
@@ -77,6 +80,9 @@ fn for_runner(command: &SimpleCommand, invocation: &Invocation) -> Option<Insert
         Runner::Jest | Runner::Vitest if is_npm_without_dashes(command) => return None,
         Runner::Jest if lacks(&["--", "--verbose"]) => (at_end, " --verbose"),
         Runner::Vitest if lacks(&["--", "--reporter"]) => (at_end, " --reporter=verbose"),
+        Runner::Ctest => (command.words.first()?.start, "CTEST_OUTPUT_ON_FAILURE=1 "),
+        Runner::Maven if lacks(&MAVEN_FAILURE_MODES) => (after_name, " --fail-at-end"),
+        Runner::Gradle if lacks(&["--continue", "--no-continue"]) => (after_name, " --continue"),
         _ => return None,
     };
     Some(Insertion { place, text: text.to_owned() })
@@ -98,7 +104,7 @@ fn is_npm_without_dashes(command: &SimpleCommand) -> bool {
     has("npm") && !has("--")
 }
 
-pub(super) fn is_launcher(command: &SimpleCommand) -> bool {
+fn is_launcher(command: &SimpleCommand) -> bool {
     command.program_places().any(|place| {
         let word = &command.words[place];
         let is_script = place == 0 && word.text.contains('/') && !word.text.starts_with('/');
@@ -107,30 +113,51 @@ pub(super) fn is_launcher(command: &SimpleCommand) -> bool {
     })
 }
 
-/// Opens a subshell that has the variables for pytest and Go. A variable that the project's own
-/// files mention is not set, since they may give it a default that selects tests.
-fn exports(command: &SimpleCommand) -> String {
+/// Opens a subshell that has the variables for pytest, Go and ctest. A variable that the project's
+/// own files mention is not set, since they may give it a default that selects tests.
+fn exports(launcher: &SimpleCommand) -> String {
+    format!(
+        " ( {} || export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} -v {PYTEST_NAMES}\"; \
+         {} && export GOFLAGS=\"$(go env GOFLAGS 2>/dev/null) -test.v=true\"; \
+         export CTEST_OUTPUT_ON_FAILURE=1; ",
+        mentions(launcher, "PYTEST_ADDOPTS"),
+        may_set_goflags(launcher),
+    )
+}
+
+fn may_set_goflags(launcher: &SimpleCommand) -> String {
+    format!("{IS_GO_WITHOUT_GOFLAGS} && ! {}", mentions(launcher, "GOFLAGS"))
+}
+
+/// A bash condition that holds if [`with_test_names`] gives `GOFLAGS` to the check.
+pub(super) fn go_condition(line: &CommandLine) -> Option<String> {
+    let mut shown = line.commands.iter().filter(|command| !command.is_diverted);
+    shown
+        .find(|command| command.invocation().is_none() && is_launcher(command))
+        .map(may_set_goflags)
+}
+
+/// A bash condition that holds if `variable` is in the files that `launcher` is likely to run.
+fn mentions(launcher: &SimpleCommand, variable: &str) -> String {
     let mut files = "[Mm]akefile GNUmakefile *.mk [Jj]ustfile".to_owned();
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
     let mut previous = "";
-    for word in &command.words {
+    for word in &launcher.words {
         let text = word.text.as_str();
-        if text.chars().all(is_plain) && !text.starts_with('-') {
-            match previous {
-                "-C" => files.push_str(&format!(" {text}/[Mm]akefile")),
-                "" if !text.contains('/') => {}
-                "" | "-f" | "bash" | "sh" => files.push_str(&format!(" {text}")),
-                _ => {}
-            }
+        match previous {
+            _ if !is_plain(text) => {}
+            "-C" => files.push_str(&format!(" {text}/[Mm]akefile")),
+            "" if !text.contains('/') => {}
+            "" | "-f" | "bash" | "sh" => files.push_str(&format!(" {text}")),
+            _ => {}
         }
         previous = text;
     }
-    format!(
-        " ( grep -qs -D skip PYTEST_ADDOPTS {files} 2>/dev/null || \
-         export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} -v {PYTEST_NAMES}\"; \
-         {MAY_SET_GOFLAGS} && ! grep -qs -D skip GOFLAGS {files} && \
-         export GOFLAGS=\"$(go env GOFLAGS 2>/dev/null) -test.v=true\"; "
-    )
+    format!("grep -qs -D skip {variable} {files} 2>/dev/null")
+}
+
+/// Whether `word` is a path that needs no quotes.
+pub(super) fn is_plain(word: &str) -> bool {
+    !word.starts_with('-') && word.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c))
 }
 
 /// For `npm test` and its like, a substitution that gives the flag of Jest or Vitest if the script
@@ -142,8 +169,9 @@ fn for_package_script(command: &SimpleCommand) -> Option<Insertion> {
         [tool @ ("npm" | "pnpm" | "yarn" | "bun"), "run", script] => (tool, script),
         _ => return None,
     };
-    let is_plain = script.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
-    if !is_plain || !script.contains("test") {
+    if !script.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c))
+        || !script.contains("test")
+    {
         return None;
     }
     let dashes = if tool == "npm" { "-- " } else { "" };

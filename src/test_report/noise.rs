@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::results::pattern;
+use super::parsing::pattern;
 
 const NOISE: &[&str] = &[
     // pytest and unittest

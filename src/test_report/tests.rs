@@ -1,7 +1,9 @@
-//! Each fixture is a command after "$ ", and then what a real runner printed.
+//! Each fixture is a command after "$ ", and then what a real runner printed. An XML file of
+//! the same name is the report that the runner wrote.
 
 use std::fmt::Write as _;
 use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::{Reader, Report, TestStatus, is_noise, with_test_names};
 
@@ -9,6 +11,7 @@ struct Transcript {
     name: String,
     command: String,
     output: String,
+    report_file: Vec<u8>,
 }
 
 fn fixtures() -> PathBuf {
@@ -23,7 +26,13 @@ fn transcripts() -> Vec<Transcript> {
             let text = std::fs::read_to_string(&path).unwrap();
             let (command, output) = text.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
             let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-            transcripts.push(Transcript { name, command: command.into(), output: output.into() });
+            let report_file = std::fs::read(path.with_extension("xml")).unwrap_or_default();
+            transcripts.push(Transcript {
+                name,
+                command: command.into(),
+                output: output.into(),
+                report_file,
+            });
         }
     }
     transcripts.sort_by(|a, b| a.name.cmp(&b.name));
@@ -68,8 +77,13 @@ fn describe(report: &Report) -> String {
 #[test]
 fn reads_what_real_runners_print() {
     let mut reports = String::new();
-    for Transcript { name, command, output } in transcripts() {
-        writeln!(reports, "## {name}\n{}", describe(&read(&command, output))).unwrap();
+    for Transcript { name, command, output, report_file } in transcripts() {
+        let mut reader = Reader::new(&command);
+        reader.push(output.as_bytes());
+        if reader.report_files_command(UNIX_EPOCH).is_some() {
+            reader.push_report_files(&report_file);
+        }
+        writeln!(reports, "## {name}\n{}", describe(&reader.finish())).unwrap();
     }
     insta::with_settings!({ snapshot_path => fixtures(), prepend_module_to_snapshot => false }, {
         insta::assert_snapshot!("reports", reports);
@@ -78,7 +92,7 @@ fn reads_what_real_runners_print() {
 
 #[test]
 fn colours_and_carriage_returns_change_nothing() {
-    for Transcript { name, command, output } in transcripts() {
+    for Transcript { name, command, output, .. } in transcripts() {
         let coloured = output.replace('\n', "\x1b[0m\r\n\x1b[1;32m");
         assert_eq!(read(&command, coloured), read(&command, output), "{name}");
     }
@@ -130,6 +144,8 @@ fn other_programs_are_no_runners() {
         "==== ERRORS ====\n",
         "  suite\n    ✔ from mocha (52ms)\n",
         "src/a.c::main unused\n",
+        "PASS test/a.test.js\n",
+        "> Task :compileTestJava\nBUILD SUCCESSFUL in 1s\n",
         "error: could not compile `calc` (lib) due to 1 previous error\n",
     ];
     for output in outputs {
@@ -146,6 +162,10 @@ fn a_command_may_show_its_runner() {
         ("timeout 60 cargo +nightly test", true),
         ("npx vitest run", true),
         ("node --test", true),
+        ("./gradlew :app:test", true),
+        ("mvn -B verify", true),
+        ("./gradlew build -x test", false),
+        ("mvn package -DskipTests", false),
         ("cargo test --no-run", false),
         ("pytest --version", false),
         ("pytest > log", false),
@@ -184,35 +204,48 @@ fn long_names_and_details_are_cut() {
     assert!(details.starts_with("line 0\n") && details.ends_with("\nline 4999"));
 }
 
+/// `bytes` with some of its lines dropped, cut or changed.
+fn damaged(bytes: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut damaged = Vec::new();
+    for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+        let (start, end) = line.split_at(random.usize(..line.len()));
+        match random.u8(..30) {
+            0 => {}
+            1 => damaged.extend(start),
+            2 => damaged.extend(end),
+            3 => damaged.extend([start, &[random.u8(..)], end].concat()),
+            4 => damaged.extend([start, b"99999999999", end].concat()),
+            5 => damaged.extend([start, "é".as_bytes(), end].concat()),
+            _ => damaged.extend(line),
+        }
+    }
+    damaged
+}
+
 #[test]
 fn any_bytes_in_any_pieces_give_the_same_report() {
     let transcripts = transcripts();
     for seed in 0..1000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut bytes = Vec::new();
+        let mut output = Vec::new();
+        let mut files = Vec::new();
+        let mut command = String::new();
         for _ in 0..random.usize(1..6) {
-            let output = random.choice(&transcripts).unwrap().output.as_bytes();
-            for line in output.split_inclusive(|byte| *byte == b'\n') {
-                let place = random.usize(..line.len());
-                match random.u8(..30) {
-                    0 => {}
-                    1 => bytes.extend(&line[..place]),
-                    2 => bytes.extend(&line[place..]),
-                    3 => bytes.extend([&line[..place], &[random.u8(..)], &line[place..]].concat()),
-                    4 => bytes.extend([&line[..place], b"99999999999", &line[place..]].concat()),
-                    _ => bytes.extend(line),
-                }
-            }
+            let transcript = random.choice(&transcripts).unwrap();
+            output.extend(damaged(transcript.output.as_bytes(), &mut random));
+            files.extend(damaged(&transcript.report_file, &mut random));
+            files.push(0);
+            command.push_str(&transcript.command);
+            command.extend(random.choice(" ;&|()<>'\"`$\\#\né".chars().collect::<Vec<_>>()));
         }
-        let command = &random.choice(&transcripts).unwrap().command;
-        let mut reader = Reader::new(command);
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(random.usize(..=rest.len().min(100)));
-            reader.push(piece);
-            rest = after;
-        }
-        assert_eq!(reader.finish(), read(command, &bytes), "seed {seed}");
+        assert!(with_test_names(&command).len() >= command.len());
+        let read_in_pieces = |size: usize| {
+            let mut reader = Reader::new(&command);
+            output.chunks(size).for_each(|piece| reader.push(piece));
+            files.chunks(size).for_each(|piece| reader.push_report_files(piece));
+            reader.finish()
+        };
+        assert_eq!(read_in_pieces(random.usize(1..100)), read_in_pieces(usize::MAX), "seed {seed}");
     }
 }
 
@@ -233,6 +266,9 @@ fn flags_are_added_where_a_runner_is_named() {
         ("go vet ./... && go test ./...", "go vet ./... && go test -v ./...".into()),
         ("go test -C a $(go list | grep b)", "go test -C a -v $(go list | grep b)".into()),
         ("if ! npx jest a; then exit 1; fi", "if ! npx jest a --verbose; then exit 1; fi".into()),
+        ("./mvnw test", "./mvnw --fail-at-end test".into()),
+        ("./gradlew check", "./gradlew --continue check".into()),
+        ("ctest -j2", "CTEST_OUTPUT_ON_FAILURE=1 ctest -j2".into()),
         ("(cd a; pnpm exec vitest run)", "(cd a; pnpm exec vitest run --reporter=verbose)".into()),
     ];
     for (command, expected) in cases {
@@ -262,6 +298,60 @@ fn other_commands_stay_as_they_are() {
     for command in commands {
         assert_eq!(with_test_names(command), command);
     }
+}
+
+/// The bash that is added for scripts, and that finds report files.
+#[test]
+fn added_bash_is_as_reviewed() {
+    let mut text = String::new();
+    for command in ["cd api && make -C src test 2>&1", "npm test", "pnpm run test:unit"] {
+        writeln!(text, "$ {command}\n{}\n", with_test_names(command)).unwrap();
+    }
+    let cases = [
+        ("cd app && gradle test", output_of("gradle_up_to_date")),
+        ("gradle -q test", String::new()),
+        ("make test", output_of("maven")),
+        ("make test", output_of("go_plain")),
+        ("pytest --junitxml=r.xml > log", String::new()),
+        ("pytest --junitxml=r.xml", output_of("pytest")),
+        ("go test ./...", output_of("go")),
+        ("./check.sh", "ok\n".to_owned()),
+    ];
+    for (command, output) in cases {
+        let mut reader = Reader::new(command);
+        reader.push(output.as_bytes());
+        let files = reader.report_files_command(UNIX_EPOCH + Duration::from_millis(1500));
+        writeln!(text, "After {command}\n{}\n", files.as_deref().unwrap_or("nothing")).unwrap();
+    }
+    insta::with_settings!({ snapshot_path => fixtures(), prepend_module_to_snapshot => false }, {
+        insta::assert_snapshot!("added_bash", text);
+    });
+}
+
+#[test]
+fn a_silent_go_package_ended_early_only_if_go_was_verbose() {
+    let cases = [("", "(unnamed passes: 1)\n"), ("go was verbose\0", "(ended early)\n")];
+    for (answer, expected) in cases {
+        let mut reader = Reader::new("make test");
+        reader.push(b"ok  \texample.com/m\t0.016s\n");
+        reader.push_report_files(answer.as_bytes());
+        assert_eq!(describe(&reader.finish()), expected);
+    }
+}
+
+#[test]
+fn a_broken_report_file_keeps_its_start_and_spares_the_next() {
+    let mut reader = Reader::new("mvn test");
+    reader.push_report_files(b"<testsuite><testcase classname='A' name='a'/><testcase name='cut\0");
+    reader.push_report_files("<a>".repeat(100_000).as_bytes());
+    reader.push_report_files(
+        b"\0<testsuite><testcase classname='B' name='flaky'><flakyFailure/></testcase>\
+          <testcase classname='B' name='a &lt; b'><error message='no'>x &amp; y</error></testcase>\
+          <testcase classname='C' name=''><error>static</error></testcase></testsuite>\0",
+    );
+    let expected = "Passed A.a\nFailed B.a < b\n    | no\n    | x & y\nPassed B.flaky\n\
+        Not loaded C\n    | static\n";
+    assert_eq!(describe(&reader.finish()), expected);
 }
 
 #[test]

@@ -10,7 +10,9 @@ use super::Parser;
 use crate::test_report::TestStatus::{Failed, Passed, Skipped};
 use crate::test_report::command::{CommandLine, Runner};
 use crate::test_report::excerpt::Excerpt;
-use crate::test_report::results::{MAX_DETAILS, Results, Tests, capped, pattern};
+use crate::test_report::parsing::pattern;
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{MAX_DETAILS, Tests, capped};
 
 /// How many packages may be running at once under `-json`.
 const MAX_OPEN_PACKAGES: usize = 256;
@@ -111,6 +113,8 @@ impl Go {
         let mut tests = package.tests.into_list();
         if !has_failed {
             self.silent_packages += usize::from(!package.has_verdict);
+            results.report_files.has_silent_go_package =
+                self.silent_packages > 0 && !self.is_verbose;
             tests.retain(|test| test.status != Failed);
         } else if !tests.iter().any(|test| test.status == Failed) {
             // It failed outside any test, as in `init` or `TestMain`.
@@ -168,7 +172,7 @@ impl Parser for Go {
                 self.close(package, key.trim_start_matches("json "), has_failed, results);
             }
         }
-        if self.is_verbose {
+        if self.is_verbose || results.report_files.was_go_verbose {
             results.ended_early |= self.silent_packages > 0;
         } else {
             // Without `-v`, Go does not count tests, so each package counts as one.

@@ -2,13 +2,18 @@
 //! line and picks out its own.
 
 mod cargo;
+mod ctest;
 mod go;
+mod gradle;
+mod jest;
+mod maven;
 mod nextest;
 mod node_spec;
 mod pytest;
 mod subtests;
 mod tap;
 mod unittest;
+mod vitest;
 
 use super::command::CommandLine;
 use super::results::Results;
@@ -35,6 +40,11 @@ impl Parsers {
             Box::new(go::Go::new(command)),
             Box::new(tap::Tap::default()),
             Box::new(node_spec::NodeSpec::default()),
+            Box::new(jest::Jest::default()),
+            Box::new(vitest::Vitest::default()),
+            Box::new(ctest::Ctest::default()),
+            Box::new(maven::Maven::new(command)),
+            Box::new(gradle::Gradle::new(command)),
         ])
     }
 
@@ -46,6 +56,7 @@ impl Parsers {
                 return;
             }
         }
+        results.report_files.notice(line);
         // The line that ends a quotation may be the first of another runner.
         for (place, parser) in self.0.iter_mut().enumerate() {
             if Some(place) != quoting {

@@ -6,7 +6,9 @@ use regex::Regex;
 
 use super::Parser;
 use crate::test_report::TestStatus::{Failed, Passed, Skipped};
-use crate::test_report::results::{Results, Tests, capped, count_before, pattern};
+use crate::test_report::parsing::{count_before, pattern};
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{Tests, capped};
 
 #[derive(Default)]
 pub(super) struct Nextest {

@@ -8,14 +8,17 @@ use super::Parser;
 use super::subtests::{Subtests, is_script};
 use crate::test_report::TestStatus::{Failed, Passed, Skipped};
 use crate::test_report::excerpt::Excerpt;
-use crate::test_report::results::{Results, capped, pattern};
+use crate::test_report::parsing::pattern;
+use crate::test_report::results::Results;
+use crate::test_report::test_list::capped;
 
 #[derive(Default)]
 pub(super) struct NodeSpec {
     tests: Subtests,
     section: Section,
     has_suites: bool,
-    /// Some time had a fraction of a millisecond, which other runners do not show.
+    /// A test passed, with a time finer than other runners show. The `dot` reporter lists only
+    /// failures in this form.
     is_certain: bool,
     /// What was printed since the latest verdict.
     output: Excerpt,
@@ -81,7 +84,7 @@ impl NodeSpec {
         let Some(verdict) = verdict(text).filter(|_| indent == 0 || self.has_suites) else {
             return self.output.push(line);
         };
-        self.is_certain |= verdict.time.len() > 6;
+        self.is_certain |= verdict.mark == "✔" && verdict.time.len() > 6;
         let status = match verdict.mark {
             _ if verdict.has_directive => Skipped,
             // Older versions close a suite with the mark that opened it.
@@ -106,7 +109,7 @@ impl NodeSpec {
             let is_it = |place: &usize| self.tests.nodes[*place].title == title;
             let found = self.unexplained.iter().position(is_it).filter(|_| !verdict.has_directive);
             self.shown = found.map(|found| self.unexplained.remove(found));
-        } else if line.is_empty() || line.starts_with(' ') {
+        } else if line.is_empty() || line.starts_with("  ") {
             if let Some(place) = self.shown {
                 self.tests.nodes[place].test.details.push(line.strip_prefix("  ").unwrap_or(line));
             }

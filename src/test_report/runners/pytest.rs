@@ -7,9 +7,9 @@ use regex::Regex;
 use super::Parser;
 use crate::test_report::TestStatus::{self, Failed, Passed, Skipped};
 use crate::test_report::excerpt::Excerpt;
-use crate::test_report::results::{
-    MAX_DETAILS, Results, Test, Tests, capped, count_before, file_name, pattern,
-};
+use crate::test_report::parsing::{count_before, file_name, pattern};
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{MAX_DETAILS, Test, Tests, capped};
 
 /// How many sessions may be open, or wait inside an open one.
 const MAX_SESSIONS: usize = 8;

@@ -2,7 +2,9 @@
 
 use crate::test_report::TestStatus::{self, Failed, Passed};
 use crate::test_report::excerpt::Excerpt;
-use crate::test_report::results::{MAX_DETAILS, MAX_TESTS, Results, Test, capped, file_name};
+use crate::test_report::parsing::file_name;
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{MAX_DETAILS, MAX_TESTS, Test, capped};
 
 /// Deeper lines count as this deep, which bounds how often a name is extended.
 const MAX_INDENT: usize = 64;

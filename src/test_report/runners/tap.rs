@@ -8,7 +8,9 @@ use super::Parser;
 use super::subtests::{Subtests, is_script};
 use crate::test_report::TestStatus::{Failed, Passed, Skipped};
 use crate::test_report::excerpt::Excerpt;
-use crate::test_report::results::{MAX_TESTS, Results, capped, pattern};
+use crate::test_report::parsing::pattern;
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{MAX_TESTS, capped};
 
 /// Keys of Node's YAML that say nothing about why a test failed.
 const DULL_KEYS: [&str; 4] = ["duration_ms:", "type:", "failureType:", "code: 'ERR_TEST_FAILURE'"];

@@ -7,7 +7,9 @@ use regex::Regex;
 use super::Parser;
 use crate::test_report::TestStatus::{Failed, Passed, Skipped};
 use crate::test_report::command::{CommandLine, Runner};
-use crate::test_report::results::{Results, Tests, capped, count_before, pattern};
+use crate::test_report::parsing::{count_before, pattern};
+use crate::test_report::results::Results;
+use crate::test_report::test_list::{Tests, capped};
 
 /// What runs around tests. A failure in one of these keeps tests from running, and is no test.
 const FIXTURES: [&str; 4] = ["setUpClass", "tearDownClass", "setUpModule", "tearDownModule"];

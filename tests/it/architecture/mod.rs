@@ -34,6 +34,7 @@ const HOMES: &[(&str, &[&str])] = &[
     ("tonic::", &["worker/"]),
     ("kube::", &["kubernetes/"]),
     ("rusqlite::", &["server/"]),
+    ("quick_xml::", &["test_report/junit.rs"]),
     ("clap::", &["cli/"]),
     ("Command::new", &["process/", "git/command.rs"]),
 ];
