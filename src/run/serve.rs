@@ -12,6 +12,7 @@ use super::session::Services;
 use super::{Canceller, RunSpec};
 use crate::mcp::serve_stdio;
 use crate::tools::{Caller, DescribedTool, Reader, Tool, ToolCall, ToolOutput, Toolbox, dispatch};
+use crate::workspace::listings::Listings;
 use crate::workspace::restorer::Findings;
 
 /// The guards go round each call, since the user works on while the server lives.
@@ -26,7 +27,7 @@ struct McpClient {
 #[async_trait]
 impl Caller for McpClient {
     async fn before_write(&self) {
-        let findings = self.guards.arm().await;
+        let findings = self.guards.arm(Listings::default()).await;
         self.untold.lock().add(findings);
     }
 

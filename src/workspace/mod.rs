@@ -5,6 +5,7 @@ mod changes;
 mod copies;
 pub(crate) mod file_backup;
 pub(crate) mod git_guard;
+pub(crate) mod listings;
 mod off_thread;
 mod patch;
 pub(crate) mod protect;

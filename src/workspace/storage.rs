@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::copies::borrowed::Borrowed;
 use super::copies::{Copies, Quota};
+use super::listings::Listings;
 use super::scan::Scanner;
 use super::scan::ignore_rules::RuleSource;
 use crate::environment::Environment;
@@ -19,6 +20,7 @@ pub(crate) struct Storage {
     pub(crate) run: RunFolder,
     pub(crate) copies: Copies,
     pub(crate) borrowed: Borrowed,
+    pub(crate) listings: Listings,
 }
 
 impl Storage {
@@ -30,11 +32,18 @@ impl Storage {
             run: run.clone(),
             copies: Copies::new(run, quota),
             borrowed: Borrowed::at(run.baseline().join("git"), env),
+            listings: Listings::default(),
         })
     }
 
     pub(crate) fn scanner(&self, rules: RuleSource) -> Scanner {
-        Scanner { root: self.root.clone(), rules, left_out: self.own_folder(), known_folders: None }
+        Scanner {
+            root: self.root.clone(),
+            rules,
+            left_out: self.own_folder(),
+            known_folders: None,
+            listings: self.listings.clone(),
+        }
     }
 
     /// The folder of reckon's own state, which may lie in the workspace.

@@ -24,6 +24,7 @@ use crate::runners::{SettingsBaseline, SettingsGuard, SettingsPlaces};
 use crate::sandbox::git_common_dir;
 use crate::workspace::file_backup::PathKey;
 use crate::workspace::git_guard::{Baseline, GitGuard};
+use crate::workspace::listings::Listings;
 use crate::workspace::restorer::{Findings, Report};
 
 /// How long to wait while another run arms or restores.
@@ -170,8 +171,20 @@ impl GuardSet {
         findings
     }
 
+    /// Puts back what runs left behind that were killed since `recover`.
+    pub(super) async fn recover_neighbours(&self) -> Findings {
+        let mut findings = Findings::default();
+        let _turn = self.take_turn_among_neighbours(PATIENCE).await;
+        for neighbour in self.neighbours() {
+            if neighbour.run.id != self.run.id && neighbour.abandoned.is_some() {
+                self.recover_neighbour(neighbour, &mut findings).await;
+            }
+        }
+        findings
+    }
+
     /// Notes how the guarded files are now, unless it is armed already.
-    pub(super) async fn arm(&self) -> Findings {
+    pub(super) async fn arm(&self, listings: Listings) -> Findings {
         let mut findings = Findings::default();
         let Some(roster) = &self.roster else { return findings };
         if (!self.arms_git && self.cli_places.is_none()) || self.armed.lock().is_some() {
@@ -190,7 +203,7 @@ impl GuardSet {
         let mut baselines = Baselines::default();
         let mut gaps = Vec::new();
         if self.arms_git {
-            let own = baselines.git.insert(self.own.git.survey().await);
+            let own = baselines.git.insert(self.own.git.survey(listings).await);
             for theirs in earlier.iter().filter_map(|theirs| theirs.git.as_ref()) {
                 own.inherit(theirs);
             }

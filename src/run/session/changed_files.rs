@@ -26,6 +26,8 @@ impl Shared {
     /// Only the first call does anything.
     pub(super) async fn take_snapshot(&self) {
         let take = async || {
+            // Or the snapshot would take what they left for the user's own.
+            self.guards.restore_after_neighbours().await;
             let mut changes = self.changes.lock().await;
             changes.open(self.spec.workspace.snapshot_bytes).await;
             self.pass_on_warnings(&mut changes);

@@ -10,6 +10,8 @@ use crate::run::RunSpec;
 use crate::run::guard_set::GuardSet;
 use crate::run::recorder::Recorder;
 use crate::runners::SettingsPlaces;
+use crate::workspace::Changes;
+use crate::workspace::listings::Listings;
 use crate::workspace::restorer::Findings;
 
 pub(super) struct Guards {
@@ -18,16 +20,18 @@ pub(super) struct Guards {
     armed: OnceCell<()>,
     /// When an earlier part of the run was last at work. What changed later is the user's.
     last_active: SystemTime,
+    listings: Listings,
     recorder: Arc<Recorder>,
 }
 
 impl Guards {
-    pub(super) fn new(spec: &RunSpec, last_active: SystemTime, recorder: Arc<Recorder>) -> Self {
+    pub(super) fn new(spec: &RunSpec, changes: &Changes, recorder: Arc<Recorder>) -> Self {
         Self {
             set: GuardSet::new(spec, spec.agent.cli().map(SettingsPlaces::of)),
             recovered: OnceCell::new(),
             armed: OnceCell::new(),
-            last_active,
+            last_active: changes.last_active,
+            listings: changes.listings(),
             recorder,
         }
     }
@@ -38,15 +42,22 @@ impl Guards {
         self.recovered.get_or_init(recover).await.clone()
     }
 
+    /// Puts back what runs left behind that were killed after this one began.
+    pub(super) async fn restore_after_neighbours(&self) {
+        self.warn(self.set.recover_neighbours().await);
+    }
+
     /// Notes how the guarded files are now. Only the first call does anything.
     pub(super) async fn arm(&self) {
-        let arm = async || {
-            // A run that was killed after this one began is no reason to stop it.
-            if let Err(failure) = self.tell(self.set.arm().await) {
-                self.recorder.warn(failure.message);
-            }
-        };
+        let arm = async || self.warn(self.set.arm(self.listings.clone()).await);
         self.armed.get_or_init(arm).await;
+    }
+
+    /// A run that was killed after this one began is no reason to stop it.
+    fn warn(&self, findings: Findings) {
+        if let Err(failure) = self.tell(findings) {
+            self.recorder.warn(failure.message);
+        }
     }
 
     /// Puts back what changed since `arm`. If that fails, so does the run.

@@ -50,7 +50,7 @@ impl Session {
         began: Instant,
     ) -> Self {
         let shared = Shared {
-            guards: Guards::new(&spec, changes.last_active, Arc::clone(&recorder)),
+            guards: Guards::new(&spec, &changes, Arc::clone(&recorder)),
             spec,
             services,
             recorder,

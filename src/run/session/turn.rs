@@ -232,8 +232,8 @@ impl Host for Turn<'_> {
     }
 
     async fn before_write(&self) {
-        // In this order, since a guard may first put back what a killed run left.
-        self.session.guards.arm().await;
+        // In this order, the guard finds the folders read already.
         self.session.take_snapshot().await;
+        self.session.guards.arm().await;
     }
 }

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
@@ -53,19 +54,19 @@ pub(super) struct Comparison {
     pub(super) lost_repositories: Vec<String>,
 }
 
-/// Lists the workspace as `snapshot` would have seen it.
+/// Lists the workspace as the snapshot of these folders would have seen it.
 pub(super) async fn scan_again(
     storage: &Storage,
-    snapshot: &Snapshot,
+    known_folders: Arc<KnownInodes>,
     rules: RuleSource,
 ) -> io::Result<Scan> {
     let mut scanner = storage.scanner(rules);
-    scanner.known_folders = Some(known_folders(snapshot));
+    scanner.known_folders = Some(known_folders);
     scanner.scan().await
 }
 
-fn known_folders(snapshot: &Snapshot) -> KnownInodes {
-    known_inodes(snapshot, |version| version.stamp.is_folder())
+pub(super) fn known_folders(snapshot: &Snapshot) -> Arc<KnownInodes> {
+    Arc::new(known_inodes(snapshot, |version| version.stamp.is_folder()))
 }
 
 fn known_inodes(snapshot: &Snapshot, counts: impl Fn(&Version) -> bool) -> KnownInodes {
@@ -78,8 +79,10 @@ impl Comparer<'_> {
     pub(super) async fn compare(&self) -> io::Result<Comparison> {
         let Self { storage, snapshot, .. } = self;
         let mut comparison = Comparison::default();
-        let Scan { found: mut now, unreadable, repositories, .. } =
-            scan_again(storage, snapshot, self.rules.clone()).await?;
+        let known_folders = known_folders(snapshot);
+        let Scan { found, unreadable, repositories, .. } =
+            scan_again(storage, Arc::clone(&known_folders), self.rules.clone()).await?;
+        let mut now = BTreeMap::from_iter(found);
         for work in &snapshot.staged {
             let doubt_at = |time| self.others.doubt_at(time);
             let compared = work.compare(&storage.root, &storage.env, doubt_at);
@@ -91,7 +94,7 @@ impl Comparer<'_> {
             }
             self.add_forced(compared.added, &mut now);
         }
-        let renamed = RenamedFolders::among(&now, &known_folders(snapshot));
+        let renamed = RenamedFolders::among(&now, &known_folders);
         let still_ignored = self.add_renamed_ignored(&renamed, &mut now);
 
         let mut changes = self.of_known_paths(&mut now);
@@ -336,7 +339,8 @@ impl Comparer<'_> {
             return Ok(());
         }
         let settings = WorkTree::at(&self.storage.root, &self.storage.env).settings().await;
-        let visible = self.storage.scanner(RuleSource::live(&settings)).scan().await?.found;
+        let scan = self.storage.scanner(RuleSource::live(&settings)).scan().await?;
+        let visible = BTreeMap::from_iter(scan.found);
         for folder in large {
             let is_hidden =
                 entries_below(&visible, &folder).all(|(_, found)| found.stamp.is_folder());

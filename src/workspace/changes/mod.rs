@@ -19,10 +19,11 @@ use std::time::SystemTime;
 use tokio_util::sync::CancellationToken;
 
 use self::authorship::OtherWriters;
-use self::compare::{Comparer, scan_again};
+use self::compare::{Comparer, known_folders, scan_again};
 use self::format_1::OldState;
 use self::presence::Presence;
 use self::state::{OpenPart, State, VERSION};
+use super::listings::Listings;
 use super::scan::ignore_rules::{IgnoreRules, RuleSource};
 use super::scan::{Found, look_up, shown};
 use super::snapshot::{self, Earlier, Snapshot};
@@ -123,6 +124,11 @@ impl Changes {
         self.snapshot = None;
         self.mark_partial();
         self.warnings.push(format!("there is no snapshot, so this run cannot be undone: {why}"));
+    }
+
+    /// What the snapshot has read of the workspace's folders, for others who walk them.
+    pub(crate) fn listings(&self) -> Listings {
+        self.storage.listings.clone()
     }
 
     /// Whether the run may have changed more than is recorded here.
@@ -226,7 +232,8 @@ impl Changes {
     /// `None` without a snapshot, or if the workspace cannot be listed.
     async fn list_now(&self) -> Option<BTreeMap<String, Found>> {
         let snapshot = self.snapshot.as_ref()?;
-        Some(scan_again(&self.storage, snapshot, self.rule_source().await).await.ok()?.found)
+        let scan = scan_again(&self.storage, known_folders(snapshot), self.rule_source().await);
+        Some(BTreeMap::from_iter(scan.await.ok()?.found))
     }
 
     /// Notes which files are new so far. The note is stored, as a run may end during its checks.

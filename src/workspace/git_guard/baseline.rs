@@ -9,12 +9,13 @@ use super::config::ConfigReader;
 use super::named::{Configs, add_link_targets};
 use super::places::{Places, Role, git_dir_of};
 use super::questions::{Questions, may_name_submodules};
-use super::walk::{Listings, MAX_FOLDERS, Walk};
+use super::walk::{MAX_FOLDERS, Walk};
 use crate::environment::Environment;
 use crate::event::now_ms;
 use crate::git::Git;
 use crate::sandbox::git_common_dir;
 use crate::workspace::file_backup::{Copier, Copies, PathKey, adopt};
+use crate::workspace::listings::Listings;
 use crate::workspace::unlocked::{MAX_TREE, Unlocked};
 
 /// How many links in a row are followed.
@@ -36,7 +37,12 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
-    pub(super) async fn take(workspace: &Path, git: &Git, env: &Environment) -> Self {
+    pub(super) async fn take(
+        workspace: &Path,
+        git: &Git,
+        env: &Environment,
+        listings: Listings,
+    ) -> Self {
         let git_dir = git_common_dir(workspace).unwrap_or_else(|| workspace.join(".git"));
         let mut baseline = Self {
             taken_ms: now_ms(),
@@ -45,7 +51,7 @@ impl Baseline {
             skipped: None,
             excludes_file: None,
             gaps: Vec::new(),
-            listings: Listings::default(),
+            listings,
         };
         let mut unlocked = Unlocked::default();
         let reader = ConfigReader::new(git);
@@ -74,7 +80,7 @@ impl Baseline {
             git_dir: &self.places.git_dir,
             excludes_file: self.excludes_file.as_deref(),
             insists_on: &|_| false,
-            earlier: &self.listings,
+            listings: &self.listings,
         };
         let found = walk.run(unlocked);
         self.places.add_found(&found, unlocked);
@@ -83,7 +89,6 @@ impl Baseline {
         } else if is_in_git {
             self.skipped = Some(found.skipped);
         }
-        self.listings = found.listings;
     }
 
     async fn add_submodules(&mut self, git: &Git, unlocked: &mut Unlocked) {

@@ -20,6 +20,7 @@ pub(crate) use baseline::Baseline;
 use self::baseline::FirstFormat;
 use self::config::ConfigEditor;
 use self::restore::Pass;
+use super::listings::Listings;
 use super::restorer::{Findings, Period, Report, Restorer};
 use crate::environment::Environment;
 use crate::files::Stored;
@@ -52,8 +53,8 @@ impl GitGuard {
     }
 
     /// Notes how things stand.
-    pub(crate) async fn survey(&self) -> Baseline {
-        Baseline::take(&self.workspace, &self.git, &self.env).await
+    pub(crate) async fn survey(&self, listings: Listings) -> Baseline {
+        Baseline::take(&self.workspace, &self.git, &self.env, listings).await
     }
 
     pub(crate) fn save(&self, baseline: &Baseline) -> io::Result<()> {

@@ -102,7 +102,7 @@ impl<'a> Pass<'a> {
             git_dir: &self.baseline.places.git_dir,
             excludes_file: self.baseline.excludes_file.as_deref(),
             insists_on: &was_entered,
-            earlier: &self.baseline.listings,
+            listings: &self.baseline.listings,
         };
         let found = walk.run(&mut self.restorer.unlocked);
         self.places.add_found(&found, &mut self.restorer.unlocked);

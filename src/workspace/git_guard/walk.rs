@@ -1,18 +1,18 @@
 //! A cheap walk through a workspace's folders. It starts no git, looks at no file but the ignore
 //! rules, and stays out of ignored folders.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::ffi::OsString;
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::config::PROJECT_FOLDER;
 use crate::workspace::file_backup::PathKey;
+use crate::workspace::listings::{Entry, Listing, Listings};
 use crate::workspace::unlocked::Unlocked;
-use crate::workspace::version::{Stamp, nanos};
+use crate::workspace::version::Stamp;
 use crate::{files, text};
 
 pub(super) const MAX_FOLDERS: usize = 500_000;
@@ -28,18 +28,6 @@ pub(super) struct Found {
     /// The folders that were not entered.
     pub(super) skipped: BTreeSet<PathKey>,
     pub(super) is_cut_short: bool,
-    pub(super) listings: Listings,
-}
-
-/// The folders that a walk has read. The next one need not read those whose stamps are the same.
-#[derive(Default)]
-pub(super) struct Listings(HashMap<OsString, (Stamp, Listing)>);
-
-impl Listings {
-    fn get(&self, folder: &Path, stamp: Option<Stamp>) -> Option<&Listing> {
-        let (then, listing) = self.0.get(folder.as_os_str())?;
-        (Some(*then) == stamp).then_some(listing)
-    }
 }
 
 /// The ignore rules that hold in a folder, innermost first.
@@ -82,7 +70,7 @@ pub(super) struct Walk<'a> {
     pub(super) excludes_file: Option<&'a Path>,
     /// Whether to enter a folder although it is ignored.
     pub(super) insists_on: &'a dyn Fn(&Path) -> bool,
-    pub(super) earlier: &'a Listings,
+    pub(super) listings: &'a Listings,
 }
 
 impl Walk<'_> {
@@ -95,17 +83,16 @@ impl Walk<'_> {
         let rules = Rules::read(self.workspace, &self.git_dir.join("info/exclude"), global.clone());
         let mut queue = VecDeque::from([(self.workspace.to_owned(), rules)]);
         let mut count = 0;
-        let began = nanos(SystemTime::now());
         while let Some((folder, mut rules)) = queue.pop_front() {
-            let stamp = folder.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
-            let listing = self.earlier.get(&folder, stamp).cloned().unwrap_or_else(|| {
-                let listing = list(&folder, unlocked);
-                if let Some(stamp) = stamp.filter(|stamp| !stamp.is_too_fresh_at(began)) {
-                    found.listings.0.insert(folder.clone().into(), (stamp, listing.clone()));
+            let listing = match self.list(&folder, unlocked) {
+                Ok(listing) => listing,
+                Err(error) => {
+                    found.is_cut_short |= error.kind() == io::ErrorKind::FileTooLarge;
+                    continue;
                 }
-                listing
-            });
-            let Listing { subfolders, has_git, has_gitignore, has_project } = listing;
+            };
+            let Contents { subfolders, has_git, has_gitignore, has_project } =
+                Contents::of(&folder, &listing, unlocked);
             if has_git && folder != self.workspace {
                 rules = Rules::read(&folder, &folder.join(".git/info/exclude"), global.clone());
                 found.work_trees.push(folder.clone());
@@ -132,6 +119,15 @@ impl Walk<'_> {
         }
         found
     }
+
+    fn list(&self, folder: &Path, unlocked: &mut Unlocked) -> io::Result<Listing> {
+        let stamp = folder.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata));
+        if let Some(listing) = stamp.and_then(|stamp| self.listings.recall(folder, &stamp)) {
+            return Ok(listing);
+        }
+        unlocked.open(folder, rustix::fs::Access::READ_OK);
+        self.listings.read(folder, stamp)
+    }
 }
 
 impl Found {
@@ -148,32 +144,37 @@ impl Found {
     }
 }
 
-#[derive(Clone, Default)]
-struct Listing {
+/// What matters to the guard in one folder.
+#[derive(Default)]
+struct Contents {
     subfolders: Vec<PathBuf>,
     has_git: bool,
     has_gitignore: bool,
     has_project: bool,
 }
 
-fn list(folder: &Path, unlocked: &mut Unlocked) -> Listing {
-    let mut listing = Listing::default();
-    for entry in unlocked.children(folder) {
-        // Some file systems ignore case.
-        let name = entry.file_name();
-        if name.eq_ignore_ascii_case(".git") && folder.join(".git").symlink_metadata().is_ok() {
-            listing.has_git = true;
-            continue;
+impl Contents {
+    fn of(folder: &Path, listing: &Listing, unlocked: &mut Unlocked) -> Self {
+        let mut contents = Self::default();
+        for Entry { name, is_folder } in listing.iter() {
+            // Some file systems ignore case.
+            if name.eq_ignore_ascii_case(".git") {
+                unlocked.open(folder, rustix::fs::Access::EXEC_OK);
+                if folder.join(".git").symlink_metadata().is_ok() {
+                    contents.has_git = true;
+                    continue;
+                }
+            }
+            contents.has_gitignore |= name.eq_ignore_ascii_case(".gitignore");
+            if name.eq_ignore_ascii_case(PROJECT_FOLDER)
+                || PROJECT_NAMES.iter().any(|wanted| name.eq_ignore_ascii_case(wanted))
+            {
+                contents.has_project = true;
+            }
+            if *is_folder {
+                contents.subfolders.push(folder.join(name));
+            }
         }
-        listing.has_gitignore |= name.eq_ignore_ascii_case(".gitignore");
-        if name.eq_ignore_ascii_case(PROJECT_FOLDER)
-            || PROJECT_NAMES.iter().any(|wanted| name.eq_ignore_ascii_case(wanted))
-        {
-            listing.has_project = true;
-        }
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            listing.subfolders.push(entry.path());
-        }
+        contents
     }
-    listing
 }

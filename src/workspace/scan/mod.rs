@@ -6,15 +6,17 @@ pub(crate) mod ignored_files;
 pub(crate) mod in_order;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{DirEntry, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
 use self::ignore_rules::{FolderRules, Holds, IgnoreRules, Matcher, RuleSource};
+use super::listings::{Entry, Listings};
 use super::off_thread::{check_not_stopped, off_thread};
 use super::version::{CLOCK_TICK, Nanos, Stamp, nanos};
 use crate::files;
@@ -43,7 +45,6 @@ impl Found {
 }
 
 /// Tells what was moved into view from what was made there.
-#[derive(Clone)]
 pub(crate) struct KnownInodes {
     pub(crate) since: Nanos,
     /// The key at which each was.
@@ -73,21 +74,23 @@ pub(crate) struct Scanner {
     /// reckon's own folder, which may lie in the workspace.
     pub(crate) left_out: Option<PathBuf>,
     /// A folder that was moved in is listed, but not entered. It could be `node_modules`.
-    pub(crate) known_folders: Option<KnownInodes>,
+    pub(crate) known_folders: Option<Arc<KnownInodes>>,
+    pub(crate) listings: Listings,
 }
 
 /// Everything is named by its key from the top of the workspace, which is itself `""`.
 pub(crate) struct Scan {
-    pub(crate) found: BTreeMap<String, Found>,
+    /// In the order of the keys, so that a map is quick to build.
+    pub(crate) found: Vec<(String, Found)>,
     pub(crate) ignored: Vec<String>,
     pub(crate) unreadable: Vec<String>,
     pub(crate) rules: IgnoreRules,
     pub(crate) repositories: Vec<String>,
 }
 
-#[derive(Default)]
 struct Folder {
     key: String,
+    stamp: Stamp,
     /// A folder that was renamed takes its rules along.
     earlier_key: Option<String>,
     matcher: Matcher,
@@ -96,7 +99,10 @@ struct Folder {
 /// What one thread saw.
 #[derive(Default)]
 struct Seen {
-    found: Vec<(String, Found)>,
+    /// By the key of the folder that holds them.
+    found: Vec<(String, Vec<(String, Found)>)>,
+    /// Of the paths, ignored ones too.
+    count: usize,
     ignored: Vec<String>,
     unreadable: Vec<String>,
     rules: Vec<(String, FolderRules)>,
@@ -110,12 +116,15 @@ impl Scanner {
     }
 
     fn walk(&self, stop: &CancellationToken) -> io::Result<Scan> {
+        let top = Found::of(&self.root.metadata()?).ok_or(io::ErrorKind::NotADirectory)?;
         let mut all = Seen::default();
-        all.found.extend(Found::of(&self.root.metadata()?).map(|top| (String::new(), top)));
-        let mut level = vec![Folder::default()];
+        let matcher = Matcher::default();
+        let mut level =
+            vec![Folder { key: String::new(), stamp: top.stamp, earlier_key: None, matcher }];
         while !level.is_empty() {
             for seen in self.read_level(&level, stop) {
                 all.found.extend(seen.found);
+                all.count += seen.count;
                 all.ignored.extend(seen.ignored);
                 all.unreadable.extend(seen.unreadable);
                 all.rules.extend(seen.rules);
@@ -123,7 +132,7 @@ impl Scanner {
                 all.to_enter.extend(seen.to_enter);
             }
             check_not_stopped(stop)?;
-            if all.found.len() + all.ignored.len() > MAX_PATHS {
+            if all.count > MAX_PATHS {
                 let why = format!("the workspace has more than {MAX_PATHS} files; ignore some");
                 return Err(io::Error::other(why));
             }
@@ -135,8 +144,11 @@ impl Scanner {
         }
         all.ignored.sort();
         all.repositories.sort();
-        let Seen { found, ignored, unreadable, repositories, .. } = all;
-        Ok(Scan { found: found.into_iter().collect(), ignored, unreadable, rules, repositories })
+        let mut found = Vec::with_capacity(all.count + 1);
+        found.push((String::new(), top));
+        in_order::merge(all.found.into_iter().collect(), &mut found);
+        let Seen { ignored, unreadable, repositories, .. } = all;
+        Ok(Scan { found, ignored, unreadable, rules, repositories })
     }
 
     fn read_level(&self, level: &[Folder], stop: &CancellationToken) -> Vec<Seen> {
@@ -144,15 +156,13 @@ impl Scanner {
         let work = || {
             let mut seen = Seen::default();
             while let Some(folder) = level.get(next.fetch_add(1, Ordering::Relaxed)) {
-                if stop.is_cancelled() || seen.found.len() > MAX_PATHS {
+                if stop.is_cancelled() || seen.count > MAX_PATHS {
                     break;
                 }
                 if self.read_folder(folder, &mut seen).is_err() {
                     seen.unreadable.push(folder.key.clone());
                 }
             }
-            // Sorted pieces are quick to merge.
-            seen.found.sort_by(|(one, _), (other, _)| one.cmp(other));
             seen
         };
         let mut threads = (level.len() / FOLDERS_WORTH_A_THREAD).min(MAX_THREADS);
@@ -172,19 +182,16 @@ impl Scanner {
     }
 
     fn read_folder(&self, folder: &Folder, seen: &mut Seen) -> io::Result<()> {
-        let path = self.root.join(path_of(&folder.key));
-        let mut entries = Vec::new();
-        let mut holds = Holds::default();
-        for entry in path.read_dir()?.take(MAX_PATHS + 1) {
-            let entry = entry?;
-            let name = entry.file_name();
-            if name == ".git" {
-                holds.repository = files::git_root(&path) == Some(&path);
-                continue;
-            }
-            holds.gitignore |= name == ".gitignore";
-            entries.push((key_in(&folder.key, &key_of(name.as_bytes())), entry));
-        }
+        let path = path_at(&self.root, &folder.key);
+        let listing = match self.listings.recall(&path, &folder.stamp) {
+            Some(listing) => listing,
+            None => self.listings.read(&path, Some(folder.stamp))?,
+        };
+        let has = |name: &str| listing.iter().any(|entry| entry.name == name);
+        let holds = Holds {
+            gitignore: has(".gitignore"),
+            repository: has(".git") && files::git_root(&path) == Some(&path),
+        };
 
         let mut matcher = folder.matcher.clone();
         let rules_key = folder.earlier_key.as_ref().unwrap_or(&folder.key);
@@ -200,41 +207,63 @@ impl Scanner {
         if holds.repository {
             seen.repositories.push(folder.key.clone());
         }
-        for (key, entry) in entries {
-            match self.read_entry(key, &entry, &matcher, seen) {
+
+        let mut inside = Vec::with_capacity(listing.len());
+        let mut result = Ok(());
+        let mut entry_path = PathBuf::new();
+        for entry in listing.iter().filter(|entry| entry.name != ".git") {
+            entry_path.clone_from(&path);
+            entry_path.push(&entry.name);
+            let key = key_in(&folder.key, &key_of(entry.name.as_bytes()));
+            seen.count += 1;
+            match self.read_entry(&key, entry, &entry_path, &matcher, seen) {
+                Ok(found) => inside.extend(found.map(|found| (key, found))),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                result => result?,
+                Err(error) => result = Err(error),
             }
         }
-        Ok(())
+        seen.found.push((folder.key.clone(), inside));
+        result
     }
 
+    /// `None` for what is not listed.
     fn read_entry(
         &self,
-        key: String,
-        entry: &DirEntry,
+        key: &str,
+        entry: &Entry,
+        path: &Path,
         matcher: &Matcher,
         seen: &mut Seen,
-    ) -> io::Result<()> {
-        let is_folder = entry.file_type()?.is_dir();
-        if is_folder && self.left_out.as_ref().is_some_and(|own| *own == entry.path()) {
-            return Ok(());
+    ) -> io::Result<Option<Found>> {
+        let is_folder = entry.is_folder;
+        if is_folder
+            && self.left_out.as_ref().is_some_and(|own| own.as_os_str() == path.as_os_str())
+        {
+            return Ok(None);
         }
-        let is_tool_cache = is_folder && TOOL_CACHES.iter().any(|name| entry.file_name() == *name);
-        if is_tool_cache || (!matcher.is_empty() && matcher.ignores(&entry.path(), is_folder)) {
-            seen.ignored.push(if is_folder { key + "/" } else { key });
-            return Ok(());
+        let is_tool_cache = is_folder && TOOL_CACHES.iter().any(|name| entry.name == *name);
+        if is_tool_cache || (!matcher.is_empty() && matcher.ignores(path, is_folder)) {
+            seen.ignored.push(if is_folder { format!("{key}/") } else { key.to_owned() });
+            return Ok(None);
         }
-        let Some(found) = Found::of(&entry.metadata()?) else { return Ok(()) };
-        let was_moved_in = |known: &KnownInodes| known.was_moved_in(&found);
+        let Some(found) = Found::of(&path.symlink_metadata()?) else { return Ok(None) };
+        let was_moved_in = |known: &Arc<KnownInodes>| known.was_moved_in(&found);
         if found.stamp.is_folder() && !self.known_folders.as_ref().is_some_and(was_moved_in) {
             let earlier_key = self.known_folders.as_ref().and_then(|it| it.earlier_key(&found));
-            let earlier_key = earlier_key.cloned();
-            seen.to_enter.push(Folder { key: key.clone(), earlier_key, matcher: matcher.clone() });
+            seen.to_enter.push(Folder {
+                key: key.to_owned(),
+                stamp: found.stamp,
+                earlier_key: earlier_key.cloned(),
+                matcher: matcher.clone(),
+            });
         }
-        seen.found.push((key, found));
-        Ok(())
+        Ok(Some(found))
     }
+}
+
+/// With no slash at its end, also for the top of the workspace.
+fn path_at(root: &Path, key: &str) -> PathBuf {
+    if key.is_empty() { root.to_owned() } else { root.join(path_of(key)) }
 }
 
 /// A key as people read it.
@@ -265,7 +294,7 @@ pub(crate) fn entries_below<'a, T>(
 /// What stands at one key. What lies beyond a link is not in the workspace.
 pub(crate) fn look_up(root: &Path, key: &str) -> io::Result<Option<Found>> {
     use io::ErrorKind::{NotADirectory, NotFound};
-    let path = if key.is_empty() { root.to_owned() } else { root.join(path_of(key)) };
+    let path = path_at(root, key);
     let is_beyond_a_link = || {
         path.ancestors().skip(1).take_while(|above| above.starts_with(root)).any(Path::is_symlink)
     };

@@ -1,6 +1,7 @@
 //! Finds the files of one repository that are, byte for byte, what its last commit holds.
 //! It takes the index's word for a file wherever that is safe, and so reads few.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -31,7 +32,7 @@ pub(crate) struct Index {
 struct Candidate<'a> {
     file: &'a TrackedFile,
     /// From the top of the workspace.
-    key: String,
+    key: Cow<'a, str>,
     stamp: Stamp,
 }
 
@@ -47,6 +48,15 @@ impl Index {
         let (staged, tracked) =
             tokio::try_join!(tree.git().differences_from(&head), tree.tracked_files())?;
         Ok(Self { folder: folder.to_owned(), layout, head, staged, tracked, stamp, tree })
+    }
+
+    /// From the top of the workspace.
+    pub(crate) fn key_of<'a>(&self, file: &'a TrackedFile) -> Cow<'a, str> {
+        if self.folder.is_empty() {
+            Cow::from(&file.key)
+        } else {
+            key_in(&self.folder, &file.key).into()
+        }
     }
 
     /// Sets the content of each of `files` that is as it was committed.
@@ -72,8 +82,8 @@ impl Index {
             candidate.file.changed == Some(changed)
                 && self.stamp.is_some_and(|index| changed < index.modified)
         };
-        let (mut committed, mut doubtful): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(is_vouched_for);
+        let mut doubtful: Vec<_> = candidates.extract_if(.., |one| !is_vouched_for(one)).collect();
+        let mut committed = candidates;
         doubtful.retain(|candidate| candidate.stamp.is_file());
         let paths: Vec<_> = doubtful.iter().map(|one| root.join(path_of(&one.key))).collect();
         let blobs = self.tree.git().name_blobs(&paths).await.unwrap_or_default();
@@ -87,7 +97,7 @@ impl Index {
         committed.dedup_by(|one, other| one.key == other.key);
         let mut versions = files.iter_mut();
         for candidate in committed {
-            if let Some((_, version)) = versions.find(|(key, _)| **key == candidate.key) {
+            if let Some((_, version)) = versions.find(|(key, _)| **key == *candidate.key) {
                 version.content = Content::Git(candidate.file.blob.clone());
             }
         }
@@ -99,7 +109,7 @@ impl Index {
         file: &'a TrackedFile,
         files: &mut InOrder<Version>,
     ) -> Option<Candidate<'a>> {
-        let key = key_in(&self.folder, &file.key);
+        let key = self.key_of(file);
         let stamp = files.get(&key)?.stamp;
         // A size of 0 says that git does not know.
         let may_have_its_size = file.size == 0 || file.size == stamp.size as u32;

@@ -115,10 +115,10 @@ impl Snapshot {
     fn add_tracked(&mut self, storage: &Storage, indexes: &[Index]) {
         for index in indexes {
             let mut scanned = InOrder::of(&self.paths);
-            let keys = index.tracked.iter().map(|file| key_in(&index.folder, &file.key));
+            let keys = index.tracked.iter().map(|file| index.key_of(file));
             let missing: Vec<_> = keys.filter(|key| scanned.get(key).is_none()).collect();
             for key in missing {
-                for key in [key.as_str()].into_iter().chain(folders_above(&key)) {
+                for key in [&*key].into_iter().chain(folders_above(&key)) {
                     if self.paths.contains_key(key) {
                         break;
                     }
