@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::advice::{Control, Front, Hint, Notice};
+use crate::evidence::{Evidence, EvidenceRun, Tree};
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +85,14 @@ pub enum EventKind {
     CheckFinished(CheckResult),
     /// Detection found no such check in the project.
     CheckSkipped(SkippedCheck),
+    /// A check is run once more, on other files, for the [`Evidence`].
+    #[non_exhaustive]
+    EvidenceRunStarted {
+        name: String,
+        command: String,
+        tree: Tree,
+    },
+    EvidenceRunFinished(EvidenceRun),
     /// A model call failed and will be made again. Its deltas are void.
     #[non_exhaustive]
     Retry {
@@ -211,6 +220,9 @@ pub struct Outcome {
     pub verified: bool,
     /// The last round of checks.
     pub checks: Vec<CheckResult>,
+    /// What that round shows. `None` only in what was stored before there was any.
+    #[serde(default)]
+    pub evidence: Option<Evidence>,
     pub iterations: u64,
     pub usage: Usage,
     /// Relative to the workspace.
@@ -233,6 +245,7 @@ impl Outcome {
             output: ending.unwrap_or_default(),
             verified: false,
             checks: Vec::new(),
+            evidence: Some(Evidence::default()),
             iterations: 0,
             usage: Usage::default(),
             files_changed: Vec::new(),

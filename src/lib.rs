@@ -22,13 +22,17 @@
 // What only a server uses is still there without one.
 #![cfg_attr(not(feature = "grpc"), allow(dead_code))]
 
+#[allow(dead_code)]
 mod advice;
 mod cli;
+#[allow(dead_code)]
 mod config;
 mod conversation;
 mod detect;
 mod environment;
 mod event;
+#[allow(dead_code)]
+mod evidence;
 mod files;
 mod git;
 mod id;
@@ -40,9 +44,11 @@ mod kubernetes;
 mod mcp;
 mod model;
 mod net;
+#[allow(dead_code, unused_imports)]
 mod process;
 mod run;
 mod runners;
+#[allow(dead_code)]
 mod sandbox;
 #[cfg(feature = "server")]
 mod server;
@@ -61,12 +67,13 @@ pub use async_trait::async_trait;
 pub use cli::main as cli_main;
 pub use config::{
     AgentConfig, CliConfig, Effort, McpServerConfig, MockConfig, Prices, ProcessConfig, Provider,
-    RlmConfig, SandboxMode, UnknownKeyword,
+    Requirement, RlmConfig, SandboxMode, UnknownKeyword,
 };
 pub use conversation::ToolSpec;
 pub use event::{
     CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, SkippedCheck, Status,
     Stream, Usage,
 };
+pub use evidence::{Evidence, EvidenceLevel, EvidenceRun, Tree};
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
 pub use tools::{CallContext, Tool, ToolOutput};

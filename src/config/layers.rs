@@ -65,6 +65,7 @@ pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
     }
     let mut flags = flags.clone();
     add(&mut flags.verify.protect, &lower.verify.protect);
+    add(&mut flags.verify.allow_test_changes, &lower.verify.allow_test_changes);
     add(&mut flags.sandbox.writable, &lower.sandbox.writable);
     add(&mut flags.sandbox.readable, &lower.sandbox.readable);
     add(&mut flags.sandbox.pass_env, &lower.sandbox.pass_env);
@@ -130,6 +131,7 @@ const VARIABLES: &[(&str, &str)] = &[
     ("RECKON_MAX_PROCESSES", "limits.processes"),
     ("RECKON_MAX_DISK", "limits.diskMib"),
     ("RECKON_MAX_REPAIRS", "verify.maxRepairs"),
+    ("RECKON_REQUIRE", "verify.require"),
     ("RECKON_SANDBOX", "sandbox.mode"),
 ];
 

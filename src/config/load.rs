@@ -11,6 +11,7 @@ use super::json_file::{self, Format};
 use super::layers::{self, Layer, Source, flags_tree, overlay};
 use super::schema::agent::Kind;
 use super::schema::mcp::McpServer;
+use super::schema::sections::VerifySettings;
 use super::schema::settings::Settings;
 use super::trust::{self, TrustRequest};
 use super::{ConfigError, PROJECT_FILES, PROJECT_FOLDER, endpoint};
@@ -247,6 +248,12 @@ impl Config {
                     file.display()
                 ));
             }
+            if weakens_evidence(&settings.verify, &user.verify) {
+                self.warnings.push(format!(
+                    "{} asks for less evidence than your own config does",
+                    file.display()
+                ));
+            }
             self.trust_requests.push(request);
             start_servers_in(folder, &mut settings);
             self.add(Source::File(file), settings.to_tree())?;
@@ -293,6 +300,14 @@ fn weakens_verification(project: &Settings, user: &Settings) -> bool {
         project.verify.checks.as_ref().is_some_and(Vec::is_empty) && !user.checks().is_empty();
     let keeps = |glob| project.verify.protect.as_ref().is_none_or(|globs| globs.contains(glob));
     drops_checks || !user.protected().iter().all(keeps)
+}
+
+/// Whether `project` lowers the bar of a `user` who has set one.
+fn weakens_evidence(project: &VerifySettings, user: &VerifySettings) -> bool {
+    let requires_less = project.require.is_some() && project.require < user.require;
+    let allows_more = project.allow_test_changes.is_some()
+        || project.allow_known_failures > user.allow_known_failures.or(Some(false));
+    requires_less || (user.require.is_some() && allows_more)
 }
 
 /// A project's servers are written relative to the project, wherever in it reckon starts.

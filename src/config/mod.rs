@@ -35,11 +35,11 @@ pub(crate) use schema::mcp::{
     SigningAlgorithm,
 };
 pub use schema::mcp_builder::McpServerConfig;
-pub use schema::sections::SandboxMode;
 pub(crate) use schema::sections::{
     AgentSettings, BudgetSettings, Check, Fallback, ForgeKind, ForgeSettings, LimitSettings,
     SandboxSettings, VerifySettings,
 };
+pub use schema::sections::{Requirement, SandboxMode};
 #[cfg(feature = "server")]
 pub(crate) use schema::server::ProjectSettings;
 pub(crate) use schema::settings::{

@@ -119,7 +119,10 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
     let mut scrutiny = Scrutiny { restricted: BTreeMap::new(), confined: BTreeMap::new() };
     for (path, value) in leaves(project) {
         let is_free = match path[..] {
-            ["schemaVersion" | "baseBranch" | "maxMcpTools"] | ["verify", _] => true,
+            ["schemaVersion" | "baseBranch" | "maxMcpTools"] => true,
+            // These decide only the verdict, which a project's checks do anyway.
+            ["verify", "checks" | "maxRepairs" | "protect" | "require" | "evidence"]
+            | ["verify", "allowTestChanges" | "allowKnownFailures"] => true,
             ["maxIterations"] => within(value, iterations),
             ["timeoutSeconds" | "toolResultBytes" | "maxReviews"] | ["budget" | "limits", _] => {
                 within(value, at(&own, &path).as_f64())

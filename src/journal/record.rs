@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::config::{Settings, Sources};
 use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
 use crate::event::{CheckResult, EventKind, Outcome, Usage};
+use crate::evidence::EvidenceRun;
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -134,6 +135,7 @@ pub(crate) enum Record {
         text: String,
     },
     Check(CheckResult),
+    EvidenceRun(EvidenceRun),
     Warning {
         message: String,
     },
@@ -207,6 +209,7 @@ impl Record {
                     .collect()
             }
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
+            Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
             Self::Warning { message } => vec![EventKind::Warning { message }],
             Self::Finished(outcome) => vec![EventKind::RunFinished(outcome)],
         }

@@ -163,6 +163,7 @@ impl SessionSpec {
                 checks: self.checks.clone().map(|checks| checks.into_iter().map(named).collect()),
                 max_repairs: self.max_repairs,
                 protect: self.protect.clone(),
+                ..VerifySettings::default()
             },
             budget: self.budget.clone().unwrap_or_default().within(&config.budget),
             limits: self.limits.unwrap_or_default().within(config.limits),

@@ -6,7 +6,11 @@ mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
 mod keeper;
+#[cfg(target_os = "linux")]
+mod mounts;
+mod private_view;
 mod protocol;
+mod replacement;
 mod shell;
 mod spared;
 mod spawner;
@@ -23,7 +27,9 @@ use std::time::Duration;
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use group::{Group, reap_groups};
+pub(crate) use private_view::PrivateView;
 pub(crate) use protocol::{Launch, Setup};
+pub(crate) use replacement::{Replacement, Source, replace_files};
 pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;

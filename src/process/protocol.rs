@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::spared::SparedTemps;
+use super::private_view::PrivateView;
 use super::watchdog::{Backstop, Watch};
 use crate::environment::Environment;
 use crate::sandbox::Policy;
@@ -31,6 +32,8 @@ pub(crate) struct Setup {
     pub(crate) temp: Option<PathBuf>,
     /// Takes over the git worktrees in `temp`, which otherwise go with it.
     pub(crate) spared: Option<SparedTemps>,
+    /// Keeps what it writes in `temp`.
+    pub(crate) view: Option<PrivateView>,
     /// A file to write when the last child is gone. After a crash, its time tells the run's
     /// changes from the user's.
     pub(crate) end_marker: Option<PathBuf>,

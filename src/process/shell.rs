@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, OutputLimit};
+use super::private_view::PrivateView;
 use super::protocol::{Launch, Setup};
 use super::spared::SparedTemps;
 use super::spill::{LOG_PREFIX, MAX_FILE};
@@ -127,9 +128,35 @@ impl Shell {
         Self { supervisor: Supervisor::new(setup), sandbox, limit, cwd: cwd.to_owned(), watchdog }
     }
 
-    /// Runs `command` until its shell ends. What it leaves in the background lives on.
-    pub(crate) async fn run(&self, command: &str, deadline: Duration) -> io::Result<Ran> {
-        self.run_until_cancelled(command, deadline, &CancellationToken::new()).await
+    /// The same shell in a private view, which also covers the temp folder. What is written goes
+    /// to the new folder `layers`. `sources` holds those of the view's replacements.
+    pub(crate) fn in_view(&self, mut view: PrivateView, layers: &Path, sources: &Path) -> Self {
+        let mut setup = self.supervisor.setup().clone();
+        view.other_folders.extend(setup.temp.take().filter(|temp| temp.is_dir()));
+        if let Some(policy) = &mut setup.policy {
+            policy.allow_reading(sources);
+        }
+        setup.view = Some(view);
+        setup.temp = Some(layers.to_owned());
+        setup.end_marker = None;
+        Self {
+            supervisor: Supervisor::new(setup),
+            sandbox: self.sandbox.clone(),
+            limit: self.limit.clone(),
+            cwd: self.cwd.clone(),
+            watchdog: self.watchdog.clone(),
+        }
+    }
+
+    /// Runs `command` until its shell ends. What it leaves in the background lives on. `read` is
+    /// given all of the output as it comes, unmasked.
+    pub(crate) async fn run(
+        &self,
+        command: &str,
+        deadline: Duration,
+        read: impl FnMut(&[u8]),
+    ) -> io::Result<Ran> {
+        self.run_reading(command, deadline, &CancellationToken::new(), read).await
     }
 
     /// At the deadline or a cancellation, the command's process group is ended before this returns.
@@ -139,12 +166,26 @@ impl Shell {
         deadline: Duration,
         cancellation: &CancellationToken,
     ) -> io::Result<Ran> {
+        self.run_reading(command, deadline, cancellation, |_| {}).await
+    }
+
+    async fn run_reading(
+        &self,
+        command: &str,
+        deadline: Duration,
+        cancellation: &CancellationToken,
+        mut read: impl FnMut(&[u8]),
+    ) -> io::Result<Ran> {
         let _in_foreground = match &self.watchdog {
             Some(watchdog) => Some(watchdog.command_guard().await),
             None => None,
         };
         let (mut child, mut output) = self.start(command).await?;
         let mut capture = Capture::new(&self.limit);
+        let mut take = |bytes: &[u8]| {
+            capture.push(bytes);
+            read(bytes);
+        };
         let mut buffer = vec![0; 64 * 1024];
         let mut open = true;
         let until_exit = async {
@@ -152,7 +193,7 @@ impl Shell {
                 tokio::select! {
                     status = child.wait() => return status,
                     read = output.read(&mut buffer), if open => match read {
-                        Ok(count @ 1..) => capture.push(&buffer[..count]),
+                        Ok(count @ 1..) => take(&buffer[..count]),
                         _ => open = false,
                     },
                 }
@@ -173,7 +214,7 @@ impl Shell {
         child.terminate().await;
         let drain = async {
             while let Ok(count @ 1..) = output.read(&mut buffer).await {
-                capture.push(&buffer[..count]);
+                take(&buffer[..count]);
             }
         };
         if timeout(DRAIN, drain).await.is_err() {

@@ -95,8 +95,15 @@ fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
     }
     let guard = keeper::guard(reckon, setup).map_err(|error| why_not_started(&error))?;
     setup.backstop.apply().map_err(|error| format!("cannot set the run's limits: {error}"))?;
+    if let Some((view, layers)) = setup.view.as_ref().zip(setup.temp.as_ref()) {
+        view.enter(layers).map_err(|error| error.to_string())?;
+    }
     if let Some(policy) = &setup.policy {
         sandbox::confine(policy)?;
+    }
+    // Only now, so that the sandbox holds for these writes too.
+    if let Some(view) = &setup.view {
+        view.replace_files().map_err(|error| error.to_string())?;
     }
     Ok(guard)
 }

@@ -93,6 +93,10 @@ impl Supervisor {
         Self { setup, live: Mutex::new(None) }
     }
 
+    pub(super) fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
     /// Starts a child in a process group of its own, with this stdin, stdout and stderr.
     pub(crate) async fn spawn(&self, launch: &Launch, stdio: [OwnedFd; 3]) -> io::Result<Child> {
         if let Some(watch) = &self.setup.watch {

@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder};
 use crate::advice::Front;
-use crate::config::{AgentConfig, Check, McpServerConfig, RunContext, SandboxMode, Settings};
+use crate::config::{
+    AgentConfig, Check, McpServerConfig, Requirement, RunContext, SandboxMode, Settings,
+};
 use crate::environment::Environment;
 use crate::files::MIB;
 use crate::journal::Store;
@@ -167,6 +169,27 @@ impl RunBuilder {
     /// Fails verification if a file that matches this glob changes.
     pub fn protect(self, glob: impl Into<String>) -> Self {
         self.set(|settings| settings.verify.protect.get_or_insert_default().push(glob.into()))
+    }
+
+    /// Sends the agent back, and in the end fails the run, below this level of evidence.
+    pub fn require(self, level: Requirement) -> Self {
+        self.set(|settings| settings.verify.require = Some(level))
+    }
+
+    /// Lets the task change the tests that match this glob.
+    pub fn allow_test_changes(self, glob: impl Into<String>) -> Self {
+        let glob = glob.into();
+        self.set(|settings| settings.verify.allow_test_changes.get_or_insert_default().push(glob))
+    }
+
+    /// Keeps what was failing at the start from failing the run.
+    pub fn allow_known_failures(self) -> Self {
+        self.set(|settings| settings.verify.allow_known_failures = Some(true))
+    }
+
+    /// Runs no check an extra time.
+    pub fn no_evidence(self) -> Self {
+        self.set(|settings| settings.verify.evidence = Some(false))
     }
 
     /// How often a failed check goes back to the agent.

@@ -159,7 +159,8 @@ async fn clis(cwd: &Path, env: &Environment, spec: &RunSpec) -> Vec<Diagnostic> 
 /// Runs a command in the real sandbox, and starts the MCP servers.
 async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
     let mut services = Services::new(spec);
-    let bash = match services.shell.run("echo \"$BASH_VERSION\"", Duration::from_secs(10)).await {
+    let asked = services.shell.run("echo \"$BASH_VERSION\"", Duration::from_secs(10), |_| {});
+    let bash = match asked.await {
         Ok(ran) if ran.succeeded() => Ok(ran.output.trim().to_owned()),
         Ok(ran) => Err(ran.output),
         Err(error) => Err(format!("cannot start bash: {error}")),

@@ -179,8 +179,11 @@ impl RunRequest {
     pub(crate) fn checks_only(mut self, checks: Vec<Check>) -> Self {
         self.mode = Mode::ChecksOnly;
         // With no agent, there is nobody to repair, to call a tool, or to protect files from.
-        self.settings.verify =
-            VerifySettings { checks: Some(checks), max_repairs: Some(0), protect: None };
+        self.settings.verify = VerifySettings {
+            checks: Some(checks),
+            max_repairs: Some(0),
+            ..VerifySettings::default()
+        };
         self.settings.mcp_servers.clear();
         self.choices.allowed_tools = Some(Vec::new());
         self.choices.output_schema = None;

@@ -41,6 +41,12 @@ pub(crate) struct Policy {
     feign_metadata: bool,
 }
 
+impl Policy {
+    pub(crate) fn allow_reading(&mut self, path: &Path) {
+        self.readable.push(path.to_owned());
+    }
+}
+
 /// What an item or a job takes from its runs' rights, whatever the settings say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Isolation {
@@ -202,6 +208,11 @@ impl Sandbox {
             cli_state: state.iter().filter_map(|path| path.canonicalize().ok()).collect(),
             ..self.clone()
         }
+    }
+
+    /// The workspace, each added folder, and the repository if that lies elsewhere.
+    pub(crate) fn project_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.roots.iter().chain(&self.git_dir).filter(|path| path.is_dir())
     }
 
     pub(crate) fn missing_roots(&self) -> impl Iterator<Item = &PathBuf> {

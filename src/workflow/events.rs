@@ -42,6 +42,7 @@ impl TaskEvent {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is of the large kind")]
 pub(crate) enum TaskEventKind {
     ItemStarted {
         title: String,

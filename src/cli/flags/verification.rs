@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::given_list;
-use crate::config::{Check, VerifySettings};
+use crate::config::{Check, Requirement, VerifySettings};
 
 pub(crate) const HEADING: &str = "Verification";
 
@@ -18,6 +18,18 @@ pub(crate) struct VerificationFlags {
     /// Fail verification if a file that matches changes (repeatable)
     #[arg(long, value_name = "GLOB", help_heading = HEADING)]
     pub(crate) protect: Vec<String>,
+    /// Fail below this level of evidence: passing, or proven
+    #[arg(long, value_name = "LEVEL", help_heading = HEADING)]
+    pub(crate) require: Option<Requirement>,
+    /// The task may change the tests that match (repeatable)
+    #[arg(long, value_name = "GLOB", help_heading = HEADING)]
+    pub(crate) allow_test_changes: Vec<String>,
+    /// Do not fail for what was failing at the start
+    #[arg(long, help_heading = HEADING)]
+    pub(crate) allow_known_failures: bool,
+    /// Run no check an extra time
+    #[arg(long, help_heading = HEADING)]
+    pub(crate) no_evidence: bool,
 }
 
 impl VerificationFlags {
@@ -26,6 +38,10 @@ impl VerificationFlags {
             checks: given_list(&self.verify, Check::Command),
             max_repairs: self.max_repairs,
             protect: given_list(&self.protect, String::from),
+            require: self.require,
+            allow_test_changes: given_list(&self.allow_test_changes, String::from),
+            allow_known_failures: self.allow_known_failures.then_some(true),
+            evidence: self.no_evidence.then_some(false),
         }
     }
 }

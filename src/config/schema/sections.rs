@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::agent::{AgentConfig, CliConfig, Kind, MockConfig, ProcessConfig, RlmConfig};
 use super::keyword::keywords;
+use crate::evidence::EvidenceLevel;
 
 /// Where pull requests are opened.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -123,6 +124,26 @@ pub(crate) struct VerifySettings {
     pub(crate) max_repairs: Option<u32>,
     /// Globs, from the workspace, of files that must not change.
     pub(crate) protect: Option<Vec<String>>,
+    /// The level of evidence below which the run fails.
+    pub(crate) require: Option<Requirement>,
+    /// Globs, from the workspace, of tests that the task may change.
+    pub(crate) allow_test_changes: Option<Vec<String>>,
+    /// Failures that were there at the start do not fail the run.
+    pub(crate) allow_known_failures: Option<bool>,
+    /// With false, no check is run an extra time.
+    pub(crate) evidence: Option<bool>,
+}
+
+keywords! {
+    /// The least that the evidence must show, from the lowest up.
+    #[non_exhaustive]
+    pub enum Requirement { Passing = "passing", Proven = "proven" }
+}
+
+impl Requirement {
+    pub(crate) fn is_met_by(self, level: EvidenceLevel) -> bool {
+        level == EvidenceLevel::Proven || (level == EvidenceLevel::Passing && self == Self::Passing)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -75,7 +75,7 @@ impl Round {
         let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
         let mut result =
             CheckResult { name, command, passed: false, output: String::new(), duration_ms: 0 };
-        match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout).await {
+        match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout, |_| {}).await {
             Ok(ran) => {
                 self.cannot_start |= never_started(&ran);
                 result.passed = ran.succeeded();

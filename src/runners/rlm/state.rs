@@ -228,6 +228,7 @@ impl RunState {
             | Record::Spent { .. }
             | Record::Answered { .. }
             | Record::Check(_)
+            | Record::EvidenceRun(_)
             | Record::Wasted { .. }
             | Record::Warning { .. } => {}
         }

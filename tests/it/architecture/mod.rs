@@ -21,7 +21,7 @@ const ROWS: &[&[&str]] = &[
     &["process", "journal"],
     &["sandbox", "detect", "test_report"],
     &["config", "event", "conversation"],
-    &["environment", "files"],
+    &["environment", "evidence", "files"],
     &["text", "net", "id", "advice"],
 ];
 
