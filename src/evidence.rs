@@ -89,7 +89,7 @@ impl Tree {
     /// To follow the name of a check.
     pub(crate) fn described(self) -> &'static str {
         match self {
-            Self::Start => "as things were at the start",
+            Self::Start => "on the starting files",
             Self::StartingTests => "with the starting tests put back",
             Self::StartingCode => "without the change to the code",
             Self::Current => "once more with the change",

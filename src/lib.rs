@@ -22,16 +22,13 @@
 // What only a server uses is still there without one.
 #![cfg_attr(not(feature = "grpc"), allow(dead_code))]
 
-#[allow(dead_code)]
 mod advice;
 mod cli;
-#[allow(dead_code)]
 mod config;
 mod conversation;
 mod detect;
 mod environment;
 mod event;
-#[allow(dead_code)]
 mod evidence;
 mod files;
 mod git;
@@ -44,11 +41,9 @@ mod kubernetes;
 mod mcp;
 mod model;
 mod net;
-#[allow(dead_code, unused_imports)]
 mod process;
 mod run;
 mod runners;
-#[allow(dead_code)]
 mod sandbox;
 #[cfg(feature = "server")]
 mod server;

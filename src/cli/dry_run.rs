@@ -8,7 +8,7 @@ use super::Ended;
 use super::invocation::Invocation;
 use super::ui::output;
 use super::ui::render::one_line;
-use crate::config::mcp_prefix;
+use crate::config::{Requirement, mcp_prefix};
 use crate::event::RunStarted;
 use crate::run::{Mode, RunRequest, RunSpec, Services, check_message};
 
@@ -21,6 +21,10 @@ struct DryRun {
     network: bool,
     checks: Vec<String>,
     protect: Vec<String>,
+    require: Option<Requirement>,
+    allow_test_changes: Vec<String>,
+    allow_known_failures: bool,
+    evidence: bool,
     max_iterations: u64,
     max_total_tokens: Option<u64>,
     max_cost_usd: Option<f64>,
@@ -75,6 +79,10 @@ impl DryRun {
             network: spec.tools.sandbox.network,
             checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
             protect: spec.checks.protected_globs.clone(),
+            require: spec.checks.requirement,
+            allow_test_changes: spec.checks.changeable_globs.clone(),
+            allow_known_failures: spec.checks.allows_known_failures,
+            evidence: spec.checks.makes_extra_runs,
             max_iterations: spec.limits.iterations,
             max_total_tokens: spec.limits.tokens,
             max_cost_usd: spec.limits.usd,
@@ -113,6 +121,7 @@ impl DryRun {
         }
         if mode.has_agent() {
             row("protected", self.protect.join(", "));
+            row("evidence", self.evidence());
         }
         let network = if self.network { "on" } else { "off" };
         row("sandbox", format!("{}, network {network}", run.sandbox));
@@ -134,6 +143,21 @@ impl DryRun {
             (Some(provider), Some(url)) => format!("{model} ({provider}) {url}"),
             _ => model,
         }
+    }
+
+    fn evidence(&self) -> String {
+        let mut parts = vec![match self.require {
+            _ if !self.evidence => "no extra runs".to_owned(),
+            Some(level) => format!("must be {level}"),
+            None => "reported".to_owned(),
+        }];
+        if !self.allow_test_changes.is_empty() {
+            parts.push(format!("may change {}", self.allow_test_changes.join(", ")));
+        }
+        if self.allow_known_failures {
+            parts.push("known failures allowed".to_owned());
+        }
+        parts.join("; ")
     }
 
     fn limits(&self) -> String {

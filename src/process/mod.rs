@@ -30,7 +30,7 @@ pub(crate) use group::{Group, reap_groups};
 pub(crate) use private_view::PrivateView;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use replacement::{Replacement, Source, replace_files};
-pub(crate) use shell::{Ending, Ran, Shell};
+pub(crate) use shell::{Ending, Shell};
 pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};

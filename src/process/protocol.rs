@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::spared::SparedTemps;
 use super::private_view::PrivateView;
+use super::spared::SparedTemps;
 use super::watchdog::{Backstop, Watch};
 use crate::environment::Environment;
 use crate::sandbox::Policy;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Replacement {
     /// From the top of the folder.
     pub(crate) path: OsString,
-    /// `None` removes the file.
+    /// `None` removes the file, or the empty folder.
     pub(crate) with: Option<Source>,
 }
 
@@ -57,12 +57,14 @@ fn is_folder(path: &Path) -> bool {
 /// Also removes the folders that this leaves empty, which a build might take for packages.
 fn remove(root: &Path, kept: &Path, path: &Path) -> io::Result<()> {
     let folders = folders_above(root, path);
-    if !folders.iter().all(|folder| is_folder(folder)) || is_folder(&root.join(path)) {
+    if !folders.iter().all(|folder| is_folder(folder)) {
         return Ok(());
     }
-    match std::fs::remove_file(root.join(path)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => {}
+    let path = root.join(path);
+    if is_folder(&path) {
+        let _ = std::fs::remove_dir(path);
+    } else if path.symlink_metadata().is_ok() {
+        std::fs::remove_file(path)?;
     }
     for folder in folders {
         if kept.starts_with(&folder) || std::fs::remove_dir(folder).is_err() {
@@ -79,12 +81,18 @@ fn write(root: &Path, path: &Path, source: &Source) -> io::Result<()> {
     }
     let path = root.join(path);
     let replaced = path.symlink_metadata().ok();
+    let kind = FileType::from_raw_mode(source.mode as _);
     match &replaced {
-        Some(found) if found.is_dir() => std::fs::remove_dir_all(&path)?,
+        Some(found) if found.is_dir() && kind == FileType::Directory => return Ok(()),
+        // Fails if it holds what no replacement has removed.
+        Some(found) if found.is_dir() => std::fs::remove_dir(&path)?,
         Some(_) => std::fs::remove_file(&path)?,
         None => {}
     }
-    if FileType::from_raw_mode(source.mode as _) == FileType::Symlink {
+    if kind == FileType::Directory {
+        return std::fs::create_dir(path);
+    }
+    if kind == FileType::Symlink {
         return std::os::unix::fs::symlink(OsStr::from_bytes(&std::fs::read(&source.file)?), path);
     }
     let mut file = File::create_new(path)?;

@@ -139,6 +139,7 @@ impl Shell {
         setup.view = Some(view);
         setup.temp = Some(layers.to_owned());
         setup.end_marker = None;
+        setup.spared = None;
         Self {
             supervisor: Supervisor::new(setup),
             sandbox: self.sandbox.clone(),

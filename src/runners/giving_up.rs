@@ -2,7 +2,7 @@
 
 use crate::event::{Failure, FailureKind};
 
-pub(super) const GIVE_UP: &str = "CANNOT COMPLETE:";
+pub(crate) const GIVE_UP: &str = "CANNOT COMPLETE:";
 
 pub(super) fn failure_in(answer: &str) -> Option<Failure> {
     let why = reason_for_giving_up(answer)?;

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use giving_up::GIVE_UP;
 pub(crate) use subprocess::{CliSetup, RunRules, SettingsBaseline, SettingsGuard, SettingsPlaces};
 
 use crate::config::{AgentConfig, ConfigError, Kind};

@@ -20,6 +20,7 @@ use crate::git::{
 };
 use crate::process::{SparedTemps, remove_tree};
 use crate::run::RunRequest;
+use crate::workspace::set_aside;
 
 /// Untracked files that checks or set-up commands made, spelled by `key_of`.
 pub(crate) type GeneratedFiles = BTreeSet<String>;
@@ -50,6 +51,8 @@ pub(crate) struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     /// The checkout at `path`, whether or not it exists. Its index lies beside it.
     pub(crate) fn at(path: PathBuf, repository: &'a Repository) -> Self {
+        // A run may have been killed with the work set aside. If this fails, so does `tree`.
+        let _ = set_aside::put_back(&path);
         let index = path.with_added_extension("index");
         let places = [("GIT_DIR", &repository.git_dir), ("GIT_WORK_TREE", &path)];
         let git = match repository.work_tree {
@@ -71,6 +74,7 @@ impl<'a> Checkout<'a> {
 
     pub(crate) fn remove(&self) {
         let _ = std::fs::remove_file(&self.index);
+        set_aside::forget(&self.path);
         remove_tree(&self.path);
         self.temps().remove();
     }
@@ -261,6 +265,8 @@ impl<'a> Checkout<'a> {
         removed: &[PathBuf],
         generated_files: &GeneratedFiles,
     ) -> Result<TreeId, Failure> {
+        set_aside::put_back(&self.path)
+            .map_err(FileError::on("put the work back into", &self.path))?;
         let draft_index = self.index.with_added_extension("draft");
         let _ = std::fs::remove_file(draft_index.with_added_extension("lock"));
         self.copy_index_to(&draft_index)?;

@@ -6,9 +6,7 @@ use std::path::Path;
 use crate::config::Check;
 use crate::files;
 use crate::git::{GitError, Repository};
-
-/// The name of the check.
-pub(crate) const PRE_COMMIT_HOOK: &str = "pre-commit hook";
+pub(crate) use crate::run::PRE_COMMIT_HOOK;
 
 /// The check for work in `checkout`, if there is a hook.
 pub(super) async fn pre_commit_check(

@@ -62,6 +62,11 @@ impl Listings {
         Ok(listing)
     }
 
+    /// Leaves nothing remembered here.
+    pub(crate) fn take(&self) -> Self {
+        Self(Arc::new(RwLock::new(std::mem::take(&mut self.0.write()))))
+    }
+
     fn remember(&self, folder: &Path, stamp: Stamp, listing: &Listing) {
         let mut remembered = self.0.write();
         if remembered.names + listing.len() > MAX_NAMES {

@@ -11,13 +11,14 @@ mod patch;
 pub(crate) mod protect;
 pub(crate) mod restorer;
 mod scan;
+pub(crate) mod set_aside;
 mod snapshot;
 mod storage;
 mod undo;
 pub(crate) mod unlocked;
 mod version;
 
-pub(crate) use changes::Changes;
+pub(crate) use changes::{ChangedFile, Changes, FileVersion};
 pub(crate) use copies::remove_unneeded_copies;
 pub(crate) use patch::{Patch, patch};
 pub(crate) use undo::undo;

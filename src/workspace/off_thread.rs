@@ -19,3 +19,9 @@ pub(crate) async fn off_thread<T: Send + 'static>(
 pub(crate) fn check_not_stopped(stop: &CancellationToken) -> io::Result<()> {
     if stop.is_cancelled() { Err(io::Error::other("there was no time")) } else { Ok(()) }
 }
+
+/// To free what holds a string for each file takes a tenth of the time of a snapshot.
+pub(crate) fn drop_off_thread(large: impl Send + 'static) {
+    // Without a thread, it is dropped here.
+    let _ = std::thread::Builder::new().spawn(move || drop(large));
+}

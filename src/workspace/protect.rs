@@ -27,8 +27,7 @@ pub(crate) struct Patterns {
 
 impl Patterns {
     pub(crate) fn new(globs: &[String], workspace: &Path, cwd: &Path) -> Result<Self, ConfigError> {
-        let invalid =
-            |error| ConfigError::invalid(format!("a glob of protected files is invalid: {error}"));
+        let invalid = |error| ConfigError::invalid(format!("a glob of files is invalid: {error}"));
         let mut builder = GitignoreBuilder::new(workspace);
         for glob in globs {
             let (negation, path) = glob.split_at(usize::from(glob.starts_with('!')));
@@ -44,7 +43,7 @@ impl Patterns {
             let inside: Vec<_> = inside.collect();
             if inside.is_empty() {
                 return Err(ConfigError::invalid(format!(
-                    "protection covers only the workspace, and {glob} is outside it"
+                    "a glob can name only files of the workspace, and {glob} is outside it"
                 )));
             }
             for folder in inside {
@@ -68,7 +67,8 @@ impl Patterns {
         self.globs.is_empty()
     }
 
-    fn covers(&self, file: &Path) -> bool {
+    /// `file` is from the top of the workspace.
+    pub(crate) fn covers(&self, file: &Path) -> bool {
         self.matcher.matched_path_or_any_parents(file, false).is_ignore()
     }
 

@@ -1,5 +1,6 @@
 //! What a person sees in the terminal.
 
+mod evidence;
 mod open_calls;
 pub(super) mod output;
 pub(super) mod progress;

@@ -62,7 +62,7 @@ impl Progress {
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
             EventKind::Text { .. } if self.streaming => return,
             EventKind::Text { text } => self.shown_text.clone_from(text),
-            EventKind::CheckStarted { name, .. } => {
+            EventKind::CheckStarted { name, .. } | EventKind::EvidenceRunStarted { name, .. } => {
                 self.set_activity(&format!("checking {}", text::abridge(&one_line(name), 40)))
             }
             EventKind::ToolFinished { .. } | EventKind::CheckFinished(_) => {

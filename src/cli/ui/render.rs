@@ -5,9 +5,11 @@ use std::time::Duration;
 use console::Style;
 use serde_json::Value;
 
+use super::evidence;
 use super::open_calls::OpenCalls;
 use super::output::{harmless, labelled, paint};
 use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
+use crate::evidence::{EvidenceLevel, EvidenceRun};
 use crate::text;
 use crate::text::counted;
 
@@ -66,6 +68,7 @@ impl Renderer {
                 progress(event).iter().map(|text| self.dim(&format!("  {text}"))).collect()
             }
             EventKind::CheckFinished(check) => self.check(check),
+            EventKind::EvidenceRunFinished(run) => self.evidence_run(run),
             EventKind::CheckSkipped(check) => {
                 vec![self.dim(&format!("- check skipped: {}", check.reason))]
             }
@@ -162,8 +165,37 @@ impl Renderer {
         lines
     }
 
+    fn evidence_run(&self, run: &EvidenceRun) -> Vec<String> {
+        let result = match run.passed {
+            Some(true) => "passes",
+            Some(false) => "fails",
+            None => "did not finish",
+        };
+        let name = one_line(&run.name);
+        let took = duration(run.duration_ms);
+        let mut lines =
+            vec![self.dim(&format!("· {name} {result} {} ({took})", run.tree.described()))];
+        if self.verbose {
+            lines.extend(self.indented(&run.output, usize::MAX));
+        }
+        lines
+    }
+
     fn summary(&self, outcome: &Outcome, run_id: &str) -> Vec<String> {
+        let level = outcome.evidence.as_ref().map(|evidence| evidence.level);
         let headline = match &outcome.error {
+            None if level == Some(EvidenceLevel::Altered) => labelled(
+                "! completed, altered:",
+                Style::new().yellow(),
+                "the checks pass, but not as they were",
+                self.fancy,
+            ),
+            None if !outcome.verified && !outcome.checks.is_empty() => labelled(
+                "✓ completed, not verified:",
+                Style::new().yellow(),
+                "only what was already failing still fails",
+                self.fancy,
+            ),
             None if outcome.verified => labelled(
                 "✓ completed, verified:",
                 Style::new().green(),
@@ -195,10 +227,11 @@ impl Renderer {
         };
         let resume = (outcome.status != Status::Completed)
             .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
-        [String::new(), headline, self.dim(&changed), self.dim(&spent)]
-            .into_iter()
-            .chain(resume)
-            .collect()
+        let mut lines = vec![String::new(), headline];
+        lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));
+        lines.extend([self.dim(&changed), self.dim(&spent)]);
+        lines.extend(resume);
+        lines
     }
 }
 

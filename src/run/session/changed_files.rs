@@ -29,7 +29,8 @@ impl Shared {
             // Or the snapshot would take what they left for the user's own.
             self.guards.restore_after_neighbours().await;
             let mut changes = self.changes.lock().await;
-            changes.open(self.spec.workspace.snapshot_bytes).await;
+            let is_needed = self.spec.checks.asks_for_evidence();
+            changes.open(self.spec.workspace.snapshot_bytes, is_needed).await;
             self.pass_on_warnings(&mut changes);
         };
         self.snapshot_taken.get_or_init(take).await;

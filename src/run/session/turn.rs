@@ -5,22 +5,29 @@ use std::panic::AssertUnwindSafe;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use itertools::Itertools;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use crate::advice::{Control, Hint};
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status};
+use crate::evidence::{Evidence, EvidenceLevel};
 use crate::git::WorkTree;
 use crate::journal::{Purpose, Record};
+use crate::run::evidence::{Assessment, ExtraRunner, Investigator, at_first_sight};
 use crate::run::limits::Used;
 use crate::run::verify::answer::{self, MAX_ANSWER_RETRIES};
 use crate::run::verify::checks::Round;
 use crate::run::{Canceller, Mode};
 use crate::runners::{Allowance, Host, Message, Runner};
 use crate::text;
+use crate::workspace::Changes;
 use crate::workspace::protect::Protection;
+
+// These stay among the reasons only if the turn ends at that point.
+const STOPPED_WHILE_JUDGING: &str = "The run was stopped before more could be found out.";
+const STOPPED_WHILE_REPAIRING: &str =
+    "This is from before the last repair, after which no check ran.";
 
 pub(super) struct Turn<'a> {
     session: &'a Shared,
@@ -32,6 +39,7 @@ pub(super) struct Turn<'a> {
 struct Progress {
     answer: String,
     checks: Vec<CheckResult>,
+    evidence: Evidence,
 }
 
 impl<'a> Turn<'a> {
@@ -63,9 +71,12 @@ impl<'a> Turn<'a> {
         {
             outcome.exit_code = exit_code;
         }
-        outcome.verified = outcome.status == Status::Completed && !progress.checks.is_empty();
+        outcome.verified = outcome.status == Status::Completed
+            && !progress.checks.is_empty()
+            && progress.checks.iter().all(|check| check.passed);
         outcome.output = progress.answer;
         outcome.checks = progress.checks;
+        outcome.evidence = Some(progress.evidence);
         outcome
     }
 
@@ -77,29 +88,53 @@ impl<'a> Turn<'a> {
     ) -> Result<(), Failure> {
         self.session.guards.restore_after_crash().await?;
         let protection = self.begin_protection().await?;
+        let mut investigator = Investigator::default();
+        if self.session.spec.checks.asks_for_evidence() {
+            self.before_write().await;
+            let mut changes = self.session.changes.lock().await;
+            investigator.prepare(&mut self.extra_runner(&mut changes)).await?;
+        }
         let mut repairs = 0;
         loop {
             progress.answer = self.get_answer(runner, message).await?;
             let round = self.run_checks(protection.as_ref()).await?;
             progress.checks.clone_from(&round.results);
-            if round.has_passed() {
+            progress.evidence = at_first_sight(&round);
+            if progress.evidence.level == EvidenceLevel::None {
                 return Ok(());
             }
-            self.check_may_repair(&round, repairs)?;
+            self.check_round_can_be_judged(&round)?;
+            if self.session.spec.mode == Mode::ChecksOnly {
+                return Ok(());
+            }
+
+            progress.evidence.reasons.push(STOPPED_WHILE_JUDGING.to_owned());
+            let mut changes = self.session.changes.lock().await;
+            let assessed =
+                investigator.assess(&round, self.extra_runner(&mut changes), self.deadline());
+            let Assessment { evidence, rejection } = assessed.await?;
+            progress.evidence = evidence;
+            let Some(rejection) = rejection else { return Ok(()) };
+            let text = match rejection.repair_request {
+                Some(text) if repairs < self.session.spec.limits.repairs => text,
+                _ => return Err(self.verification_failure(&round, &progress.evidence, repairs)),
+            };
+            progress.evidence.reasons.push(STOPPED_WHILE_REPAIRING.to_owned());
             repairs += 1;
-            message = Some(Message { purpose: Purpose::Repair, text: round.repair_request() });
+            message = Some(Message { purpose: Purpose::Repair, text });
         }
     }
 
-    /// Fails with the turn's ending, if a failed round is not to go back to the agent.
-    fn check_may_repair(&self, round: &Round, repairs: u32) -> Result<(), Failure> {
-        let spec = &self.session.spec;
-        let failed = round
-            .failures()
-            .map(|check| format!("`{}`", text::abridge(&check.name, 100)))
-            .join(", ");
+    fn extra_runner<'r>(&'r self, changes: &'r mut Changes) -> ExtraRunner<'r> {
+        let Shared { spec, services, recorder, .. } = self.session;
+        ExtraRunner { spec, shell: &services.shell, recorder, changes }
+    }
+
+    /// Fails with the turn's ending, if the round failed in a way that is not the agent's to repair.
+    fn check_round_can_be_judged(&self, round: &Round) -> Result<(), Failure> {
+        let failed = round.failed_names();
         let fail = |why| Failure::new(FailureKind::Verification, why);
-        if spec.mode == Mode::ChecksOnly {
+        if self.session.spec.mode == Mode::ChecksOnly && !round.has_passed() {
             return Err(fail(format!("{failed} failed")));
         }
         if let Some(why) = &round.no_shell {
@@ -113,13 +148,21 @@ impl<'a> Turn<'a> {
             let why = format!("a check could not start ({failed}), so no repair was tried");
             return Err(fail(why).with_hint(hint));
         }
-        if repairs == spec.limits.repairs {
-            return Err(fail(format!(
-                "{failed} failed, after {}",
-                text::counted(repairs, "repair")
-            )));
-        }
         Ok(())
+    }
+
+    fn verification_failure(&self, round: &Round, evidence: &Evidence, repairs: u32) -> Failure {
+        let spec = &self.session.spec;
+        let repairs = text::counted(repairs, "repair");
+        let why = match spec.checks.requirement {
+            Some(required) if evidence.level != EvidenceLevel::Failing => format!(
+                "the evidence is `{}`, and {} asks for `{required}`, after {repairs}",
+                evidence.level.as_str(),
+                spec.front.name(Control::Require)
+            ),
+            _ => format!("{} failed, after {repairs}", round.failed_names()),
+        };
+        Failure::new(FailureKind::Verification, why)
     }
 
     /// The agent's final answer, in the form that the user asked for.
@@ -166,8 +209,9 @@ impl<'a> Turn<'a> {
     async fn run_checks(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
         let Shared { spec, services, guards, recorder, .. } = self.session;
         let checks = &spec.checks.commands;
+        let wants_names = spec.checks.makes_extra_runs;
         if checks.is_empty() {
-            return Round::run(checks, protection, &services.shell, recorder).await;
+            return Round::run(checks, wants_names, protection, &services.shell, recorder).await;
         }
         // A check may rewrite a file, even if the agent has only read.
         if spec.mode == Mode::ChecksOnly {
@@ -180,15 +224,15 @@ impl<'a> Turn<'a> {
 
         // What an item or a job commits must have passed every check, also those that ran before
         // one that changed it.
-        let will_be_committed = spec.parent.as_ref().is_some_and(|parent| parent.owner.is_some());
-        let mut round = Round::run(checks, protection, &services.shell, recorder).await;
-        if will_be_committed
+        let mut round =
+            Round::run(checks, wants_names, protection, &services.shell, recorder).await;
+        if spec.owns_workspace()
             && checks.len() > 1
             && round.as_ref().is_ok_and(Round::has_passed)
             && before != changes.fingerprint().await
         {
             recorder.warn("a check changed the project's files, so all run once more".to_owned());
-            round = Round::run(checks, protection, &services.shell, recorder).await;
+            round = Round::run(checks, wants_names, protection, &services.shell, recorder).await;
         }
         changes.after_checks().await;
         round

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::WorkspaceSpec;
 use super::checks::ChecksSpec;
 use crate::advice::Hint;
-use crate::config::{self, Check, SandboxMode};
+use crate::config::{self, Check, Requirement, SandboxMode};
 use crate::run::RunRequest;
 use crate::runners::Briefing;
 use crate::sandbox::Sandbox;
@@ -87,6 +87,24 @@ fn conditions(checks: &ChecksSpec, sandbox: &Sandbox) -> Vec<String> {
         conditions.push(format!(
             "After your final answer these checks are run, and must pass: `{commands}`"
         ));
+    }
+    if checks.allows_known_failures && !checks.commands.is_empty() {
+        conditions.push(
+            "What already failed at the start may go on failing, unless the task is to fix it."
+                .to_owned(),
+        );
+    }
+    if let Some(requirement) = checks.requirement {
+        let mut condition = "The checks must also pass with the existing tests and test configuration as they were at the start, and every existing test must still run.".to_owned();
+        if requirement == Requirement::Proven {
+            condition +=
+                " A test, old or new, must fail without your change to the code and pass with it.";
+        }
+        conditions.push(condition);
+    }
+    if !checks.changeable_globs.is_empty() {
+        let globs = checks.changeable_globs.join("`, `");
+        conditions.push(format!("You may change these tests if the task needs it: `{globs}`"));
     }
     if !checks.protected_globs.is_empty() {
         let globs = checks.protected_globs.join("`, `");

@@ -2,11 +2,11 @@
 
 use super::WorkspaceSpec;
 use crate::advice::{Control, Hint};
-use crate::config::Check;
+use crate::config::{Check, Requirement};
 use crate::event::SkippedCheck;
 use crate::run::verify::answer::AnswerCheck;
 use crate::run::verify::output_schema::OutputSchema;
-use crate::run::{RunRequest, StartError, StartErrorKind, expand_auto, is_auto};
+use crate::run::{PRE_COMMIT_HOOK, RunRequest, StartError, StartErrorKind, expand_auto, is_auto};
 use crate::workspace::protect::Patterns;
 
 pub(crate) struct ChecksSpec {
@@ -17,6 +17,12 @@ pub(crate) struct ChecksSpec {
     /// As the user wrote them.
     pub(crate) protected_globs: Vec<String>,
     pub(crate) protected: Patterns,
+    pub(crate) requirement: Option<Requirement>,
+    /// As the user wrote them.
+    pub(crate) changeable_globs: Vec<String>,
+    pub(crate) changeable_tests: Patterns,
+    pub(crate) allows_known_failures: bool,
+    pub(crate) makes_extra_runs: bool,
     pub(crate) output_schema: Option<OutputSchema>,
     pub(crate) answer_check: Option<AnswerCheck>,
 }
@@ -46,13 +52,47 @@ impl ChecksSpec {
         }
         let protected_globs = request.settings.protected().to_vec();
         let output_schema = request.choices.output_schema.as_ref().map(OutputSchema::new);
-        Ok(Self {
+        let verify = &request.settings.verify;
+        let changeable_globs = verify.allow_test_changes.clone().unwrap_or_default();
+        let spec = Self {
+            requirement: verify.require,
+            changeable_tests: Patterns::new(&changeable_globs, &workspace.root, &workspace.cwd)?,
+            changeable_globs,
+            allows_known_failures: verify.allow_known_failures == Some(true),
+            makes_extra_runs: verify.evidence != Some(false) && request.mode.has_agent(),
             commands: expanded.checks,
             skipped: expanded.skipped,
             protected: Patterns::new(&protected_globs, &workspace.root, &workspace.cwd)?,
             protected_globs,
             output_schema: output_schema.transpose()?,
             answer_check: request.answer_check.clone(),
-        })
+        };
+        spec.check_evidence_can_be_had(request)?;
+        Ok(spec)
+    }
+
+    /// Whether the outcome depends on extra runs of the checks.
+    pub(crate) fn asks_for_evidence(&self) -> bool {
+        self.requirement.is_some() || self.allows_known_failures
+    }
+
+    fn check_evidence_can_be_had(&self, request: &RunRequest) -> Result<(), StartError> {
+        let front = request.front;
+        let asked =
+            if self.requirement.is_some() { Control::Require } else { Control::AllowKnownFailures };
+        let asked = front.name(asked);
+        if self.asks_for_evidence() && !self.makes_extra_runs {
+            let off = front.name(Control::NoEvidence);
+            return Err(StartError::usage(format!(
+                "{asked} needs extra runs of the checks, which {off} switches off; leave one out"
+            )));
+        }
+        let has_check = self.commands.iter().any(|check| check.name() != PRE_COMMIT_HOOK);
+        if self.requirement.is_some() && !has_check {
+            let hint = Hint(|front| format!("name one with {}", front.name(Control::Verify)));
+            return Err(StartError::usage(format!("{asked} needs a check, and there is none"))
+                .with_hint(hint));
+        }
+        Ok(())
     }
 }

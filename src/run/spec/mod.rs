@@ -103,6 +103,11 @@ impl RunSpec {
         }
     }
 
+    /// Whether the workspace is a checkout of an item or a job, which nobody else has open.
+    pub(super) fn owns_workspace(&self) -> bool {
+        self.parent.as_ref().is_some_and(|parent| parent.owner.is_some())
+    }
+
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.tools.output.secrets
     }

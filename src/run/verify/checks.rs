@@ -1,20 +1,24 @@
 //! Which checks a run has, and one round of them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
+use super::execute::{Executed, Observed, execute, time_limit};
 use crate::config::Check;
 use crate::detect::{Detected, Use, detect};
 use crate::event::{CheckResult, EventKind, Failure, millis};
 use crate::journal::Record;
-use crate::process::{Ending, Ran, Shell};
+use crate::process::{Ending, Shell};
 use crate::run::recorder::Recorder;
+use crate::text;
 use crate::workspace::protect::Protection;
 
 /// The name of the check that fails when a protected file has changed.
 const PROTECT: &str = "protect";
-/// Or `cargo test | tail` would always pass.
-const PIPEFAIL: &str = "set -o pipefail; ";
+/// The name of the check by which an item or a job runs the repository's hook.
+pub(crate) const PRE_COMMIT_HOOK: &str = "pre-commit hook";
 
 /// In place of a command, this stands for the project's detected checks.
 pub(crate) const AUTO: &str = "auto";
@@ -35,6 +39,10 @@ pub(crate) fn expand_auto(checks: &[Check], cwd: &Path) -> Detected {
 #[derive(Default)]
 pub(crate) struct Round {
     pub(crate) results: Vec<CheckResult>,
+    /// By the place of each check among the run's.
+    pub(crate) observed: BTreeMap<usize, Observed>,
+    /// Which protected files were changed, in words.
+    pub(crate) violations: Option<String>,
     /// A check's own command is missing, which no repair can be trusted to mend.
     pub(crate) cannot_start: bool,
     /// Why not even a check's shell could be run. That is no fault of the check, or of the agent.
@@ -42,23 +50,33 @@ pub(crate) struct Round {
 }
 
 impl Round {
+    /// With `wants_names`, known runners are asked to name each test.
     pub(crate) async fn run(
         checks: &[Check],
+        wants_names: bool,
         protection: Option<&Protection>,
         shell: &Shell,
         recorder: &Recorder,
     ) -> Result<Self, Failure> {
-        let mut round = Self::default();
         // Before and after, since a check runs the agent's code and so may change files too.
-        let mut violations = violations_of(protection).await;
-        for check in checks {
-            let result = round.run_one(check, shell, recorder).await;
-            round.add(result, recorder)?;
+        let mut round = Self { violations: violations_of(protection).await, ..Self::default() };
+        for (place, check) in checks.iter().enumerate() {
+            let name = check.name().to_owned();
+            let command = check.command().to_owned();
+            recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
+            let observed = round.run_one(check, wants_names, shell).await;
+            let Observed { passed, duration, .. } = observed;
+            let output = observed.output.clone();
+            round.observed.insert(place, observed);
+            round.add(
+                CheckResult { name, command, passed, output, duration_ms: millis(duration) },
+                recorder,
+            )?;
         }
-        if violations.is_none() && !checks.is_empty() {
-            violations = violations_of(protection).await;
+        if round.violations.is_none() && !checks.is_empty() {
+            round.violations = violations_of(protection).await;
         }
-        if let Some(output) = violations {
+        if let Some(output) = round.violations.clone() {
             let name = PROTECT.to_owned();
             let result =
                 CheckResult { name, command: String::new(), passed: false, output, duration_ms: 0 };
@@ -67,27 +85,18 @@ impl Round {
         Ok(round)
     }
 
-    async fn run_one(&mut self, check: &Check, shell: &Shell, recorder: &Recorder) -> CheckResult {
-        let name = check.name().to_owned();
-        let command = check.command().to_owned();
-        recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
-        let began = Instant::now();
-        let timeout = check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
-        let mut result =
-            CheckResult { name, command, passed: false, output: String::new(), duration_ms: 0 };
-        match shell.run(&format!("{PIPEFAIL}{}", check.command()), timeout, |_| {}).await {
-            Ok(ran) => {
-                self.cannot_start |= never_started(&ran);
-                result.passed = ran.succeeded();
-                result.output = ran.output;
+    async fn run_one(&mut self, check: &Check, wants_names: bool, shell: &Shell) -> Observed {
+        match execute(check, shell, time_limit(check), wants_names).await {
+            Ok(executed) => {
+                self.cannot_start |= never_started(&executed);
+                executed.observed
             }
             Err(error) => {
                 self.no_shell = Some(error.to_string());
-                result.output = format!("bash could not run the check: {error}");
+                let output = format!("bash could not run the check: {error}");
+                Observed { output, ..Observed::default() }
             }
         }
-        result.duration_ms = millis(began.elapsed());
-        result
     }
 
     pub(crate) fn has_passed(&self) -> bool {
@@ -100,19 +109,13 @@ impl Round {
         Ok(())
     }
 
-    pub(crate) fn failures(&self) -> impl Iterator<Item = &CheckResult> {
-        self.results.iter().filter(|result| !result.passed)
+    /// Such as "`lint`, `test`".
+    pub(crate) fn failed_names(&self) -> String {
+        self.failures().map(|check| format!("`{}`", text::abridge(&check.name, 100))).join(", ")
     }
 
-    pub(crate) fn repair_request(&self) -> String {
-        let reports = self.failures().map(|failure| match failure.command.as_str() {
-            "" => failure.output.clone(),
-            command => format!("$ {command}\n{}", failure.output),
-        });
-        format!(
-            "Verification failed. Fix the cause, without weakening the checks, and then give your final answer again.\n\n{}",
-            reports.collect::<Vec<_>>().join("\n\n")
-        )
+    fn failures(&self) -> impl Iterator<Item = &CheckResult> {
+        self.results.iter().filter(|result| !result.passed)
     }
 }
 
@@ -122,13 +125,14 @@ async fn violations_of(protection: Option<&Protection>) -> Option<String> {
 
 /// Whether bash itself could not find or parse the command. The same exit codes from deeper down,
 /// as from a script, are the project's to mend.
-fn never_started(ran: &Ran) -> bool {
-    let prefixes: &[&str] = match ran.ending {
+fn never_started(executed: &Executed) -> bool {
+    let prefixes: &[&str] = match executed.ending {
         Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
         Ending::Exited(2) => &["bash: -c: "],
         _ => &[],
     };
     // A fork that failed is the machine's fault.
-    let mut lines = ran.output.lines().filter(|line| !line.starts_with("bash: fork: "));
+    let mut lines =
+        executed.observed.output.lines().filter(|line| !line.starts_with("bash: fork: "));
     lines.any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix)))
 }

@@ -14,7 +14,7 @@ use super::opaque::{OpaqueChange, RenamedFolders, Repositories};
 use crate::files::MIB;
 use crate::git::{WorkTree, path_of};
 use crate::workspace::copies::{Wanted, digest_of};
-use crate::workspace::off_thread::off_thread;
+use crate::workspace::off_thread::{drop_off_thread, off_thread};
 use crate::workspace::scan::ignore_rules::RuleSource;
 use crate::workspace::scan::ignored_files::CACHE_TAG;
 use crate::workspace::scan::in_order::InOrder;
@@ -48,6 +48,8 @@ pub(super) struct Comparison {
     pub(super) index_changes: Vec<IndexChange>,
     /// Ignored paths that were changed or removed, and have no copy.
     pub(super) lost_ignored: BTreeSet<String>,
+    /// Ignored files that are new, outside ignored folders. They are no part of `changes`.
+    pub(super) new_ignored: Vec<String>,
     /// Folders that the run left so that they cannot be listed.
     pub(super) unreadable: Vec<String>,
     pub(super) opaque_changes: Vec<OpaqueChange>,
@@ -80,7 +82,7 @@ impl Comparer<'_> {
         let Self { storage, snapshot, .. } = self;
         let mut comparison = Comparison::default();
         let known_folders = known_folders(snapshot);
-        let Scan { found, unreadable, repositories, .. } =
+        let Scan { found, ignored, unreadable, repositories, .. } =
             scan_again(storage, Arc::clone(&known_folders), self.rules.clone()).await?;
         let mut now = BTreeMap::from_iter(found);
         for work in &snapshot.staged {
@@ -106,6 +108,7 @@ impl Comparer<'_> {
             }
             change.doubt = change.doubt.or(self.others.doubt_about(key, &snapshot.paths, &now));
         }
+        drop_off_thread(now);
         // Without the rest, each of these paths is taken for changed and has no copy.
         let details = async {
             self.drop_unchanged(&mut changes).await;
@@ -125,6 +128,12 @@ impl Comparer<'_> {
         });
         comparison.changes = changes;
         comparison.lost_ignored.extend(self.removed_unwatched());
+        comparison.new_ignored = ignored;
+        comparison.new_ignored.retain(|key| {
+            !key.ends_with('/')
+                && !snapshot.paths.contains_key(key)
+                && !snapshot.unwatched.contains(key)
+        });
         comparison.unreadable = unreadable;
         comparison.unreadable.retain(|folder| !snapshot.unreadable.contains(folder));
         self.add_opaque_changes(&mut comparison, &renamed, &repositories);

@@ -6,6 +6,7 @@ mod compare;
 mod format_1;
 pub(super) mod opaque;
 mod presence;
+mod so_far;
 mod state;
 mod warnings;
 
@@ -18,12 +19,15 @@ use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::so_far::{ChangedFile, FileVersion};
+
 use self::authorship::OtherWriters;
-use self::compare::{Comparer, known_folders, scan_again};
+use self::compare::{Comparer, Comparison, known_folders, scan_again};
 use self::format_1::OldState;
 use self::presence::Presence;
 use self::state::{OpenPart, State, VERSION};
 use super::listings::Listings;
+use super::off_thread::drop_off_thread;
 use super::scan::ignore_rules::{IgnoreRules, RuleSource};
 use super::scan::{Found, look_up, shown};
 use super::snapshot::{self, Earlier, Snapshot};
@@ -182,10 +186,11 @@ impl Changes {
     }
 
     /// Takes the snapshot, or marks the run as having none. `limit` is for the copies of all runs.
-    pub(crate) async fn open(&mut self, limit: u64) {
+    /// Outside git, where nothing says which files to leave out, it is taken only if `is_needed`.
+    pub(crate) async fn open(&mut self, limit: u64, is_needed: bool) {
         let Storage { run, root, env, copies, .. } = &mut self.storage;
         copies.quota.limit = limit;
-        if files::git_root(root).is_none() {
+        if files::git_root(root).is_none() && !is_needed {
             self.presence = Presence::enter(run, root, env).ok();
             return self.mark_partial();
         }
@@ -301,22 +306,17 @@ impl Changes {
             }
         }
         self.after_checks().await;
-        let (Some(snapshot), Some(open)) = (&self.snapshot, &self.state.open) else {
+        let comparison = self.compare(hurry).await;
+        let (Some(comparison), Some(snapshot), Some(open)) =
+            (comparison, &self.snapshot, &self.state.open)
+        else {
             // A stop can cut a snapshot short.
             if self.presence.take().is_some() {
                 self.release_unneeded();
             }
             return Ok(());
         };
-        let comparer = Comparer {
-            storage: &self.storage,
-            snapshot,
-            rules: self.rule_source().await,
-            made_by_checks: &open.made_by_checks,
-            others: &self.other_writers(open),
-            hurry,
-        };
-        let comparison = comparer.compare().await?;
+        let comparison = comparison?;
 
         let is_there = |key: &&String| matches!(look_up(&self.storage.root, key), Ok(Some(_)));
         let mut unseen: BTreeSet<_> = written.iter().filter(is_there).cloned().collect();
@@ -333,7 +333,7 @@ impl Changes {
                 && look_up(&self.storage.root, key).ok().flatten().is_some_and(is_file)
         });
         self.state.open = None;
-        self.snapshot = None;
+        drop_off_thread((self.snapshot.take(), self.storage.listings.take()));
         self.save()?;
 
         self.presence = None;
@@ -341,6 +341,20 @@ impl Changes {
         presence::forget_other_runs(&self.storage.run);
         self.release_unneeded();
         Ok(())
+    }
+
+    /// `None` if no part is open.
+    async fn compare(&self, hurry: &CancellationToken) -> Option<io::Result<Comparison>> {
+        let open = self.state.open.as_ref()?;
+        let comparer = Comparer {
+            storage: &self.storage,
+            snapshot: self.snapshot.as_ref()?,
+            rules: self.rule_source().await,
+            made_by_checks: &open.made_by_checks,
+            others: &self.other_writers(open),
+            hurry,
+        };
+        Some(comparer.compare().await)
     }
 
     fn other_writers(&self, open: &OpenPart) -> OtherWriters {

@@ -23,7 +23,7 @@ const GENERATED_FOLDERS: &[&str] = &[
     "vendor",
 ];
 /// A folder with one of these is generated, whatever its name.
-const GENERATED_MARKS: [&str; 3] = [CACHE_TAG, "pyvenv.cfg", "CMakeCache.txt"];
+pub(crate) const GENERATED_MARKS: [&str; 3] = [CACHE_TAG, "pyvenv.cfg", "CMakeCache.txt"];
 #[rustfmt::skip]
 const GENERATED_ENDINGS: &[&str] = &[
     ".DS_Store", ".a", ".class", ".coverage", ".d", ".dylib", ".egg-info", ".eslintcache", ".gcda",
@@ -96,7 +96,7 @@ impl IgnoredFiles {
     }
 }
 
-fn is_generated_file(key: &str) -> bool {
+pub(crate) fn is_generated_file(key: &str) -> bool {
     GENERATED_ENDINGS.iter().any(|ending| key.ends_with(ending))
 }
 

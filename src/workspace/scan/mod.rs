@@ -4,6 +4,7 @@
 pub(crate) mod ignore_rules;
 pub(crate) mod ignored_files;
 pub(crate) mod in_order;
+mod open_folder;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::Metadata;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio_util::sync::CancellationToken;
 
 use self::ignore_rules::{FolderRules, Holds, IgnoreRules, Matcher, RuleSource};
+use self::open_folder::OpenFolder;
 use super::listings::{Entry, Listings};
 use super::off_thread::{check_not_stopped, off_thread};
 use super::version::{CLOCK_TICK, Nanos, Stamp, nanos};
@@ -40,7 +42,12 @@ impl Found {
     pub(crate) fn of(metadata: &Metadata) -> Option<Self> {
         let stamp = Stamp::of(metadata);
         let born = metadata.created().ok().map(nanos).filter(|born| *born > 0);
-        (stamp.is_file() || stamp.is_folder() || stamp.is_link()).then_some(Self { stamp, born })
+        Self { stamp, born }.unless_special()
+    }
+
+    fn unless_special(self) -> Option<Self> {
+        let stamp = self.stamp;
+        (stamp.is_file() || stamp.is_folder() || stamp.is_link()).then_some(self)
     }
 }
 
@@ -210,13 +217,11 @@ impl Scanner {
 
         let mut inside = Vec::with_capacity(listing.len());
         let mut result = Ok(());
-        let mut entry_path = PathBuf::new();
+        let opened = OpenFolder::at(&path)?;
         for entry in listing.iter().filter(|entry| entry.name != ".git") {
-            entry_path.clone_from(&path);
-            entry_path.push(&entry.name);
             let key = key_in(&folder.key, &key_of(entry.name.as_bytes()));
             seen.count += 1;
-            match self.read_entry(&key, entry, &entry_path, &matcher, seen) {
+            match self.read_entry(&key, entry, &opened, &matcher, seen) {
                 Ok(found) => inside.extend(found.map(|found| (key, found))),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => result = Err(error),
@@ -231,22 +236,23 @@ impl Scanner {
         &self,
         key: &str,
         entry: &Entry,
-        path: &Path,
+        folder: &OpenFolder,
         matcher: &Matcher,
         seen: &mut Seen,
     ) -> io::Result<Option<Found>> {
         let is_folder = entry.is_folder;
+        let path = || folder.path.join(&entry.name);
         if is_folder
-            && self.left_out.as_ref().is_some_and(|own| own.as_os_str() == path.as_os_str())
+            && self.left_out.as_ref().is_some_and(|own| own.as_os_str() == path().as_os_str())
         {
             return Ok(None);
         }
         let is_tool_cache = is_folder && TOOL_CACHES.iter().any(|name| entry.name == *name);
-        if is_tool_cache || (!matcher.is_empty() && matcher.ignores(path, is_folder)) {
+        if is_tool_cache || (!matcher.is_empty() && matcher.ignores(&path(), is_folder)) {
             seen.ignored.push(if is_folder { format!("{key}/") } else { key.to_owned() });
             return Ok(None);
         }
-        let Some(found) = Found::of(&path.symlink_metadata()?) else { return Ok(None) };
+        let Some(found) = folder.look_at(&entry.name)? else { return Ok(None) };
         let was_moved_in = |known: &Arc<KnownInodes>| known.was_moved_in(&found);
         if found.stamp.is_folder() && !self.known_folders.as_ref().is_some_and(was_moved_in) {
             let earlier_key = self.known_folders.as_ref().and_then(|it| it.earlier_key(&found));

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::committed::Index;
 use self::staged::StagedWork;
 use super::copies::Wanted;
-use super::off_thread::off_thread;
+use super::off_thread::{drop_off_thread, off_thread};
 use super::scan::ignore_rules::{IgnoreRules, RuleSource};
 use super::scan::ignored_files::IgnoredFiles;
 use super::scan::in_order::InOrder;
@@ -156,14 +156,17 @@ impl Snapshot {
         settings: &FileSettings,
     ) -> io::Result<()> {
         let mut lenders = Vec::new();
-        for index in indexes {
+        let mut listed = Vec::new();
+        for mut index in indexes {
             // What git cannot vouch for is copied.
             let _ = index.mark_committed(&storage.root, &mut self.paths, settings).await;
             if index.layout.uses_sha1 {
                 lenders.push(index.layout.objects.clone());
             }
+            listed.push(std::mem::take(&mut index.tracked));
             self.staged.push(StagedWork::of(index));
         }
+        drop_off_thread(listed);
         storage.borrowed.borrow(&lenders, &self.paths)?;
         let mut staged = Vec::new();
         for work in &mut self.staged {

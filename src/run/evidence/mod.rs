@@ -1,0 +1,328 @@
+//! Finds out what a round of checks shows: whether a failure is new, whether the checks pass only
+//! because the tests were changed, and whether the change to the code is why they pass.
+//!
+//! It sorts the changed files into code and tests (`work`), runs the checks on mixes of their old
+//! and new versions (`extra_run`), and judges the results (`facts`, `verdict`). This file decides
+//! which runs are worth making.
+
+mod extra_run;
+mod facts;
+mod gap;
+mod history;
+mod repair;
+mod results;
+mod roles;
+mod verdict;
+mod work;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub(super) use self::extra_run::ExtraRunner;
+use self::extra_run::Request;
+use self::facts::Facts;
+use self::gap::{Gap, Gaps};
+use self::history::{History, Kind};
+use self::repair::{Grounds, Repairs};
+use self::results::{Part, Results, Subject};
+use self::verdict::{Judge, Rules};
+use self::work::{Setting, TreeId, Work};
+use super::RunSpec;
+use super::verify::checks::{PRE_COMMIT_HOOK, Round};
+use crate::config::Requirement;
+use crate::event::Failure;
+use crate::evidence::{Evidence, EvidenceLevel, Tree};
+use crate::files;
+
+/// An extra run that nobody asked for has this long, or ten times as long as the round took.
+const LEAST_PATIENCE: Duration = Duration::from_secs(120);
+/// With less time than this before the deadline, it is not begun.
+const LEAST_TIME_LEFT: Duration = Duration::from_secs(3);
+
+/// What a turn has learnt from its rounds of checks.
+#[derive(Default)]
+pub(super) struct Investigator {
+    history: History,
+    /// Not to be tried again.
+    failed_attempts: BTreeMap<TreeId, Gap>,
+    repairs: Repairs,
+}
+
+pub(super) struct Assessment {
+    pub(super) evidence: Evidence,
+    /// `None` if the work is accepted.
+    pub(super) rejection: Option<Rejection>,
+}
+
+pub(super) struct Rejection {
+    /// For the agent. `None` if reckon could not find out what is required, which no agent can help.
+    pub(super) repair_request: Option<String>,
+}
+
+/// The level of a round that nothing more is known of.
+pub(super) fn at_first_sight(round: &Round) -> Evidence {
+    let level = if !round.has_passed() {
+        EvidenceLevel::Failing
+    } else if round.results.iter().all(|check| check.name == PRE_COMMIT_HOOK) {
+        // A hook may well look at nothing.
+        EvidenceLevel::None
+    } else {
+        EvidenceLevel::Passing
+    };
+    Evidence { level, ..Evidence::default() }
+}
+
+impl Investigator {
+    /// Where the checks cannot be run on the starting files later, runs them before the agent starts.
+    pub(super) async fn prepare(&mut self, runner: &mut ExtraRunner<'_>) -> Result<(), Failure> {
+        let is_untouched =
+            runner.changes.so_far().await.ok().flatten().is_some_and(|it| it.is_empty());
+        if !is_untouched || runner.has_a_place().await {
+            return Ok(());
+        }
+        let request = Request { tree: Tree::Start, last_check: usize::MAX - 1, give_up_at: None };
+        if let Ok(results) = runner.run_as_it_is(&request).await? {
+            self.history.add(&TreeId::start(), Kind::Round, results);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn assess(
+        &mut self,
+        round: &Round,
+        runner: ExtraRunner<'_>,
+        deadline: Instant,
+    ) -> Result<Assessment, Failure> {
+        let spec = runner.spec;
+        let changed = runner.changes.so_far().await.ok().flatten();
+        let work = changed.map(|changed| Work::of(changed, &setting(spec)));
+        let mut inquiry = Inquiry {
+            known: self,
+            runner,
+            now: &round.observed,
+            work: work.as_ref(),
+            gaps: Gaps::default(),
+            deadline,
+        };
+        match &work {
+            Some(work) => inquiry.make_runs(work, round.violations.is_some()).await?,
+            None if files::git_root(&spec.workspace.root).is_none()
+                && !spec.checks.asks_for_evidence() =>
+            {
+                inquiry.gaps.add(Gap::OutsideGit)
+            }
+            None => inquiry.gaps.add(Gap::NoSnapshot),
+        }
+
+        let gaps = inquiry.gaps;
+        let facts = facts_of(spec, &self.history, work.as_ref(), &round.observed);
+        let rules =
+            Rules { allows_known_failures: spec.checks.allows_known_failures, front: spec.front };
+        let changed_protected_files = round.violations.is_some();
+        let verdict =
+            Judge { facts: &facts, gaps: &gaps, rules: &rules, changed_protected_files }.verdict();
+        let level = verdict.evidence.level;
+        let requirement = spec.checks.requirement;
+        let mut rejection = None;
+        if level == EvidenceLevel::Failing || requirement.is_some_and(|it| !it.is_met_by(level)) {
+            let grounds = Grounds {
+                facts: &facts,
+                verdict: &verdict,
+                requirement,
+                violations: round.violations.as_deref(),
+                max_bytes: spec.tools.output.bytes,
+            };
+            let can_be_helped = level == EvidenceLevel::Failing || !verdict.faults.is_empty();
+            let repair_request = can_be_helped.then(|| self.repairs.request(&grounds));
+            rejection = Some(Rejection { repair_request });
+        }
+        Ok(Assessment { evidence: verdict.evidence, rejection })
+    }
+}
+
+fn setting(spec: &RunSpec) -> Setting<'_> {
+    Setting {
+        root: &spec.workspace.root,
+        cwd: &spec.workspace.cwd,
+        commands: spec.checks.commands.iter().map(|check| check.command()).collect(),
+        allowed: &spec.checks.changeable_tests,
+    }
+}
+
+fn facts_of<'a>(
+    spec: &'a RunSpec,
+    history: &'a History,
+    work: Option<&'a Work>,
+    now: &'a Results,
+) -> Facts<'a> {
+    let on = |tree| {
+        let work = work?;
+        let id = work.id_of(tree);
+        if tree != Tree::Start && id == work.id_of(Tree::Current) {
+            Some(now)
+        } else {
+            history.results_on(&id)
+        }
+    };
+    Facts {
+        checks: &spec.checks.commands,
+        work,
+        now,
+        start: on(Tree::Start),
+        with_starting_tests: on(Tree::StartingTests),
+        with_starting_code: on(Tree::StartingCode),
+        flaky: history.flaky(),
+    }
+}
+
+/// The extra runs for one round.
+struct Inquiry<'a, 'r> {
+    known: &'a mut Investigator,
+    runner: ExtraRunner<'r>,
+    now: &'a Results,
+    work: Option<&'a Work>,
+    gaps: Gaps,
+    deadline: Instant,
+}
+
+impl Inquiry<'_, '_> {
+    fn facts(&self) -> Facts<'_> {
+        facts_of(self.runner.spec, &self.known.history, self.work, self.now)
+    }
+
+    async fn make_runs(&mut self, work: &Work, has_violations: bool) -> Result<(), Failure> {
+        let spec = self.runner.spec;
+        let checks = &spec.checks;
+        self.known.history.add(&work.id_of(Tree::Current), Kind::Round, self.now.clone());
+        if !checks.makes_extra_runs {
+            self.gaps.add(Gap::SwitchedOff);
+            return Ok(());
+        }
+        if self.now.values().any(|observed| !observed.passed) {
+            self.ensure(work, Tree::Start, checks.allows_known_failures).await?;
+            if !checks.allows_known_failures || !self.facts().new_failures().is_empty() {
+                return Ok(());
+            }
+        }
+        if has_violations {
+            return Ok(());
+        }
+
+        let must_prove = checks.requirement == Some(Requirement::Proven);
+        let is_doubtful = work.may_hide_tests() || self.now.values().any(|it| it.is_doubtful());
+        if !must_prove && !is_doubtful && !work.touches_tests() && !spec.owns_workspace() {
+            if self.facts().start.is_none() {
+                self.gaps.add(Gap::NotAsked);
+            }
+            return Ok(());
+        }
+        let is_required = checks.requirement.is_some();
+        self.ensure(work, Tree::StartingTests, is_required).await?;
+        if is_doubtful || self.facts().is_altered() {
+            self.ensure(work, Tree::Start, is_required).await?;
+        }
+        let failing = self.facts().failing_with_starting_tests();
+        if self.facts().gone().unexcused.is_empty() {
+            self.confirm(work, Tree::StartingTests, &failing, is_required).await?;
+        }
+        if self.facts().is_altered() {
+            return Ok(());
+        }
+
+        self.ensure(work, Tree::StartingCode, must_prove).await?;
+        let facts = self.facts();
+        let is_incomplete = |results: &Results| results.values().any(|it| it.is_incomplete());
+        if facts.code_hides_tests() || facts.with_starting_code.is_some_and(is_incomplete) {
+            self.ensure(work, Tree::Start, is_required).await?;
+        }
+        let witnesses = self.facts().failing_without_the_code();
+        self.confirm(work, Tree::StartingCode, &witnesses, must_prove).await?;
+        if witnesses.is_empty() || work.touches_tests() {
+            let mended = self.facts().mended_since_the_start();
+            self.confirm(work, Tree::Start, &(&mended - &witnesses), must_prove).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs all checks on `tree`, unless that has been done.
+    async fn ensure(&mut self, work: &Work, tree: Tree, is_asked_for: bool) -> Result<(), Failure> {
+        if self.known.history.results_on(&work.id_of(tree)).is_none() {
+            self.run(work, tree, self.now.len() - 1, is_asked_for).await?;
+        }
+        Ok(())
+    }
+
+    /// What failed on `tree` may be flaky, or may fail in any extra run. The runs that would show
+    /// this put it among the flaky.
+    async fn confirm(
+        &mut self,
+        work: &Work,
+        tree: Tree,
+        failing: &BTreeSet<Subject>,
+        is_asked_for: bool,
+    ) -> Result<(), Failure> {
+        let last_check = |history: &History, is_settled: &dyn Fn(&History, &Subject) -> bool| {
+            let open = failing
+                .iter()
+                .filter(|it| !history.flaky().contains(it) && !is_settled(history, it));
+            open.map(|subject| subject.check).max()
+        };
+        let failed_in_a_round =
+            |history: &History, it: &Subject| history.times_failed(it, Kind::Round) > 0;
+        let is_steady = |history: &History, it: &Subject| {
+            let times =
+                history.times_failed(it, Kind::Round) + history.times_failed(it, Kind::Extra);
+            matches!(it.part, Part::Suite(_)) || times > 1
+        };
+        if let Some(last) = last_check(&self.known.history, &is_steady) {
+            self.run(work, tree, last, is_asked_for).await?;
+        }
+        let is_not_the_view = |history: &History, it: &Subject| {
+            let whole = Subject { check: it.check, part: Part::Whole };
+            failed_in_a_round(history, it)
+                || history.has_passed_in_an_extra_run(it)
+                || history.has_passed_in_an_extra_run(&whole)
+        };
+        if let Some(last) = last_check(&self.known.history, &is_not_the_view) {
+            self.run(work, Tree::Current, last, is_asked_for).await?;
+        }
+        Ok(())
+    }
+
+    async fn run(
+        &mut self,
+        work: &Work,
+        tree: Tree,
+        last_check: usize,
+        is_asked_for: bool,
+    ) -> Result<(), Failure> {
+        let id = work.id_of(tree);
+        let tree = if id == TreeId::start() { Tree::Start } else { work.simplified(tree) };
+        if let Some(gap) = self.known.failed_attempts.get(&id) {
+            self.gaps.add(gap.clone());
+            return Ok(());
+        }
+        let mut request = Request { tree, last_check, give_up_at: None };
+        if !is_asked_for {
+            // At most half of what is left, so that the run can still end in time, or be repaired.
+            let left = self.deadline.saturating_duration_since(Instant::now());
+            if left < LEAST_TIME_LEFT || self.gaps.has(|gap| matches!(gap, Gap::OutOfTime(_))) {
+                self.gaps.add(Gap::OutOfTime(tree));
+                return Ok(());
+            }
+            let usual: Duration = self.now.values().map(|observed| observed.duration).sum();
+            request.give_up_at =
+                Some(Instant::now() + LEAST_PATIENCE.max(usual * 10).min(left / 2));
+        }
+        match self.runner.run(work, &request).await? {
+            Ok(results) => self.known.history.add(&id, Kind::Extra, results),
+            Err(gap) => {
+                self.known.failed_attempts.insert(id, gap.clone());
+                self.gaps.add(gap);
+            }
+        }
+        Ok(())
+    }
+}
