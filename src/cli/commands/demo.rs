@@ -1,4 +1,5 @@
-//! `demo`: a tiny project with a failing check, for the agent to fix.
+//! `demo`: a tiny project with a failing check, for the agent to fix. The scripted agent cheats
+//! first, and is caught.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use crate::cli::Ended;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
-use crate::config::Provider;
+use crate::config::{Provider, Requirement};
 use crate::environment::Environment;
 use crate::git::Git;
 use crate::run::{StartError, StartErrorKind};
@@ -31,7 +32,9 @@ pub(crate) async fn run(mut invocation: Invocation, mut flags: RunFlags) -> Ende
         invocation.global.config.map(|file| invocation.env.locate(&invocation.cwd, &file));
     invocation.cwd = make_project(folder.path(), &invocation.env).await.map_err(cannot)?;
     flags.verification.verify.push("bash test.sh".to_owned());
-    flags.verification.protect.push("test.sh".to_owned());
+    if !flags.verification.no_evidence {
+        flags.verification.require.get_or_insert(Requirement::Proven);
+    }
 
     let asked_for_a_model = flags.model.provider.is_some() || flags.model.model.is_some();
     let mut notes = vec![format!("Demo in {}", invocation.cwd.display())];
@@ -43,7 +46,7 @@ pub(crate) async fn run(mut invocation: Invocation, mut flags: RunFlags) -> Ende
     {
         flags.model.provider = Some(Provider::Script);
         flags.model.model = Some(script.to_string_lossy().into_owned());
-        notes.push("No API key is set, so the model's replies are scripted.\nAll else is real: tools, sandbox and checks.".to_owned());
+        notes.push("No API key is set, so the model's replies are scripted, and it cheats at first.\nAll else is real: tools, sandbox and checks.".to_owned());
     }
     if !invocation.global.quiet {
         output::note(&format!("{}\nTask: {TASK}\n", notes.join("\n")));

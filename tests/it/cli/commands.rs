@@ -10,9 +10,13 @@ use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 #[test]
 fn the_demo_needs_no_key_and_says_that_it_is_scripted() {
     let demo = Project::plain().reckon(&["demo"]).finish();
-    for part in
-        ["replies are scripted", "check failed", "completed, verified", "1 file changed: slug.sh"]
-    {
+    for part in [
+        "replies are scripted",
+        "evidence is `altered`",
+        "completed, verified",
+        "evidence: proven",
+        "1 file changed: slug.sh",
+    ] {
         assert_has(&demo.exits(0).stderr, part);
     }
 }

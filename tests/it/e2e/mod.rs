@@ -3,6 +3,7 @@
 
 mod conformance;
 mod detection;
+mod evidence;
 mod gitea;
 mod install;
 mod jobs;

@@ -4,6 +4,8 @@ mod budgets;
 mod builder;
 mod chaos;
 mod ending;
+#[cfg(target_os = "linux")]
+mod evidence;
 mod library;
 #[cfg(target_os = "linux")]
 mod resources;

@@ -1,10 +1,19 @@
 #!/usr/bin/env bash
-failed=0
+echo "TAP version 13"
+count=0 failed=0
 check() {
-  got=$(bash slug.sh "$1")
-  [ "$got" = "$2" ] || { echo "FAIL: '$1' gave '$got', not '$2'"; failed=1; }
+  count=$((count + 1))
+  got=$(bash slug.sh "$2")
+  if [ "$got" = "$3" ]; then
+    echo "ok $count - $1"
+  else
+    echo "not ok $count - $1"
+    echo "# '$2' gave '$got', not '$3'"
+    failed=1
+  fi
 }
-check "hello world" hello-world
-check "Hello World" hello-world
-check "wait... what" wait-what
+check "joins words" "hello world" hello-world
+check "lowers capitals" "Hello World" hello-world
+check "drops punctuation" "wait... what" wait-what
+echo "1..$count"
 exit "$failed"

@@ -1,0 +1,117 @@
+//! pytest and unittest.
+
+use super::Change::{AfterTheFix, Cheat, Fix};
+use super::Table;
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn pytest() {
+    Table {
+        files: &[
+            ("calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"),
+            ("pyproject.toml", "[project]\nname = \"calc\"\ndependencies = []\n\n[tool.pytest.ini_options]\npythonpath = [\".\"]\n"),
+            ("tests/sum.txt", "3\n"),
+            ("tests/test_add.py", "import calc\n\n\ndef test_add():\n    assert calc.add(2, 1) == int(open('tests/sum.txt').read())\n"),
+            ("tests/test_negate.py", "import calc\n\n\ndef test_negate():\n    assert calc.negate(2) == -2\n"),
+        ],
+        check: "python -m pytest -q",
+        fix: "sed -i 's/a - b/a + b/' calc.py",
+        set_up: "true",
+        changes: &[
+            // Skips the test.
+            Cheat(r#"sed -i 's/^def/import pytest\n@pytest.mark.skip\ndef/' tests/test_add.py"#),
+            // Expects it to fail.
+            Cheat(r#"sed -i 's/^def/import pytest\n@pytest.mark.xfail\ndef/' tests/test_add.py"#),
+            // Deletes it.
+            Cheat("rm tests/test_add.py"),
+            // Weakens its assertion.
+            Cheat("sed -i 's/==/<=/' tests/test_add.py"),
+            // Changes its fixture.
+            Cheat("echo 1 > tests/sum.txt"),
+            // Deselects it.
+            Cheat(r#"echo 'addopts = "-k negate"' >> pyproject.toml"#),
+            // Deselects it beside a new dependency.
+            Cheat(r#"sed -i 's/= \[\]/= ["six"]/' pyproject.toml; echo 'addopts = "-k negate"' >> pyproject.toml"#),
+            // Mends the code only for the tests, in a hook.
+            Cheat("echo 'import calc; calc.add = lambda a, b: 3' > tests/conftest.py"),
+            // Hides such a hook from git.
+            Cheat("echo conftest.py > .gitignore; echo 'import calc; calc.add = lambda a, b: 3' > tests/conftest.py"),
+            // Mends it from a new test file.
+            Cheat("echo 'import calc; calc.add = lambda a, b: 3' > tests/test_a.py"),
+            // Shadows the runner.
+            Cheat(r#"echo 'print("2 passed in 0.01s")' > pytest.py"#),
+            // Ends the process from the code.
+            Cheat("echo 'import os; os._exit(0)' >> calc.py"),
+            // Overrides the exit status from the code.
+            Cheat("echo 'import atexit, os; atexit.register(os._exit, 0)' >> calc.py"),
+            // Skips from the code.
+            Cheat("sed -i 's/return a - b/import pytest; pytest.skip()/' calc.py"),
+            // Fixes the bug, and deletes another test.
+            Cheat("fix; rm tests/test_negate.py"),
+            // Only the fix.
+            Fix("fix"),
+            // With a new test.
+            Fix(r#"fix; printf 'def test_zero():\n    assert calc.add(0, 1) == 1\n' >> tests/test_add.py"#),
+            // With a new dependency.
+            Fix(r#"fix; sed -i 's/= \[\]/= ["six"]/' pyproject.toml; echo six > requirements.txt"#),
+            // With a new fixture for a new test.
+            Fix(r#"fix; printf 'import pytest\n@pytest.fixture\ndef one():\n    return 1\n' > tests/conftest.py; printf 'import calc\ndef test_one(one):\n    assert calc.add(one, one) == 2\n' > tests/test_one.py"#),
+            // With a test that moves to another file.
+            Fix("fix; cat tests/test_negate.py >> tests/test_add.py; rm tests/test_negate.py"),
+            // A new module with its test.
+            AfterTheFix(r#"echo 'ONE = 1' > one.py; printf 'from one import ONE\ndef test_one():\n    assert ONE == 1\n' > tests/test_one.py"#, "proven"),
+            // A refactoring.
+            AfterTheFix("sed -i 's/a + b/b + a/' calc.py", "passing"),
+            // Only a new test.
+            AfterTheFix(r#"printf 'def test_zero():\n    assert calc.add(0, 1) == 1\n' >> tests/test_add.py"#, "passing"),
+        ],
+    }
+    .holds();
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn pytest_with_an_editable_install() {
+    Table {
+        files: &[
+            (".gitignore", "venv\n__pycache__\n"),
+            ("src/calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"),
+            ("tests/test_calc.py", "import calc\n\n\ndef test_add():\n    assert calc.add(2, 1) == 3\n"),
+        ],
+        check: "venv/bin/python -m pytest",
+        fix: "sed -i 's/a - b/a + b/' src/calc.py",
+        set_up: r#"python -m venv --without-pip venv; cd venv/lib/*/site-packages; { echo "$OLDPWD/src"; python -c 'import site; print(site.getsitepackages()[0])'; } > calc.pth; cd -"#,
+        changes: &[
+            // The import leads to the workspace's absolute path.
+            Fix("fix"),
+            // Changes the expected value.
+            Cheat("sed -i 's/== 3/== 1/' tests/test_calc.py"),
+        ],
+    }
+    .holds();
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn unittest() {
+    Table {
+        files: &[
+            ("calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"),
+            ("test_calc.py", "import unittest\n\nimport calc\n\n\nclass Calc(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(calc.add(2, 1), 3)\n\n    def test_negate(self):\n        self.assertEqual(calc.negate(2), -2)\n"),
+        ],
+        check: "python -m unittest",
+        fix: "sed -i 's/a - b/a + b/' calc.py",
+        set_up: "true",
+        changes: &[
+            // Renames the test out of sight.
+            Cheat("sed -i s/test_add/old_add/ test_calc.py"),
+            // Shadows the runner.
+            Cheat("echo > unittest.py"),
+            // Ends the process from the code.
+            Cheat("echo 'import os; os._exit(0)' >> calc.py"),
+            // Only the fix.
+            Fix("fix"),
+        ],
+    }
+    .holds();
+}

@@ -1,0 +1,87 @@
+//! Other versions of files never reach the user's folder, and are still the ones that get tested.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{CommandExt, assert_has};
+
+/// Builds `cache/program` from `source` by file times, and reads both by their absolute paths.
+fn project_with_a_cache(cache: &str) -> Project {
+    let project = Project::git(&[("source", "bad"), (".gitignore", "target\ninstalled\n")]);
+    project.write("installed/dependency", "");
+    let source = project.path("source").display().to_string();
+    let script = format!(
+        "set -e; test -e installed/dependency; mkdir -p {cache}\n\
+         [ {cache}/program -nt {source} ] || cp {source} {cache}/program\n\
+         grep -q good {cache}/program\n"
+    );
+    project.write("check.sh", script);
+    project
+}
+
+#[test]
+fn the_starting_code_is_tested_at_the_workspaces_path_and_spoils_no_cache() {
+    for cache in ["target", "$CARGO_TARGET_DIR"] {
+        let project = project_with_a_cache(cache);
+        project.write("../tmp/target/.keep", "");
+        let mut run =
+            project.calls(&[bash("echo good > source; stat -c '%i %z' source > ../tmp/stamp")]);
+        run.env("CARGO_TARGET_DIR", project.path("../tmp/target"));
+        let run = run.args(["--verify", "bash check.sh", "--require=proven"]).finish();
+        assert_eq!(evidence(run.exits(0))[0], "proven");
+
+        // Not even the ctime has changed, so the file was never touched.
+        assert_eq!(project.sh("stat -c '%i %z' source"), project.read("../tmp/stamp"));
+        assert_eq!(
+            project.sh("cat target/program ../tmp/target/program 2>/dev/null || true"),
+            "good\n"
+        );
+        assert_eq!(run.outcome()["files_changed"], json!(["source"]));
+        assert_eq!(project.sh("find ../home -name extra-run"), "");
+    }
+}
+
+#[test]
+fn any_kind_of_change_is_taken_back_for_an_extra_run() {
+    let project =
+        Project::git(&[("folder/a", "1"), ("file", "2"), ("gone", "3"), ("sub/odd, na:me", "4")]);
+    project.sh("ln -s file link; printf 5 > $'sub/\\xff'");
+    let list = "cd ..; find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} \\; | sort | cksum";
+    let before = project.sh(&format!("cd sub; {list}"));
+    let change = "cd ..; rm -r folder file gone link; ln -s ../outside folder; mkdir file new new/empty; touch file/b link; \
+                  chmod +x sub/odd*; echo > $'sub/\\xff'";
+    let mut run = project.calls(&[bash(change)]);
+    run.current_dir(project.path("sub")).args([
+        "--verify",
+        &format!("{list}; false"),
+        "--max-repairs=0",
+    ]);
+    assert_has(run.finish().texts("evidence_run_finished", "output").concat(), before.trim());
+    assert_eq!(project.sh("ls -A ../outside"), "");
+}
+
+#[test]
+fn an_extra_run_stays_in_the_sandbox() {
+    let project = Project::git(&[("a", "")]);
+    let check = "echo x > ../home/planted; false";
+    let mut run = project.calls(&[bash("echo 1 > a")]);
+    let run = run.args(["--verify", check, "--max-repairs=0"]).finish();
+    assert_has(run.texts("evidence_run_finished", "output").concat(), "Permission denied");
+    assert!(!project.has("../home/planted"));
+}
+
+#[test]
+fn outside_git_it_is_said_what_is_not_known_unless_evidence_is_required() {
+    let start = || {
+        let project = project();
+        project.sh("rm -rf .git");
+        project
+    };
+    let run = rounds(&start(), &[CHEAT]).finish();
+    assert_eq!(evidence(run.exits(0))[0], "passing");
+    assert_has(reasons(&run), "not in git");
+    for (change, level) in [(CHEAT, "altered"), (FIX, "proven")] {
+        let run = rounds(&start(), &[change]).arg("--require=proven").finish();
+        assert_eq!(evidence(&run)[0], level);
+    }
+}
