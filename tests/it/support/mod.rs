@@ -160,6 +160,8 @@ pub fn fixture(name: &str) -> PathBuf {
 pub trait CommandExt {
     /// Points reckon at a model server.
     fn on(&mut self, wire: Wire, server: &ModelServer) -> &mut Self;
+    /// Refuses `unshare` to the process and its children, as a container does by default.
+    fn without_namespaces(&mut self) -> &mut Self;
     fn start(&mut self) -> Running;
     fn finish(&mut self) -> Finished;
 }
@@ -181,6 +183,28 @@ impl CommandExt for Command {
                 &url,
             ]),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn without_namespaces(&mut self) -> &mut Self {
+        use std::os::unix::process::CommandExt;
+
+        use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, apply_filter};
+
+        let calls = [(libc::SYS_unshare, Vec::new())].into();
+        let refuse = SeccompAction::Errno(libc::EPERM.cast_unsigned());
+        let arch = std::env::consts::ARCH.try_into().unwrap();
+        let filter = SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch).unwrap();
+        let filter = BpfProgram::try_from(filter).unwrap();
+        let apply = move || apply_filter(&filter).map_err(|_| std::io::Error::last_os_error());
+        // SAFETY: it makes two system calls, and allocates nothing.
+        unsafe { self.pre_exec(apply) }
+    }
+
+    /// Other systems have none.
+    #[cfg(not(target_os = "linux"))]
+    fn without_namespaces(&mut self) -> &mut Self {
+        self
     }
 
     fn start(&mut self) -> Running {
