@@ -93,6 +93,11 @@ pub enum EventKind {
         tree: Tree,
     },
     EvidenceRunFinished(EvidenceRun),
+    /// The work goes back to the agent, on this evidence.
+    #[non_exhaustive]
+    RepairStarted {
+        evidence: Evidence,
+    },
     /// A model call failed and will be made again. Its deltas are void.
     #[non_exhaustive]
     Retry {

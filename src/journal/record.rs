@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::config::{Settings, Sources};
 use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
 use crate::event::{CheckResult, EventKind, Outcome, Usage};
-use crate::evidence::EvidenceRun;
+use crate::evidence::{Evidence, EvidenceRun};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -136,6 +136,10 @@ pub(crate) enum Record {
     },
     Check(CheckResult),
     EvidenceRun(EvidenceRun),
+    /// The work goes back to the agent.
+    Repair {
+        evidence: Evidence,
+    },
     Warning {
         message: String,
     },
@@ -210,6 +214,7 @@ impl Record {
             }
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
             Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
+            Self::Repair { evidence } => vec![EventKind::RepairStarted { evidence }],
             Self::Warning { message } => vec![EventKind::Warning { message }],
             Self::Finished(outcome) => vec![EventKind::RunFinished(outcome)],
         }

@@ -46,9 +46,11 @@ fn supervise() -> io::Result<()> {
     // from its terminal, so that no command can prompt there.
     rustix::process::setsid()?;
     let setup: Setup = receive(&reckon)?;
-    let ready = prepare(&setup, &reckon);
-    reckon.write_all(&line(&ready.as_ref().map(|_| ()))?)?;
-    let Ok(guard) = ready else { return Ok(()) };
+    // The guard outlives the answer, or its keeper could end this process before it says what is wrong.
+    let guard = start_keeper(&setup, &reckon);
+    let ready = guard.as_ref().map_err(String::clone).and_then(|_| confine(&setup));
+    reckon.write_all(&line(&ready)?)?;
+    let (Ok(guard), Ok(())) = (guard, ready) else { return Ok(()) };
 
     while let Some([control, stdin, stdout, stderr]) = receive_descriptors(&reckon) {
         let mut control = UnixStream::from(control);
@@ -85,7 +87,7 @@ fn start_waiter() -> io::Result<mpsc::Sender<Awaited>> {
     Ok(sender)
 }
 
-fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
+fn start_keeper(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
     if let Some(temp) = &setup.temp {
         let created = std::fs::DirBuilder::new().mode(0o700).create(temp);
         created.map_err(|error| format!("cannot create {}: {error}", temp.display()))?;
@@ -93,7 +95,10 @@ fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
             spared.add(temp);
         }
     }
-    let guard = keeper::guard(reckon, setup).map_err(|error| why_not_started(&error))?;
+    keeper::guard(reckon, setup).map_err(|error| why_not_started(&error))
+}
+
+fn confine(setup: &Setup) -> Answer<()> {
     setup.backstop.apply().map_err(|error| format!("cannot set the run's limits: {error}"))?;
     if let Some((view, layers)) = setup.view.as_ref().zip(setup.temp.as_ref()) {
         view.enter(layers).map_err(|error| error.to_string())?;
@@ -105,7 +110,7 @@ fn prepare(setup: &Setup, reckon: &UnixStream) -> Answer<keeper::Guard> {
     if let Some(view) = &setup.view {
         view.replace_files().map_err(|error| error.to_string())?;
     }
-    Ok(guard)
+    Ok(())
 }
 
 fn start(launch: &Launch, env: &Environment, stdio: [OwnedFd; 3]) -> io::Result<Child> {

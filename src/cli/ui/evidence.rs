@@ -22,8 +22,18 @@ pub(crate) fn lines(evidence: &Evidence, fancy: bool) -> Vec<String> {
         let label = format!("  evidence: {}:", level.as_str());
         lines.push(labelled(&label, style_of(level), level.meaning(), fancy));
     }
-    for reason in &evidence.reasons {
-        lines.push(paint(&format!("    {}", reason.replace('\n', " ")), Style::new(), fancy));
-    }
+    lines.extend(reasons(evidence, fancy));
     lines
+}
+
+pub(super) fn repair_lines(evidence: &Evidence, fancy: bool) -> Vec<String> {
+    let why = format!("the evidence is `{}`", evidence.level.as_str());
+    let mut lines = vec![labelled("↻ sent back:", Style::new().yellow(), &why, fancy)];
+    lines.extend(reasons(evidence, fancy));
+    lines
+}
+
+fn reasons(evidence: &Evidence, fancy: bool) -> impl Iterator<Item = String> {
+    let line = |reason: &String| format!("    {}", reason.replace('\n', " "));
+    evidence.reasons.iter().map(move |reason| paint(&line(reason), Style::new(), fancy))
 }

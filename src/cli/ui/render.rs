@@ -69,6 +69,7 @@ impl Renderer {
             }
             EventKind::CheckFinished(check) => self.check(check),
             EventKind::EvidenceRunFinished(run) => self.evidence_run(run),
+            EventKind::RepairStarted { evidence } => evidence::repair_lines(evidence, self.fancy),
             EventKind::CheckSkipped(check) => {
                 vec![self.dim(&format!("- check skipped: {}", check.reason))]
             }

@@ -119,6 +119,7 @@ impl<'a> Turn<'a> {
                 Some(text) if repairs < self.session.spec.limits.repairs => text,
                 _ => return Err(self.verification_failure(&round, &progress.evidence, repairs)),
             };
+            self.session.recorder.record(Record::Repair { evidence: progress.evidence.clone() })?;
             progress.evidence.reasons.push(STOPPED_WHILE_REPAIRING.to_owned());
             repairs += 1;
             message = Some(Message { purpose: Purpose::Repair, text });

@@ -229,6 +229,7 @@ impl RunState {
             | Record::Answered { .. }
             | Record::Check(_)
             | Record::EvidenceRun(_)
+            | Record::Repair { .. }
             | Record::Wasted { .. }
             | Record::Warning { .. } => {}
         }

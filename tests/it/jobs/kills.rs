@@ -37,6 +37,8 @@ fn the_next_start_keeps_the_work_removes_the_workspace_and_makes_one_pull_reques
         let job = || {
             let mut job = project.job(&[&format!("{FIX}; {}", at("agent"))]);
             job.args(["--name=nightly", "--environment=slow"]).args(forge.flags());
+            // Or what the run on the base writes outside would stay in its private copy.
+            job.without_namespaces();
             job
         };
 

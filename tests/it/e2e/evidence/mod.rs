@@ -2,6 +2,7 @@
 //! start, and `negate` is right.
 
 mod cargo;
+mod cmake;
 mod go;
 mod make;
 mod node;
@@ -77,10 +78,11 @@ impl Table {
 }
 
 fn search_path() -> String {
-    let folders: [PathBuf; 5] = [
+    let folders: [PathBuf; 6] = [
         provided("E2E_RUST_TOOLCHAIN").join("bin"),
         provided("E2E_GO_ROOT").join("bin"),
         provided("E2E_PYTEST_BIN"),
+        provided("E2E_CMAKE_BIN"),
         provided("E2E_JEST_BIN"),
         provided("E2E_VITEST_BIN"),
     ];

@@ -8,7 +8,7 @@ use crate::support::{CommandExt, assert_has};
 #[test]
 fn extra_runs_are_made_only_when_they_can_tell_something() {
     let with_test = format!("{FIX}; echo '[ $(add 0 1) = 1 ]' > tests/zero.sh");
-    let cases: [(&[&str], &[&str], &[&str], &str); 7] = [
+    let cases: [(&[&str], &[&str], &[&str], &str); 8] = [
         (&[FIX], &[], &[], "passing"),
         (&[FIX], &["--require=passing"], &[], "passing"),
         (&[FIX], &["--require=proven"], &["start", "start", "current"], "proven"),
@@ -20,7 +20,9 @@ fn extra_runs_are_made_only_when_they_can_tell_something() {
         ),
         (&["true", FIX], &[], &[], "proven"),
         (&[&with_test], &[], &["starting_tests", "starting_code", "starting_code"], "proven"),
-        (&[IDLE, CHEAT], &["--no-evidence"], &[], "passing"),
+        (&[CHEAT], &["--no-evidence"], &[], "passing"),
+        // The first round had these files but for the cheat.
+        (&[IDLE, CHEAT], &["--no-evidence"], &[], "altered"),
     ];
     for (commands, flags, wanted, level) in cases {
         let project = project();

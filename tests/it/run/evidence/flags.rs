@@ -92,7 +92,7 @@ fn known_failures_cost_no_repair_but_a_new_one_counts() {
         (IDLE, 0, json!(["passing", [], [], ["adds"]])),
         (new_code, 0, json!(["proven", ["one"], [], ["adds"]])),
         (BREAK, 4, json!(["failing", [], ["negates"], ["adds"]])),
-        ("echo false > tests/new.sh", 4, json!(["failing", [], [], ["adds"]])),
+        ("echo 'echo no; false' > tests/new.sh", 4, json!(["failing", [], [], ["adds"]])),
         ("rm tests/negates.sh", 0, json!(["altered", [], ["negates"], ["adds"]])),
     ] {
         let project = project();

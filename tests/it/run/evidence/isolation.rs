@@ -46,7 +46,7 @@ fn any_kind_of_change_is_taken_back_for_an_extra_run() {
     let project =
         Project::git(&[("folder/a", "1"), ("file", "2"), ("gone", "3"), ("sub/odd, na:me", "4")]);
     project.sh("ln -s file link; printf 5 > $'sub/\\xff'");
-    let list = "cd ..; find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} \\; | sort | cksum";
+    let list = "cd ..; find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} \\; | sort | cksum";
     let before = project.sh(&format!("cd sub; {list}"));
     let change = "cd ..; rm -r folder file gone link; ln -s ../outside folder; mkdir file new new/empty; touch file/b link; \
                   chmod +x sub/odd*; echo > $'sub/\\xff'";
@@ -84,4 +84,30 @@ fn outside_git_it_is_said_what_is_not_known_unless_evidence_is_required() {
         let run = rounds(&start(), &[change]).arg("--require=proven").finish();
         assert_eq!(evidence(&run)[0], level);
     }
+}
+
+#[test]
+fn without_namespaces_a_requirement_runs_the_checks_before_the_agent() {
+    for (change, wanted) in [
+        (FIX, json!(["proven", ["adds"], [], []])),
+        (CHEAT, json!(["altered", [], [], []])),
+        (
+            "rm tests/negates.sh; sed -i 's/ - / + /' calc.sh",
+            json!(["altered", [], ["negates"], []]),
+        ),
+        (BREAK, json!(["failing", [], ["negates"], ["adds"]])),
+    ] {
+        let project = project();
+        let run = rounds(&project, &[change]).arg("--require=proven").without_namespaces().finish();
+        assert_eq!(evidence(&run), wanted, "{change}: {}", reasons(&run));
+        assert_eq!(extra_runs(&run)[0], "start");
+    }
+}
+
+#[test]
+fn without_namespaces_a_plain_run_says_what_is_not_known() {
+    let project = project();
+    let run = rounds(&project, &[BREAK]).without_namespaces().finish();
+    assert_eq!(evidence(run.exits(4)), json!(["failing", [], [], []]));
+    assert_has(reasons(&run), "this system allows no mount namespace");
 }
