@@ -287,7 +287,7 @@ impl Judge<'_> {
             let name = listed([facts.checks[*check].name().to_owned()]);
             let failed = observed.reported_failures().len();
             reasons.push(if observed.ran_no_test() {
-                format!("{name} reported no tests.")
+                format!("{name} ran no test.")
             } else if failed > 0 {
                 format!("{name} exits with 0, but reports {}.", counted(failed, "failure"))
             } else {
