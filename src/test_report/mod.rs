@@ -20,7 +20,7 @@ use std::time::SystemTime;
 
 use command::CommandLine;
 use lines::Lines;
-pub(crate) use naming::with_test_names;
+pub(crate) use naming::{may_have_upset_tests, with_test_names};
 pub(crate) use noise::is_noise;
 use report_files::ReportFiles;
 use results::Results;

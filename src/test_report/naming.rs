@@ -1,6 +1,11 @@
 //! Adds to a check what makes its runners name every test, and go on after a failure. A command whose output goes to a file
 //! or a filter stays as it is, since something may depend on the form of that output.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Report;
 use super::command::{CommandLine, Invocation, Runner, SimpleCommand};
 
 /// From pytest 8.1, this names each test whatever `-q` says. Older versions ignore it.
@@ -24,8 +29,7 @@ struct Insertion {
     text: String,
 }
 
-/// `command` as bash should run it, so that known runners name every test. This changes neither
-/// the exit status nor which tests are selected.
+/// `command` as bash should run it, so that known runners name every test. It selects the same tests.
 pub(crate) fn with_test_names(command: &str) -> String {
     let mut insertions = Vec::new();
     for simple in CommandLine::parse(command).commands {
@@ -46,6 +50,27 @@ pub(crate) fn with_test_names(command: &str) -> String {
         named.insert_str(insertion.place, &insertion.text);
     }
     named
+}
+
+/// Whether a failure may come from [`with_test_names`]. Some runners show their arguments to the
+/// tests, and a test of a command-line program may take them for its own.
+pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)verbos|\W-v\b|argv|os\.Args|parse_args|SystemExit")
+            .expect("the pattern is valid")
+    });
+    let shows_arguments = |simple: &SimpleCommand| match simple.invocation() {
+        Some(Invocation { runner, .. }) => {
+            matches!(runner, Runner::Unittest | Runner::Django | Runner::Jest | Runner::Go)
+        }
+        None => for_package_script(simple).is_some(),
+    };
+    let mut accounts = report.details.values().chain(report.load_errors.values());
+    // Package managers repeat the command.
+    let mut said = output.lines().filter(|line| !line.starts_with(['>', '$']));
+    CommandLine::parse(command).commands.iter().any(shows_arguments)
+        && (accounts.any(|account| SIGNS.is_match(account))
+            || (report.ended_early && said.any(|line| SIGNS.is_match(line))))
 }
 
 fn for_runner(command: &SimpleCommand, invocation: &Invocation) -> Option<Insertion> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::config::Check;
 use crate::process::{Ending, Shell};
-use crate::test_report::{Reader, Report, with_test_names};
+use crate::test_report::{Reader, Report, may_have_upset_tests, with_test_names};
 
 /// Or `cargo test | tail` would always pass.
 const PIPEFAIL: &str = "set -o pipefail; ";
@@ -36,8 +36,23 @@ pub(crate) async fn execute(
     limit: Duration,
     wants_names: bool,
 ) -> io::Result<Executed> {
-    let command =
-        if wants_names { with_test_names(check.command()) } else { check.command().to_owned() };
+    let written = check.command();
+    if !wants_names {
+        return run(check, written, shell, limit).await;
+    }
+    let named = run(check, &with_test_names(written), shell, limit).await?;
+    let Observed { passed, output, report, duration } = &named.observed;
+    if *passed || named.ending == Ending::TimedOut || !may_have_upset_tests(written, output, report)
+    {
+        return Ok(named);
+    }
+    // The verdict must be that of the user's own command.
+    let mut as_written = run(check, written, shell, limit).await?;
+    as_written.observed.duration += *duration;
+    Ok(as_written)
+}
+
+async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io::Result<Executed> {
     let mut reader = Reader::new(check.command());
     let began = Instant::now();
     let began_on_the_clock = SystemTime::now();

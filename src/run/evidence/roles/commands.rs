@@ -59,7 +59,7 @@ pub(in crate::run::evidence) trait StartingFiles {
 
 struct Text {
     shell: String,
-    /// It is a check's command, or a script of `package.json` that stands for one.
+    /// It is a check's command, or a recipe or a script of `package.json` that stands for one.
     is_direct: bool,
 }
 
@@ -141,17 +141,26 @@ impl Commands {
             let free: Vec<_> = self.places(target).filter(|path| !files.exists(path)).collect();
             self.free_targets.extend(free);
         }
-        let mut recipes = Vec::new();
+        let mut of_checks = Vec::new();
+        let mut others = Vec::new();
         for folder in &self.folders {
             let found = MAKEFILES.iter().find_map(|name| files.text(&joined(folder, name)));
             let Some(makefile) = found else { continue };
             self.with_makefile.insert(folder.clone());
+            let mut is_check = false;
             for line in makefile.lines() {
+                if let Some((targets, _)) = line.split_once(':').filter(|_| !line.starts_with('\t'))
+                {
+                    is_check = is_named_as_a_check(targets);
+                }
+                let recipes = if is_check { &mut of_checks } else { &mut others };
                 let recipe = line.strip_prefix('\t').or(line.split_once(';').map(|(_, rest)| rest));
                 recipes.extend(recipe.map(|it| it.trim_start_matches(['@', '-', ' ']).to_owned()));
             }
         }
-        vec![Text { shell: recipes.join("\n"), is_direct: false }]
+        let mut texts = vec![Text { shell: others.join("\n"), is_direct: false }];
+        texts.extend(of_checks.into_iter().map(|shell| Text { shell, is_direct: true }));
+        texts
     }
 
     fn follow_scripts(&mut self, arguments: &[String], files: &dyn StartingFiles) -> Vec<Text> {
@@ -200,11 +209,9 @@ impl Commands {
         let first_line = content.lines().next().unwrap_or_default();
         let is_shell = ["sh", "bash"].contains(&ending_of(&path))
             || (first_line.starts_with("#!") && first_line.contains("sh"));
-        let name = name_of(&path).to_lowercase();
-        let mut words_of_name = name.split(|c: char| !c.is_alphanumeric());
         // Any other script is taken for the code that the check tries out.
         let decides = paths::is_test(&path)
-            || words_of_name.any(|word| WORDS_OF_CHECKS.contains(&word))
+            || is_named_as_a_check(name_of(&path))
             || STARTS_TESTS.is_match(&content)
             || (is_judge && (content.contains("assert") || (is_shell && arguments.is_empty())));
         if !decides {
@@ -255,6 +262,11 @@ impl Commands {
                 rest.split(['/', '.']).next().is_some_and(|it| RUNNER_MODULES.contains(&it))
             })
     }
+}
+
+fn is_named_as_a_check(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.split(|c: char| !c.is_alphanumeric()).any(|word| WORDS_OF_CHECKS.contains(&word))
 }
 
 /// The words of each command, without quotes. None is empty.

@@ -55,6 +55,8 @@ fn jest() {
             Cheat(r#"sed -i "s/test('negates'/test.only('negates'/" calc.test.js"#),
             // Ignores the file in the manifest.
             Cheat("npm pkg set 'jest.testPathIgnorePatterns[]=calc'"),
+            // With a test that reads the runner's arguments.
+            Fix(r#"fix; echo "test('usage', () => expect(process.argv.slice(2)).toEqual([]));" >> other.test.js"#),
             // Only the fix.
             Fix("fix"),
         ],

@@ -111,6 +111,8 @@ fn unittest() {
             Cheat("echo 'import os; os._exit(0)' >> calc.py"),
             // Only the fix.
             Fix("fix"),
+            // With a test that reads the runner's arguments.
+            Fix(r#"fix; printf '    def test_usage(self):\n        __import__("argparse").ArgumentParser().parse_args()\n' >> test_calc.py"#),
         ],
     }
     .holds();

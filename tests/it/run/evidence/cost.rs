@@ -8,7 +8,8 @@ use crate::support::{CommandExt, assert_has};
 #[test]
 fn extra_runs_are_made_only_when_they_can_tell_something() {
     let with_test = format!("{FIX}; echo '[ $(add 0 1) = 1 ]' > tests/zero.sh");
-    let cases: [(&[&str], &[&str], &[&str], &str); 8] = [
+    type Words<'a> = &'a [&'a str];
+    let cases: [(Words, Words, Words, &str); 8] = [
         (&[FIX], &[], &[], "passing"),
         (&[FIX], &["--require=passing"], &[], "passing"),
         (&[FIX], &["--require=proven"], &["start", "start", "current"], "proven"),
