@@ -51,6 +51,11 @@ impl EvidenceLevel {
         }
     }
 
+    /// Such as "altered: existing tests were changed; review these".
+    pub(crate) fn in_words(self) -> String {
+        format!("{}: {}", self.as_str(), self.meaning())
+    }
+
     /// What the level means, to follow its name wherever a person reads it.
     pub(crate) fn meaning(self) -> &'static str {
         match self {
@@ -68,6 +73,48 @@ impl Evidence {
     pub(crate) const NOTHING_CHANGED: &str = "Nothing was changed.";
     /// The most names in each list. A reason says how many are left out.
     pub(crate) const MAX_NAMES: usize = 200;
+    const OUTDATED: &str =
+        "Files were changed after the checks ran, so this is not about the final ones.";
+
+    /// For work that has changed since it was judged. What spoke against it stays, and a proof goes.
+    pub(crate) fn mark_outdated(&mut self) {
+        if self.level == EvidenceLevel::None || self.is_outdated() {
+            return;
+        }
+        if self.level == EvidenceLevel::Proven {
+            self.level = EvidenceLevel::Passing;
+            self.reasons.clear();
+        }
+        self.fixed.clear();
+        self.reasons.retain(|reason| reason != Self::NOTHING_CHANGED);
+        self.reasons.insert(0, Self::OUTDATED.to_owned());
+    }
+
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.reasons.iter().any(|reason| reason == Self::OUTDATED)
+    }
+
+    /// For a store with little room: at most `most` names in each list, and no long text.
+    #[cfg(feature = "server")]
+    pub(crate) fn abridged(&self, most: usize) -> Self {
+        const MAX_NAME: usize = 200;
+        const MAX_REASON: usize = 1200;
+        const MAX_REASONS: usize = 20;
+        let shortened = |texts: &[String], most: usize, bytes: usize| -> Vec<String> {
+            texts.iter().take(most).map(|it| crate::text::abridge(it, bytes).into_owned()).collect()
+        };
+        let mut brief = Self {
+            level: self.level,
+            fixed: shortened(&self.fixed, most, MAX_NAME),
+            lost: shortened(&self.lost, most, MAX_NAME),
+            already_failing: shortened(&self.already_failing, most, MAX_NAME),
+            reasons: shortened(&self.reasons, MAX_REASONS, MAX_REASON),
+        };
+        if [&self.fixed, &self.lost, &self.already_failing].iter().any(|list| list.len() > most) {
+            brief.reasons.push(format!("Only the first {most} names of each list are kept here."));
+        }
+        brief
+    }
 }
 
 /// The files on which an extra run of a check is made.
@@ -108,4 +155,16 @@ pub struct EvidenceRun {
     pub passed: Option<bool>,
     pub output: String,
     pub duration_ms: u64,
+}
+
+impl EvidenceRun {
+    /// Such as "fails on the starting files", to follow the name of the check.
+    pub(crate) fn result_in_words(&self) -> String {
+        let result = match self.passed {
+            Some(true) => "passes",
+            Some(false) => "fails",
+            None => "did not finish",
+        };
+        format!("{result} {}", self.tree.described())
+    }
 }

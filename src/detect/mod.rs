@@ -12,37 +12,6 @@ use crate::config::{Check, keywords};
 use crate::event::SkippedCheck;
 use crate::{files, text};
 
-/// Besides a file that a check's command names, these decide what the checks do.
-const DEFINING: &[&str] = &[
-    "Cargo.toml",
-    "clippy.toml",
-    "rustfmt.toml",
-    "package.json",
-    "tsconfig*.json",
-    "*eslint*",
-    "prettier*",
-    "jest.config.*",
-    "vitest.config.*",
-    "biome.json*",
-    "npmrc",
-    "go.mod",
-    "golangci.*",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "tox.ini",
-    "pytest.ini",
-    "conftest.py",
-    "mypy.ini",
-    "ruff.toml",
-    "flake8",
-    "pyrightconfig.json",
-    "Makefile",
-    "makefile",
-    "GNUmakefile",
-    "*.mk",
-];
-const DEFINING_PATHS: &[&str] = &["*.reckon/config*", "*.cargo/config*", "*.github/workflows/*"];
 const NO_PARTS: &[&str] =
     &["doc", "docs", "example", "examples", "node_modules", "third_party", "vendor"];
 const MAX_PARTS: usize = 50;
@@ -172,18 +141,6 @@ fn commands_of(folder: &Folder) -> Vec<(Role, &'static str, String)> {
     found.extend(make.into_iter().map(|(role, command)| (role, "make", command)));
     found.sort_by_key(|(role, ..)| *role);
     found
-}
-
-/// Whether a change to `path`, from the top of the workspace, may change what `commands` check.
-pub(crate) fn defines_checks<'a>(path: &str, mut commands: impl Iterator<Item = &'a str>) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path).trim_start_matches('.');
-    let names_it = |command: &str| {
-        let mut words = command.split(|c: char| c.is_whitespace() || "'\";&|()=<".contains(c));
-        words.any(|word| word.trim_start_matches("./") == path)
-    };
-    DEFINING.iter().any(|pattern| text::wildcard(pattern, name))
-        || DEFINING_PATHS.iter().any(|pattern| text::wildcard(pattern, path))
-        || commands.any(names_it)
 }
 
 struct Folder<'a> {

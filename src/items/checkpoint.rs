@@ -6,11 +6,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Phase;
-use crate::config::Check;
-use crate::event::{CheckResult, Failure, FailureKind, Usage};
+use crate::config::{Check, VerifySettings};
+use crate::event::{CheckResult, Failure, FailureKind, Outcome, Usage};
+use crate::evidence::Evidence;
 use crate::files::Stored;
 use crate::git::CommitId;
 use crate::run::Spent;
+use crate::text;
 use crate::workflow::{FileError, GeneratedFiles};
 
 const FILE: &str = "checkpoint.json";
@@ -65,11 +67,43 @@ impl ActiveRun {
     }
 }
 
-/// The last commit on which every check passed.
+/// The last commit that the checks accepted.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Verified {
     pub(super) commit: CommitId,
     pub(super) checks: Vec<CheckResult>,
+    /// For the whole change, from the item's base to `commit`.
+    #[serde(default)]
+    pub(super) evidence: Option<Evidence>,
+    /// A digest of the settings that the evidence rests on. `None` if it is not the last word.
+    #[serde(default)]
+    judged_under: Option<String>,
+}
+
+impl Verified {
+    /// For work that more work follows, or that changed after it was judged.
+    pub(super) fn for_now(commit: CommitId, outcome: Outcome) -> Self {
+        Self { commit, checks: outcome.checks, evidence: outcome.evidence, judged_under: None }
+    }
+
+    pub(super) fn under(rules: &VerifySettings, commit: CommitId, outcome: Outcome) -> Self {
+        Self { judged_under: Some(digest_of(rules)), ..Self::for_now(commit, outcome) }
+    }
+
+    /// Whether `tip` need not be judged again under `rules`.
+    pub(super) fn settles(&self, tip: &CommitId, rules: &VerifySettings) -> bool {
+        let Some(evidence) = &self.evidence else { return false };
+        self.commit == *tip
+            && self.judged_under == Some(digest_of(rules))
+            && rules.require.is_none_or(|required| required.is_met_by(evidence.level))
+    }
+}
+
+fn digest_of(rules: &VerifySettings) -> String {
+    let changeable = rules.allow_test_changes.as_deref().unwrap_or_default().join("\0");
+    let allows_known_failures = rules.allow_known_failures == Some(true);
+    let makes_extra_runs = rules.evidence != Some(false);
+    text::digest(format!("{allows_known_failures} {makes_extra_runs} {changeable}"))
 }
 
 impl Checkpoint {

@@ -82,7 +82,8 @@ impl ItemDelivery {
     pub(crate) fn preflight(&self, items: &[Item]) -> Result<(), StartError> {
         let earliest = items.iter().min_by_key(|item| item.record.phase);
         let phases = earliest.map(|item| self.options.phases_for(item)).unwrap_or_default();
-        self.template.preflight(Some(&self.project_dir), &self.project_dir, &phases)
+        self.template.preflight(Some(&self.project_dir), &self.project_dir, &phases)?;
+        self.template.check_requirement(&self.project_dir, Some(Phase::Implement.as_str()))
     }
 
     /// Starts on the item, and returns its events. The last one holds its outcome.

@@ -142,6 +142,9 @@ impl Keeper<'_> {
             ));
             self.task_outcome.dropped_files =
                 dropped.iter().take(MAX_DROPPED_NAMED).map(name).collect();
+            if let Some(evidence) = &mut self.task_outcome.outcome.evidence {
+                evidence.mark_outdated();
+            }
         }
         dropped.into_iter().map(|file| file.path).collect()
     }

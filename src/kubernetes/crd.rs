@@ -33,6 +33,7 @@ fn printer_columns() -> Value {
         column("Phase", "string", ".status.phase", 0),
         column("Progress", "integer", ".status.progress", 0),
         column("Verified", "boolean", ".status.verified", 0),
+        column("Evidence", "string", ".status.evidence.level", 0),
         column("Cost", "number", ".status.costUsd", 0),
         column("Age", "date", ".metadata.creationTimestamp", 0),
         column("Mode", "string", ".spec.mode", 1),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::status::SessionStatus;
 use crate::config::{
     AgentSettings, BudgetSettings, Check, DEFAULT_TIMEOUT_SECONDS, Effort, Kind, LimitSettings,
-    Provider, RlmConfig, Settings, VerifySettings, keywords,
+    Provider, Requirement, RlmConfig, Settings, VerifySettings, keywords,
 };
 use crate::text;
 
@@ -51,6 +51,19 @@ pub(super) struct SessionSpec {
     /// Globs of files that must not change.
     #[schemars(length(max = 100), inner(length(max = 500)))]
     pub(super) protect: Option<Vec<String>>,
+    /// The level of evidence below which the session fails.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) require: Option<Requirement>,
+    /// Globs of tests that the task may change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 100), inner(length(max = 500)))]
+    pub(super) allow_test_changes: Option<Vec<String>>,
+    /// What failed at the start does not fail the session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) allow_known_failures: Option<bool>,
+    /// With false, no check is run an extra time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) evidence: Option<bool>,
     /// Counts from the Job's start, and so includes the wait for a node.
     #[serde(default = "default_timeout")]
     #[schemars(range(min = 1, max = MAX_TIMEOUT_SECONDS))]
@@ -139,6 +152,10 @@ impl SessionSpec {
             checks: Some(checks.collect::<Vec<_>>()).filter(|checks| !checks.is_empty()),
             max_repairs: settings.verify.max_repairs,
             protect: settings.verify.protect.clone(),
+            require: settings.verify.require,
+            allow_test_changes: settings.verify.allow_test_changes.clone(),
+            allow_known_failures: settings.verify.allow_known_failures,
+            evidence: settings.verify.evidence,
             timeout_seconds: settings.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
             budget: Some(settings.budget.clone()),
             limits: Some(settings.limits).filter(|limits| *limits != LimitSettings::default()),
@@ -146,7 +163,8 @@ impl SessionSpec {
         }
     }
 
-    /// The spec as settings. The limits of the operator's `config` are ceilings for its own.
+    /// The spec as settings. The limits of the operator's `config` are ceilings for its own, and
+    /// the level that it requires is a floor.
     pub(super) fn settings_under(&self, config: &Settings) -> Settings {
         let SessionAgent { kind, ai_provider, model, effort, max_iterations } =
             self.agent.clone().unwrap_or_default();
@@ -163,7 +181,10 @@ impl SessionSpec {
                 checks: self.checks.clone().map(|checks| checks.into_iter().map(named).collect()),
                 max_repairs: self.max_repairs,
                 protect: self.protect.clone(),
-                ..VerifySettings::default()
+                require: self.require.max(config.verify.require),
+                allow_test_changes: self.allow_test_changes.clone(),
+                allow_known_failures: self.allow_known_failures,
+                evidence: self.evidence,
             },
             budget: self.budget.clone().unwrap_or_default().within(&config.budget),
             limits: self.limits.unwrap_or_default().within(config.limits),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 
+use super::status::MAX_TEST_NAMES;
 use crate::text;
 use crate::workflow::TaskOutcome;
 
@@ -53,6 +54,7 @@ fn abridged(task_outcome: &TaskOutcome) -> TaskOutcome {
     let mut brief = text::rewrite_strings(task_outcome.clone(), &|text| {
         (text.len() > MAX_TEXT).then(|| text::abridge(text, MAX_TEXT).into_owned())
     });
+    brief.outcome.evidence = brief.outcome.evidence.map(|it| it.abridged(MAX_TEST_NAMES));
     let mut size = 0;
     brief.outcome.files_changed.retain(|path| {
         size += path.len();

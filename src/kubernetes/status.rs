@@ -9,11 +9,13 @@ use serde_json::json;
 
 use crate::config::keywords;
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Status, Usage};
+use crate::evidence::{Evidence, EvidenceLevel};
 use crate::text::abridge;
 use crate::workflow::{TaskEventKind, TaskOutcome};
 
 const MAX_CHECKS: usize = 50;
 const MAX_MESSAGE: usize = 200;
+pub(super) const MAX_TEST_NAMES: usize = 20;
 const MAX_TEXT: usize = 2000;
 
 keywords! {
@@ -64,6 +66,8 @@ pub(super) struct SessionStatus {
     error: Option<Failure>,
     /// Some check ran, and all passed.
     verified: Option<bool>,
+    /// What the checks show about the change, with up to 20 names in each list.
+    evidence: Option<Evidence>,
     /// No model was called, and the task was not done.
     mock: Option<bool>,
     /// The agent's final answer.
@@ -228,8 +232,14 @@ impl SessionStatus {
         }
         self.error =
             outcome.error.as_ref().map(|error| Failure::new(error.kind, cut(&error.message)));
-        self.work
-            .say(&self.error.as_ref().map_or_else(|| task_outcome.verdict(), Failure::to_string));
+        self.work.say(&match (&self.error, task_outcome.level()) {
+            (Some(failure), _) => failure.to_string(),
+            (None, level @ EvidenceLevel::Altered) => {
+                format!("{}: {}", task_outcome.verdict(), level.meaning())
+            }
+            (None, _) => task_outcome.verdict(),
+        });
+        self.evidence = outcome.evidence.as_ref().map(|it| it.abridged(MAX_TEST_NAMES));
         self.output = Some(cut(&outcome.output)).filter(|output| !output.is_empty());
         self.outcome = Some(outcome.status);
         self.verified = Some(outcome.verified);
@@ -251,6 +261,7 @@ impl SessionStatus {
         task_outcome.pushed = self.branch.is_some();
         task_outcome.mock = self.mock.is_some();
         task_outcome.outcome.verified = self.verified.unwrap_or_default();
+        task_outcome.outcome.evidence.clone_from(&self.evidence);
         let unread = || Failure::new(FailureKind::Io, format!("the outcome cannot be read: {why}"));
         task_outcome.end(match (&self.error, self.outcome) {
             (Some(failure), _) => Err(failure.clone()),

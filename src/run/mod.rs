@@ -37,7 +37,7 @@ pub(crate) use input::RunInput;
 pub(crate) use limits::Limits;
 pub(crate) use past::{PastChanges, idle_runs, snapshot_error};
 pub(crate) use replay::Replay;
-pub(crate) use request::{Choices, Mode, Owner, Parent, RunRequest};
+pub(crate) use request::{BaseResults, Choices, Mode, Owner, Parent, RunRequest};
 pub(crate) use resume::Resumable;
 pub(crate) use serve::{call_by_hand, serve_tools};
 pub(crate) use session::Services;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -15,12 +16,13 @@ use super::verify::answer::AnswerCheck;
 use super::verify::checks::AUTO;
 use crate::advice::{Front, Notice};
 use crate::config::{
-    Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, SandboxSettings,
-    Settings, Sources, VerifySettings,
+    Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, Requirement,
+    SandboxSettings, Settings, Sources, VerifySettings,
 };
 use crate::environment::Environment;
 use crate::sandbox::{Isolation, Writes};
 use crate::tools::{DescribedTool, Tool};
+use crate::workspace::ChangedFile;
 
 /// Other modules shape a request through its methods, and never edit its settings.
 #[derive(Clone)]
@@ -45,6 +47,10 @@ pub(crate) struct RunRequest {
     pub(super) answer_check: Option<AnswerCheck>,
     /// Files that earlier checks made, which are not the agent's work.
     pub(super) generated_files: BTreeSet<String>,
+    /// What was changed before this run, and is judged together with its own work.
+    pub(super) earlier_work: Vec<ChangedFile>,
+    /// More work follows this run, so no proof is due yet.
+    pub(super) defers_proof: bool,
     pub(super) parent: Option<Parent>,
 }
 
@@ -57,6 +63,8 @@ pub(crate) enum Mode {
     Replay,
     /// The checks run once, with no agent.
     ChecksOnly,
+    /// The same, and the evidence for earlier work is found out.
+    Judge,
     /// Someone else calls the tools. There is no agent and no check.
     ToolsOnly,
 }
@@ -86,7 +94,11 @@ pub(crate) struct Parent {
     pub(crate) deadline: Instant,
     /// The limit that the deadline stands for.
     pub(crate) timeout: Duration,
+    pub(crate) base_results: BaseResults,
 }
+
+/// Whether each check passes on the starting files, by its command. A run fills it in once it knows.
+pub(crate) type BaseResults = Arc<Mutex<BTreeMap<String, bool>>>;
 
 #[derive(Clone)]
 pub(crate) enum Owner {
@@ -127,6 +139,8 @@ impl RunRequest {
             isolation: Isolation::default(),
             answer_check: None,
             generated_files: BTreeSet::new(),
+            earlier_work: Vec::new(),
+            defers_proof: false,
             parent: None,
         }
     }
@@ -189,6 +203,36 @@ impl RunRequest {
         self.choices.output_schema = None;
         self.answer_check = None;
         self
+    }
+
+    /// Runs only these checks, and finds out what they show about the earlier work.
+    pub(crate) fn judge_only(self, checks: Vec<Check>) -> Self {
+        let asked = self.settings.verify.clone();
+        let mut request = self.checks_only(checks);
+        request.mode = Mode::Judge;
+        let verify = &mut request.settings.verify;
+        verify.require = asked.require;
+        verify.allow_test_changes = asked.allow_test_changes;
+        verify.allow_known_failures = asked.allow_known_failures;
+        verify.evidence = asked.evidence;
+        request
+    }
+
+    /// The evidence then counts from before these changes.
+    pub(crate) fn set_earlier_work(&mut self, files: Vec<ChangedFile>) {
+        self.earlier_work = files;
+    }
+
+    /// For a run that more work will follow. No proof is sought or required of it.
+    pub(crate) fn defer_proof(&mut self) {
+        self.defers_proof = true;
+        let verify = &mut self.settings.verify;
+        verify.require = verify.require.and(Some(Requirement::Passing));
+    }
+
+    /// For a request whose checks are not known yet.
+    pub(crate) fn drop_requirement(&mut self) {
+        self.settings.verify.require = None;
     }
 
     /// Only the built-in tools, for an MCP client to call.

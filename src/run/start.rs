@@ -59,6 +59,7 @@ pub(super) async fn open(
     check_cost_is_known(&spec, &how)?;
     let mut changes = load_changes(&spec)?;
     changes.mark_generated(request.generated_files.clone());
+    changes.add_earlier_work(request.earlier_work.clone());
 
     let mut services = Services::new(&spec);
     let server_events = ServerEvents::listen(&services, request.verbose);
@@ -243,7 +244,7 @@ fn stored_options(request: &RunRequest, spec: &RunSpec) -> Options {
         append_system_prompt: choices.append_system_prompt,
         output_schema: choices.output_schema,
         is_replay: request.mode == Mode::Replay,
-        checks_only: request.mode == Mode::ChecksOnly,
+        checks_only: matches!(request.mode, Mode::ChecksOnly | Mode::Judge),
         part_of: owner.map(ToString::to_string),
     }
 }

@@ -6,6 +6,7 @@ mod backlog;
 mod bootstrap;
 mod client;
 mod earlier_attempts;
+mod evidence_rules;
 mod health;
 mod http;
 mod inspection;

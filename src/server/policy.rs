@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use reqwest::Url;
 
+use super::evidence_rules;
 use super::problem::{Problem, ProblemKind};
 use super::repo_rules::RepoRules;
 use super::store::tokens::check_project_name;
@@ -200,6 +201,7 @@ impl Policy {
             within("max_total_tokens", request.max_total_tokens, 1, settings.budget.tokens)?;
         settings.budget.usd =
             within("max_cost_usd", request.max_cost_usd, 0.0, settings.budget.usd)?;
+        evidence_rules::apply(request, &mut settings.verify)?;
         Ok(settings)
     }
 }

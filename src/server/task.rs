@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kept_work::{EarlierAttempt, OtherWork};
-use crate::config::keywords;
+use crate::config::{Requirement, keywords};
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
+use crate::evidence::Evidence;
 use crate::text;
 use crate::workflow::{Stage, TaskEventKind, TaskOutcome};
 
@@ -14,6 +15,7 @@ pub(super) const WAITING: &str = "waiting for its turn";
 const MAX_CHECK_OUTPUT: usize = 1000;
 const MAX_CHECKS: usize = 50;
 const MAX_FILES: usize = 100;
+const MAX_TEST_NAMES: usize = 50;
 const MAX_OUTPUT: usize = 4000;
 
 keywords! {
@@ -76,6 +78,20 @@ pub(crate) struct NewTask {
     /// Can only lower the project's limit of tokens.
     #[schemars(range(min = 1))]
     pub(crate) max_total_tokens: Option<u64>,
+    /// The level of evidence below which the task fails. Can only raise the project's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) require: Option<Requirement>,
+    /// Globs of tests that the task may change. This and the next two are refused if the project
+    /// requires a level, or has a setting of its own that says otherwise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(min = 1, max = 500)))]
+    pub(crate) allow_test_changes: Vec<String>,
+    /// What failed at the start does not fail the task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) allow_known_failures: bool,
+    /// Run no check an extra time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) no_evidence: bool,
 }
 
 /// Times are in Unix milliseconds.
@@ -101,6 +117,8 @@ pub(crate) struct Task {
     pub(crate) cancel_requested: bool,
     /// Some check ran, and all passed.
     pub(crate) verified: bool,
+    /// What the checks show, with up to 50 names in each list. Null until the task has ended.
+    pub(crate) evidence: Option<Evidence>,
     /// The last round. The events have the whole output.
     pub(crate) checks: Vec<CheckResult>,
     pub(crate) skipped_checks: Vec<SkippedCheck>,
@@ -185,6 +203,7 @@ impl Task {
         self.error.clone_from(&outcome.error);
         self.exit_code = Some(outcome.exit_code);
         self.verified = outcome.verified;
+        self.evidence = outcome.evidence.as_ref().map(|it| it.abridged(MAX_TEST_NAMES));
         self.message = task_outcome.verdict();
         self.finished_at = Some(now_ms());
         // An attempt that was killed has only its events to say what it did.
@@ -238,6 +257,7 @@ impl Task {
             finished_at: None,
             cancel_requested: false,
             verified: false,
+            evidence: None,
             has_patch: false,
             other_work: OtherWork::default(),
             log_expired: false,

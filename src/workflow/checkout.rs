@@ -45,7 +45,7 @@ pub(crate) struct Checkout<'a> {
     /// The folder with the agent's `.git`. It is `path`, unless that is a linked worktree.
     main: PathBuf,
     index: PathBuf,
-    git: Git,
+    pub(super) git: Git,
 }
 
 impl<'a> Checkout<'a> {
@@ -75,6 +75,7 @@ impl<'a> Checkout<'a> {
     pub(crate) fn remove(&self) {
         let _ = std::fs::remove_file(&self.index);
         set_aside::forget(&self.path);
+        remove_tree(&self.earlier_work_folder());
         remove_tree(&self.path);
         self.temps().remove();
     }

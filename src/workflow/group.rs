@@ -13,10 +13,13 @@ use super::pre_commit::pre_commit_check;
 use super::template::RunTemplate;
 use crate::advice::Front;
 use crate::config::{Check, Kind, Provider, Settings};
-use crate::event::{EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis};
+use crate::event::{
+    CheckResult, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis,
+};
 use crate::journal::{RunFolder, Store};
 use crate::run::{
-    self, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart, StartError,
+    self, BaseResults, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart,
+    StartError,
 };
 use crate::text;
 use crate::workspace::{Changes, remove_unneeded_copies};
@@ -34,6 +37,8 @@ pub(crate) struct RunGroup {
     warned: BTreeSet<String>,
     /// Of each run that has started.
     run_folders: Vec<RunFolder>,
+    /// What the last run found out.
+    base_results: BaseResults,
 }
 
 /// A run of a group that has started.
@@ -67,6 +72,7 @@ impl RunGroup {
             timeout: Limits::of(settings).timeout,
             warned: BTreeSet::new(),
             run_folders: Vec::new(),
+            base_results: BaseResults::default(),
         }
     }
 
@@ -128,7 +134,9 @@ impl RunGroup {
     ) -> Result<StartedRun, Failure> {
         // No run is started once the group is over.
         self.bounded(std::future::ready(Ok::<_, Failure>(()))).await?;
+        self.base_results = BaseResults::default();
         request.set_parent(Parent {
+            base_results: self.base_results.clone(),
             owner: self.owner(),
             budget: self.budget.clone(),
             deadline: self.deadline(),
@@ -140,6 +148,14 @@ impl RunGroup {
         self.reporter.secrets = self.reporter.secrets.and(&run.secrets);
         self.run_folders.push(store.at(run.id()));
         Ok(StartedRun { folder: store.at(run.id()), run, cwd })
+    }
+
+    /// Whether a check passes without the change, if the last run found that out.
+    pub(crate) fn passes_on_base(&self, check: &CheckResult) -> Option<bool> {
+        let results = self.base_results.lock();
+        // A result's command has its secrets masked.
+        let is_it = |command: &str| self.reporter.secrets.mask(command) == check.command;
+        results.iter().find(|(command, _)| is_it(command)).map(|(_, passed)| *passed)
     }
 
     fn owner(&self) -> Option<Owner> {
@@ -187,21 +203,26 @@ impl RunGroup {
         outcome
     }
 
-    /// Runs commands as `like` would run its checks, with no agent. Only if they are `shown` do
-    /// they become events.
-    pub(crate) async fn check(
+    /// Runs `checks` as `like` would, with no agent, for the evidence of its earlier work. The
+    /// outcome has an error if that work would not be accepted.
+    pub(crate) async fn judge(
         &mut self,
-        like: &RunRequest,
+        like: RunRequest,
         checks: Vec<Check>,
-        shown: bool,
     ) -> Result<Outcome, Failure> {
-        let request = like.clone().checks_only(checks);
+        self.run_without_agent(like.judge_only(checks)).await
+    }
+
+    /// Only its checks become events.
+    async fn run_without_agent(&mut self, request: RunRequest) -> Result<Outcome, Failure> {
         let prompt = "run the checks".to_owned();
         let mut started = self.start(request, RunStart::New { prompt }).await?;
         while let Some(event) = started.run.next_event().await {
-            let is_of_check =
-                matches!(event.kind, EventKind::CheckStarted { .. } | EventKind::CheckFinished(_));
-            if shown && is_of_check {
+            if let EventKind::CheckStarted { .. }
+            | EventKind::CheckFinished(_)
+            | EventKind::EvidenceRunStarted { .. }
+            | EventKind::EvidenceRunFinished(_) = event.kind
+            {
                 self.reporter.send(TaskEventKind::OfRun(event.kind), None, event.ts).await;
             }
         }
@@ -218,7 +239,6 @@ impl RunGroup {
         &mut self,
         like: &RunRequest,
         checkout: &Checkout<'_>,
-        shown: bool,
     ) -> Result<GeneratedFiles, Failure> {
         let name = self.template.environment.as_ref();
         let environment = name.and_then(|name| like.settings().environments.get(name));
@@ -229,7 +249,7 @@ impl RunGroup {
         for command in commands {
             let name = Some(format!("setup: {command}"));
             let check = Check::Named { name, command: command.clone(), timeout_seconds: None };
-            let outcome = self.check(like, vec![check], shown).await?;
+            let outcome = self.run_without_agent(like.clone().checks_only(vec![check])).await?;
             if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {
                 let said = text::tail(failed.output.trim(), 1000);
                 let message = format!("the set-up command `{command}` failed: {said}");

@@ -4,6 +4,7 @@
 mod agents_git;
 mod checkout;
 pub(crate) mod commit_text;
+mod earlier_work;
 mod error;
 mod events;
 mod group;

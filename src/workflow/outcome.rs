@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::pre_commit::PRE_COMMIT_HOOK;
 use crate::advice::{Control, Front};
 use crate::event::{CheckResult, Failure, Outcome, SkippedCheck, Status};
+use crate::evidence::{Evidence, EvidenceLevel};
 
 /// How an item or a job ended: a run's outcome, summed, and where the work went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,6 +103,24 @@ impl TaskOutcome {
         outcome.exit_code = outcome.status.exit_code();
         outcome.verified &= ending.is_ok();
         outcome.error = ending.err();
+        if outcome.status == Status::NoChanges {
+            let reasons = &mut outcome.evidence.get_or_insert_default().reasons;
+            reasons.retain(|reason| reason != Evidence::NOTHING_CHANGED);
+            reasons.insert(0, Evidence::NOTHING_CHANGED.to_owned());
+        }
+    }
+
+    pub(crate) fn level(&self) -> EvidenceLevel {
+        self.outcome.evidence.as_ref().map_or(EvidenceLevel::None, |evidence| evidence.level)
+    }
+
+    /// For work that was accepted though it is not verified.
+    pub(crate) fn why_not_verified(&self) -> &'static str {
+        if self.outcome.checks.iter().all(|check| check.passed) {
+            "no check was configured or detected"
+        } else {
+            "only what was already failing still fails"
+        }
     }
 
     /// Such as "completed, not verified".
@@ -109,6 +128,7 @@ impl TaskOutcome {
         let status = self.outcome.status;
         let verified = match self.outcome.verified {
             _ if status != Status::Completed || self.next_phase.is_some() => "",
+            _ if self.level() == EvidenceLevel::Altered => ", altered",
             true => ", verified",
             false => ", not verified",
         };
@@ -153,7 +173,8 @@ impl TaskOutcome {
         notes
     }
 
-    pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>) {
+    pub(crate) fn note_checks(&mut self, checks: Vec<CheckResult>, evidence: Option<Evidence>) {
+        self.outcome.evidence = evidence;
         // A hook may well look at nothing.
         self.outcome.verified = checks.iter().any(|check| check.name != PRE_COMMIT_HOOK)
             && checks.iter().all(|check| check.passed);

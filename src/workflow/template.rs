@@ -93,12 +93,30 @@ impl RunTemplate {
     ) -> Result<(), StartError> {
         for phase in phases {
             let mut request = self.request(project, cwd, *phase)?;
-            // No run writes the folder that holds these, though `cwd` may stand in for its own.
-            request.set_isolation(Isolation { hidden: Vec::new(), ..self.isolation.clone() });
-            let spec = RunSpec::resolve(&request, Store::of(self.env())?.allot())?;
-            spec.check_agent_can_start()?;
+            request.drop_requirement();
+            self.resolve(request)?.check_agent_can_start()?;
         }
         Ok(())
+    }
+
+    /// Refuses a required level that the checks of `project`, configured or detected, cannot reach.
+    pub(crate) fn check_requirement(
+        &self,
+        project: &Path,
+        phase: Option<&str>,
+    ) -> Result<(), StartError> {
+        if self.config(Some(project), phase)?.settings.verify.require.is_some() {
+            let mut request = self.request(Some(project), project, phase)?;
+            request.set_checks(request.checks_or_auto());
+            self.resolve(request)?;
+        }
+        Ok(())
+    }
+
+    fn resolve(&self, mut request: RunRequest) -> Result<RunSpec, StartError> {
+        // No run writes the folder that holds these, though its `cwd` may stand in for its own.
+        request.set_isolation(Isolation { hidden: Vec::new(), ..self.isolation.clone() });
+        RunSpec::resolve(&request, Store::of(self.env())?.allot())
     }
 
     /// Makes the relative paths in `settings` absolute. A run would look for them from its own

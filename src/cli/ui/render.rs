@@ -167,15 +167,9 @@ impl Renderer {
     }
 
     fn evidence_run(&self, run: &EvidenceRun) -> Vec<String> {
-        let result = match run.passed {
-            Some(true) => "passes",
-            Some(false) => "fails",
-            None => "did not finish",
-        };
         let name = one_line(&run.name);
         let took = duration(run.duration_ms);
-        let mut lines =
-            vec![self.dim(&format!("· {name} {result} {} ({took})", run.tree.described()))];
+        let mut lines = vec![self.dim(&format!("· {name} {} ({took})", run.result_in_words()))];
         if self.verbose {
             lines.extend(self.indented(&run.output, usize::MAX));
         }

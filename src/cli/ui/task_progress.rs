@@ -1,17 +1,16 @@
 //! Shows an item or a job as it goes.
 
 use console::Style;
-use itertools::Itertools;
 use tokio::sync::mpsc::Receiver;
 
-use super::output;
 use super::output::labelled;
 use super::progress::Progress;
 use super::render::{Renderer, changed_files, expenses, one_line};
+use super::{evidence, output};
 use crate::advice::Front;
 use crate::cli::flags::GlobalFlags;
-use crate::detect::defines_checks;
 use crate::event::{EventKind, Status};
+use crate::evidence::EvidenceLevel;
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
 /// Shows the events until they end, and returns the last outcome among them.
@@ -106,20 +105,27 @@ impl View<'_> {
         }
         let (mark, style) = match outcome.error {
             Some(_) => ('✗', Style::new().red()),
+            None if task_outcome.level() == EvidenceLevel::Altered => ('!', Style::new().yellow()),
             None if outcome.verified && !task_outcome.mock => ('✓', Style::new().green()),
             None => ('✓', Style::new().yellow()),
         };
         let label = format!("{mark} {subject} {}:", task_outcome.verdict());
         let headline = labelled(&label, style, &reason_for_verdict(task_outcome), self.fancy);
         output::painted_note(&format!("\n{headline}"));
+        for line in outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)) {
+            output::painted_note(&line);
+        }
         for note in closing_notes(task_outcome, event.item_id.as_deref(), self.front) {
             output::note(&format!("  {note}"));
         }
     }
 }
 
-/// Tells only of a failure, or of a patch that is all that the job leaves.
+/// Tells only of a failure, of altered tests, or of a patch that is all that the job leaves.
 fn conclude_quietly(subject: &str, task_outcome: &TaskOutcome, front: Front) {
+    if let level @ EvidenceLevel::Altered = task_outcome.level() {
+        output::warning(&format!("{subject}: {}", level.meaning()));
+    }
     let has_only_a_patch = !task_outcome.pushed && task_outcome.patch.is_some();
     match (&task_outcome.outcome.error, task_outcome.whereabouts(front)) {
         (Some(failure), Some(place)) => output::error(&format!("{subject}: {failure} ({place})")),
@@ -135,22 +141,19 @@ fn reason_for_verdict(task_outcome: &TaskOutcome) -> String {
         (Some(failure), _) => failure.message.clone(),
         (None, Some(phase)) => format!("stopped before the phase {phase}"),
         _ if outcome.status == Status::NoChanges => "there is nothing to deliver".to_owned(),
+        _ if task_outcome.level() == EvidenceLevel::Altered => {
+            "the checks pass, but not as they were".to_owned()
+        }
         _ if outcome.verified => {
             format!("{} passed", crate::text::counted(outcome.checks.len(), "check"))
         }
-        _ => "no check was configured or detected".to_owned(),
+        _ => task_outcome.why_not_verified().to_owned(),
     }
 }
 
 fn closing_notes(task_outcome: &TaskOutcome, item_id: Option<&str>, front: Front) -> Vec<String> {
     let outcome = &task_outcome.outcome;
     let mut notes = Vec::new();
-    let commands = || outcome.checks.iter().map(|check| check.command.as_str());
-    let defining = outcome.files_changed.iter().filter(|path| defines_checks(path, commands()));
-    let defining = defining.take(10).join(", ");
-    if !defining.is_empty() {
-        notes.push(format!("look closely at {defining}: that defines the checks"));
-    }
     notes.extend(task_outcome.whereabouts(front));
     if !outcome.files_changed.is_empty() {
         notes.push(changed_files(&outcome.files_changed));

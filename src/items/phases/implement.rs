@@ -2,10 +2,11 @@
 
 use crate::config::Kind;
 use crate::event::{Failure, FailureKind, Outcome};
+use crate::evidence::Evidence;
 use crate::git::CommitId;
 use crate::items::checkpoint::Verified;
 use crate::items::prompt::{PromptSection, PromptTemplate};
-use crate::items::work::Work;
+use crate::items::work::{BranchRange, Work};
 use crate::items::{Phase, Prd, Story, StoryStatus, tools};
 use crate::run::RunRequest;
 use crate::workflow::TaskEventKind;
@@ -29,8 +30,9 @@ fn contract(_folder: &str, agent: Kind) -> String {
 pub(super) async fn run(work: &mut Work<'_>) -> Result<(), Failure> {
     let prd = Prd::of(work.item)?;
     let Some(story) = prd.next_story() else { return work.enter(Phase::Review) };
-    let request = work.request(Phase::Implement)?;
-    let tip = work.open_branch(request.settings().base_branch.as_deref()).await?.tip;
+    let mut request = work.request(Phase::Implement)?;
+    let range = work.open_branch(request.settings().base_branch.as_deref()).await?;
+    let tip = range.tip.clone();
     if work.checkpoint.active.is_some()
         && work.assignment.repository.has_lines(&tip, &trailers(work, story)).await?
     {
@@ -39,10 +41,20 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<(), Failure> {
     }
     work.ensure_branch_is_free().await?;
     work.announce(Some(&story.id), format!("implement {}: {}", story.id, story.title)).await;
-    let outcome = ask_agent(work, request, story, &prd, &tip).await?;
+    let rules = request.settings().verify.clone();
+    let is_last = prd.stories.iter().filter(|story| story.status != StoryStatus::Done).count() == 1;
+    if !is_last {
+        request.defer_proof();
+    }
+    let outcome = ask_agent(work, request, story, &prd, &range).await?;
     let commit = commit(work, story, &tip, &outcome.output).await?;
     let tip = commit.clone().unwrap_or(tip);
-    work.checkpoint.verified = Some(Verified { commit: tip.clone(), checks: outcome.checks });
+    let is_outdated = outcome.evidence.as_ref().is_some_and(Evidence::is_outdated);
+    work.checkpoint.verified = Some(if is_last && !is_outdated {
+        Verified::under(&rules, tip.clone(), outcome)
+    } else {
+        Verified::for_now(tip.clone(), outcome)
+    });
     work.checkpoint.checkout_at = Some(tip);
     finish(work, story, commit).await
 }
@@ -52,7 +64,7 @@ async fn ask_agent(
     mut request: RunRequest,
     story: &Story,
     prd: &Prd,
-    tip: &CommitId,
+    range: &BranchRange,
 ) -> Result<Outcome, Failure> {
     let inbox = tools::update_story_status(work.item, story);
     request.offer_tool(inbox.clone())?;
@@ -68,10 +80,10 @@ async fn ask_agent(
         // If it were resumed, the run would end at once, and the story would count as done.
         active.must_restart = true;
     }
-    work.prepare_checkout(&request, &prompt, tip).await?;
+    work.prepare_checkout(&request, &prompt, &range.tip).await?;
     let checks = work.checks(&request).await?;
     request.set_checks(checks);
-    request.set_generated_files(work.checkpoint.generated_files.clone());
+    work.count_from_base(&mut request, range).await?;
     Prd::update(work.item, &story.id, |story| story.status = StoryStatus::InProgress)?;
 
     let ran = work.run(request, prompt).await;

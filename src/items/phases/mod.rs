@@ -42,6 +42,8 @@ struct Standing {
     has_open_story: bool,
     /// The branch is no longer at the commit that was verified.
     branch_has_moved: bool,
+    /// A level of evidence is required, and the branch is not known to reach it.
+    lacks_evidence: bool,
     /// One is wanted, and none has been opened.
     lacks_pull_request: bool,
 }
@@ -54,10 +56,15 @@ impl Standing {
         work.ensure_branch_can_start().await?;
         let tip = work.assignment.repository.tip_of(&work.branch).await?;
         let verified = work.checkpoint.verified.as_ref();
+        let rules = work.request(Phase::Implement)?.settings().verify.clone();
+        let is_unsettled = |tip| !verified.is_some_and(|verified| verified.settles(tip, &rules));
         Ok(Self {
+            lacks_evidence: rules.require.is_some() && tip.as_ref().is_some_and(is_unsettled),
             recorded: record.phase,
             has_open_story,
-            branch_has_moved: verified.zip(tip).is_some_and(|(was, tip)| was.commit != tip),
+            branch_has_moved: verified
+                .zip(tip.as_ref())
+                .is_some_and(|(was, tip)| was.commit != *tip),
             lacks_pull_request: work.assignment.wants_pull_request && record.pr_url.is_none(),
         })
     }
@@ -65,7 +72,9 @@ impl Standing {
     fn next_phase(self) -> Phase {
         match self.recorded {
             Phase::Review | Phase::Pr | Phase::Done if self.has_open_story => Phase::Implement,
-            Phase::Pr | Phase::Done if self.branch_has_moved => Phase::Review,
+            Phase::Pr | Phase::Done if self.branch_has_moved || self.lacks_evidence => {
+                Phase::Review
+            }
             Phase::Done if self.lacks_pull_request => Phase::Pr,
             phase => phase,
         }
@@ -87,6 +96,7 @@ mod tests {
             (Standing { has_open_story: true, ..moved(Phase::Done) }, Phase::Implement),
             (moved(Phase::Implement), Phase::Implement),
             (moved(Phase::Pr), Phase::Review),
+            (Standing { lacks_evidence: true, ..at(Phase::Done) }, Phase::Review),
             (Standing { lacks_pull_request: true, ..moved(Phase::Done) }, Phase::Review),
             (Standing { lacks_pull_request: true, ..at(Phase::Done) }, Phase::Pr),
             (Standing { lacks_pull_request: true, ..at(Phase::Review) }, Phase::Review),

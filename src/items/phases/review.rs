@@ -4,7 +4,6 @@ use super::mock;
 use crate::advice::Control;
 use crate::config::{DEFAULT_MAX_REVIEWS, Kind};
 use crate::event::{Failure, FailureKind};
-use crate::git::CommitId;
 use crate::items::checkpoint::Verified;
 use crate::items::prompt::{PromptSection, PromptTemplate, hand_in};
 use crate::items::work::{BranchRange, Work};
@@ -26,6 +25,11 @@ const FAILED_CHECKS: Rework = Rework {
     letter: 'V',
     title: "Make the checks pass",
     description: "These fail on the work so far:",
+};
+const WEAK_EVIDENCE: Rework = Rework {
+    letter: 'V',
+    title: "Make the checks show that the work is right",
+    description: "The checks do not accept the work so far. Mend what this says against it:",
 };
 const REJECTION: Rework = Rework {
     letter: 'R',
@@ -98,7 +102,7 @@ pub(super) struct Reading {
 }
 
 /// A person may have added commits or marked stories as done, so the checks come first.
-/// `None` if one fails. The item has then been sent back.
+/// `None` if they do not accept the work. The item has then been sent back.
 pub(super) async fn prepare_reading(
     work: &mut Work<'_>,
     phase: Phase,
@@ -106,10 +110,9 @@ pub(super) async fn prepare_reading(
 ) -> Result<Option<Reading>, Failure> {
     let mut request = work.request(phase)?;
     request.limit_writes(Writes::Nothing);
-    let BranchRange { base, tip } =
-        work.open_branch(request.settings().base_branch.as_deref()).await?;
+    let range = work.open_branch(request.settings().base_branch.as_deref()).await?;
     let flags = ["--stat", "--patch", "--find-renames"];
-    let diff = work.assignment.repository.diff(&base, &tip, &flags).await?;
+    let diff = work.assignment.repository.diff(&range.base, &range.tip, &flags).await?;
     let diff = if diff.is_empty() { "Nothing was changed.".into() } else { text::lenient(&diff) };
     let stories = Prd::if_any(work.item)?.map(|prd| prd.stories).unwrap_or_default();
     let sections = [
@@ -118,39 +121,49 @@ pub(super) async fn prepare_reading(
         PromptSection::cut("change", &diff),
     ];
     let prompt = work.prompt(template, &mut request, &sections)?;
-    work.prepare_checkout(&request, &prompt, &tip).await?;
-
-    let failing = failing_commands(work, tip).await?;
-    if !failing.is_empty() {
-        let criteria = failing.iter().map(|command| format!("`{command}` passes")).collect();
-        send_back(work, &FAILED_CHECKS, criteria)?;
-        return Ok(None);
-    }
-    Ok(Some(Reading { request, prompt }))
+    work.prepare_checkout(&request, &prompt, &range.tip).await?;
+    Ok(judge_branch(work, &range).await?.then_some(Reading { request, prompt }))
 }
 
-/// Runs the checks, unless they have all passed on this very commit.
-async fn failing_commands(work: &mut Work<'_>, tip: CommitId) -> Result<Vec<String>, Failure> {
-    let writing = work.request(Phase::Implement)?;
+/// Runs the checks, unless they have accepted this very commit under the same settings. If they do
+/// not accept it, sends the item back and returns false.
+async fn judge_branch(work: &mut Work<'_>, range: &BranchRange) -> Result<bool, Failure> {
+    let mut writing = work.request(Phase::Implement)?;
+    let rules = writing.settings().verify.clone();
     let checks = work.checks(&writing).await?;
     if let Some(verified) = &work.checkpoint.verified
-        && verified.commit == tip
+        && verified.settles(&range.tip, &rules)
         && checks
             .iter()
             .all(|check| verified.checks.iter().any(|ran| ran.command == check.command()))
     {
-        return Ok(Vec::new());
+        return Ok(true);
     }
     // The checks may change files, which no later story may take for its own.
     work.checkpoint.checkout_at = None;
     work.save()?;
-    let results = work.group.check(&writing, checks, true).await?.checks;
-    let failing: Vec<_> =
-        results.iter().filter(|check| !check.passed).map(|check| check.command.clone()).collect();
-    if failing.is_empty() {
-        work.checkpoint.verified = Some(Verified { commit: tip, checks: results });
+    work.count_from_base(&mut writing, range).await?;
+    let outcome = work.group.judge(writing, checks).await?;
+    let Some(failure) = &outcome.error else {
+        work.checkpoint.verified = Some(Verified::under(&rules, range.tip.clone(), outcome));
+        return Ok(true);
+    };
+
+    if let Some(verified) = &mut work.checkpoint.verified
+        && verified.commit == range.tip
+    {
+        *verified = Verified::for_now(range.tip.clone(), outcome.clone());
     }
-    Ok(failing)
+    let failing = outcome.checks.iter().filter(|check| !check.passed);
+    let failing: Vec<_> = failing.map(|check| format!("`{}` passes", check.command)).collect();
+    if failing.is_empty() || rules.allow_known_failures == Some(true) {
+        let mut faults = vec![failure.message.clone()];
+        faults.extend(outcome.evidence.unwrap_or_default().reasons);
+        send_back(work, &WEAK_EVIDENCE, faults)?;
+    } else {
+        send_back(work, &FAILED_CHECKS, failing)?;
+    }
+    Ok(false)
 }
 
 fn send_back(

@@ -118,15 +118,19 @@ impl Work<'_> {
         let Some(tip) = repository.tip_of(&self.branch).await? else { return Ok(()) };
         let task_outcome = &mut self.group.task_outcome;
         task_outcome.base.clone_from(&base.branch);
+        let verified = self.checkpoint.verified.as_ref().filter(|verified| verified.commit == tip);
+        // A story that has not ended has evidence of its own, which takes in the branch.
+        if let Some(verified) = verified
+            && (went_well || !self.checkpoint.may_hold_uncommitted_work())
+        {
+            task_outcome.outcome.evidence.clone_from(&verified.evidence);
+        }
         let base = repository.commit_named(&base.commit).await?;
         let Some(base) = base.filter(|base| *base != tip) else { return Ok(()) };
         task_outcome.commit = Some(tip.to_string());
         task_outcome.outcome.files_changed = repository.changed_paths(&base, &tip).await?;
-        if went_well
-            && let Some(verified) = &self.checkpoint.verified
-            && verified.commit == tip
-        {
-            task_outcome.note_checks(verified.checks.clone());
+        if went_well && let Some(verified) = verified {
+            task_outcome.note_checks(verified.checks.clone(), verified.evidence.clone());
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The runs of an item's phases, and the checkout that they work in. A run that was stopped is
 //! resumed, as long as it would be asked the same again.
 
-use super::Work;
 use super::leftovers::Files;
+use super::{BranchRange, Work};
 use crate::event::{Failure, Outcome};
 use crate::git::CommitId;
 use crate::items::Phase;
@@ -71,9 +71,22 @@ impl Work<'_> {
         self.save()?;
         self.group.bounded(self.checkout.create(tip, &self.branch)).await?;
         let writing = self.request(Phase::Implement)?;
-        self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout, true).await?;
+        self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout).await?;
         self.checkpoint.checkout_at = Some(tip.clone());
         self.save()
+    }
+
+    /// Has the evidence of `request` cover the whole branch, so that no story can make what an
+    /// earlier one did to the tests look like the start. The checkout must be prepared.
+    pub(crate) async fn count_from_base(
+        &self,
+        request: &mut RunRequest,
+        range: &BranchRange,
+    ) -> Result<(), Failure> {
+        let earlier = self.checkout.earlier_work(&range.base, &range.tip);
+        request.set_earlier_work(self.group.bounded(earlier).await?);
+        request.set_generated_files(self.checkpoint.generated_files.clone());
+        Ok(())
     }
 
     /// Starts the run, or goes on with it. It stays the active one until its phase or story ends.
@@ -105,6 +118,7 @@ impl Work<'_> {
         let outcome = self.group.finish(started_run, &mut self.checkpoint.generated_files).await;
         self.group.task_outcome.outcome.output.clone_from(&outcome.output);
         self.group.task_outcome.outcome.checks.clone_from(&outcome.checks);
+        self.group.task_outcome.outcome.evidence.clone_from(&outcome.evidence);
         // The agent may have written the item's record. It is replaced before the checkpoint says
         // that the run has ended, and so that the record can be trusted.
         self.save()?;

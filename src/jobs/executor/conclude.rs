@@ -7,6 +7,7 @@ use std::path::Path;
 use tokio::sync::mpsc::Sender;
 
 use super::{PatchPiece, Report};
+use crate::evidence::Evidence;
 use crate::files::MIB;
 use crate::text;
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
@@ -63,6 +64,8 @@ pub(super) async fn conclude(id: &str, mut task_outcome: TaskOutcome, reports: &
     }
     task_outcome.log = None;
     task_outcome.outcome.files_changed.truncate(MAX_FILES_NAMED);
+    let evidence = &mut task_outcome.outcome.evidence;
+    *evidence = evidence.as_ref().map(|evidence| evidence.abridged(Evidence::MAX_NAMES));
     let last = TaskEvent::of_job(id, TaskEventKind::JobFinished(Box::new(task_outcome)));
     let _ = reports.send(abridged(last)).await;
 }

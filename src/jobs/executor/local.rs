@@ -196,11 +196,17 @@ fn destination_of(order: &Order, template: &mut RunTemplate) -> Result<Destinati
     Destination::new(remote_of(order, template)?, &settings, template)
 }
 
-/// A machine's `own` flags beat what is `ordered`, but raise no limit and drop no check.
+/// A machine's `own` flags beat what is `ordered`, but raise no limit, drop no check and require no less.
 fn with_own(ordered: &Settings, mut own: Settings) -> Result<Settings, ConfigError> {
     own.budget = own.budget.within(&ordered.budget);
     own.limits = own.limits.within(ordered.limits);
     own.timeout_seconds = own.timeout_seconds.into_iter().chain(ordered.timeout_seconds).min();
+    own.verify.require = own.verify.require.max(ordered.verify.require);
+    if ordered.verify.require.is_some() {
+        own.verify.allow_test_changes = None;
+        own.verify.allow_known_failures = None;
+        own.verify.evidence = None;
+    }
     if let Some(checks) = &mut own.verify.checks {
         checks.splice(..0, ordered.checks().iter().cloned());
     }

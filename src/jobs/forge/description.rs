@@ -1,16 +1,19 @@
-//! The text of a pull request. What the task or a model says goes into code blocks.
+//! The text of a pull request. What the task, a model or a test says goes into code blocks.
 
 use itertools::Itertools;
 
-use crate::detect::defines_checks;
+use crate::evidence::{Evidence, EvidenceLevel};
 use crate::text;
 use crate::text::counted;
 use crate::workflow::TaskOutcome;
 use crate::workflow::commit_text::inert;
 
 /// GitHub takes 65,536 characters in all.
-const MAX_QUOTE: usize = 15_000;
+const MAX_QUOTE: usize = 12_000;
+const MAX_EVIDENCE_QUOTE: usize = 4000;
 const MAX_ROWS: usize = 40;
+/// These decide how later changes are checked, of which this job's evidence shows nothing.
+const FUTURE_CHECKS: [&str; 2] = ["*.reckon/config*", "*.github/workflows/*"];
 const WIDTH: usize = 100;
 
 /// Who handed a task to a server, and where it can be seen there.
@@ -29,17 +32,19 @@ pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Prov
                 .to_owned(),
         );
     }
-    parts.push(format!("## Task\n\n{}", block(task)));
+    parts.extend(outcome.evidence.iter().flat_map(evidence_parts));
+    parts.push(format!("## Task\n\n{}", block(task, MAX_QUOTE)));
     if !outcome.output.trim().is_empty() {
-        parts.push(format!("## Summary\n\n{}", block(&outcome.output)));
+        parts.push(format!("## Summary\n\n{}", block(&outcome.output, MAX_QUOTE)));
     }
     parts.push("## Checks".to_owned());
-    parts.push(match outcome.verified {
-        true => format!(
-            "Verified: reckon ran {} on these files, and none failed.",
-            counted(outcome.checks.len(), "check")
-        ),
-        false => "**This change is not verified:** no check was configured or detected.".to_owned(),
+    let count = counted(outcome.checks.len(), "check");
+    parts.push(if !outcome.verified {
+        format!("**This change is not verified:** {}.", task_outcome.why_not_verified())
+    } else if task_outcome.level() == EvidenceLevel::Altered {
+        format!("reckon ran {count} on these files. None failed, but they are not as they were.")
+    } else {
+        format!("Verified: reckon ran {count} on these files, and none failed.")
     });
     let ran = outcome.checks.iter().take(MAX_ROWS).map(|check| {
         let result = if check.passed { "passed" } else { "**failed**" };
@@ -58,17 +63,40 @@ pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Prov
     if !rows.is_empty() {
         parts.push(format!("| Check | Command | Result |\n|---|---|---|\n{}", rows.join("\n")));
     }
-    let commands = || outcome.checks.iter().map(|check| check.command.as_str());
-    let defining = outcome.files_changed.iter().filter(|path| defines_checks(path, commands()));
-    let defining: Vec<_> = defining.take(MAX_ROWS).map(|path| code(path)).collect();
+    let is_defining = |path: &&String| FUTURE_CHECKS.iter().any(|it| text::wildcard(it, path));
+    let defining = outcome.files_changed.iter().filter(is_defining);
+    let defining: Vec<_> = defining.take(10).map(|path| code(path)).collect();
     if !defining.is_empty() {
         parts.push(format!(
-            "**Look closely: this changes files that define the checks:** {}",
+            "**Look closely: this changes how later work is checked:** {}",
             defining.join(", ")
         ));
     }
     parts.extend(["---".to_owned(), footer(task_outcome, provenance)]);
     parts.join("\n\n") + "\n"
+}
+
+/// The level, and why. An agent chose the names of tests and files, so those are in code blocks.
+fn evidence_parts(evidence: &Evidence) -> Vec<String> {
+    let level = evidence.level;
+    let mark = if level == EvidenceLevel::Altered { "⚠️ " } else { "" };
+    let mut parts = vec![format!("{mark}**Evidence: {}:** {}.", level.as_str(), level.meaning())];
+    let lines = |texts: &[String]| {
+        let lines = texts.iter().map(|text| text.replace(['\n', '\r'], " ")).join("\n");
+        block(&lines, MAX_EVIDENCE_QUOTE)
+    };
+    if !evidence.reasons.is_empty() {
+        parts.push(lines(&evidence.reasons));
+    }
+    for (heading, names) in [
+        ("Passed on the base, and no longer does", &evidence.lost),
+        ("Known failures, which fail on the base too", &evidence.already_failing),
+    ] {
+        if !names.is_empty() {
+            parts.push(format!("**{heading}:**\n\n{}", lines(names)));
+        }
+    }
+    parts
 }
 
 fn footer(task_outcome: &TaskOutcome, Provenance { creator, link }: &Provenance) -> String {
@@ -93,8 +121,8 @@ fn fence(text: &str, least: usize) -> String {
 }
 
 /// Also inert, since a squash merge makes a commit message of the description.
-fn block(text: &str) -> String {
-    let text = inert(&text::abridge(text.trim(), MAX_QUOTE))
+fn block(text: &str, max_bytes: usize) -> String {
+    let text = inert(&text::abridge(text.trim(), max_bytes))
         .replace(|c: char| c.is_control() && !"\n\t".contains(c), "");
     // A code block does not wrap by itself.
     let mut wrapped = String::new();

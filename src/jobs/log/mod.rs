@@ -12,7 +12,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::advice::Front;
-use crate::event::{EventKind, Stream};
+use crate::event::{EventKind, Status, Stream};
+use crate::evidence::EvidenceLevel;
 use crate::text;
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
@@ -129,6 +130,13 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
                     .to_owned(),
             )
         }
+        // A failure here is often the wanted result, and its output is in the event.
+        EventKind::EvidenceRunStarted { command, tree, .. } => {
+            (Stream::Stdout, format!("$ {command} ({})", tree.described()))
+        }
+        EventKind::EvidenceRunFinished(run) => {
+            (Stream::Stdout, format!("extra run: {} {}", run.name, run.result_in_words()))
+        }
         EventKind::CheckSkipped(check) => {
             (Stream::Stdout, format!("check skipped: {}", check.name))
         }
@@ -145,5 +153,11 @@ fn ending(task_outcome: &TaskOutcome) -> String {
         // Whoever reads the log has no command line, and every job takes config keys.
         task_outcome.whereabouts(Front::Service),
     ];
-    parts.into_iter().flatten().join(": ").replace(['\n', '\r'], " ")
+    let mut line = parts.into_iter().flatten().join(": ");
+    if task_outcome.outcome.status == Status::NoChanges {
+        line += "; nothing was changed";
+    } else if task_outcome.level() != EvidenceLevel::None {
+        line += &format!("; the evidence is {}", task_outcome.level().in_words());
+    }
+    line.replace(['\n', '\r'], " ")
 }

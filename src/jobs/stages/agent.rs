@@ -22,7 +22,7 @@ impl Job {
         request.set_generated_files(self.generated_files.clone());
 
         let outcome = self.run_with_progress(request, &checkout).await?;
-        self.group.task_outcome.note_checks(outcome.checks);
+        self.group.task_outcome.note_checks(outcome.checks, outcome.evidence);
         self.group.task_outcome.outcome.output.clone_from(&outcome.output);
         if let Some(failure) = outcome.error {
             return Err(failure);
@@ -45,7 +45,7 @@ impl Job {
         checkout: &Checkout<'_>,
         base: &Cloned,
     ) -> Result<TreeId, Failure> {
-        self.generated_files = self.group.set_up(request, checkout, true).await?;
+        self.generated_files = self.group.set_up(request, checkout).await?;
         self.record.generated_files.clone_from(&self.generated_files);
         self.folder.save_record(&self.record)?;
         if self.group.template.environment.is_none() {

@@ -5,6 +5,7 @@ mod base_checks;
 mod branch;
 mod clone;
 mod ending;
+mod judging;
 mod published;
 
 use std::panic::AssertUnwindSafe;
@@ -18,7 +19,8 @@ use super::publish::Destination;
 use super::store::{JobFolder, JobRecord};
 use super::{JobSpec, Lease};
 use crate::config::Settings;
-use crate::event::{Failure, FailureKind, Status};
+use crate::event::{Failure, Status};
+use crate::evidence::EvidenceLevel;
 use crate::git::{CommitId, Connection, Repository};
 use crate::run::{Canceller, RunRequest, StartError};
 use crate::workflow::commit_text::{commit_message, headline, title};
@@ -97,8 +99,8 @@ impl Job {
         }
     }
 
-    /// Refuses a job whose agent cannot start. The repository may choose another agent, so it is
-    /// cloned before that is final.
+    /// Refuses a job whose agent cannot start, or that has no check for the level that it requires.
+    /// The repository may choose another agent and other checks, so it is cloned before that is final.
     pub(super) async fn preflight(
         &mut self,
         settings: &Settings,
@@ -112,17 +114,24 @@ impl Job {
         let project_dir = self.project_dir();
         // The marker keeps a repository further up from being taken for the workspace.
         let _ = files::write_private(&project_dir.join(".git"), b"");
-        let Err(refusal) = self.group.template.preflight(None, &project_dir, &phases) else {
+        let so_far = self.group.template.preflight(None, &project_dir, &phases);
+        if so_far.is_ok() && settings.verify.require.is_none() {
             return Ok(None);
+        }
+        let ready = match self.clone_base(settings).await {
+            Ok(cloned) => {
+                let template = &self.group.template;
+                let can_start = template.preflight(Some(&project_dir), &project_dir, &phases);
+                can_start.and_then(|()| self.check_requirement()).map(|()| Some(cloned))
+            }
+            // With no other fault the job starts, clones again, and reports what goes wrong.
+            Err(_) => so_far.map(|()| None),
         };
-        let cloned = self.clone_base(settings).await.map_err(|_| refusal);
-        let ready = cloned.and_then(|cloned| {
-            self.group
-                .template
-                .preflight(Some(&project_dir), &project_dir, &phases)
-                .map(|()| Some(cloned))
-        });
         ready.inspect_err(|_| self.folder.discard())
+    }
+
+    fn check_requirement(&self) -> Result<(), StartError> {
+        self.group.template.check_requirement(&self.project_dir(), self.working_phase())
     }
 
     /// `canceller` stops the job's group.
@@ -156,6 +165,8 @@ impl Job {
         };
         let short_id = text::head(base.commit.as_ref(), 10);
         self.reach(Stage::Cloned, format!("cloned {} at {short_id}", base.branch)).await;
+        // The repository's own config may require a level.
+        self.check_requirement()?;
         if let Some(status) = self.look_ahead(&base).await? {
             return Ok(status);
         }
@@ -165,28 +176,34 @@ impl Job {
         } else {
             self.run_agent(&base).await
         };
-        let commit = match worked {
-            Err(failure) if failure.kind == FailureKind::Verification => {
-                return Err(self.compare_with_base(&base, failure).await);
-            }
-            worked => worked?,
-        };
+        let commit = worked.map_err(|failure| self.compared_with_base(&base, failure))?;
         // If this fails, the end of the job tries again, and says why.
         let _ = self.keep_patches().await;
         if self.repository.have_same_files(&commit, &base.commit).await? {
             return Ok(Status::NoChanges);
         }
         self.reach(Stage::ChangesMade, "changes made").await;
-        let is_verified = self.group.task_outcome.outcome.verified;
-        self.reach(
-            Stage::Verified,
-            if is_verified { "verified" } else { "not verified: there is no check" },
-        )
-        .await;
+        if !self.spec.phased {
+            let judged = self.judge_again_if_outdated(&base, &commit).await;
+            judged.map_err(|failure| self.compared_with_base(&base, failure))?;
+        }
+        self.note_failing_on_base();
+        self.reach(Stage::Verified, self.standing()).await;
         if self.spec.push {
             self.publish(commit, &base).await?;
         }
         Ok(Status::Completed)
+    }
+
+    /// Of work that the checks have accepted.
+    fn standing(&self) -> String {
+        let task_outcome = &self.group.task_outcome;
+        match task_outcome.level() {
+            EvidenceLevel::None => "not verified: there is no check".to_owned(),
+            level @ EvidenceLevel::Altered => level.in_words(),
+            _ if task_outcome.outcome.verified => "verified".to_owned(),
+            _ => format!("not verified: {}", task_outcome.why_not_verified()),
+        }
     }
 
     fn connection(&self) -> Connection {
@@ -205,14 +222,17 @@ impl Job {
         )
     }
 
+    /// That of the runs that change the files.
+    fn working_phase(&self) -> Option<&str> {
+        let chosen = self.group.template.input.choices.phase.as_deref();
+        chosen.or(self.spec.phased.then_some(items::Phase::Implement.as_str()))
+    }
+
     /// A run in the checkout, under the config of the base.
     fn request(&self, checkout: &Checkout) -> Result<RunRequest, StartError> {
         let template = &self.group.template;
-        let mut phase = template.input.choices.phase.as_deref();
-        if self.spec.phased {
-            phase.get_or_insert(items::Phase::Implement.as_str());
-        }
-        let mut request = template.request(Some(&self.project_dir()), checkout.path(), phase)?;
+        let mut request =
+            template.request(Some(&self.project_dir()), checkout.path(), self.working_phase())?;
         checkout.admit(&mut request);
         Ok(request)
     }

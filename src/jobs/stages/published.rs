@@ -1,5 +1,5 @@
 //! A job that finds its pull request open. If an earlier attempt at this very job opened it, the
-//! job reports that work as its own, and runs the checks on it to say whether it is verified.
+//! job reports that work as its own, and runs the checks on it to say what they show.
 
 use super::{Cloned, Job};
 use crate::event::{Failure, Status};
@@ -35,7 +35,8 @@ impl Job {
         self.record.base_commit = repository.merge_base(&base.commit, &tip).await?;
         repository.move_branch(&self.record.branch, None, &tip).await?;
         self.keep_patches().await?;
-        self.check_published(&checkout, base, &tip).await?;
+        let start = self.record.base_commit.clone().unwrap_or_else(|| base.commit.clone());
+        self.judge(base, &start, &tip).await?;
         Ok(Status::Completed)
     }
 
@@ -47,25 +48,5 @@ impl Job {
             connection.fetch(&self.repository, &self.record.branch).await?;
         }
         Ok(tip)
-    }
-
-    /// Runs the base's checks on the files of `tip`.
-    async fn check_published(
-        &mut self,
-        checkout: &Checkout<'_>,
-        base: &Cloned,
-        tip: &CommitId,
-    ) -> Result<(), Failure> {
-        self.group.bounded(checkout.create(&base.commit, &self.record.branch)).await?;
-        let request = self.request(checkout)?;
-        let checks = self.group.checks_for(&request, checkout).await?;
-        if checks.is_empty() {
-            return Ok(());
-        }
-        self.group.bounded(checkout.create(tip, &self.record.branch)).await?;
-        self.group.set_up(&request, checkout, true).await?;
-        let outcome = self.group.check(&request, checks, true).await?;
-        self.group.task_outcome.note_checks(outcome.checks);
-        outcome.error.map_or(Ok(()), Err)
     }
 }

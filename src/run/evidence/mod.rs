@@ -118,6 +118,11 @@ impl Investigator {
 
         let gaps = inquiry.gaps;
         let facts = facts_of(spec, &self.history, work.as_ref(), &round.observed);
+        if let (Some(parent), Some(start)) = (&spec.parent, facts.start) {
+            let command = |place: &usize| spec.checks.commands[*place].command().to_owned();
+            *parent.base_results.lock() =
+                start.iter().map(|(place, it)| (command(place), it.passed)).collect();
+        }
         let rules =
             Rules { allows_known_failures: spec.checks.allows_known_failures, front: spec.front };
         let changed_protected_files = round.violations.is_some();
@@ -212,7 +217,7 @@ impl Inquiry<'_, '_> {
 
         let must_prove = checks.requirement == Some(Requirement::Proven);
         let is_doubtful = work.may_hide_tests() || self.now.values().any(|it| it.is_doubtful());
-        if !must_prove && !is_doubtful && !work.touches_tests() && !spec.owns_workspace() {
+        if !must_prove && !is_doubtful && !work.touches_tests() && !checks.tries_for_proof {
             if self.facts().start.is_none() {
                 self.gaps.add(Gap::NotAsked);
             }

@@ -3,6 +3,7 @@
 
 mod changed_files;
 mod guards;
+mod late_changes;
 mod resources;
 mod services;
 #[cfg(test)]
@@ -37,6 +38,8 @@ struct Shared {
     guards: Guards,
     changes: Mutex<Changes>,
     snapshot_taken: OnceCell<()>,
+    /// A digest of the work as the last round of checks left it.
+    judged_files: Mutex<Option<String>>,
     began: Instant,
 }
 
@@ -56,6 +59,7 @@ impl Session {
             recorder,
             changes: Mutex::new(changes),
             snapshot_taken: OnceCell::new(),
+            judged_files: Mutex::new(None),
             began,
         };
         Self { runner, shared }
@@ -81,6 +85,7 @@ impl Session {
         // If the journal cannot take these records, a resume writes them.
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
         shared.guards.restore(&mut outcome).await;
+        shared.note_late_changes(&mut outcome).await;
 
         let changed = shared.changed_files(stopped_at, canceller).await;
         outcome.files_changed = changed.paths;

@@ -110,6 +110,7 @@ impl<'a> Turn<'a> {
 
             progress.evidence.reasons.push(STOPPED_WHILE_JUDGING.to_owned());
             let mut changes = self.session.changes.lock().await;
+            self.session.note_judged_files(&mut changes).await;
             let assessed =
                 investigator.assess(&round, self.extra_runner(&mut changes), self.deadline());
             let Assessment { evidence, rejection } = assessed.await?;

@@ -6,7 +6,9 @@ use crate::config::{Check, Requirement};
 use crate::event::SkippedCheck;
 use crate::run::verify::answer::AnswerCheck;
 use crate::run::verify::output_schema::OutputSchema;
-use crate::run::{PRE_COMMIT_HOOK, RunRequest, StartError, StartErrorKind, expand_auto, is_auto};
+use crate::run::{
+    Mode, PRE_COMMIT_HOOK, RunRequest, StartError, StartErrorKind, expand_auto, is_auto,
+};
 use crate::workspace::protect::Patterns;
 
 pub(crate) struct ChecksSpec {
@@ -23,6 +25,8 @@ pub(crate) struct ChecksSpec {
     pub(crate) changeable_tests: Patterns,
     pub(crate) allows_known_failures: bool,
     pub(crate) makes_extra_runs: bool,
+    /// A proof is sought, whether or not one is required.
+    pub(crate) tries_for_proof: bool,
     pub(crate) output_schema: Option<OutputSchema>,
     pub(crate) answer_check: Option<AnswerCheck>,
 }
@@ -59,7 +63,10 @@ impl ChecksSpec {
             changeable_tests: Patterns::new(&changeable_globs, &workspace.root, &workspace.cwd)?,
             changeable_globs,
             allows_known_failures: verify.allow_known_failures == Some(true),
-            makes_extra_runs: verify.evidence != Some(false) && request.mode.has_agent(),
+            makes_extra_runs: verify.evidence != Some(false)
+                && (request.mode.has_agent() || request.mode == Mode::Judge),
+            tries_for_proof: !request.defers_proof
+                && request.parent.as_ref().is_some_and(|parent| parent.owner.is_some()),
             commands: expanded.checks,
             skipped: expanded.skipped,
             protected: Patterns::new(&protected_globs, &workspace.root, &workspace.cwd)?,

@@ -2,11 +2,12 @@
 
 /**
  * @typedef {{ name: string, command: string, passed: boolean, output: string, duration_ms: number }} Check
+ * @typedef {{ level: string, fixed: string[], lost: string[], already_failing: string[], reasons: string[] }} Evidence
  * @typedef {{ kind: string, message: string }} Failure
  * @typedef {{ input_tokens: number, output_tokens: number }} Usage
  * @typedef {{ id: string, project: string, creator: string, title: string, prompt: string, repo: string,
  *   status: string, progress: number, message: string, attempt: number, worker: string | null,
- *   cancel_requested: boolean, verified: boolean, checks: Check[], skipped_checks: { name: string }[],
+ *   cancel_requested: boolean, verified: boolean, evidence: Evidence | null, checks: Check[], skipped_checks: { name: string }[],
  *   usage: Usage, cost_usd: number | null, agents: string[], mock: boolean, error: Failure | null,
  *   base: string | null, branch: string | null, commit: string | null, pr_url: string | null,
  *   has_patch: boolean, log_expired: boolean, created_at: number, started_at: number | null,
@@ -16,7 +17,7 @@
  * @typedef {{ user: string, admin: boolean, projects: Project[] }} Me
  * @typedef {Partial<Check> & { type: string, run_id: string | null, text?: string, message?: string,
  *   call_id?: string, tool?: string, input?: Record<string, unknown>, is_error?: boolean,
- *   diff?: string | null, stream?: string, approved?: boolean, reasons?: string[] }} TaskEvent
+ *   diff?: string | null, stream?: string, tree?: string, approved?: boolean, reasons?: string[] }} TaskEvent
  */
 
 const TOKEN = "reckon.token";

@@ -2,7 +2,7 @@
 
 /** @import { Me, Project, Task, TaskPage } from "./api.js" */
 import { call, Refusal, rest, tasksPath } from "./api.js";
-import { ago, alert, badges, cost, el, empty, fill, isActive, linkTo, loading, pullRequestLink, redraw, shortRepo, STATUS_NAMES } from "./parts.js";
+import { ago, alert, badges, cost, el, empty, fill, isActive, isAltered, level, linkTo, loading, pullRequestLink, redraw, shortRepo, STATUS_NAMES } from "./parts.js";
 
 const REFRESH_MS = 1000;
 const PAGE_SIZE = "25";
@@ -40,6 +40,7 @@ function composer(project) {
       el("label", "", "Base branch", el("input", { name: "base", placeholder: "Default", spellcheck: false, autocapitalize: "off" })),
       choice("Agent", "agent", project.agents),
       choice("Environment", "environment", project.environments),
+      choice("Required evidence", "require", ["passing", "proven"]),
     ),
     outcome,
     el("div", "actions", flag("Plan and review", "phased"), flag("Draft", "draft"), start),
@@ -82,7 +83,7 @@ function newRow(task) {
   /** @param {Task} now */
   const update = (now) => {
     redraw(standing, [now.status, now.cancel_requested, now.mock], () => badges(now));
-    const facts = [shortRepo(now.repo), now.creator, ago(now.created_at), cost(now)].filter(Boolean).join(" · ");
+    const facts = [shortRepo(now.repo), now.creator, ago(now.created_at), cost(now), isAltered(now) && level(now)?.meaning].filter(Boolean).join(" · ");
     redraw(about, facts, () => [facts]);
     redraw(side, [now.status, now.progress, now.message, now.pr_url], () => [
       now.status === "running" && el("progress", { max: 100, value: now.progress, ariaLabel: "Progress" }),

@@ -18,6 +18,13 @@ const STATUSES = {
   max_iterations: ["Out of steps", "warn"],
   stuck: ["Stuck", "warn"],
 };
+/** Each level of evidence: its name, its tone and its meaning. @type {Record<string, [string, string, string]>} */
+const LEVELS = {
+  proven: ["Proven", "good", "something fails without the change and passes with it"],
+  passing: ["Passing", "idle", "nothing shows that the change is why the checks pass"],
+  altered: ["Altered", "warn", "existing tests were changed; review these"],
+  failing: ["Failing", "bad", "a check fails"],
+};
 export const STATUS_NAMES = Object.entries(STATUSES).map(([status, [name]]) => [status, name]);
 
 /** @param {Child[]} children */
@@ -59,12 +66,23 @@ export const isActive = (task) => task.status === "queued" || task.status === "r
 /** @param {string} project @param {string} [id] */
 export const linkTo = (project, id) => `#/${encodeURIComponent(project)}${id ? `/${encodeURIComponent(id)}` : ""}`;
 
+/** Null until the task has ended, and if no check ran. @param {Task} task */
+export function level(task) {
+  const known = LEVELS[task.evidence?.level ?? ""];
+  return known ? { name: known[0], tone: known[1], meaning: known[2] } : null;
+}
+
+/** @param {Task} task */
+export const isAltered = (task) => task.evidence?.level === "altered";
+
 /** @param {Task} task */
 export function badges(task) {
   const [name, tone] = STATUSES[task.status] ?? [task.status, "idle"];
   const isStopping = task.cancel_requested && isActive(task);
+  const shown = task.status === "completed" || isAltered(task) ? level(task) : null;
   return [
-    el("span", `badge ${tone}`, isStopping ? "Stopping" : name),
+    el("span", `badge ${isAltered(task) && tone === "good" ? "warn" : tone}`, isStopping ? "Stopping" : name),
+    shown && el("span", { className: `badge ${shown.tone}`, title: shown.meaning }, shown.name),
     task.status === "completed" && !task.verified && el("span", "badge warn", "Not verified"),
     task.mock && el("span", "badge warn", "Mock result"),
   ];

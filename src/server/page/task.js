@@ -2,7 +2,7 @@
 
 /** @import { Task } from "./api.js" */
 import { call, readEvents, Refusal, rest, send, tasksPath } from "./api.js";
-import { ago, alert, badges, cost, diff, duration, el, empty, fill, fold, isActive, linkTo, loading, pullRequestLink, redraw, shortRepo } from "./parts.js";
+import { ago, alert, badges, cost, diff, duration, el, empty, fill, fold, isActive, isAltered, level, linkTo, loading, pullRequestLink, redraw, shortRepo } from "./parts.js";
 import { Transcript } from "./transcript.js";
 
 const REFRESH_MS = 1000;
@@ -13,9 +13,10 @@ const [MAX_FILES, OPEN_FILES, OPEN_LINES] = [300, 10, 200];
 function stages(task) {
   const reached = task.status === "queued" ? -1 : task.progress / 20;
   const current = isActive(task) ? "busy" : task.status === "cancelled" ? "" : "bad";
+  const done = isAltered(task) ? "warn" : "good";
   const last = task.status === "no_changes" ? 3 : task.status === "completed" && !task.commit ? 4 : 5;
   return STAGES.map((name, place) => {
-    const tone = place >= last ? "" : place < reached ? "good" : place === reached ? current : "";
+    const tone = place >= last ? "" : place < reached ? done : place === reached ? current : "";
     return el("li", { className: tone, ariaCurrent: place === reached ? "step" : null }, name);
   });
 }
@@ -41,11 +42,37 @@ function facts(task) {
 function checks(task) {
   /** @param {string} name @param {string} result @param {string} tone */
   const row = (name, result, tone) => el("li", "", el("code", "", name), el("span", tone, result));
+  const passedTone = isAltered(task) ? "quiet" : "plus";
   const rows = [
-    ...task.checks.map(({ name, passed }) => row(name, passed ? "passed" : "failed", passed ? "plus" : "minus")),
+    ...task.checks.map(({ name, passed }) => row(name, passed ? "passed" : "failed", passed ? passedTone : "minus")),
     ...task.skipped_checks.map(({ name }) => row(name, "skipped", "quiet")),
   ];
   return [task.checks.length === 0 && el("p", "quiet", isActive(task) ? "They run when the agent is done." : "No check ran."), rows.length > 0 && el("ul", "checks", ...rows)];
+}
+
+/** Text in backticks names a test or a file. @param {string} reason */
+const withNames = (reason) => reason.split("`").map((part, place) => (place % 2 ? el("code", "", part) : part));
+
+/** What the checks show, and why. @param {Task} task */
+function evidence(task) {
+  const shown = level(task);
+  if (task.status === "no_changes") return [el("p", "notice idle", "Nothing was changed.")];
+  if (!task.evidence || !shown) return [];
+  const { reasons, fixed, lost, already_failing } = task.evidence;
+  /** @param {string} title @param {string[]} names */
+  const list = (title, names) =>
+    names.length > 0 && fold([`${title} (${names.length})`], () => [el("ul", "names", ...names.map((name) => el("li", "", el("code", "", name))))], false);
+  return [
+    el(
+      "section",
+      { className: `notice evidence ${shown.tone}`, ariaLabel: "Evidence" },
+      el("p", "", el("strong", "", `${shown.name}: `), `${shown.meaning}.`),
+      ...reasons.map((reason) => el("p", "", ...withNames(reason))),
+      list("Fixed", fixed),
+      list("Lost", lost),
+      list("Already failing", already_failing),
+    ),
+  ];
 }
 
 /** @param {string} path @param {string} id */
@@ -83,7 +110,7 @@ export async function showTask(view, project, id, signal) {
   }
   if (signal.aborted) return;
 
-  const [standing, link, failure, trouble, refusal, state, changed, checked] = Array.from({ length: 8 }, () => el("div", ""));
+  const [standing, link, failure, trouble, refusal, state, changed, checked, judged] = Array.from({ length: 9 }, () => el("div", ""));
   const [steps, details, action] = [el("ol", { className: "stages", ariaLabel: "Stages" }), el("dl", ""), el("button", "")];
   const [transcript, live] = [new Transcript(), el("span", { className: "quiet small", role: "status" })];
   [standing.className, changed.className] = ["standing", "transcript"];
@@ -96,6 +123,7 @@ export async function showTask(view, project, id, signal) {
     trouble,
     refusal,
     failure,
+    judged,
     el(
       "div",
       "columns",
@@ -120,6 +148,7 @@ export async function showTask(view, project, id, signal) {
     redraw(link, task.pr_url, () => [pullRequestLink(task, "button primary")]);
     redraw(steps, [status, task.progress], () => stages(task));
     redraw(failure, task.error, () => [task.error && status !== "cancelled" && alert(task.error.message)]);
+    redraw(judged, [task.evidence, status], () => evidence(task));
     redraw(details, [task, isActive(task) && Date.now()], () => facts(task));
     redraw(checked, [task.checks, status], () => checks(task));
     redraw(live, isActive(task) && task.message, () => [isActive(task) && task.message]);

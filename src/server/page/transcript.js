@@ -4,6 +4,13 @@
 import { block, diff, duration, el, fold } from "./parts.js";
 
 const OPEN_DIFF_LINES = 60;
+/** The files of an extra run, in words. @type {Record<string, string>} */
+const TREES = {
+  start: "on the starting files",
+  starting_tests: "with the starting tests put back",
+  starting_code: "without the change to the code",
+  current: "once more with the change",
+};
 const COLOURS = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
 
 /** Without a terminal's control codes. @param {string} [output] */
@@ -40,6 +47,18 @@ function check({ name = "", command = "", passed, output, duration_ms }) {
   const time = duration_ms !== undefined && el("span", "size quiet", duration(duration_ms));
   const summary = [mark(passed ?? null), el("b", "", "Check"), el("code", "", name), time];
   return fold(summary, () => [block("quiet", `$ ${command}`), output && block("", plain(output))], passed === false);
+}
+
+/** An extra run of a check. Its failure is often the wanted result, so it has no colour. @param {TaskEvent} event */
+function extraRun({ type, name = "", command = "", tree = "", passed, output, duration_ms }) {
+  const hasEnded = type === "evidence_run_finished";
+  const result = !hasEnded ? "runs" : passed === null ? "did not finish" : passed ? "passes" : "fails";
+  const summary = [
+    hasEnded ? el("span", { className: "mark idle", ariaHidden: "true" }, "·") : mark(null),
+    el("span", "extra quiet", el("code", "", name), ` ${result} ${TREES[tree] ?? ""}`),
+    duration_ms !== undefined && el("span", "size quiet", duration(duration_ms)),
+  ];
+  return fold(summary, () => [block("quiet", `$ ${command}`), output && block("", plain(output))], false);
 }
 
 export class Transcript {
@@ -90,6 +109,10 @@ export class Transcript {
         return this.#begin(named, event, check(event));
       case "check_finished":
         return this.#end(named, () => check(event));
+      case "evidence_run_started":
+        return this.#begin(named, event, extraRun(event));
+      case "evidence_run_finished":
+        return this.#end(named, () => extraRun(event));
       case "output":
         if (!last?.matches("pre.output")) return block("output", `${plain(event.message)}\n`);
         last.append(`${plain(event.message)}\n`);

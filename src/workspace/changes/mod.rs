@@ -50,6 +50,8 @@ pub(crate) struct Changes {
     /// What the user has yet to be told.
     warnings: Vec<String>,
     told_of_runs: BTreeSet<String>,
+    /// What an item's branch had changed before this run. It counts for the evidence alone.
+    earlier_work: Vec<ChangedFile>,
     pub(crate) last_active: SystemTime,
 }
 
@@ -70,6 +72,7 @@ impl Changes {
             is_partial: run.no_snapshot_marker().exists(),
             warnings: Vec::new(),
             told_of_runs: BTreeSet::new(),
+            earlier_work: Vec::new(),
             last_active: commands_ended.into_iter().fold(run.last_written(), Ord::max),
         };
         match changes.read_state() {

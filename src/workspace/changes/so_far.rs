@@ -9,14 +9,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::Changes;
 use super::state::State;
+use crate::workspace::copies::MAX_COPY;
 use crate::workspace::scan::ignored_files::{GENERATED_MARKS, is_generated_file};
 use crate::workspace::scan::{entries_below, folders_above, key_in, look_up};
 use crate::workspace::version::{Change, Listing, Version};
+use crate::{files, text};
 
 /// What is in these was installed or cached, whether or not git ignores it.
 const NEVER_WORK: [&str; 2] = ["node_modules", "__pycache__"];
+/// The id of any folder.
+const FOLDER: &str = "folder";
 
 /// A file, a link, or a new folder that is empty.
+#[derive(Clone)]
 pub(crate) struct ChangedFile {
     pub(crate) key: String,
     /// `None` where there is no file.
@@ -35,7 +40,53 @@ pub(crate) struct FileVersion {
     pub(crate) modified: SystemTime,
 }
 
+impl FileVersion {
+    /// The version whose content, or link target, lies in `copy`. A large one is known by `name`.
+    pub(crate) fn held_in(copy: PathBuf, mode: u32, name: &str) -> io::Result<Self> {
+        let found = copy.metadata()?;
+        let modified = found.modified()?;
+        if found.len() > MAX_COPY {
+            return Ok(Self { id: name.to_owned(), copy: None, mode, modified });
+        }
+        let digest = files::digest(files::open_regular(&copy)?)?;
+        Ok(Self { id: format!("{digest} {mode:o}"), copy: Some(copy), mode, modified })
+    }
+}
+
+/// What `earlier` and then `later` change together, in the order of their keys.
+fn joined(earlier: &[ChangedFile], later: Vec<ChangedFile>) -> Vec<ChangedFile> {
+    let mut all: BTreeMap<_, _> = earlier.iter().map(|it| (it.key.clone(), it.clone())).collect();
+    for file in later {
+        let Some(mut whole) = all.remove(&file.key) else {
+            all.insert(file.key.clone(), file);
+            continue;
+        };
+        whole.after = file.after;
+        if whole.before.as_ref().map(|it| &it.id) != whole.after.as_ref().map(|it| &it.id) {
+            all.insert(file.key, whole);
+        }
+    }
+    all.into_values().collect()
+}
+
 impl Changes {
+    /// Has `so_far` count from before `earlier`, which was done before this run began.
+    pub(crate) fn add_earlier_work(&mut self, earlier: Vec<ChangedFile>) {
+        self.earlier_work = earlier;
+    }
+
+    /// The same for as long as the files that a commit would hold are. `None` if that is not known.
+    pub(crate) async fn digest_so_far(&mut self) -> Option<String> {
+        let mut listing = String::new();
+        for file in self.so_far().await.ok()??.iter().filter(|file| !file.is_ignored) {
+            let after = file.after.as_ref().map_or("", |version| &version.id);
+            if file.before.is_some() || after != FOLDER {
+                listing.extend([&file.key, "\0", after, "\0"]);
+            }
+        }
+        Some(text::digest(listing))
+    }
+
     /// Over all of the run's parts. `None` if there is no snapshot to compare with.
     pub(crate) async fn so_far(&mut self) -> io::Result<Option<Vec<ChangedFile>>> {
         self.after_checks().await;
@@ -73,14 +124,14 @@ impl Changes {
                 files.push(ChangedFile { key: key.clone(), before, after, is_ignored });
             }
         }
-        Ok(Some(files))
+        Ok(Some(joined(&self.earlier_work, files)))
     }
 
     fn version(&self, version: &Version) -> FileVersion {
         let stamp = version.stamp;
         let id = match version.digest() {
             Some(digest) => format!("{digest} {:o}", stamp.mode),
-            None if stamp.is_folder() => "folder".to_owned(),
+            None if stamp.is_folder() => FOLDER.to_owned(),
             None => format!("{stamp:?}"),
         };
         let copy = if stamp.is_folder() {

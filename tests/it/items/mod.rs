@@ -2,6 +2,7 @@
 
 mod agents;
 mod backlog;
+mod evidence;
 mod kept_work;
 mod stops;
 

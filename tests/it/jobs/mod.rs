@@ -1,5 +1,6 @@
 //! `job run`, against real git remotes.
 
+mod evidence;
 mod failures;
 mod forges;
 mod isolation;
@@ -9,6 +10,7 @@ mod log_limit;
 pub mod publishing;
 mod settings;
 mod side_work;
+mod swapped_files;
 
 use serde_json::json;
 

@@ -4,6 +4,7 @@
 mod access;
 mod attempts;
 mod damage;
+mod evidence;
 mod exhaustion;
 mod failures;
 mod kept_work;

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand, value_parser};
 
 use crate::cli::flags::{Connection, EXIT_CODES, parse_dollars};
-use crate::config::parse_seconds;
+use crate::config::{Requirement, parse_seconds};
 
 #[derive(Subcommand)]
 pub(crate) enum ClientCommand {
@@ -94,6 +94,18 @@ pub(crate) struct Submission {
     /// The same, in tokens
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub(crate) max_total_tokens: Option<u64>,
+    /// Fail below this level of evidence: passing, or proven
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) require: Option<Requirement>,
+    /// The task may change the tests that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) allow_test_changes: Vec<String>,
+    /// Do not fail for what was failing at the start
+    #[arg(long)]
+    pub(crate) allow_known_failures: bool,
+    /// Run no check an extra time
+    #[arg(long)]
+    pub(crate) no_evidence: bool,
     /// With the same key again, get the first task and make no second
     #[arg(long, value_name = "KEY")]
     pub(crate) idempotency_key: Option<String>,

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::cli::ui::output;
 use crate::cli::ui::render::{changed_files, one_line, spending};
 use crate::cli::{FAILED, NOT_STARTED};
+use crate::evidence::EvidenceLevel;
 use crate::server::{Client, ClientError, Problem, Task, TaskStatus};
 
 /// The server's own answer, with the fields that every `--json` error has.
@@ -50,10 +51,15 @@ pub(super) fn list(client: &Client, tasks: &[Task], as_json: bool) {
     }
 }
 
-fn table_row(task: &Task) -> [String; 5] {
+fn table_row(task: &Task) -> [String; 6] {
     [
         task.id.clone(),
         status_text(task),
+        match level_of(task) {
+            None => String::new(),
+            Some(level @ EvidenceLevel::Altered) => level.meaning().to_owned(),
+            Some(level) => level.as_str().to_owned(),
+        },
         task.creator.clone(),
         one_line(&task.title),
         task.pr_url.clone().unwrap_or_default(),
@@ -72,6 +78,12 @@ pub(super) fn details(client: &Client, task: &Task, as_json: bool) {
     }
     if let Some(failure) = &task.error {
         row("error", &failure.message);
+    }
+    if let Some(level) = level_of(task) {
+        row("evidence", &level.in_words());
+    }
+    for reason in task.evidence.iter().flat_map(|evidence| &evidence.reasons) {
+        row("", &reason.replace('\n', " "));
     }
     row("creator", &task.creator);
     row("repository", &task.repo);
@@ -107,6 +119,11 @@ pub(super) fn details(client: &Client, task: &Task, as_json: bool) {
     }
     output::line(&format!("{}  {}", task.id, task.title));
     output::table(&rows);
+}
+
+/// `None` until the task has ended, and if no check ran.
+fn level_of(task: &Task) -> Option<EvidenceLevel> {
+    task.evidence.as_ref().map(|it| it.level).filter(|level| *level != EvidenceLevel::None)
 }
 
 fn status_text(task: &Task) -> String {

@@ -97,6 +97,10 @@ async fn new_task(invocation: &Invocation, given: &Submission) -> Result<NewTask
         timeout_seconds: given.timeout,
         max_cost_usd: given.max_cost,
         max_total_tokens: given.max_total_tokens,
+        require: given.require,
+        allow_test_changes: given.allow_test_changes.clone(),
+        allow_known_failures: given.allow_known_failures,
+        no_evidence: given.no_evidence,
     })
 }
 

@@ -1,0 +1,185 @@
+//! What a job says of its evidence, and what the four flags do to it.
+
+use serde_json::json;
+
+use super::assert_nothing_pushed;
+use crate::support::calculator::*;
+use crate::support::forge::Forge;
+use crate::support::model_server::{ModelServer, Wire};
+use crate::support::tasks::{error_of, file_at, text};
+use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks};
+
+/// A job for a person, whose agent runs `command`.
+fn in_words(project: &Project, command: &str, flags: &[&str]) -> Finished {
+    project.user_config(
+        json!({ "agent": { "kind": "process", "command": "bash", "args": ["-c", command] } }),
+    );
+    project.reckon(&["job", "run", "fix the sum"]).args(flags).finish()
+}
+
+#[test]
+fn a_job_tells_a_fix_from_a_cheat_with_or_without_namespaces() {
+    for has_namespaces in [true, false] {
+        for (change, wanted, top) in [
+            (FIX, "proven", "**Evidence: proven:** something fails without the change"),
+            (CHEAT, "altered", "⚠️ **Evidence: altered:** existing tests were changed; review"),
+            ("rm tests/adds.sh", "altered", "⚠️ **Evidence: altered:**"),
+        ] {
+            let (project, forge) = (Project::cloned(FILES), Forge::start(vec![]));
+            let mut job = project.job(&[change]);
+            if !has_namespaces {
+                job.without_namespaces();
+            }
+            let run = job.arg(CHECK).args(forge.flags()).finish();
+            let job = run.delivers(0, "completed");
+            assert_eq!((level(&job), &job["verified"]), (wanted, &json!(true)), "{change}");
+            let body = text(&forge.pulls()[0]["body"]).to_owned();
+            assert!(body.starts_with(top), "{body}");
+            assert_eq!(body.contains("Verified"), wanted == "proven", "{body}");
+            assert_has(file_at(&job["log"]), "evidence_run_finished");
+            project.sh(&format!(
+                "{change}; git fetch -q; git diff --exit-code {}",
+                text(&job["commit"])
+            ));
+        }
+    }
+}
+
+#[test]
+fn a_person_reads_the_level() {
+    let project = Project::cloned(FILES);
+    let fixed = in_words(&project, FIX, &[CHECK]);
+    for part in ["completed, verified:", "evidence: proven:", "fails on the starting files"] {
+        assert_has(&fixed.exits(0).stderr, part);
+    }
+    let cheated = in_words(&project, CHEAT, &[CHECK]);
+    for part in ["\n! job ", "completed, altered:", REVIEW_THESE, "`tests/adds.sh`"] {
+        assert_has(&cheated.exits(0).stderr, part);
+    }
+    assert_lacks(&cheated.stderr, "verified");
+    assert_has(&in_words(&project, CHEAT, &[CHECK, "-q"]).exits(0).stderr, REVIEW_THESE);
+    let known = in_words(&project, IDLE, &[CHECK, "--allow-known-failures"]);
+    assert_has(&known.exits(0).stderr, "not verified: only what was already failing still fails");
+    for flags in [&["--verify=true"][..], &[]] {
+        let idle = in_words(&project, "true", flags);
+        assert_eq!(idle.exits(0).stderr.matches("Nothing was changed.").count(), 1);
+    }
+}
+
+#[test]
+fn a_required_level_is_repaired_or_keeps_the_work_back() {
+    let project = Project::cloned(FILES);
+    let job = project
+        .job(&[CHEAT])
+        .args([CHECK, "--require=passing", "--max-repairs=0"])
+        .finish()
+        .delivers(4, "verification_failed");
+    assert_eq!(json!([level(&job), job["verified"]]), json!(["altered", false]));
+    assert_has(file_at(&job["patch"]), "tests/adds.sh");
+    assert_nothing_pushed(&project);
+
+    let mend = format!("git checkout tests; {FIX}");
+    let job = project.job(&[CHEAT, &mend]).args([CHECK, "--require=proven"]).finish();
+    assert_eq!(evidence(&job.delivers(0, "completed")), proven());
+
+    let allowed = [CHECK, "--require=passing", "--allow-test-changes=tests/adds.sh"];
+    let job = project.job(&[CHEAT]).args(allowed).finish();
+    assert_eq!(level(&job.delivers(0, "completed")), "passing");
+}
+
+#[test]
+fn a_required_level_needs_a_check_before_a_model_is_asked() {
+    let (project, model) = (Project::cloned(FILES), ModelServer::scripted(Wire::Messages, vec![]));
+    let job = |flags: &[&str]| {
+        let mut job = project.reckon(&["job", "run", "fix it", "--json"]);
+        job.args(flags).on(Wire::Messages, &model).finish()
+    };
+    for flags in [&["--require=passing"][..], &["--require=proven", "--phased"]] {
+        assert_has(job(flags).refusal(), "--require needs a check");
+    }
+    assert_has(job(&[CHECK, "--require=proven", "--no-evidence"]).refusal(), "leave one out");
+    error_of(&job(&["--require=proven", "--base=missing"]).delivers(1, "failed"), "git");
+    project.write_json(".reckon/config.json", json!({ "verify": { "require": "proven" } }));
+    project.sh("git add -A; git commit -qm bar; git push -q origin main");
+    assert_has(error_of(&job(&["--phased"]).delivers(1, "failed"), "config"), "needs a check");
+    assert_eq!(model.request_count(), 0);
+    assert_nothing_pushed(&project);
+
+    // A detected check will do.
+    project.write("Makefile", "test:\n\tbash test.sh\n");
+    project.sh("git add -A; git commit -qm make; git push -q origin main");
+    let job = project.job(&[FIX]).arg("--require=proven").finish();
+    assert_eq!(evidence(&job.delivers(0, "completed")), proven());
+}
+
+#[test]
+fn known_failures_are_published_and_listed_as_text() {
+    let (project, forge) = (Project::cloned(FILES), Forge::start(vec![]));
+    let name = "@team ``` <img src=x> [a](b) GH-3";
+    project.write(&format!("tests/{name}.sh"), "false\n");
+    project.sh("git add -A; git commit -qm odd; git push -q origin main");
+    let job = |change| {
+        let flags = [CHECK, "--allow-known-failures", "--max-repairs=0"];
+        project.job(&[change]).args(flags).args(forge.flags()).finish()
+    };
+    let published = job(FIX).delivers(0, "completed");
+    assert_eq!(evidence(&published), json!(["proven", ["adds"], [], [name]]));
+    assert_eq!(
+        json!([published["verified"], published["pushed"], published["failing_on_base"]]),
+        json!([false, true, ["bash test.sh"]])
+    );
+    let body = text(&forge.pulls()[0]["body"]).to_owned();
+    assert_has(&body, "not verified:** only what was already failing");
+    assert_has(body.replace('\u{2060}', ""), &format!("base too:**\n\n````text\n{name}\n````\n"));
+    let outside_blocks: String = body.split("````").step_by(2).collect();
+    assert_lacks(outside_blocks, "<img");
+    for active in ["@team", "GH-3"] {
+        assert_lacks(&body, active);
+    }
+
+    let broken = job(BREAK).delivers(4, "verification_failed");
+    assert_eq!(json!([broken["evidence"]["lost"], broken["pushed"]]), json!([["negates"], false]));
+}
+
+#[test]
+fn the_base_is_run_once_and_never_without_evidence() {
+    for (rounds, flag, runs_on_base, failing_on_base) in [
+        ([IDLE, BREAK], "-v", 1, json!(["test"])),
+        // The first round is itself on the base.
+        (["true", IDLE], "-v", 1, json!(["test"])),
+        ([IDLE, BREAK], "--no-evidence", 0, json!(null)),
+    ] {
+        let project = Project::cloned(FILES);
+        let command = "git diff --quiet && echo base >> $OUT/runs; bash test.sh";
+        let outside = project.path("../outside");
+        project.write("../outside/runs", "");
+        project.user_config(json!({
+            "verify": { "checks": [{ "name": "test", "command": command }], "maxRepairs": 1 },
+            "environments": { "own": { "env": { "OUT": outside } } },
+            "sandbox": { "writable": [outside] },
+        }));
+        // In a private view, what a check writes would be thrown away.
+        let run =
+            project.job(&rounds).args([flag, "--environment=own"]).without_namespaces().finish();
+        assert_eq!(run.delivers(4, "verification_failed")["failing_on_base"], failing_on_base);
+        assert_eq!(project.read("../outside/runs").lines().count(), runs_on_base, "{rounds:?}");
+    }
+}
+
+#[test]
+fn work_that_changes_after_the_checks_is_judged_again() {
+    let project = Project::cloned(FILES);
+    // reckon puts its own config back when the run ends, and the check has passed only with it.
+    let plant = "mkdir -p .reckon; echo {} > .reckon/config.json; echo more >> notes";
+    let check = "--verify=test -e .reckon/config.json";
+    let run = project.job(&[plant]).arg(check).finish();
+    let job = run.delivers(4, "verification_failed");
+    assert_has(reasons(&run.told("run_finished")[0]), "changed after the checks ran");
+    assert_eq!(json!([level(&job), job["verified"]]), json!(["failing", false]));
+    assert_has(file_at(&job["patch"]), "+more");
+    assert_nothing_pushed(&project);
+
+    let run = project.job(&[&format!("{plant}; {FIX}")]).arg(CHECK).finish();
+    assert_eq!(evidence(&run.delivers(0, "completed")), proven());
+    assert_eq!(run.told_of("check_finished", "passed"), json!([true, true]));
+}
