@@ -33,7 +33,7 @@ fn the_pull_request_tells_the_task_the_checks_and_the_cost() {
         "## Summary\n\n```text\nDone.",
         r"| `bash test.sh \| cat` | passed in",
         "| `lint` | | skipped |",
-        "define the checks:** `test.sh`",
+        "Review the changes to `test.sh`",
         "`rlm (scripted replies)`",
         "Cost: ",
     ] {

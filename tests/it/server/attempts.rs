@@ -107,6 +107,7 @@ fn a_task_that_is_cancelled_as_it_publishes_says_so_and_its_retry_is_verified() 
             json!([task["verified"], task["commit"], task["pr_url"], task["files_changed"]]),
             json!([true, commit, link, ["sum"]])
         );
+        assert_eq!(task["evidence"]["level"], "proven");
         assert_has(service.call("GET", &format!("/{id}/patch")).body, "+right");
     }
 }

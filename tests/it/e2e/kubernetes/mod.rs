@@ -86,6 +86,40 @@ fn a_session_becomes_a_pull_request_and_leaves_nothing_when_deleted() {
 
 #[test]
 #[ignore = "needs a cluster: scripts/e2e kubernetes"]
+fn a_session_has_evidence_and_may_require_a_level() {
+    let space = Namespace::installed("evidence", json!({}));
+    let checks = json!([{ "name": "test", "command": "grep right sum" }]);
+    let fix = "echo right > sum";
+    let idle = "echo more > notes";
+    for (name, change, mut spec, phase, level) in [
+        ("fixed", fix, json!({ "require": "proven" }), "Completed", "proven"),
+        ("known", idle, json!({ "allowKnownFailures": true }), "Completed", "passing"),
+        (
+            "short",
+            idle,
+            json!({ "allowKnownFailures": true, "require": "proven" }),
+            "Failed",
+            "passing",
+        ),
+        (
+            "unasked",
+            fix,
+            json!({ "evidence": false, "allowTestChanges": ["t/*"] }),
+            "Completed",
+            "passing",
+        ),
+    ] {
+        spec["checks"] = checks.clone();
+        spec["maxRepairs"] = json!(0);
+        space.start(name, change, spec);
+        assert_eq!(space.ends(name, phase)["evidence"]["level"], level, "{name}");
+    }
+    assert_eq!(space.get("ags/known")["status"]["evidence"]["already_failing"], json!(["test"]));
+    assert_has(space.kubectl("get ags/fixed"), "proven");
+}
+
+#[test]
+#[ignore = "needs a cluster: scripts/e2e kubernetes"]
 fn a_pod_and_the_operator_have_only_their_own_rights() {
     let space = Namespace::installed("rights", json!({}));
     space.start("mine", "hold", json!({}));
