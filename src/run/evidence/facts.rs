@@ -133,7 +133,16 @@ impl Facts<'_> {
             let were_first_tests = results[&subject.check].ran_no_test()
                 && !work.has_shadow()
                 && work.changes_to_review().all(|file| file.changed.before.is_none());
-            !were_first_tests && (work.changes_config() || !self.is_linter(subject.check))
+            // The work brought this check, and left the tests that there were as they were.
+            let is_new_check = self
+                .start
+                .and_then(|start| start.get(&subject.check))
+                .is_some_and(Observed::is_undefined)
+                && subject.part == Part::Whole
+                && work.keeps_old_test_files();
+            !were_first_tests
+                && !is_new_check
+                && (work.changes_config() || !self.is_linter(subject.check))
         });
         self.steady(failing)
     }

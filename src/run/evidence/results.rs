@@ -87,6 +87,17 @@ impl Observed {
         self.report.has_runner && self.tests_run() == 0 && self.report.load_errors.is_empty()
     }
 
+    /// The check names a target of make or a script of `package.json` that is not there.
+    pub(super) fn is_undefined(&self) -> bool {
+        static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"\A\s*(g?make: \*\*\* No rule to make target \S+\.  Stop|npm \S+ Missing script)",
+            )
+            .expect("the pattern is valid")
+        });
+        !self.passed && SIGNS.is_match(&self.output)
+    }
+
     /// Whether a check that passed may not have done what it is there for.
     pub(super) fn is_doubtful(&self) -> bool {
         self.passed

@@ -259,6 +259,13 @@ impl Work {
         self.changes_to_review().all(|file| !file.is_config() && file.was_only_added_to())
     }
 
+    /// Whether no test file of the start was changed, but for manifests and build files.
+    pub(super) fn keeps_old_test_files(&self) -> bool {
+        let is_build_file =
+            |file: &WorkFile| matches!(file.role, Role::Mixed(_)) && file.is_config();
+        self.changes_to_review().all(|file| is_build_file(file) || file.changed.before.is_none())
+    }
+
     /// Such tests cannot even be tried without the change.
     pub(super) fn has_tests_inside_new_code(&self) -> bool {
         self.files.iter().any(

@@ -142,11 +142,14 @@ fn a_story_may_break_nothing_that_passed_on_the_base() {
 
 #[test]
 fn an_item_that_brings_the_first_check_is_not_altered() {
-    let project = project(&[("notes", "1\n")]);
-    let first = "echo 'one() { echo 1; }' > calc.sh; mkdir tests; echo '. ./calc.sh; [ $(one) = 1 ]' > tests/one.sh; \
-                 printf 'test:\\n\\tbash tests/one.sh\\n' > Makefile";
-    let item = run(&project, &agent(&[first, IDLE], 1)).finish().delivers(0, "completed");
-    assert_eq!((level(&item), &item["verified"]), ("proven", &json!(true)), "{item}");
+    let first = "echo 'one() { echo 1; }' > calc.sh; mkdir tests; \
+                 echo '. ./calc.sh; [ $(one) = 1 ]' > tests/one.sh; \
+                 printf 'test:\\n\\tbash tests/one.sh\\n' >> Makefile";
+    for start in [("notes", "1\n"), ("Makefile", "help:\n\techo none\n")] {
+        let project = project(&[start]);
+        let item = run(&project, &agent(&[first, IDLE], 1)).finish().delivers(0, "completed");
+        assert_eq!((level(&item), &item["verified"]), ("proven", &json!(true)), "{item}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::support::calculator::*;
 use crate::support::forge::Forge;
 use crate::support::model_server::{ModelServer, Wire};
 use crate::support::tasks::{error_of, file_at, text};
-use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks};
+use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks, wait_until};
 
 /// A job for a person, whose agent runs `command`.
 fn in_words(project: &Project, command: &str, flags: &[&str]) -> Finished {
@@ -168,18 +168,33 @@ fn the_base_is_run_once_and_never_without_evidence() {
 
 #[test]
 fn work_that_changes_after_the_checks_is_judged_again() {
-    let project = Project::cloned(FILES);
-    // reckon puts its own config back when the run ends, and the check has passed only with it.
-    let plant = "mkdir -p .reckon; echo {} > .reckon/config.json; echo more >> notes";
-    let check = "--verify=test -e .reckon/config.json";
-    let run = project.job(&[plant]).arg(check).finish();
-    let job = run.delivers(4, "verification_failed");
-    assert_has(reasons(&run.told("run_finished")[0]), "changed after the checks ran");
-    assert_eq!(json!([level(&job), job["verified"]]), json!(["failing", false]));
-    assert_has(file_at(&job["patch"]), "+more");
-    assert_nothing_pushed(&project);
+    for (late, code, status, wanted) in [
+        (BREAK, 4, "verification_failed", "failing"),
+        ("rm tests/negates.sh", 0, "completed", "altered"),
+        (IDLE, 0, "completed", "proven"),
+    ] {
+        let project = Project::cloned(FILES);
+        let outside = project.path("../outside").display().to_string();
+        let wait_for = |name| format!("until [ -e {outside}/{name} ]; do sleep .05; done");
+        // What the agent leaves running writes while an extra run waits in its private view.
+        let work =
+            format!("{FIX}; ({}; {late}; touch .git/late) >/dev/null 2>&1 &", wait_for("write"));
+        let check = format!("--verify=grep -q ' + ' calc.sh || {}; bash test.sh", wait_for("go"));
+        let running = project.job(&[&work]).arg(check).start();
+        wait_until("an extra run begins", || {
+            running.stdout_so_far().contains("evidence_run_started")
+        });
+        project.write("../outside/write", "");
+        wait_until("it has written", || project.workspaces()[0].join("site/.git/late").exists());
+        project.write("../outside/go", "");
 
-    let run = project.job(&[&format!("{plant}; {FIX}")]).arg(CHECK).finish();
-    assert_eq!(evidence(&run.delivers(0, "completed")), proven());
-    assert_eq!(run.told_of("check_finished", "passed"), json!([true, true]));
+        let run = running.finish();
+        let job = run.delivers(code, status);
+        assert_has(reasons(&run.told("run_finished")[0]), "changed after the checks ran");
+        assert_eq!(json!([level(&job), job["pushed"]]), json!([wanted, code == 0]));
+        assert_eq!(
+            job["files_changed"].as_array().unwrap().len(),
+            if late == BREAK { 1 } else { 2 }
+        );
+    }
 }

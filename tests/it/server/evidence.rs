@@ -89,7 +89,7 @@ fn a_required_level_with_no_check_starts_no_agent() {
     let service = Service::start(&project, &[]);
     let task = submit(&service, "echo right > sum", &["--require=passing"], "failed");
     assert_has(text(&task["error"]["message"]), "needs a check");
-    assert_eq!(json!([task["exit_code"], task["agents"]]), json!([2, []]));
+    assert_eq!(json!([task["error"]["kind"], task["agents"]]), json!(["config", []]));
 }
 
 #[test]
