@@ -250,8 +250,11 @@ impl Judge<'_> {
                 reasons.push(format!("Review the changes to {}.", listed(files)));
             }
         } else if !changed.is_empty() {
-            let is_harmless =
-                level != EvidenceLevel::Failing && self.facts.with_starting_tests.is_some();
+            let is_harmless = level != EvidenceLevel::Failing
+                && self
+                    .facts
+                    .with_starting_tests
+                    .is_some_and(|results| results.values().all(|it| it.passed));
             let end =
                 if is_harmless { " The checks also pass with the starting ones." } else { "" };
             reasons.push(format!(

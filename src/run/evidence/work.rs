@@ -259,11 +259,9 @@ impl Work {
         self.changes_to_review().all(|file| !file.is_config() && file.was_only_added_to())
     }
 
-    /// Whether no test file of the start was changed, but for manifests and build files.
+    /// Whether the tests of the start are as they were. Their configuration may not be.
     pub(super) fn keeps_old_test_files(&self) -> bool {
-        let is_build_file =
-            |file: &WorkFile| matches!(file.role, Role::Mixed(_)) && file.is_config();
-        self.changes_to_review().all(|file| is_build_file(file) || file.changed.before.is_none())
+        self.changes_to_review().all(|file| file.is_config() || file.changed.before.is_none())
     }
 
     /// Such tests cannot even be tried without the change.

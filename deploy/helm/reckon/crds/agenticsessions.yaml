@@ -68,6 +68,16 @@ spec:
                     minLength: 1
                     type: string
                 type: object
+              allowKnownFailures:
+                description: What failed at the start does not fail the session.
+                type: boolean
+              allowTestChanges:
+                description: Globs of tests that the task may change.
+                items:
+                  maxLength: 500
+                  type: string
+                maxItems: 100
+                type: array
               base:
                 description: The branch to start from. By default, the repository's own.
                 maxLength: 200
@@ -130,6 +140,9 @@ spec:
                 maxLength: 200
                 minLength: 1
                 type: string
+              evidence:
+                description: With false, no check is run an extra time.
+                type: boolean
               limits:
                 description: What the processes of a run may use.
                 properties:
@@ -203,6 +216,12 @@ spec:
                   message: >-
                     a session is shown to others, so put the token into one of the operator's
                     Secrets
+              require:
+                description: The level of evidence below which the session fails.
+                enum:
+                - passing
+                - proven
+                type: string
               task:
                 description: Set by `reckon serve`. The Pod then logs JSON.
                 properties:
@@ -244,6 +263,14 @@ spec:
                 oldSelf.agent)
               message: agent cannot be changed; make a new session
             - rule: >-
+                has(self.allowKnownFailures) == has(oldSelf.allowKnownFailures) &&
+                (!has(self.allowKnownFailures) || self.allowKnownFailures == oldSelf.allowKnownFailures)
+              message: allowKnownFailures cannot be changed; make a new session
+            - rule: >-
+                has(self.allowTestChanges) == has(oldSelf.allowTestChanges) &&
+                (!has(self.allowTestChanges) || self.allowTestChanges == oldSelf.allowTestChanges)
+              message: allowTestChanges cannot be changed; make a new session
+            - rule: >-
                 has(self.base) == has(oldSelf.base) && (!has(self.base) || self.base ==
                 oldSelf.base)
               message: base cannot be changed; make a new session
@@ -269,6 +296,10 @@ spec:
                 has(self.environment) == has(oldSelf.environment) && (!has(self.environment) ||
                 self.environment == oldSelf.environment)
               message: environment cannot be changed; make a new session
+            - rule: >-
+                has(self.evidence) == has(oldSelf.evidence) && (!has(self.evidence) ||
+                self.evidence == oldSelf.evidence)
+              message: evidence cannot be changed; make a new session
             - rule: >-
                 has(self.limits) == has(oldSelf.limits) && (!has(self.limits) || self.limits ==
                 oldSelf.limits)
@@ -301,6 +332,10 @@ spec:
                 has(self.repo) == has(oldSelf.repo) && (!has(self.repo) || self.repo ==
                 oldSelf.repo)
               message: repo cannot be changed; make a new session
+            - rule: >-
+                has(self.require) == has(oldSelf.require) && (!has(self.require) ||
+                self.require == oldSelf.require)
+              message: require cannot be changed; make a new session
             - rule: >-
                 has(self.task) == has(oldSelf.task) && (!has(self.task) || self.task ==
                 oldSelf.task)
@@ -417,6 +452,47 @@ spec:
                 - kind
                 - message
                 type: object
+              evidence:
+                description: What the checks show about the change, with up to 20 names in each list.
+                properties:
+                  already_failing:
+                    description: What fails now, and failed at the start too.
+                    items:
+                      type: string
+                    type: array
+                  fixed:
+                    description: |-
+                      What fails without the change to the code, and passes with it. Each of the three lists names
+                      tests where they can be read, and else checks.
+                    items:
+                      type: string
+                    type: array
+                  level:
+                    description: The first of these that fits.
+                    enum:
+                    - none
+                    - failing
+                    - altered
+                    - proven
+                    - passing
+                    type: string
+                  lost:
+                    description: What passed at the start, and now fails, is skipped or is gone.
+                    items:
+                      type: string
+                    type: array
+                  reasons:
+                    description: Plain sentences, which also say what could not be known.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - already_failing
+                - fixed
+                - level
+                - lost
+                - reasons
+                type: object
               job:
                 description: The name of the Job, and of all else that the session owns.
                 type: string
@@ -513,6 +589,10 @@ spec:
     - name: Verified
       type: boolean
       jsonPath: .status.verified
+      priority: 0
+    - name: Evidence
+      type: string
+      jsonPath: .status.evidence.level
       priority: 0
     - name: Cost
       type: number
