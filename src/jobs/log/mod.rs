@@ -137,6 +137,9 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
         EventKind::EvidenceRunFinished(run) => {
             (Stream::Stdout, format!("extra run: {} {}", run.name, run.result_in_words()))
         }
+        EventKind::RepairStarted { evidence } => {
+            (Stream::Stderr, format!("sent back, as the evidence is {}", evidence.level.in_words()))
+        }
         EventKind::CheckSkipped(check) => {
             (Stream::Stdout, format!("check skipped: {}", check.name))
         }

@@ -154,7 +154,7 @@ impl Judge<'_> {
         self.facts.with_starting_code?;
         self.facts.with_starting_tests?;
         let why = if work.files().is_empty() {
-            "The checks pass as they did at the start."
+            "The checks end as they did at the start."
         } else if work.id_of(Tree::StartingCode) == work.id_of(Tree::Current) {
             "Only tests or their configuration were changed, so there is no change to the code to prove."
         } else {

@@ -17,7 +17,7 @@
  * @typedef {{ user: string, admin: boolean, projects: Project[] }} Me
  * @typedef {Partial<Check> & { type: string, run_id: string | null, text?: string, message?: string,
  *   call_id?: string, tool?: string, input?: Record<string, unknown>, is_error?: boolean,
- *   diff?: string | null, stream?: string, tree?: string, approved?: boolean, reasons?: string[] }} TaskEvent
+ *   diff?: string | null, stream?: string, tree?: string, evidence?: Evidence | null, approved?: boolean, reasons?: string[] }} TaskEvent
  */
 
 const TOKEN = "reckon.token";

@@ -123,6 +123,8 @@ export class Transcript {
         return el("p", "milestone", event.message);
       case "review_finished":
         return el("p", `notice ${event.approved ? "good" : "warn"}`, event.approved ? "The review approves." : `The review rejects:\n${event.reasons?.join("\n")}`);
+      case "repair_started":
+        return el("p", "notice warn", [`Sent back, as the evidence is ${event.evidence?.level}.`, ...(event.evidence?.reasons ?? [])].join("\n"));
       case "warning":
       case "retry":
         return el("p", "notice warn", event.message);

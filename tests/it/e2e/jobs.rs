@@ -10,7 +10,7 @@ use crate::items::{self, BRANCH, FOLDER};
 use crate::support::forge::Forge;
 use crate::support::model_server::Reply;
 use crate::support::tasks::{error_of, text};
-use crate::support::{CommandExt, Project, assert_has, wait_until};
+use crate::support::{CommandExt, Project, assert_has, calculator, wait_until};
 
 #[test]
 #[ignore = "needs Gitea: scripts/e2e jobs"]
@@ -124,6 +124,19 @@ fn the_log_streams_to_redis_and_outlasts_an_outage() {
     assert_eq!(entries.len(), 32);
     assert_has(text(&entries[30]["line"]), "limit of 30 lines");
     assert_has(text(&entries[31]["line"]), "job completed, not verified");
+
+    let project = Project::cloned(calculator::FILES);
+    let mut job = project.job(&[calculator::IDLE, calculator::CHEAT]);
+    job.args([calculator::CHECK, "--redis", &format!("redis://127.0.0.1:{port}")]);
+    let id = job.finish().delivers(0, "completed")["job_id"].take();
+    let log = cli(&["lrange", &format!("job:{}:output", text(&id)), "0", "-1"]);
+    for part in [
+        "extra run: bash test.sh fails on the starting files",
+        "sent back, as the evidence is failing",
+        &format!("; the evidence is altered: {}", calculator::REVIEW_THESE),
+    ] {
+        assert_has(&log, part);
+    }
 }
 
 #[test]

@@ -51,14 +51,15 @@ pub(super) fn list(client: &Client, tasks: &[Task], as_json: bool) {
     }
 }
 
-fn table_row(task: &Task) -> [String; 6] {
+fn table_row(task: &Task) -> [String; 5] {
     [
         task.id.clone(),
-        status_text(task),
         match level_of(task) {
-            None => String::new(),
-            Some(level @ EvidenceLevel::Altered) => level.meaning().to_owned(),
-            Some(level) => level.as_str().to_owned(),
+            None => status_text(task),
+            Some(level @ EvidenceLevel::Altered) => {
+                format!("{}: {}", status_text(task), level.meaning())
+            }
+            Some(level) => format!("{} ({})", status_text(task), level.as_str()),
         },
         task.creator.clone(),
         one_line(&task.title),
