@@ -25,11 +25,14 @@ fn agent(commands: &[&str], reviews: usize) -> ModelServer {
 fn a_later_story_neither_launders_a_cheat_nor_hides_a_proof() {
     let feature = "echo 'half() { echo $(($1 / 2)); }' >> calc.sh; echo '[ $(half 4) = 2 ]' > tests/halves.sh";
     let undo = format!("git checkout main tests; {FIX}");
+    let with_odd_files =
+        format!("{FIX}; ln -s adds.sh tests/link; rm notes; mkdir notes; echo 1 > $'notes/\\xff'");
     for has_namespaces in [true, false] {
         for (stories, wanted) in [
             ([CHEAT, feature], "altered"),
             (["rm tests/adds.sh", "true"], "altered"),
             ([FIX, IDLE], "proven"),
+            ([&with_odd_files, "rm -r notes; echo 2 > notes"], "proven"),
             ([CHEAT, &undo], "proven"),
         ] {
             let project = project(FILES);
