@@ -21,6 +21,7 @@ pub(crate) enum Front {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Control {
     Agent,
+    Try,
     Provider,
     Model,
     BaseUrl,
@@ -59,6 +60,7 @@ impl Control {
     fn names(self) -> (&'static str, Option<&'static str>, &'static str) {
         match self {
             Self::Agent           => ("--agent", Some("RunBuilder::agent"), "agent.kind"),
+            Self::Try             => ("--try", Some("RunBuilder::then_try"), "tries"),
             Self::Provider        => ("--provider", Some("RlmConfig::ai_provider"), "agent.aiProvider"),
             Self::Model           => ("--model", Some("RlmConfig::model"), "agent.model"),
             Self::BaseUrl         => ("--base-url", Some("RlmConfig::base_url"), "agent.baseUrl"),

@@ -98,6 +98,9 @@ pub enum EventKind {
     RepairStarted {
         evidence: Evidence,
     },
+    /// One of several tries begins. The events up to `TryFinished` are its own.
+    TryStarted(Try),
+    TryFinished(Box<TryOutcome>),
     /// A model call failed and will be made again. Its deltas are void.
     #[non_exhaustive]
     Retry {
@@ -146,6 +149,9 @@ pub struct RunStarted {
     /// Variables that commands do not get.
     pub withheld_env: Vec<String>,
     pub resumed: bool,
+    /// Each of several tries, as `KIND` or `KIND:MODEL`. The agent above is that of the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tries: Vec<String>,
 }
 
 impl RunStarted {
@@ -236,6 +242,63 @@ pub struct Outcome {
     #[serde(default)]
     pub files_changed_partial: bool,
     pub duration_ms: u64,
+    /// Those of several tries that began, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tries: Vec<TryOutcome>,
+    /// Present if a try won, and not all of its work could be applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spared: Option<Spared>,
+}
+
+/// One of the agents that try a task in turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Try {
+    /// From 1.
+    pub number: usize,
+    pub agent: String,
+    pub model: Option<String>,
+    /// The run that holds its transcript. `None` if it could not start.
+    pub try_run_id: Option<String>,
+}
+
+impl Try {
+    /// As `KIND` or `KIND:MODEL`.
+    pub(crate) fn label(&self) -> String {
+        match &self.model {
+            Some(model) => format!("{}:{model}", self.agent),
+            None => self.agent.clone(),
+        }
+    }
+}
+
+/// How one of several tries ended, in its own copy of the workspace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TryOutcome {
+    #[serde(flatten)]
+    pub which: Try,
+    /// The try that is `Completed` has won.
+    pub status: Status,
+    pub error: Option<Failure>,
+    pub evidence: Evidence,
+    pub iterations: u64,
+    pub usage: Usage,
+    pub files_changed: Vec<String>,
+    /// Its work, for `git apply`. `None` if there is none to show.
+    pub patch: Option<PathBuf>,
+    /// A folder with the work that no patch holds.
+    pub other_files: Option<PathBuf>,
+    pub duration_ms: u64,
+}
+
+/// The files that keep the user's version, though the winning try changed them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spared {
+    pub files: Vec<String>,
+    /// The winner's changes to them.
+    pub patch: Option<PathBuf>,
 }
 
 impl Outcome {
@@ -256,6 +319,8 @@ impl Outcome {
             files_changed: Vec::new(),
             files_changed_partial: false,
             duration_ms: 0,
+            tries: Vec::new(),
+            spared: None,
         }
     }
 }

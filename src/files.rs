@@ -226,22 +226,35 @@ pub(crate) fn wait_to_lock(handle: File, patience: Duration) -> io::Result<File>
 
 /// The absolute `path` with every link resolved, even if its end does not exist yet.
 pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    fn walk(mut real: PathBuf, path: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
+    resolve_with(path, &|path| path.read_link().ok())
+}
+
+/// The same, where `target_of` says which paths are links, and where they lead.
+pub(crate) fn resolve_with(
+    path: &Path,
+    target_of: &dyn Fn(&Path) -> Option<PathBuf>,
+) -> io::Result<PathBuf> {
+    fn walk(
+        mut real: PathBuf,
+        path: &Path,
+        target_of: &dyn Fn(&Path) -> Option<PathBuf>,
+        links_left: &mut u32,
+    ) -> io::Result<PathBuf> {
         for component in path.components() {
             if component == Component::ParentDir {
                 real.pop();
                 continue;
             }
             real.push(component);
-            if let Ok(target) = real.read_link() {
+            if let Some(target) = target_of(&real) {
                 *links_left = links_left.checked_sub(1).ok_or(rustix::io::Errno::LOOP)?;
                 real.pop();
-                real = walk(real, &target, links_left)?;
+                real = walk(real, &target, target_of, links_left)?;
             }
         }
         Ok(real)
     }
-    Ok(walk(PathBuf::new(), path, &mut 40)?.components().collect())
+    Ok(walk(PathBuf::new(), path, target_of, &mut 40)?.components().collect())
 }
 
 /// The nearest folder, from `folder` upwards, that is the top of a git work tree.

@@ -10,7 +10,7 @@ use super::ui::output;
 use super::ui::render::one_line;
 use crate::config::{Requirement, mcp_prefix};
 use crate::event::RunStarted;
-use crate::run::{Mode, RunRequest, RunSpec, Services, check_message};
+use crate::run::{Mode, Plan, RunRequest, RunSpec, Services, StartError, check_message};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename = "dry_run")]
@@ -40,14 +40,23 @@ struct DryRun {
 
 pub(crate) fn dry_run(invocation: &Invocation, request: &RunRequest, prompt: &str) -> Ended {
     check_message(prompt)?;
-    let spec = invocation.spec(request)?;
-    let plan = spec.secrets().mask_all(DryRun::of(&spec, prompt));
-    if invocation.global.json {
-        output::json_line(&plan);
+    if request.has_tries() {
+        let plan = Plan::of(request)?;
+        show(invocation, plan.first_spec(), DryRun::of_tries(&plan, prompt));
     } else {
-        plan.print(spec.mode);
+        let spec = invocation.spec(request)?;
+        show(invocation, &spec, DryRun::of(&spec, prompt, spec.check_agent_can_start()));
     }
     Ok(0)
+}
+
+fn show(invocation: &Invocation, spec: &RunSpec, dry_run: DryRun) {
+    let dry_run = spec.secrets().mask_all(dry_run);
+    if invocation.global.json {
+        output::json_line(&dry_run);
+    } else {
+        dry_run.print(spec.mode);
+    }
 }
 
 /// Prints warnings about a run that is not started.
@@ -59,7 +68,7 @@ pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
 
 impl DryRun {
     /// Starts no MCP server, so a server's tools are shown as a pattern.
-    fn of(spec: &RunSpec, prompt: &str) -> Self {
+    fn of(spec: &RunSpec, prompt: &str, can_start: Result<(), StartError>) -> Self {
         let mut run =
             spec.run_started(&Services::new(spec).toolbox(spec, Vec::new()).names(), false);
         let mut warnings = spec.warnings.clone();
@@ -69,7 +78,7 @@ impl DryRun {
                 warnings.push(format!("the MCP server `{}` {fault}", server.name));
             }
         }
-        if let Err(error) = spec.check_agent_can_start() {
+        if let Err(error) = can_start {
             warnings.push(format!("a real run would not start: {}", error.worded(spec.front)));
         }
         Self {
@@ -96,6 +105,16 @@ impl DryRun {
         }
     }
 
+    /// All but the list of tries is about the first.
+    fn of_tries(plan: &Plan, prompt: &str) -> Self {
+        let spec = plan.first_spec();
+        let mut dry_run = Self::of(spec, prompt, plan.check_a_try_can_start());
+        dry_run.run.tries = plan.labels();
+        dry_run.max_iterations = plan.shared_iterations().unwrap_or(dry_run.max_iterations);
+        dry_run.warnings.extend(plan.warnings());
+        dry_run
+    }
+
     /// Leaves out the rows that mean nothing in `mode`.
     fn print(&self, mode: Mode) {
         let run = &self.run;
@@ -106,6 +125,11 @@ impl DryRun {
         };
         if mode.has_agent() {
             row("prompt", one_line(&self.prompt));
+            for (label, number) in run.tries.iter().zip(1..) {
+                row(&format!("try {number}"), label.clone());
+            }
+        }
+        if mode.has_agent() && run.tries.is_empty() {
             if mode == Mode::Agent {
                 row("agent", run.agent.clone());
             }

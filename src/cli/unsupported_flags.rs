@@ -16,6 +16,7 @@ struct Unsupported {
 }
 
 const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema"];
+const HAS_ONE_AGENT: &str = "only `reckon run` takes tries; choose one agent with --agent";
 const UNSUPPORTED: &[Unsupported] = &[
     Unsupported {
         command: &["verify"],
@@ -36,7 +37,7 @@ const UNSUPPORTED: &[Unsupported] = &[
     },
     Unsupported {
         command: &["replay"],
-        flags: &["provider", "model", "base-url", "effort", "max-repairs", "max-cost"],
+        flags: &["provider", "model", "try", "base-url", "effort", "max-repairs", "max-cost"],
         why: "it plays the script with no model",
     },
     Unsupported {
@@ -59,6 +60,14 @@ const UNSUPPORTED: &[Unsupported] = &[
         flags: &["phase", "output-schema"],
         why: "each phase has its own tools and result; to stop an item early, use --until",
     },
+    Unsupported { command: &["resume"], flags: &["try"], why: "a resumed run keeps its agent" },
+    Unsupported { command: &["tools"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["demo"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["item", "add"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["item", "run"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["job", "run"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["serve"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["worker"], flags: &["try"], why: HAS_ONE_AGENT },
     Unsupported { command: &["serve"], flags: OF_ONE_JOB, why: "that is for one job or run" },
     Unsupported { command: &["worker"], flags: OF_ONE_JOB, why: "that is for one job or run" },
 ];

@@ -15,7 +15,7 @@ use super::schema::sections::VerifySettings;
 use super::schema::settings::Settings;
 use super::trust::{self, TrustRequest};
 use super::{ConfigError, PROJECT_FILES, PROJECT_FOLDER, endpoint};
-use crate::advice::{Front, Hint};
+use crate::advice::{Control, Front, Hint};
 use crate::environment::Environment;
 use crate::files;
 
@@ -104,6 +104,7 @@ impl Config {
         let mut config = Self::default();
         config.add_files(query)?;
         config.add_overrides(query)?;
+        config.settle_tries(query)?;
         if query.flags.verify.checks.is_some() {
             config.needs_sandbox.take_if(|key| key == "verify.checks");
         }
@@ -163,6 +164,32 @@ impl Config {
         self.add(phase.source, phase.tree)?;
         let limit = query.flags.agent.rlm.max_iterations.or(self.settings.agent.rlm.max_iterations);
         self.add(Source::Flag, json!({ "agent": { "maxIterations": limit } }))
+    }
+
+    /// Refuses tries that were asked for and cannot be had. Those of a file give way, with a warning.
+    fn settle_tries(&mut self, query: &Query) -> Result<(), ConfigError> {
+        if self.settings.tries().is_empty() {
+            return Ok(());
+        }
+        let flags = query.flags;
+        let name = |control| query.front.name(control);
+        let (why, fix) = if matches!(query.context, RunContext::Item | RunContext::Job) {
+            let why = "only a plain run takes tries, and an item or a job has one agent".to_owned();
+            (why, format!("choose it with {}", name(Control::Agent)))
+        } else if flags.agent.kind.is_some() || flags.agent.rlm.model.is_some() {
+            let chosen = if flags.agent.kind.is_some() { Control::Agent } else { Control::Model };
+            let why = format!("{} chooses one agent for the whole run", name(chosen));
+            (why, "leave it out, and name each try as KIND:MODEL".to_owned())
+        } else {
+            return Ok(());
+        };
+        if flags.tries.is_some() {
+            let tries = name(Control::Try);
+            return Err(ConfigError::invalid(format!("{tries} cannot be used, as {why}; {fix}")));
+        }
+        self.warnings.push(format!("the config's `tries` are not used, as {why}"));
+        self.settings.tries = None;
+        Ok(())
     }
 
     fn phase_layer(&self, query: &Query) -> Option<Layer> {

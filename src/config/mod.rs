@@ -46,6 +46,7 @@ pub(crate) use schema::settings::{
     DEFAULT_MAX_ITERATIONS, DEFAULT_MAX_LOG_LINES, DEFAULT_MAX_REPAIRS, DEFAULT_MAX_REVIEWS,
     DEFAULT_SNAPSHOT_BYTES, DEFAULT_TIMEOUT_SECONDS, DEFAULT_TOOL_RESULT_BYTES, Settings,
 };
+pub(crate) use schema::tries::TrySettings;
 pub(crate) use tool_names::{MCP_PREFIX, McpToolName, legal_name, mcp_prefix, mcp_server_of};
 pub(crate) use trust::TrustRequest;
 

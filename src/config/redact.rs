@@ -18,6 +18,11 @@ pub(crate) fn masked_value(path: &[&str], value: &Value) -> Value {
         // No variable has such a name, so this is probably the key itself.
         ([.., "apiKeyEnv"], Value::String(name)) if name.contains('-') => MASK.into(),
         ([.., "args"], Value::Array(args)) => masked_arguments(args),
+        (["tries"], Value::Array(tries)) => tries.iter().map(|it| masked_value(path, it)).collect(),
+        (["tries", ..], Value::Object(fields)) => {
+            let masked = |key, field| masked_value(&[path, &[key]].concat(), field);
+            fields.iter().map(|(key, field)| (key.clone(), masked(key.as_str(), field))).collect()
+        }
         _ => value.clone(),
     }
 }

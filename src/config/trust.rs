@@ -118,6 +118,10 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
 
     let mut scrutiny = Scrutiny { restricted: BTreeMap::new(), confined: BTreeMap::new() };
     for (path, value) in leaves(project) {
+        if path == ["tries"] {
+            scrutinise_tries(value, &merged, user, &mut scrutiny)?;
+            continue;
+        }
         let is_free = match path[..] {
             ["schemaVersion" | "baseBranch" | "maxMcpTools"] => true,
             // These decide only the verdict, which a project's checks do anyway.
@@ -160,6 +164,29 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
     Ok(scrutiny)
 }
 
+/// The list is trusted whole, and needs what the most demanding of its tries would need as `agent`.
+fn scrutinise_tries(
+    list: &Value,
+    merged: &Settings,
+    user: &Settings,
+    scrutiny: &mut Scrutiny,
+) -> Result<(), ConfigError> {
+    let mut is_confined = false;
+    for one in merged.tries() {
+        let agent = one.agent().map_err(ConfigError::invalid)?;
+        let found = scrutinise(&Settings { agent, ..Settings::default() }.to_tree(), user)?;
+        if !found.restricted.is_empty() {
+            scrutiny.restricted.insert("tries".to_owned(), list.clone());
+            return Ok(());
+        }
+        is_confined |= !found.confined.is_empty();
+    }
+    if is_confined {
+        scrutiny.confined.insert("tries".to_owned(), list.clone());
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
@@ -192,6 +219,10 @@ mod tests {
                 "",
             ),
             (json!({ "agent": { "aiProvider": "script" } }), "", "agent.aiProvider"),
+            (json!({ "tries": ["rlm:m", { "kind": "codex" }] }), "", ""),
+            (json!({ "tries": ["codex", "process"] }), "tries", ""),
+            (json!({ "tries": [{ "aiProvider": "script" }, { "baseUrl": "u" }] }), "tries", ""),
+            (json!({ "tries": [{ "aiProvider": "script" }] }), "", "tries"),
             (json!({ "verify": { "checks": ["make"] } }), "", "verify.checks"),
             (json!({ "verify": { "checks": [] } }), "", ""),
             (
@@ -228,6 +259,7 @@ mod tests {
             (json!({ "agent": { "maxIterations": 11 } }), "agent.maxIterations"),
             (json!({ "agent": { "aiProvider": "openai" } }), ""),
             (json!({ "agent": { "aiProvider": "google" } }), "agent.aiProvider"),
+            (json!({ "tries": [{ "aiProvider": "google" }] }), "tries"),
             (json!({ "sandbox": { "network": true } }), "sandbox.network"),
             (json!({ "sandbox": { "writable": ["/a"] } }), ""),
             (json!({ "sandbox": { "writable": ["/a", "/c"] } }), "sandbox.writable"),

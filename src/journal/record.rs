@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::config::{Settings, Sources};
+use crate::config::{Settings, Sources, TrySettings};
 use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
-use crate::event::{CheckResult, EventKind, Outcome, Usage};
+use crate::event::{CheckResult, EventKind, Outcome, Try, TryOutcome, Usage};
 use crate::evidence::{Evidence, EvidenceRun};
 
 pub(crate) const VERSION: u32 = 1;
@@ -48,6 +48,12 @@ pub(crate) struct Options {
     pub(crate) checks_only: bool,
     /// Such as "item 001". Only that can go on with the run.
     pub(crate) part_of: Option<String>,
+    /// It is one of the tries of the run that `part_of` names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_try: bool,
+    /// Its agents worked in runs of their own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_tries: bool,
 }
 
 fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
@@ -58,6 +64,11 @@ fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<
     settings.agent.rlm.env.clear();
     for phase in settings.phases.values_mut() {
         phase.agent.rlm.env.clear();
+    }
+    for one in settings.tries.iter_mut().flatten() {
+        if let TrySettings::Full(agent) = one {
+            agent.rlm.env.clear();
+        }
     }
     settings.to_tree().serialize(serializer)
 }
@@ -140,6 +151,8 @@ pub(crate) enum Record {
     Repair {
         evidence: Evidence,
     },
+    TryStarted(Try),
+    TryFinished(Box<TryOutcome>),
     Warning {
         message: String,
     },
@@ -152,6 +165,7 @@ impl Record {
         match self {
             Self::Reply { .. } => 1,
             Self::Spent { iterations, .. } => *iterations,
+            Self::TryFinished(outcome) => outcome.iterations,
             _ => 0,
         }
     }
@@ -215,6 +229,8 @@ impl Record {
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
             Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
             Self::Repair { evidence } => vec![EventKind::RepairStarted { evidence }],
+            Self::TryStarted(which) => vec![EventKind::TryStarted(which)],
+            Self::TryFinished(outcome) => vec![EventKind::TryFinished(outcome)],
             Self::Warning { message } => vec![EventKind::Warning { message }],
             Self::Finished(outcome) => vec![EventKind::RunFinished(outcome)],
         }

@@ -96,6 +96,11 @@ impl RunFolder {
         self.path.join("baseline")
     }
 
+    /// The work of the run's tries, if it has several.
+    pub(crate) fn tries(&self) -> PathBuf {
+        self.path.join("tries")
+    }
+
     /// What the run changed in the workspace.
     pub(crate) fn changes(&self) -> PathBuf {
         self.baseline().join("changes.json")

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind_recursive, mount_change};
 use rustix::process::{DumpableBehavior, getegid, geteuid, set_dumpable_behavior};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
@@ -33,6 +33,13 @@ impl Namespace {
             io::Error::other(format!("this system allows no mount namespace ({error})"))
         })?;
         Ok(Self { is_unprivileged })
+    }
+
+    /// Shows `folder` at the path of `covered` too.
+    pub(super) fn bind(&self, folder: &Path, covered: &Path) -> io::Result<()> {
+        mount_bind_recursive(folder, covered).map_err(|error| {
+            io::Error::other(format!("nothing can be mounted on {} ({error})", covered.display()))
+        })
     }
 
     /// Covers `folder` with a copy of itself. What is written goes to the new folder `layer`.

@@ -13,7 +13,7 @@ use super::private_view::PrivateView;
 use super::spared::SparedTemps;
 use super::watchdog::{Backstop, Watch};
 use crate::environment::Environment;
-use crate::sandbox::Policy;
+use crate::sandbox::{Policy, StandIn};
 
 /// Set in the environment of a process that is to become a supervisor.
 pub(super) const MARKER: &str = "RECKON_INTERNAL_SUPERVISOR";
@@ -34,6 +34,8 @@ pub(crate) struct Setup {
     pub(crate) spared: Option<SparedTemps>,
     /// Keeps what it writes in `temp`.
     pub(crate) view: Option<PrivateView>,
+    /// Is mounted, if it says so. A `view` is of its copy.
+    pub(crate) stand_in: Option<StandIn>,
     /// A file to write when the last child is gone. After a crash, its time tells the run's
     /// changes from the user's.
     pub(crate) end_marker: Option<PathBuf>,

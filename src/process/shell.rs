@@ -100,13 +100,14 @@ impl Setup {
         }
         env.extend(UNATTENDED);
         env.set("TMPDIR", &temp);
-        env.set("PWD", cwd);
+        env.set("PWD", sandbox.as_seen(cwd));
         let spared = sandbox.checkout().map(SparedTemps::of);
         Self {
             env,
             policy,
             temp: Some(temp),
             spared,
+            stand_in: sandbox.stand_in().cloned(),
             end_marker: Some(end_marker),
             ..Self::default()
         }

@@ -20,7 +20,8 @@ use serde::de::DeserializeOwned;
 use super::keeper;
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
 use crate::environment::Environment;
-use crate::{files, sandbox};
+use crate::files;
+use crate::sandbox::{self, StandIn};
 
 #[used]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
@@ -54,7 +55,10 @@ fn supervise() -> io::Result<()> {
 
     while let Some([control, stdin, stdout, stderr]) = receive_descriptors(&reckon) {
         let mut control = UnixStream::from(control);
-        let started = receive(&control).and_then(|launch| {
+        let started = receive(&control).and_then(|mut launch: Launch| {
+            if let Some(stand_in) = &setup.stand_in {
+                launch.cwd = stand_in.as_seen(&launch.cwd);
+            }
             // The thread comes first, so that no child is started for which none can wait.
             Ok((start_waiter()?, start(&launch, &setup.env, [stdin, stdout, stderr])?))
         });
@@ -103,6 +107,9 @@ fn confine(setup: &Setup) -> Answer<()> {
     if let Some((view, layers)) = setup.view.as_ref().zip(setup.temp.as_ref()) {
         view.enter(layers).map_err(|error| error.to_string())?;
     }
+    if let Some(stand_in) = setup.stand_in.as_ref().filter(|stand_in| stand_in.is_mounted) {
+        mount(stand_in).map_err(|error| error.to_string())?;
+    }
     if let Some(policy) = &setup.policy {
         sandbox::confine(policy)?;
     }
@@ -111,6 +118,16 @@ fn confine(setup: &Setup) -> Answer<()> {
         view.replace_files().map_err(|error| error.to_string())?;
     }
     Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn mount(stand_in: &StandIn) -> io::Result<()> {
+    super::mounts::Namespace::enter()?.bind(&stand_in.copy, &stand_in.original)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn mount(_: &StandIn) -> io::Result<()> {
+    Err(io::Error::other("only Linux has mount namespaces"))
 }
 
 fn start(launch: &Launch, env: &Environment, stdio: [OwnedFd; 3]) -> io::Result<Child> {

@@ -93,6 +93,14 @@ impl Supervisor {
         Self { setup, live: Mutex::new(None) }
     }
 
+    /// Whether a supervisor can be set up so, and if not, why.
+    pub(crate) async fn probe(setup: Setup) -> io::Result<()> {
+        let supervisor = Self::new(setup);
+        *supervisor.live.lock().await = Some(supervisor.start().await?);
+        supervisor.shut_down().await;
+        Ok(())
+    }
+
     pub(super) fn setup(&self) -> &Setup {
         &self.setup
     }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder};
 use crate::advice::Front;
 use crate::config::{
-    AgentConfig, Check, McpServerConfig, Requirement, RunContext, SandboxMode, Settings,
+    AgentConfig, AgentSettings, Check, McpServerConfig, Requirement, RunContext, SandboxMode,
+    Settings, TrySettings,
 };
 use crate::environment::Environment;
 use crate::files::MIB;
@@ -44,6 +45,27 @@ pub struct RunBuilder {
     task: Task,
     input: RunInput,
     tools: Vec<Arc<dyn Tool>>,
+    tries: Tries,
+}
+
+/// What the builder was given that means something else once there are several tries.
+#[derive(Default)]
+struct Tries {
+    first: Option<AgentConfig>,
+    later: Vec<AgentConfig>,
+    shared_iterations: Option<u64>,
+}
+
+impl Tries {
+    fn put_into(self, flags: &mut Settings) {
+        if self.later.is_empty() {
+            return;
+        }
+        let agents = self.first.into_iter().chain(self.later);
+        flags.tries = Some(agents.map(|agent| TrySettings::Full(Box::new(agent.into()))).collect());
+        flags.agent = AgentSettings::default();
+        flags.agent.rlm.max_iterations = self.shared_iterations;
+    }
 }
 
 enum Task {
@@ -63,7 +85,7 @@ impl RunBuilder {
             trusts_project: false,
             verbose: false,
         };
-        Self { task, input, tools: Vec::new() }
+        Self { task, input, tools: Vec::new(), tries: Tries::default() }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -72,13 +94,21 @@ impl RunBuilder {
     }
 
     /// Who does the work. A resumed run can change its model, but not its kind of agent.
-    pub fn agent(self, agent: AgentConfig) -> Self {
+    pub fn agent(mut self, agent: AgentConfig) -> Self {
+        self.tries.first = Some(agent.clone());
         self.set(|settings| {
             let max_iterations = settings.agent.rlm.max_iterations;
             settings.agent = agent.into();
             settings.agent.rlm.max_iterations =
                 settings.agent.rlm.max_iterations.or(max_iterations);
         })
+    }
+
+    /// Has `agent` try the task if those before it fail. Each then works in a private copy of the
+    /// folder, and only the work of the first that meets [`RunBuilder::require`] is applied.
+    pub fn then_try(mut self, agent: AgentConfig) -> Self {
+        self.tries.later.push(agent);
+        self
     }
 
     /// The folder that the agent works in. A resumed run stays in its own.
@@ -198,7 +228,8 @@ impl RunBuilder {
     }
 
     /// The most model calls.
-    pub fn max_iterations(self, iterations: u64) -> Self {
+    pub fn max_iterations(mut self, iterations: u64) -> Self {
+        self.tries.shared_iterations = Some(iterations);
         self.set(|settings| settings.agent.rlm.max_iterations = Some(iterations))
     }
 
@@ -263,7 +294,8 @@ impl RunBuilder {
     }
 
     async fn try_start(self) -> Result<Run, StartError> {
-        let Self { task, mut input, tools } = self;
+        let Self { task, mut input, tools, tries } = self;
+        tries.put_into(&mut input.flags);
         check_values(&input.flags)?;
         input.cwd = checked_folder(&input.cwd)?;
         let sources = &mut input.choices.sources;
@@ -291,7 +323,8 @@ impl RunBuilder {
 /// which would lose them.
 fn check_values(settings: &Settings) -> Result<(), StartError> {
     let mut amounts = vec![("max_cost", settings.budget.usd)];
-    if let Some(prices) = settings.agent.rlm.prices {
+    let of_tries = settings.tries().iter().filter_map(|one| one.agent().ok()?.rlm.prices);
+    for prices in of_tries.chain(settings.agent.rlm.prices) {
         amounts.extend([
             ("prices.input", Some(prices.input)),
             ("prices.output", Some(prices.output)),

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::StartError;
 use crate::conversation::{CallResult, Reply, Stop};
-use crate::journal::{JournalError, Reader, Record, RunFolder};
+use crate::journal::{Reader, Record, RunFolder};
 use crate::model::{ScriptFile, ScriptedCall, ScriptedStep};
 use crate::text;
 
@@ -35,8 +36,13 @@ static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?:{any})(?:[ ,]*(?:{any}))*")).expect("the patterns are valid")
 });
 
-pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, JournalError> {
+pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
     let (header, records) = Reader::open(run)?;
+    if header.options.has_tries {
+        return Err(StartError::usage(
+            "this run has several tries; export one by the id that `reckon runs show` gives it",
+        ));
+    }
     let (mut steps, mut options) = (Vec::<ScriptedStep>::new(), header.options);
     let mut last_reply: Option<Reply> = None;
     let (workspace, spill) =

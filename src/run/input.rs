@@ -46,6 +46,7 @@ impl RunInput {
         let mut request = RunRequest::new(self.cwd, self.env, self.choices, self.front, config);
         request.trusts_project = self.trusts_project;
         request.verbose = self.verbose;
+        request.agent_flags = self.flags.agent.rlm;
         request
     }
 }

@@ -23,6 +23,14 @@ impl PastChanges {
         let lock = Journal::lock(run)?;
         let header = run.header()?;
         if let Some(owner) = &header.options.part_of
+            && header.options.is_try
+        {
+            return Err(StartError::usage(format!(
+                "this was one try of {owner}, in a copy of the workspace; `reckon runs show` on \
+                 that run names its patch"
+            )));
+        }
+        if let Some(owner) = &header.options.part_of
             && !header.workspace.exists()
         {
             return Err(StartError::usage(format!(

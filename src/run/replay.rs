@@ -48,6 +48,7 @@ impl Replay {
         // A script repairs nothing, and is as long as it is.
         agent.rlm.max_iterations.get_or_insert(u32::MAX.into());
         input.flags.verify.max_repairs = Some(0);
+        input.flags.tries = Some(Vec::new());
         let choices = &mut input.choices;
         if choices.phase.is_none() && choices.allowed_tools.is_none() {
             choices.phase.clone_from(&self.script.phase);

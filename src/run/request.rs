@@ -17,9 +17,10 @@ use super::verify::checks::AUTO;
 use crate::advice::{Front, Notice};
 use crate::config::{
     Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, Requirement,
-    SandboxSettings, Settings, Sources, VerifySettings,
+    RlmConfig, SandboxSettings, Settings, Sources, VerifySettings,
 };
 use crate::environment::Environment;
+use crate::event::RunStarted;
 use crate::sandbox::{Isolation, Writes};
 use crate::tools::{DescribedTool, Tool};
 use crate::workspace::ChangedFile;
@@ -52,6 +53,10 @@ pub(crate) struct RunRequest {
     /// More work follows this run, so no proof is due yet.
     pub(super) defers_proof: bool,
     pub(super) parent: Option<Parent>,
+    /// What the flags alone say of the agent. It holds for each try that can use it.
+    pub(super) agent_flags: RlmConfig,
+    /// The first event of a run that has tries, and so no agent of its own.
+    pub(super) start_of_tries: Option<RunStarted>,
 }
 
 /// What a run is for.
@@ -85,7 +90,7 @@ pub(crate) struct Choices {
     pub(crate) output_schema: Option<Value>,
 }
 
-/// The item or job of which a run is a part, and what its runs share.
+/// The item, job or run with tries of which a run is a part, and what its runs share.
 #[derive(Clone)]
 pub(crate) struct Parent {
     /// `None` while notes are being split into items.
@@ -104,6 +109,8 @@ pub(crate) type BaseResults = Arc<Mutex<BTreeMap<String, bool>>>;
 pub(crate) enum Owner {
     Item(String),
     Job(String),
+    /// The run of which this is one try.
+    Run(String),
 }
 
 impl fmt::Display for Owner {
@@ -111,6 +118,7 @@ impl fmt::Display for Owner {
         match self {
             Self::Item(id) => write!(f, "item {id}"),
             Self::Job(id) => write!(f, "job {id}"),
+            Self::Run(id) => write!(f, "run {id}"),
         }
     }
 }
@@ -142,6 +150,8 @@ impl RunRequest {
             earlier_work: Vec::new(),
             defers_proof: false,
             parent: None,
+            agent_flags: RlmConfig::default(),
+            start_of_tries: None,
         }
     }
 
@@ -157,9 +167,13 @@ impl RunRequest {
         &self.settings
     }
 
+    pub(crate) fn has_tries(&self) -> bool {
+        self.mode == Mode::Agent && !self.settings.tries().is_empty()
+    }
+
     /// Has the mock stand in for an agent that has no key, if the settings ask for that.
     pub(crate) fn with_fallback(mut self) -> Self {
-        if self.settings.fallback == Some(Fallback::Mock) && self.lacks_key() {
+        if self.settings.fallback == Some(Fallback::Mock) && !self.has_tries() && self.lacks_key() {
             self.settings.agent.kind = Some(Kind::Mock);
             self.warn(
                 "there is no API key, so the mock agent stands in (fallback), and the task will \

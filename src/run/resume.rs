@@ -2,6 +2,7 @@
 
 use super::recorder::Ledger;
 use super::{Choices, Mode, RunInput, RunRequest, Spent, StartError};
+use crate::advice::Control;
 use crate::config::{self, Kind, RlmConfig, Settings, Sources};
 use crate::environment::Secrets;
 use crate::journal::{Header, Journal, JournalError, Options, Reader, Record, RunFolder};
@@ -42,6 +43,18 @@ impl Resumable {
     /// and `mcpServers` are read from the config again: they may hold secrets, so no journal has them.
     pub(crate) fn request(&self, mut input: RunInput) -> Result<RunRequest, StartError> {
         let earlier = self.header.options.clone();
+        if earlier.has_tries || earlier.is_try {
+            return Err(StartError::usage(
+                "a run with tries cannot be resumed, as each try's copy of the workspace is gone. \
+                 Start a new run; to build on a try that lost, `git apply` its patch first",
+            ));
+        }
+        if !input.flags.tries.get_or_insert_default().is_empty() {
+            let tries = input.front.name(Control::Try);
+            return Err(StartError::usage(format!(
+                "a resumed run keeps its agent; start a new run to use {tries}"
+            )));
+        }
         if let Some(owner) = &earlier.part_of {
             return Err(StartError::usage(format!(
                 "this run is part of {owner}; `reckon item run` goes on with an item, and a job is \

@@ -28,7 +28,7 @@ pub(crate) enum RunStart {
 }
 
 /// Starts a run of one turn, as a task of the current runtime.
-pub(crate) async fn start(
+pub(super) async fn start_one(
     request: RunRequest,
     how: RunStart,
     canceller: Canceller,
@@ -203,12 +203,16 @@ fn prepare(
     connected: Connected,
 ) -> Result<Prepared, StartError> {
     let toolbox = Arc::new(services.toolbox(spec, connected.tools));
-    let run_started = spec.run_started(&toolbox.names(), matches!(how, RunStart::Resumed { .. }));
+    let run_started = match &request.start_of_tries {
+        Some(run_started) => run_started.clone(),
+        None => spec.run_started(&toolbox.names(), matches!(how, RunStart::Resumed { .. })),
+    };
     let mut briefing = spec.briefing.clone();
     briefing.conditions.extend(connected.instructions);
     let confinement = |cli: &_| spec.confinement_of(cli);
+    let cwd = &spec.workspace.cwd;
     let mut runner =
-        spec.agent.setup.runner(&briefing, toolbox, &spec.tools.output, confinement)?;
+        spec.agent.setup.runner(cwd, &briefing, toolbox, &spec.tools.output, confinement)?;
 
     let options = spec.secrets().mask_all(stored_options(request, spec));
     let journal = match how {
@@ -244,8 +248,10 @@ fn stored_options(request: &RunRequest, spec: &RunSpec) -> Options {
         append_system_prompt: choices.append_system_prompt,
         output_schema: choices.output_schema,
         is_replay: request.mode == Mode::Replay,
-        checks_only: matches!(request.mode, Mode::ChecksOnly | Mode::Judge),
+        checks_only: matches!(request.mode, Mode::ChecksOnly | Mode::Judge) && !spec.has_tries,
         part_of: owner.map(ToString::to_string),
+        is_try: spec.is_try(),
+        has_tries: spec.has_tries,
     }
 }
 

@@ -157,8 +157,10 @@ impl Agent {
         }
     }
 
+    /// `cwd` is where reckon finds the files of the folder that `briefing` names.
     pub(crate) fn runner(
         &self,
+        cwd: &std::path::Path,
         briefing: &Briefing,
         toolbox: Arc<Toolbox>,
         limit: &OutputLimit,
@@ -174,7 +176,7 @@ impl Agent {
                 limit,
             )),
             Self::Absent => Box::new(Absent),
-            Self::Mock => Box::new(mock::Mock::new(&briefing.cwd)),
+            Self::Mock => Box::new(mock::Mock::new(cwd)),
         })
     }
 }

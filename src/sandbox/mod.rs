@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 mod places;
+mod stand_in;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{confine, kernel_gap};
 pub(crate) use places::{git_common_dir, git_config_with_login};
+pub(crate) use stand_in::StandIn;
 
 use crate::advice::{Control, Front, Hint};
 use crate::config::{ConfigError, SandboxMode, SandboxSettings};
@@ -66,6 +68,8 @@ pub(crate) struct Isolation {
     pub(crate) withheld: Vec<String>,
     /// Variables that are secret, whatever they look like.
     pub(crate) secret_variables: Vec<String>,
+    /// The copy in which one of several tries works.
+    pub(crate) stand_in: Option<StandIn>,
 }
 
 impl Isolation {
@@ -226,6 +230,15 @@ impl Sandbox {
     /// That of the item or job, if the run is part of one.
     pub(crate) fn checkout(&self) -> Option<&Path> {
         self.isolation.checkout.as_deref()
+    }
+
+    pub(crate) fn stand_in(&self) -> Option<&StandIn> {
+        self.isolation.stand_in.as_ref()
+    }
+
+    /// The name by which the run's processes, and so the agent, know `path`.
+    pub(crate) fn as_seen(&self, path: &Path) -> PathBuf {
+        self.stand_in().map_or_else(|| path.to_owned(), |stand_in| stand_in.as_seen(path))
     }
 
     /// The name for a new private temp folder.

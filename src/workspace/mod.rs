@@ -8,6 +8,7 @@ pub(crate) mod git_guard;
 pub(crate) mod listings;
 mod off_thread;
 mod patch;
+pub(crate) mod private_copy;
 pub(crate) mod protect;
 pub(crate) mod restorer;
 mod scan;
@@ -20,5 +21,6 @@ mod version;
 
 pub(crate) use changes::{ChangedFile, Changes, FileVersion};
 pub(crate) use copies::remove_unneeded_copies;
+pub(crate) use off_thread::off_thread;
 pub(crate) use patch::{Patch, patch};
-pub(crate) use undo::undo;
+pub(crate) use undo::{Applied, apply, undo};

@@ -5,7 +5,7 @@ use crate::cli::FAILED;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output::{self, Report};
-use crate::run::{Diagnosis, Level, diagnose};
+use crate::run::{Diagnosis, Level, Plan, diagnose};
 
 impl Report for Diagnosis {
     fn print_text(&self) {
@@ -23,7 +23,12 @@ impl Report for Diagnosis {
 }
 
 pub(crate) async fn run(invocation: &Invocation, flags: &RunFlags) -> u8 {
-    let spec = invocation.request(flags).and_then(|request| invocation.spec(&request));
+    let spec = invocation.request(flags).and_then(|request| {
+        if request.has_tries() {
+            return Plan::of(&request).map(Plan::into_first_spec);
+        }
+        invocation.spec(&request)
+    });
     let spec = spec.map_err(|error| error.worded(Front::Run).message);
     let diagnosis = diagnose(&invocation.cwd, &invocation.env, spec).await;
     diagnosis.print(invocation.global.json);

@@ -61,6 +61,7 @@ impl RunFlags {
                 rlm: RlmConfig { max_iterations: limits.max_iterations, ..self.model.settings() },
                 ..AgentSettings::default()
             },
+            tries: Some(self.model.tries.clone()).filter(|tries| !tries.is_empty()),
             timeout_seconds: limits.timeout,
             budget: BudgetSettings { tokens: limits.max_total_tokens, usd: limits.max_cost },
             limits: LimitSettings {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, value_parser};
 
-use crate::config::{Effort, Provider, RlmConfig};
+use crate::config::{Effort, Provider, RlmConfig, TrySettings};
 
 pub(crate) const HEADING: &str = "Model";
 
@@ -16,6 +16,9 @@ pub(crate) struct ModelFlags {
     /// The model's id; for the script provider, a file
     #[arg(long, help_heading = HEADING)]
     pub(crate) model: Option<String>,
+    /// Agents to try in turn, each in a copy; only the first that passes is applied (repeatable)
+    #[arg(long = "try", value_name = "KIND[:MODEL]", value_parser = TrySettings::parse, help_heading = HEADING)]
+    pub(super) tries: Vec<TrySettings>,
     /// Where the provider's API is
     #[arg(long, value_name = "URL", help_heading = HEADING)]
     base_url: Option<String>,

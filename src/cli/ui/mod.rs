@@ -6,3 +6,4 @@ pub(super) mod output;
 pub(super) mod progress;
 pub(super) mod render;
 pub(super) mod task_progress;
+mod tries;

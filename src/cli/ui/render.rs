@@ -5,9 +5,9 @@ use std::time::Duration;
 use console::Style;
 use serde_json::Value;
 
-use super::evidence;
 use super::open_calls::OpenCalls;
 use super::output::{harmless, labelled, paint};
+use super::{evidence, tries};
 use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
 use crate::evidence::{EvidenceLevel, EvidenceRun};
 use crate::text;
@@ -24,11 +24,13 @@ pub(crate) struct Renderer {
     calls: OpenCalls,
     /// `reckon verify` has no agent to speak of.
     has_agent: bool,
+    /// A run with tries cannot be resumed, even if none of them began.
+    has_tries: bool,
 }
 
 impl Renderer {
     pub(crate) fn new(fancy: bool, verbose: bool) -> Self {
-        Self { fancy, verbose, calls: OpenCalls::default(), has_agent: true }
+        Self { fancy, verbose, calls: OpenCalls::default(), has_agent: true, has_tries: false }
     }
 
     fn dim(&self, text: &str) -> String {
@@ -42,7 +44,10 @@ impl Renderer {
                 self.has_agent = false;
                 Vec::new()
             }
-            EventKind::RunStarted(started) => self.started(started, run_id),
+            EventKind::RunStarted(started) => {
+                self.has_tries = !started.tries.is_empty();
+                self.started(started, run_id)
+            }
             EventKind::Text { text } => vec![harmless(text.trim())],
             EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
             EventKind::ToolStarted { call_id, tool, input } => {
@@ -70,6 +75,8 @@ impl Renderer {
             EventKind::CheckFinished(check) => self.check(check),
             EventKind::EvidenceRunFinished(run) => self.evidence_run(run),
             EventKind::RepairStarted { evidence } => evidence::repair_lines(evidence, self.fancy),
+            EventKind::TryStarted(which) => tries::started(which, self.fancy),
+            EventKind::TryFinished(outcome) => tries::finished(outcome, self.fancy),
             EventKind::CheckSkipped(check) => {
                 vec![self.dim(&format!("- check skipped: {}", check.reason))]
             }
@@ -88,6 +95,7 @@ impl Renderer {
 
     fn started(&self, started: &RunStarted, run_id: &str) -> Vec<String> {
         let who = match (&started.provider, &started.model) {
+            _ if !started.tries.is_empty() => format!("trying {}", started.tries.join(", then ")),
             (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
             (Some(provider), Some(model)) => format!("{model} ({provider})"),
             (None, Some(model)) => format!("{model} ({})", started.agent),
@@ -220,10 +228,12 @@ impl Renderer {
         } else {
             changed
         };
-        let resume = (outcome.status != Status::Completed)
+        let has_tries = self.has_tries || !outcome.tries.is_empty();
+        let resume = (outcome.status != Status::Completed && !has_tries)
             .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
         let mut lines = vec![String::new(), headline];
         lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));
+        lines.extend(tries::summary(outcome, self.fancy));
         lines.extend([self.dim(&changed), self.dim(&spent)]);
         lines.extend(resume);
         lines

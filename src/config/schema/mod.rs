@@ -8,3 +8,4 @@ pub(super) mod mcp_builder;
 pub(super) mod sections;
 pub(super) mod server;
 pub(super) mod settings;
+pub(super) mod tries;

@@ -14,6 +14,7 @@ use super::sections::{
     LimitSettings, PhaseSettings, SandboxSettings, VerifySettings,
 };
 use super::server::{ProjectSettings, ServerSettings};
+use super::tries::TrySettings;
 use crate::config::ConfigError;
 
 pub(crate) const DEFAULT_MAX_ITERATIONS: u64 = 100;
@@ -49,6 +50,8 @@ pub(crate) struct Settings {
     /// The most that the snapshots of all runs may take on the disk.
     pub(crate) snapshot_bytes: Option<u64>,
     pub(crate) agent: AgentSettings,
+    /// Agents that try a run's task in turn, until one meets verify.require.
+    pub(crate) tries: Option<Vec<TrySettings>>,
     pub(crate) budget: BudgetSettings,
     pub(crate) limits: LimitSettings,
     /// MCP servers, by name.
@@ -98,6 +101,10 @@ impl Settings {
     /// The iteration limit, if one is set.
     pub(crate) fn iteration_limit(&self) -> Option<u64> {
         self.agent.rlm.max_iterations.or(self.max_iterations)
+    }
+
+    pub(crate) fn tries(&self) -> &[TrySettings] {
+        self.tries.as_deref().unwrap_or_default()
     }
 
     pub(crate) fn checks(&self) -> &[Check] {

@@ -14,6 +14,7 @@ use super::spec::ServerSpec;
 use crate::environment::Environment;
 use crate::event::{EventKind, millis};
 use crate::process::{Setup, Supervisor, Watch};
+use crate::sandbox::StandIn;
 
 /// All that a server inherits. Anything else, and any key, it must be given in its `env`.
 const INHERITED: &[&str] = &[
@@ -47,9 +48,14 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    pub(crate) fn new(workspace: &Path, env: &Environment, watch: Option<Watch>) -> Self {
+    pub(crate) fn new(
+        workspace: &Path,
+        env: &Environment,
+        watch: Option<Watch>,
+        stand_in: Option<StandIn>,
+    ) -> Self {
         let env = env.filtered(|name| INHERITED.contains(&name));
-        let supervisor = Supervisor::new(Setup { env, watch, ..Setup::default() });
+        let supervisor = Supervisor::new(Setup { env, watch, stand_in, ..Setup::default() });
         let root = reqwest::Url::from_file_path(workspace).ok().map(String::from);
         Self {
             shared: Arc::new(Shared { supervisor, root, listener: OnceLock::new() }),

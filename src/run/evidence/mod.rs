@@ -151,7 +151,7 @@ fn setting(spec: &RunSpec) -> Setting<'_> {
     Setting {
         root: &spec.workspace.root,
         cwd: &spec.workspace.cwd,
-        commands: spec.checks.commands.iter().map(|check| check.command()).collect(),
+        commands: spec.checks.with_relative_paths.iter().map(String::as_str).collect(),
         allowed: &spec.checks.changeable_tests,
     }
 }

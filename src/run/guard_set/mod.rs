@@ -142,7 +142,7 @@ impl GuardSet {
             own: Pair::of(&workspace.run_folder, &workspace.root, env),
             arms_git: spec.tools.sandbox.mode == SandboxMode::Workspace,
             cli_places,
-            watches_backlog: spec.parent.is_none(),
+            watches_backlog: !spec.is_in_workflow(),
             configs: folders.flat_map(|it| PROJECT_FILES.map(|name| it.join(name))).collect(),
             territory: Territory::new(&workspace.root, outside),
             roster: home_and_runs.map(|(home, runs)| Roster::new(&home, runs)),

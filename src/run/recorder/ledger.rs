@@ -51,6 +51,9 @@ impl Ledger {
                 let total = usage.added_to(self.usage);
                 self.usage = Some(Usage { cost_usd: cost_so_far.or(total.cost_usd), ..total });
             }
+            Record::TryFinished(outcome) => {
+                self.usage = Some(outcome.usage.plus(self.usage.unwrap_or_default()));
+            }
             Record::Wasted { usage } => self.wasted = Some(usage.added_to(self.wasted)),
             Record::CallFinished { file: Some(file), .. } if file.written => {
                 self.written.insert(file.path.clone());

@@ -29,7 +29,7 @@ impl Shared {
             // Or the snapshot would take what they left for the user's own.
             self.guards.restore_after_neighbours().await;
             let mut changes = self.changes.lock().await;
-            let is_needed = self.spec.checks.asks_for_evidence();
+            let is_needed = self.spec.checks.asks_for_evidence() || self.spec.has_tries;
             changes.open(self.spec.workspace.snapshot_bytes, is_needed).await;
             self.pass_on_warnings(&mut changes);
         };

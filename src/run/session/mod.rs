@@ -21,8 +21,8 @@ use self::guards::Guards;
 use self::turn::Turn;
 use super::recorder::Recorder;
 use super::{Canceller, RunSpec};
-use crate::event::{Outcome, Status, millis};
-use crate::runners::{Message, Runner};
+use crate::event::{Failure, Outcome, Status, millis};
+use crate::runners::{Host, Message, Runner};
 use crate::workspace::Changes;
 
 pub(super) struct Session {
@@ -73,6 +73,28 @@ impl Session {
         canceller: &Canceller,
     ) -> Outcome {
         Turn::new(&self.shared, canceller).run(&mut *self.runner, message).await
+    }
+
+    pub(super) fn spec(&self) -> &RunSpec {
+        &self.shared.spec
+    }
+
+    pub(super) fn recorder(&self) -> Arc<Recorder> {
+        Arc::clone(&self.shared.recorder)
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        self.shared.spec.deadline(self.shared.began)
+    }
+
+    /// Puts back what killed runs left in the workspace, as a turn does first.
+    pub(super) async fn restore_after_crash(&mut self) -> Result<(), Failure> {
+        self.shared.guards.restore_after_crash().await
+    }
+
+    /// For a change to the workspace outside a turn. It is guarded and undone like any other.
+    pub(super) async fn before_write(&mut self) {
+        Turn::new(&self.shared, &Canceller::new()).before_write().await;
     }
 
     /// Ends the run with the `outcome` of its last turn, and the totals of all turns. `canceller`

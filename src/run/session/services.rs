@@ -46,7 +46,12 @@ impl Services {
         Self {
             shell: Arc::new(shell),
             files: Arc::new(files),
-            servers: Servers::new(&workspace.root, &workspace.env, watch),
+            servers: Servers::new(
+                &tools.sandbox.as_seen(&workspace.root),
+                &workspace.env,
+                watch,
+                tools.sandbox.stand_in().cloned(),
+            ),
         }
     }
 

@@ -64,7 +64,7 @@ impl<'a> Turn<'a> {
             ending = work => ending.unwrap_or_else(|_| Err(Failure::crashed())),
         };
 
-        let ending = ending.map_err(|failure| failure.worded(self.session.spec.front));
+        let ending = ending.map_err(|failure| self.worded(failure));
         let mut outcome = Outcome::of(ending.map(|()| String::new()));
         if outcome.status == Status::Cancelled
             && let Some(exit_code) = self.canceller.exit_code()
@@ -78,6 +78,21 @@ impl<'a> Turn<'a> {
         outcome.checks = progress.checks;
         outcome.evidence = Some(progress.evidence);
         outcome
+    }
+
+    fn worded(&self, mut failure: Failure) -> Failure {
+        let spec = &self.session.spec;
+        // The advice for these is to resume, and no try can be resumed.
+        let status = failure.kind.status();
+        if spec.is_try()
+            && matches!(
+                status,
+                Status::MaxIterations | Status::BudgetExhausted | Status::VerificationFailed
+            )
+        {
+            failure.hint = None;
+        }
+        failure.worded(spec.front)
     }
 
     async fn work(

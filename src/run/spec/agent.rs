@@ -43,7 +43,12 @@ impl AgentSpec {
             script_mode,
         )?;
         match &mut setup {
-            Agent::Cli(cli) => decide_trust(cli, request, workspace, warnings)?,
+            Agent::Cli(cli) => {
+                decide_trust(cli, request, workspace, warnings)?;
+                if let Some(stand_in) = &request.isolation.stand_in {
+                    cli.move_to(stand_in);
+                }
+            }
             Agent::Rlm(model) => {
                 warnings.extend(model.warning.as_ref().map(|notice| notice.worded(request.front)))
             }

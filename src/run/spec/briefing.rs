@@ -28,7 +28,7 @@ pub(super) fn of(
         additions.push(schema.instruction());
     }
     Briefing {
-        cwd: workspace.cwd.clone(),
+        cwd: sandbox.as_seen(&workspace.cwd),
         instructions: instructions(request, &workspace.cwd, warnings),
         conditions: conditions(checks, sandbox),
         additions,

@@ -14,6 +14,8 @@ use crate::workspace::protect::Patterns;
 pub(crate) struct ChecksSpec {
     /// With the detected ones in place of `auto`.
     pub(crate) commands: Vec<Check>,
+    /// Their commands, with each path into the workspace made relative. To be read, and not run.
+    pub(crate) with_relative_paths: Vec<String>,
     /// The kinds of check that detection did not find.
     pub(crate) skipped: Vec<SkippedCheck>,
     /// As the user wrote them.
@@ -58,7 +60,9 @@ impl ChecksSpec {
         let output_schema = request.choices.output_schema.as_ref().map(OutputSchema::new);
         let verify = &request.settings.verify;
         let changeable_globs = verify.allow_test_changes.clone().unwrap_or_default();
+        let relative = |check| with_relative_paths(check, request, workspace);
         let spec = Self {
+            with_relative_paths: expanded.checks.iter().map(relative).collect(),
             requirement: verify.require,
             changeable_tests: Patterns::new(&changeable_globs, &workspace.root, &workspace.cwd)?,
             changeable_globs,
@@ -66,6 +70,7 @@ impl ChecksSpec {
             makes_extra_runs: verify.evidence != Some(false)
                 && (request.mode.has_agent() || request.mode == Mode::Judge),
             tries_for_proof: !request.defers_proof
+                && request.isolation.stand_in.is_none()
                 && request.parent.as_ref().is_some_and(|parent| parent.owner.is_some()),
             commands: expanded.checks,
             skipped: expanded.skipped,
@@ -102,4 +107,13 @@ impl ChecksSpec {
         }
         Ok(())
     }
+}
+
+fn with_relative_paths(check: &Check, request: &RunRequest, workspace: &WorkspaceSpec) -> String {
+    let command = match &request.isolation.stand_in {
+        Some(stand_in) => stand_in.rewrite(check.command()),
+        None => check.command().to_owned(),
+    };
+    let below = workspace.cwd.strip_prefix(&workspace.root).map_or(0, |rest| rest.iter().count());
+    command.replace(&format!("{}/", workspace.root.display()), &"../".repeat(below))
 }

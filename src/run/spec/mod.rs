@@ -38,10 +38,13 @@ pub(crate) struct RunSpec {
     /// Absent if there is no limit on memory, processes or disk.
     pub(super) watchdog: Option<Watchdog>,
     pub(super) parent: Option<Parent>,
+    /// Its agents work in runs of their own, and it takes the winner's work.
+    pub(super) has_tries: bool,
     phase: Option<String>,
 }
 
 /// Where a run works, and where it keeps its own files.
+#[derive(Clone)]
 pub(crate) struct WorkspaceSpec {
     pub(crate) cwd: PathBuf,
     /// The top of the git work tree, or `cwd` outside git.
@@ -59,7 +62,13 @@ impl RunSpec {
         let root = files::workspace_of(&cwd).to_owned();
         let snapshot_bytes = request.settings.snapshot_bytes.unwrap_or(DEFAULT_SNAPSHOT_BYTES);
         let env = request.env.clone();
-        let workspace = WorkspaceSpec { cwd, root, run_folder, env, snapshot_bytes };
+        // Trust, and the paths in an agent's settings, are about the user's own folder.
+        let original = WorkspaceSpec { cwd, root, run_folder, env, snapshot_bytes };
+        let mut workspace = original.clone();
+        if let Some(stand_in) = &request.isolation.stand_in {
+            workspace.cwd = checked_folder(&stand_in.in_copy(&original.cwd))?;
+            workspace.root.clone_from(&stand_in.copy);
+        }
         let mut limits = Limits::of(&request.settings);
         let mut budget = Budget::default();
         if let Some(parent) = &request.parent {
@@ -69,12 +78,11 @@ impl RunSpec {
 
         let mut warnings = request.warnings.clone();
         let checks = ChecksSpec::resolve(request, &workspace, &mut warnings)?;
-        let agent = AgentSpec::resolve(request, &workspace, &mut warnings)?;
+        let agent = AgentSpec::resolve(request, &original, &mut warnings)?;
         let tools = ToolsSpec::resolve(request, &workspace, &agent, &mut warnings)?;
         agent.check_price(&limits, request.front)?;
         let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
-        let mut briefing =
-            briefing::of(request, &workspace, &checks, &tools.sandbox, &mut warnings);
+        let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &mut warnings);
         briefing.conditions.extend(resources::conditions(limits.resources));
         if let Some(cli) = agent.cli() {
             warnings.extend(tools.with_rules(&limits, |rules| cli.check_rules(rules))?);
@@ -92,6 +100,7 @@ impl RunSpec {
             budget,
             watchdog,
             parent: request.parent.clone(),
+            has_tries: request.start_of_tries.is_some(),
             phase: request.choices.phase.clone(),
         })
     }
@@ -103,9 +112,19 @@ impl RunSpec {
         }
     }
 
-    /// Whether the workspace is a checkout of an item or a job, which nobody else has open.
+    /// Whether the workspace is a checkout or a copy of reckon's own, which nobody else has open.
     pub(super) fn owns_workspace(&self) -> bool {
         self.parent.as_ref().is_some_and(|parent| parent.owner.is_some())
+    }
+
+    /// Whether this is one of several tries.
+    pub(super) fn is_try(&self) -> bool {
+        self.tools.sandbox.stand_in().is_some()
+    }
+
+    /// Whether this is a part of an item or a job.
+    pub(super) fn is_in_workflow(&self) -> bool {
+        self.parent.is_some() && !self.is_try()
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {
@@ -164,6 +183,7 @@ impl RunSpec {
             sandbox_gaps: sandbox.gaps.clone(),
             withheld_env: self.withheld_variables(),
             resumed,
+            tries: Vec::new(),
         }
     }
 }

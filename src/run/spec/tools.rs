@@ -43,7 +43,8 @@ impl ToolsSpec {
         let mut servers = Vec::new();
         for (name, server) in &settings.mcp_servers {
             if server.disabled != Some(true) && allowlist.may_allow_server(name) {
-                servers.push(ServerSpec::resolve(name, server, &workspace.cwd, &request.env));
+                let cwd = sandbox.as_seen(&workspace.cwd);
+                servers.push(ServerSpec::resolve(name, server, &cwd, &request.env));
             }
         }
         let secrets = secrets_of(request, workspace, agent, &servers);

@@ -230,6 +230,8 @@ impl RunState {
             | Record::Check(_)
             | Record::EvidenceRun(_)
             | Record::Repair { .. }
+            | Record::TryStarted(_)
+            | Record::TryFinished(_)
             | Record::Wasted { .. }
             | Record::Warning { .. } => {}
         }

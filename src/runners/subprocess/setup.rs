@@ -7,6 +7,7 @@ use super::vendors;
 use crate::config::{CliConfig, ConfigError, Kind, Prices, ProcessConfig};
 use crate::environment::Environment;
 use crate::files;
+use crate::sandbox::StandIn;
 
 #[derive(Clone)]
 pub(crate) struct CliSetup {
@@ -26,6 +27,8 @@ pub(crate) struct CliSetup {
     pub(super) env: Environment,
     /// The CLI may load the repository's own settings.
     pub(crate) trusts_project: bool,
+    /// Where reckon finds the files of `cwd`.
+    real_cwd: PathBuf,
 }
 
 impl CliSetup {
@@ -51,6 +54,7 @@ impl CliSetup {
             cwd: cwd.to_owned(),
             env: env.clone(),
             trusts_project: false,
+            real_cwd: cwd.to_owned(),
         })
     }
 
@@ -70,6 +74,13 @@ impl CliSetup {
         let completion_signal =
             config.completion_signal.clone().filter(|signal| !signal.is_empty());
         Ok(Self { completion_signal, ..Self::of_vendor(Kind::Process, &as_vendor, cwd, env)? })
+    }
+
+    /// Has the CLI work in a copy of the workspace for which it was set up.
+    pub(crate) fn move_to(&mut self, stand_in: &StandIn) {
+        self.real_cwd = stand_in.in_copy(&self.cwd);
+        self.cwd = stand_in.as_seen(&self.cwd);
+        self.program = self.program.as_deref().map(|program| stand_in.as_seen(program));
     }
 
     pub(crate) fn capabilities(&self) -> &'static Capabilities {
@@ -102,7 +113,7 @@ impl CliSetup {
 
     /// The files and folders through which a run could steer the CLI's later runs.
     pub(super) fn settings_paths(&self) -> Vec<PathBuf> {
-        self.vendor.settings_paths(&self.env, &self.cwd)
+        self.vendor.settings_paths(&self.env, &self.real_cwd)
     }
 
     /// The user's prices, or else the model's list price.

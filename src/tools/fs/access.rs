@@ -49,8 +49,12 @@ impl FileAccess {
         if path.is_empty() || path.contains('\0') {
             return Err("the path is empty, or holds a NUL".to_owned());
         }
-        files::resolve(&self.home.locate(&self.cwd, Path::new(path)))
-            .map_err(|error| format!("{path}: {error}"))
+        let located = self.home.locate(&self.sandbox.as_seen(&self.cwd), Path::new(path));
+        let resolved = match self.sandbox.stand_in() {
+            Some(stand_in) => stand_in.resolve(&located),
+            None => files::resolve(&located),
+        };
+        resolved.map_err(|error| format!("{path}: {error}"))
     }
 
     /// `path` with links resolved, if it may be read.
@@ -78,7 +82,7 @@ impl FileAccess {
             Err(WriteDenial::Outside) => Err(format!(
                 "denied: {} is outside the workspace {}. The user can allow a folder with {}",
                 real.display(),
-                files::workspace_of(&self.cwd).display(),
+                self.sandbox.as_seen(files::workspace_of(&self.cwd)).display(),
                 self.sandbox.front.name(Control::AddDir)
             )),
         }
@@ -89,7 +93,7 @@ impl FileAccess {
         match files::below(&self.cwd, path) {
             Some(relative) if relative.as_os_str().is_empty() => ".".into(),
             Some(relative) => relative.to_string_lossy(),
-            None => path.to_string_lossy(),
+            None => self.sandbox.as_seen(path).to_string_lossy().into_owned().into(),
         }
     }
 

@@ -167,6 +167,14 @@ impl Changes {
         &self.state.left_by_checks
     }
 
+    /// The files that Write and Edit wrote, and that no change stands for, such as ignored ones.
+    pub(crate) fn written_unseen(&self) -> Vec<String> {
+        let Storage { run, root, .. } = &self.storage;
+        let mut written = presence::written_by(run, root);
+        written.retain(|key| !self.includes(key) && root.join(key).is_file());
+        written.into_iter().collect()
+    }
+
     /// As `files_changed` lists them.
     pub(crate) fn paths(&self) -> Vec<String> {
         let mut keys = BTreeSet::new();

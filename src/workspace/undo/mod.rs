@@ -1,6 +1,7 @@
 //! Takes back what a run is known to have changed. Whatever someone else may have had a hand in is
 //! left alone, with the reason.
 
+mod apply;
 mod index;
 mod opaque;
 mod writer;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::apply::{Applied, apply};
 use self::writer::Writer;
 use super::changes::Changes;
 use super::copies::{Copies, digest_of};
@@ -23,6 +25,7 @@ use crate::git::path_of;
 
 /// What a folder's owner needs in order to change what is in it.
 const OWNER_ALL: u32 = 0o700;
+const EDITED: &str = "it was edited after the run";
 
 #[derive(Default, Serialize)]
 pub(crate) struct Undone {
@@ -228,7 +231,7 @@ fn reason_to_refuse(
         _ if force => None,
         Some(doubt) => Some(doubt.reason()),
         None if Version::same(now, change.after.as_ref()) => None,
-        None => Some("it was edited after the run"),
+        None => Some(EDITED),
     }
 }
 

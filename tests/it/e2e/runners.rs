@@ -265,6 +265,30 @@ fn an_untrusted_project_gives_instructions_and_runs_nothing(cli: Cli) {
     assert!(!scene.project.has("ran"));
 }
 
+fn as_a_try_it_writes_only_to_its_copy(cli: Cli) {
+    for may_mount in [true, false] {
+        let scene = Scene::new(
+            cli,
+            vec![
+                cli.create("loser.txt", "wrong"),
+                Reply::text("First try."),
+                cli.create("answer.txt", "right"),
+                Reply::text("Second try."),
+            ],
+        );
+        let mut run = scene.reckon(&["run", "the task", "--try", cli.name(), "--try", cli.name()]);
+        run.args(["--verify=grep right answer.txt", "--require=proven", "--max-repairs=0"]);
+        if !may_mount {
+            run.without_namespaces();
+        }
+        let run = run.finish();
+        assert_eq!(run.exits(0).outcome()["tries"][0]["files_changed"], json!(["loser.txt"]));
+        assert_eq!(scene.project.sh("git status -s"), "?? answer.txt\n");
+        assert_eq!(tokens(&run), [4000, 1600, 40]);
+        assert_has(scene.model.requests()[2].body.to_string(), "An earlier try");
+    }
+}
+
 macro_rules! for_each_cli {
     ($($scenario:ident),+) => {$(
         mod $scenario {
@@ -288,5 +312,6 @@ for_each_cli!(
     a_bad_key_is_named,
     a_cancel_leaves_no_process,
     its_commands_are_confined,
+    as_a_try_it_writes_only_to_its_copy,
     an_untrusted_project_gives_instructions_and_runs_nothing
 );

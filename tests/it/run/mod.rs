@@ -11,4 +11,6 @@ mod library;
 mod resources;
 mod resume;
 mod secrets;
+#[cfg(target_os = "linux")]
+mod tries;
 mod verification;

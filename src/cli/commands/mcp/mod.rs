@@ -126,7 +126,7 @@ pub(crate) async fn run(invocation: &Invocation, command: McpCommand) -> Ended {
                     open_in_browser(page, &invocation.env);
                 }
             };
-            let servers = Servers::new(&spec.workspace.root, &invocation.env, None);
+            let servers = Servers::new(&spec.workspace.root, &invocation.env, None, None);
             let result =
                 log_in(&servers, &spec.tools.servers[0], Duration::from_secs(timeout), visit).await;
             let words = Words {
@@ -226,7 +226,7 @@ async fn with_servers(
     work: impl AsyncFnOnce(&[ServerReport]) -> u8,
 ) -> Ended {
     let canceller = signals::cancel_on_signals(signals::TO_STOP);
-    let mut servers = Servers::new(&spec.workspace.root, &invocation.env, None);
+    let mut servers = Servers::new(&spec.workspace.root, &invocation.env, None, None);
     let secrets = spec.secrets().clone();
     let verbose = invocation.global.verbose;
     servers.listen(move |event| {

@@ -7,6 +7,7 @@ mod show;
 use std::io::IsTerminal;
 
 use clap::{Args, Subcommand};
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::cli::Ended;
@@ -84,7 +85,7 @@ pub(crate) async fn run(invocation: &Invocation, command: RunsCommand) -> Ended 
                 let min_age = if all { None } else { Some(older_than) };
                 chosen = run::idle_runs(&invocation.store()?, min_age);
             }
-            prune(invocation, chosen, dry_run)
+            prune(invocation, chosen, dry_run).await
         }
     }
 }
@@ -105,15 +106,20 @@ fn export(folder: &RunFolder) -> Ended {
     Ok(0)
 }
 
-fn prune(invocation: &Invocation, runs: Vec<RunFolder>, dry_run: bool) -> Ended {
+async fn prune(invocation: &Invocation, runs: Vec<RunFolder>, dry_run: bool) -> Ended {
+    let store = invocation.store()?;
+    let of_tries: Vec<_> = runs.iter().flat_map(|run| run::runs_of_tries(&store, run)).collect();
     let mut removed = Vec::new();
-    for run in runs {
+    for run in runs.into_iter().chain(of_tries).unique_by(|run| run.id.clone()) {
         if !dry_run {
-            run.remove()?;
+            run::remove_run(&run)?;
         }
         removed.push(run.id);
     }
     if !dry_run {
+        for message in run::clear_away_copies(&store, &invocation.env).await {
+            output::warning(&message);
+        }
         workspace::remove_unneeded_copies(&invocation.env);
     }
     Pruned { removed, dry_run }.print(invocation.global.json);

@@ -42,13 +42,19 @@ pub(super) fn show(invocation: &Invocation, folder: &RunFolder) -> Ended {
     let mut renderer = stdout_renderer(invocation);
     let mut transcript = Vec::new();
     let mut iteration = 0;
+    let store = invocation.store()?;
     for record in records {
         let record = record?;
         iteration += record.iterations();
         if !json && matches!(record, Record::Resumed { .. }) {
             output::line("\n(resumed)");
         }
-        for entry in entries_of(record, iteration) {
+        let of_try = match &record {
+            Record::TryStarted(which) => which.try_run_id.as_deref().map(|id| store.at(id)),
+            _ => None,
+        };
+        let of_try = of_try.into_iter().flat_map(|run| entries_of_try(&run, iteration));
+        for entry in entries_of(record, iteration).into_iter().chain(of_try) {
             // Text is printed as it is read, since a journal can be long.
             if json { transcript.push(entry) } else { print(&entry, &mut renderer, &folder.id) }
         }
@@ -57,6 +63,18 @@ pub(super) fn show(invocation: &Invocation, folder: &RunFolder) -> Ended {
         output::document(&ShownRun { run, transcript });
     }
     Ok(0)
+}
+
+/// Nothing if the try's run was pruned. `iteration` counts those of the tries before it.
+fn entries_of_try(
+    run: &RunFolder,
+    mut iteration: u64,
+) -> impl Iterator<Item = TranscriptEntry> + use<> {
+    let records = Reader::open(run).into_iter().flat_map(|(_, it)| it.map_while(Result::ok));
+    records.filter(|record| !matches!(record, Record::Finished(_))).flat_map(move |record| {
+        iteration += record.iterations();
+        entries_of(record, iteration)
+    })
 }
 
 fn entries_of(record: Record, iteration: u64) -> Vec<TranscriptEntry> {
