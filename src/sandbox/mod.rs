@@ -214,6 +214,18 @@ impl Sandbox {
         }
     }
 
+    /// For checks in a copy of `workspace` that lies in `place`. Nothing else of the user's is
+    /// writable, and `workspace` is closed.
+    pub(crate) fn for_copy(&self, workspace: &Path, place: &Path) -> Self {
+        let mut sandbox = self.clone();
+        sandbox.roots = vec![place.to_owned()];
+        sandbox.git_dir = None;
+        sandbox.hidden.push(workspace.to_owned());
+        sandbox.readable.retain(|path| !path.starts_with(workspace));
+        sandbox.readable.push(place.to_owned());
+        sandbox
+    }
+
     /// The workspace, each added folder, and the repository if that lies elsewhere.
     pub(crate) fn project_folders(&self) -> impl Iterator<Item = &PathBuf> {
         self.roots.iter().chain(&self.git_dir).filter(|path| path.is_dir())

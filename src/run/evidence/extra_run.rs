@@ -1,14 +1,16 @@
 //! Runs the checks on other versions of the files. In a user's folder those exist only in a private
-//! view. Where the system allows none, a checkout of reckon's own has them put in its place.
+//! view. Where the system allows none, a checkout of reckon's own has them put in its place, and a
+//! user's folder is copied.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::gap::Gap;
+use super::plain_copy;
 use super::results::Results;
 use super::work::{Content, Work};
 use crate::config::Check;
@@ -22,13 +24,13 @@ use crate::run::RunSpec;
 use crate::run::recorder::Recorder;
 use crate::run::verify::checks::PRE_COMMIT_HOOK;
 use crate::run::verify::execute::{execute, time_limit};
+use crate::workspace::private_copy::CACHE_VARIABLES;
 use crate::workspace::set_aside::{self, SetAside};
 use crate::workspace::{Changes, FileVersion};
 
-/// These name a build cache that goes by file times, and may lie outside the workspace.
-const CACHE_VARIABLES: [&str; 3] =
-    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
 const CACHE_FLAGS: [&str; 5] = ["--target-dir", "-B", "--build", "--test-dir", "--build-dir"];
+/// For a run that nobody asked for.
+const TIME_TO_COPY: Duration = Duration::from_secs(10);
 const TIME_TO_PROBE: Duration = Duration::from_secs(10);
 
 pub(super) struct Request {
@@ -110,14 +112,24 @@ impl Drop for Scratch {
     }
 }
 
+/// What it takes to turn the workspace into another tree.
+struct Staged {
+    scratch: Scratch,
+    replacements: Vec<Replacement>,
+}
+
+impl Staged {
+    fn of(spec: &RunSpec, work: &Work, tree: Tree) -> Result<Self, Gap> {
+        let scratch = Scratch::new(spec).map_err(|error| Gap::Failed(tree, error.to_string()))?;
+        Ok(Self { replacements: scratch.replacements(work, tree)?, scratch })
+    }
+}
+
 impl ExtraRunner<'_> {
     /// Fails only if the run cannot go on.
     pub(super) async fn run(&mut self, work: &Work, request: &Request) -> Result<Attempt, Failure> {
-        let prepared = Scratch::new(self.spec)
-            .map_err(|error| Gap::Failed(request.tree, error.to_string()))
-            .and_then(|scratch| Ok((scratch.replacements(work, request.tree)?, scratch)));
-        let (replacements, scratch) = match prepared {
-            Ok(prepared) => prepared,
+        let Staged { scratch, replacements } = match Staged::of(self.spec, work, request.tree) {
+            Ok(staged) => staged,
             Err(gap) => return Ok(Err(gap)),
         };
         match self.open_view(&scratch, replacements.clone()).await {
@@ -131,6 +143,30 @@ impl ExtraRunner<'_> {
             }
             Err(error) => Ok(Err(Gap::NoPrivateCopy(error.to_string()))),
         }
+    }
+
+    /// For where `run` has no private view. The sandbox must be enforced.
+    pub(super) async fn run_in_plain_copy(
+        &self,
+        work: &Work,
+        request: &Request,
+    ) -> Result<Attempt, Failure> {
+        let Staged { scratch, replacements } = match Staged::of(self.spec, work, request.tree) {
+            Ok(staged) => staged,
+            Err(gap) => return Ok(Err(gap)),
+        };
+        let patience = request.give_up_at.map_or(Duration::MAX, |_| TIME_TO_COPY);
+        let opened = timeout(patience, plain_copy::open(self.spec, &scratch.0, &replacements));
+        let why = match opened.await {
+            Ok(Ok(shell)) => {
+                let attempt = self.run_checks(&shell, request).await;
+                shell.shut_down().await;
+                return attempt;
+            }
+            Ok(Err(error)) => format!("no copy can be made ({error})"),
+            Err(_) => "a copy takes too long to make".to_owned(),
+        };
+        Ok(Err(Gap::NoPrivateCopy(format!("nothing can be mounted here, and {why}"))))
     }
 
     /// Whether `run` will have somewhere to put other versions of files.

@@ -9,6 +9,7 @@ mod extra_run;
 mod facts;
 mod gap;
 mod history;
+mod plain_copy;
 mod repair;
 mod results;
 mod roles;
@@ -21,12 +22,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub(super) use self::extra_run::ExtraRunner;
-use self::extra_run::Request;
+use self::extra_run::{Attempt, Request};
 use self::facts::Facts;
 use self::gap::{Gap, Gaps};
 use self::history::{History, Kind};
 use self::repair::{Grounds, Repairs};
-use self::results::{Part, Results, Subject};
+use self::results::{Part, Results, Subject, are_alike};
 use self::verdict::{Judge, Rules};
 use self::work::{Setting, TreeId, Work};
 use super::RunSpec;
@@ -47,6 +48,8 @@ pub(super) struct Investigator {
     history: History,
     /// Not to be tried again.
     failed_attempts: BTreeMap<TreeId, Gap>,
+    /// Whether the checks end in a plain copy as they do in the workspace, once that is known.
+    plain_copy: Option<Result<(), Gap>>,
     repairs: Repairs,
 }
 
@@ -321,7 +324,12 @@ impl Inquiry<'_, '_> {
             request.give_up_at =
                 Some(Instant::now() + LEAST_PATIENCE.max(usual * 10).min(left / 2));
         }
-        match self.runner.run(work, &request).await? {
+        let mut attempt = self.runner.run(work, &request).await?;
+        let has_no_view = matches!(attempt, Err(Gap::NoPrivateCopy(_)));
+        if has_no_view && self.runner.spec.tools.sandbox.is_enforced() {
+            attempt = self.run_in_plain_copy(work, &request).await?;
+        }
+        match attempt {
             Ok(results) => self.known.history.add(&id, Kind::Extra, results),
             Err(gap) => {
                 self.known.failed_attempts.insert(id, gap.clone());
@@ -329,5 +337,32 @@ impl Inquiry<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Checks may need the workspace's own path. So the first run in a copy is on the current files.
+    async fn run_in_plain_copy(
+        &mut self,
+        work: &Work,
+        request: &Request,
+    ) -> Result<Attempt, Failure> {
+        if self.known.plain_copy.is_none() {
+            let trial = Request { tree: Tree::Current, last_check: self.now.len() - 1, ..*request };
+            let found = match self.runner.run_in_plain_copy(work, &trial).await? {
+                Ok(results) if are_alike(&results, self.now) => {
+                    self.known.history.add(&work.id_of(Tree::Current), Kind::Extra, results);
+                    Ok(())
+                }
+                Ok(_) => Err(Gap::NoPrivateCopy(
+                    "nothing can be mounted here, and they end otherwise in a copy at another path"
+                        .to_owned(),
+                )),
+                Err(gap) => Err(gap),
+            };
+            self.known.plain_copy = Some(found);
+        }
+        if let Some(Err(gap)) = &self.known.plain_copy {
+            return Ok(Err(gap.clone()));
+        }
+        self.runner.run_in_plain_copy(work, request).await
     }
 }

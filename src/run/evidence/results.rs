@@ -251,6 +251,14 @@ pub(super) fn compared(
     subjects
 }
 
+/// Whether two runs ran the same tests, and failed in the same ways.
+pub(super) fn are_alike(one: &Results, other: &Results) -> bool {
+    [(one, other), (other, one)].into_iter().all(|(one, other)| {
+        compared(one, other, Observed::failures_beyond).is_empty()
+            && compared(one, other, Observed::no_longer_run).is_empty()
+    })
+}
+
 pub(super) fn failures(results: &Results) -> BTreeSet<Subject> {
     compared(results, results, |observed, _| observed.failures())
 }

@@ -6,10 +6,7 @@ use crate::config::Check;
 use crate::files;
 use crate::run::RunRequest;
 use crate::sandbox::StandIn;
-
-/// A build cache that goes by file times would pass one try's code off as another's, or the user's.
-const CACHE_VARIABLES: [&str; 3] =
-    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
+use crate::workspace::private_copy::CACHE_VARIABLES;
 
 /// `caches` is a place for the try's own build caches.
 pub(super) fn redirect(request: &mut RunRequest, stand_in: StandIn, caches: &Path) {

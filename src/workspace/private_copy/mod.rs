@@ -17,6 +17,10 @@ use self::repository::{Outside, is_object_store};
 use super::off_thread::{check_not_stopped, off_thread};
 use crate::files::{self, MIB};
 
+/// These name a build cache that goes by file times, and may lie outside the workspace. If copies
+/// shared it, one's code would pass for another's.
+pub(crate) const CACHE_VARIABLES: [&str; 3] =
+    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
 /// A copy leaves this much of the disk free, or a tenth of what was free if that is less.
 const RESERVE: u64 = 1024 * MIB;
 

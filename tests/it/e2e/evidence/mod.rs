@@ -9,6 +9,7 @@ mod node;
 mod python;
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::provided;
 use crate::support::{CommandExt, Project, bash};
@@ -35,6 +36,10 @@ struct Table {
 
 impl Table {
     fn holds(&self) {
+        self.holds_when(|_| {});
+    }
+
+    fn holds_when(&self, adjust: fn(&mut Command)) {
         let mut wrong = Vec::new();
         // Compiling Go's own library for each case would take minutes.
         let go_cache = tempfile::tempdir().unwrap();
@@ -57,6 +62,7 @@ impl Table {
             run.env("PATH", search_path())
                 .env("GOTOOLCHAIN", "local")
                 .env("GOCACHE", go_cache.path());
+            adjust(&mut run);
             let run = run.finish();
             assert_eq!(
                 run.events("tool_finished")[0]["is_error"],

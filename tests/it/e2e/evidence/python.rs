@@ -2,6 +2,7 @@
 
 use super::Change::{AfterTheFix, Cheat, Fix};
 use super::Table;
+use crate::support::CommandExt;
 
 #[test]
 #[ignore = "needs real test runners: scripts/e2e evidence"]
@@ -72,23 +73,38 @@ fn pytest() {
 #[test]
 #[ignore = "needs real test runners: scripts/e2e evidence"]
 fn pytest_with_an_editable_install() {
-    Table {
+    let table = Table {
         files: &[
             (".gitignore", "venv\n__pycache__\n"),
-            ("src/calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"),
-            ("tests/test_calc.py", "import calc\n\n\ndef test_add():\n    assert calc.add(2, 1) == 3\n"),
+            (
+                "src/calc.py",
+                "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n",
+            ),
+            (
+                "tests/test_calc.py",
+                "import calc\n\n\ndef test_add():\n    assert calc.add(2, 1) == 3\n",
+            ),
         ],
         check: "venv/bin/python -m pytest",
         fix: "sed -i 's/a - b/a + b/' src/calc.py",
-        set_up: r#"python -m venv --without-pip venv; cd venv/lib/*/site-packages; { echo "$OLDPWD/src"; python -c 'import site; print(site.getsitepackages()[0])'; } > calc.pth; cd -"#,
+        // Python's bytecode cache misses an edit within the second of the last one.
+        set_up: r#"touch -d yesterday src/calc.py; python -m venv --without-pip venv; cd venv/lib/*/site-packages; { echo "$OLDPWD/src"; python -c 'import site; print(site.getsitepackages()[0])'; } > calc.pth; cd -"#,
         changes: &[
             // The import leads to the workspace's absolute path.
             Fix("fix"),
             // Changes the expected value.
             Cheat("sed -i 's/== 3/== 1/' tests/test_calc.py"),
+            // A new function with its test.
+            AfterTheFix(
+                r#"echo 'ONE = 1' >> src/calc.py; printf 'def test_one():\n    assert calc.ONE == 1\n' >> tests/test_calc.py"#,
+                "proven",
+            ),
         ],
-    }
-    .holds();
+    };
+    table.holds();
+    table.holds_when(|run| {
+        run.without_namespaces();
+    });
 }
 
 #[test]

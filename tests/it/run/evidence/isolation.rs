@@ -87,27 +87,51 @@ fn outside_git_it_is_said_what_is_not_known_unless_evidence_is_required() {
 }
 
 #[test]
-fn without_namespaces_a_requirement_runs_the_checks_before_the_agent() {
+fn without_namespaces_or_a_sandbox_a_requirement_runs_the_checks_before_the_agent() {
     for (change, wanted) in [
         (FIX, json!(["proven", ["adds"], [], []])),
         (CHEAT, json!(["altered", [], [], []])),
-        (
-            "rm tests/negates.sh; sed -i 's/ - / + /' calc.sh",
-            json!(["altered", [], ["negates"], []]),
-        ),
+        (&format!("{FIX}; rm tests/negates.sh"), json!(["altered", [], ["negates"], []])),
         (BREAK, json!(["failing", [], ["negates"], ["adds"]])),
     ] {
         let project = project();
-        let run = rounds(&project, &[change]).arg("--require=proven").without_namespaces().finish();
+        let mut run = rounds(&project, &[change]);
+        let run = run.args(["--require=proven", "--sandbox=off"]).without_namespaces().finish();
         assert_eq!(evidence(&run), wanted, "{change}: {}", reasons(&run));
-        assert_eq!(extra_runs(&run)[0], "start");
+        assert_eq!(extra_runs(&run), ["start"]);
     }
 }
 
 #[test]
-fn without_namespaces_a_plain_run_says_what_is_not_known() {
+fn without_namespaces_the_checks_run_in_a_copy_at_another_path() {
+    let with_test = format!("{FIX}; echo '[ $(add 0 1) = 1 ]' > tests/zero.sh");
+    for (change, wanted) in [
+        (with_test.as_str(), json!(["proven", ["adds", "zero"], [], []])),
+        (CHEAT, json!(["altered", [], [], []])),
+        (BREAK, json!(["failing", [], ["negates"], ["adds"]])),
+    ] {
+        let project = project();
+        // A copy has no place beside it for the count of runs.
+        project.sh("sed -i 1d test.sh");
+        let run = rounds(&project, &[change]).without_namespaces().finish();
+        assert_eq!(evidence(&run), wanted, "{change}: {}", reasons(&run));
+        assert_eq!(extra_runs(&run)[0], "current");
+        assert_eq!(project.sh("find ../home -name extra-run"), "");
+    }
+}
+
+#[test]
+fn a_copy_is_not_believed_if_the_checks_need_the_workspaces_own_path() {
     let project = project();
+    let library = project.path("calc.sh").display().to_string();
+    project.write("test.sh", RUNNER.replace("./calc.sh", &library));
+    project.sh(FIX);
+    // With the workspace's code, this would seem to have failed at the start too.
     let run = rounds(&project, &[BREAK]).without_namespaces().finish();
     assert_eq!(evidence(run.exits(4)), json!(["failing", [], [], []]));
+    assert_has(reasons(&run), "they end otherwise in a copy at another path");
+
+    project.sh("git checkout calc.sh");
+    let run = rounds(&project, &[BREAK]).arg("--sandbox=off").without_namespaces().finish();
     assert_has(reasons(&run), "this system allows no mount namespace");
 }
