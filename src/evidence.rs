@@ -63,7 +63,7 @@ impl EvidenceLevel {
             Self::Failing => "a check fails",
             Self::Altered => "existing tests were changed; review these",
             Self::Proven => "something fails without the change and passes with it",
-            Self::Passing => "nothing shows that the change is why the checks pass",
+            Self::Passing => "no check is shown to need the change",
         }
     }
 }

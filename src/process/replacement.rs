@@ -107,8 +107,8 @@ fn newer_than(replaced_at: Option<SystemTime>) -> SystemTime {
     let now = SystemTime::now();
     let second = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     match replaced_at {
-        Some(then) if second(then) == second(now) => {
-            UNIX_EPOCH + Duration::from_secs(second(now) + 1)
+        Some(then) if second(then) >= second(now) => {
+            then.checked_add(Duration::from_secs(1)).unwrap_or(now)
         }
         _ => now,
     }

@@ -40,7 +40,7 @@ pub(crate) struct Report {
     /// A known runner showed in the output, or the command plainly starts one.
     pub(crate) has_runner: bool,
     /// Tests of one name are numbered, `name` and then `name (2)`, with those that passed first.
-    /// A test with subtests is here only if it failed and none of them did.
+    /// A test with subtests is here only if it failed by itself.
     pub(crate) tests: BTreeMap<String, TestStatus>,
     /// Tests that the runner counted as passed, and did not name.
     pub(crate) unnamed_passes: usize,

@@ -5,11 +5,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Report;
 use super::command::{CommandLine, Invocation, Runner, SimpleCommand};
+use super::{Report, TestStatus};
 
-/// From pytest 8.1, this names each test whatever `-q` says. Older versions ignore it.
-const PYTEST_NAMES: &str = "-o verbosity_test_cases=1";
+/// From pytest 8.1, this names each test whatever `-q` says. Older versions ignore that option.
+const PYTEST_NAMES: &str = "-o verbosity_test_cases=1 --continue-on-collection-errors";
+
+/// Succeeds if Vitest's config names reporters, which a flag would replace.
+const HAS_OWN_REPORTERS: &str = "grep -qs reporters vite*.config.*";
+
+/// For grep: a line on which the output of pytest or Go is read by another command.
+const READS_RUNNER: &str =
+    r"(pytest|[gG][oO][)}]? test).*([|>]|--co\b|--collect)|(\$\(|`)[^)]*(pytest|go test)";
 
 const MAVEN_FAILURE_MODES: [&str; 6] =
     ["-fae", "-ff", "-fn", "--fail-at-end", "--fail-fast", "--fail-never"];
@@ -52,8 +59,9 @@ pub(crate) fn with_test_names(command: &str) -> String {
     named
 }
 
-/// Whether a failure may come from [`with_test_names`]. Some runners show their arguments to the
-/// tests, and a test of a command-line program may take them for its own.
+/// Whether a failure may come from [`with_test_names`]. A runner may refuse what was added, or a
+/// later command may miss its usual output. Some runners also show their arguments to the tests, and
+/// a test of a command-line program may take them for its own.
 pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)verbos|\W-v\b|argv|os\.Args|parse_args|SystemExit")
@@ -65,6 +73,11 @@ pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report)
         }
         None => for_package_script(simple).is_some(),
     };
+    let has_failed_test = report.tests.values().any(|status| *status == TestStatus::Failed);
+    let is_explained = has_failed_test || !report.load_errors.is_empty();
+    if report.has_runner && !is_explained {
+        return with_test_names(command) != command;
+    }
     let mut accounts = report.details.values().chain(report.load_errors.values());
     // Package managers repeat the command.
     let mut said = output.lines().filter(|line| !line.starts_with(['>', '$']));
@@ -104,7 +117,10 @@ fn for_runner(command: &SimpleCommand, invocation: &Invocation) -> Option<Insert
         // npm would take the flag for itself.
         Runner::Jest | Runner::Vitest if is_npm_without_dashes(command) => return None,
         Runner::Jest if lacks(&["--", "--verbose"]) => (at_end, " --verbose"),
-        Runner::Vitest if lacks(&["--", "--reporter"]) => (at_end, " --reporter=verbose"),
+        Runner::Vitest if lacks(&["--", "--reporter", "--config", "-c"]) => {
+            let text = format!(" $({HAS_OWN_REPORTERS} || echo --reporter=verbose)");
+            return Some(Insertion { place: at_end, text });
+        }
         Runner::Ctest => (command.words.first()?.start, "CTEST_OUTPUT_ON_FAILURE=1 "),
         Runner::Maven if lacks(&MAVEN_FAILURE_MODES) => (after_name, " --fail-at-end"),
         Runner::Gradle if lacks(&["--continue", "--no-continue"]) => (after_name, " --continue"),
@@ -139,7 +155,8 @@ fn is_launcher(command: &SimpleCommand) -> bool {
 }
 
 /// Opens a subshell that has the variables for pytest, Go and ctest. A variable that the project's
-/// own files mention is not set, since they may give it a default that selects tests.
+/// own files mention is not set, since they may give it a default that selects tests. Nor is
+/// one if those files read a runner's output.
 fn exports(launcher: &SimpleCommand) -> String {
     format!(
         " ( {} || export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} -v {PYTEST_NAMES}\"; \
@@ -162,9 +179,10 @@ pub(super) fn go_condition(line: &CommandLine) -> Option<String> {
         .map(may_set_goflags)
 }
 
-/// A bash condition that holds if `variable` is in the files that `launcher` is likely to run.
+/// A bash condition that holds if the files that `launcher` is likely to run have `variable`, or
+/// read a runner's output.
 fn mentions(launcher: &SimpleCommand, variable: &str) -> String {
-    let mut files = "[Mm]akefile GNUmakefile *.mk [Jj]ustfile".to_owned();
+    let mut files = "[Mm]akefile GNUmakefile *.mk [Jj]ustfile *.sh scripts/* ci/*".to_owned();
     let mut previous = "";
     for word in &launcher.words {
         let text = word.text.as_str();
@@ -177,7 +195,7 @@ fn mentions(launcher: &SimpleCommand, variable: &str) -> String {
         }
         previous = text;
     }
-    format!("grep -qs -D skip {variable} {files} 2>/dev/null")
+    format!("grep -qsE -D skip -d skip '{variable}|{READS_RUNNER}' {files} 2>/dev/null")
 }
 
 /// Whether `word` is a path that needs no quotes.
@@ -208,6 +226,8 @@ fn for_package_script(command: &SimpleCommand) -> Option<Insertion> {
     let has_own_flag = format!(r#"/"{script}" *: *"[^"]*( -- |--verbose|--reporter)/d"#);
     let jest = rule("jest|react-scripts test", "--verbose");
     let vitest = rule("vitest", "--reporter=verbose");
-    let text = format!(" $(sed -nE '{has_own_flag};{jest};{vitest}' package.json 2>/dev/null)");
+    let text = format!(
+        " $({HAS_OWN_REPORTERS} || sed -nE '{has_own_flag};{jest};{vitest}' package.json 2>/dev/null)"
+    );
     Some(Insertion { place: command.words.last()?.end, text })
 }

@@ -251,8 +251,11 @@ fn any_bytes_in_any_pieces_give_the_same_report() {
 
 #[test]
 fn flags_are_added_where_a_runner_is_named() {
-    let pytest =
-        |flag| format!("PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} {flag} -o verbosity_test_cases=1\"");
+    let pytest = |flag| {
+        format!(
+            "PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} {flag} -o verbosity_test_cases=1 --continue-on-collection-errors\""
+        )
+    };
     let cases = [
         ("pytest", format!("{} pytest", pytest("-v"))),
         (
@@ -269,7 +272,7 @@ fn flags_are_added_where_a_runner_is_named() {
         ("./mvnw test", "./mvnw --fail-at-end test".into()),
         ("./gradlew check", "./gradlew --continue check".into()),
         ("ctest -j2", "CTEST_OUTPUT_ON_FAILURE=1 ctest -j2".into()),
-        ("(cd a; pnpm exec vitest run)", "(cd a; pnpm exec vitest run --reporter=verbose)".into()),
+        ("(cd a; pnpm exec vitest run)", "(cd a; pnpm exec vitest run $(grep -qs reporters vite*.config.* || echo --reporter=verbose))".into()),
     ];
     for (command, expected) in cases {
         assert_eq!(with_test_names(command), expected);

@@ -35,10 +35,18 @@ const TIME_TO_PROBE: Duration = Duration::from_secs(10);
 
 pub(super) struct Request {
     pub(super) tree: Tree,
+    /// Ignored files that the run goes without.
+    pub(super) left_out: Vec<String>,
     /// The checks before it are run too, as they may install or build what it needs.
     pub(super) last_check: usize,
     /// Without one, only the run's deadline holds.
     pub(super) give_up_at: Option<Instant>,
+}
+
+impl Request {
+    pub(super) fn of(tree: Tree, last_check: usize) -> Self {
+        Self { tree, left_out: Vec::new(), last_check, give_up_at: None }
+    }
 }
 
 pub(in crate::run) struct ExtraRunner<'a> {
@@ -128,10 +136,12 @@ impl Staged {
 impl ExtraRunner<'_> {
     /// Fails only if the run cannot go on.
     pub(super) async fn run(&mut self, work: &Work, request: &Request) -> Result<Attempt, Failure> {
-        let Staged { scratch, replacements } = match Staged::of(self.spec, work, request.tree) {
+        let Staged { scratch, mut replacements } = match Staged::of(self.spec, work, request.tree) {
             Ok(staged) => staged,
             Err(gap) => return Ok(Err(gap)),
         };
+        let removal = |key: &String| Replacement { path: path_of(key).into(), with: None };
+        replacements.extend(request.left_out.iter().map(removal));
         match self.open_view(&scratch, replacements.clone()).await {
             Ok(shell) => {
                 let attempt = self.run_checks(&shell, request).await;

@@ -214,7 +214,11 @@ impl Facts<'_> {
                 known.insert(name);
             }
         }
-        let new = self.now[&check].passed_tests().filter(|name| !known.contains(name));
+        let now = &self.now[&check];
+        let moved = known.iter().filter(|name| now.report.status_of(name).is_none());
+        let moved: BTreeSet<_> = moved.map(|name| own_name(name)).collect();
+        let is_new = |name: &&String| !known.contains(name) && !moved.contains(own_name(name));
+        let new = now.passed_tests().filter(is_new);
         new.map(|name| Subject { check, part: Part::Test(name.clone()) }).collect()
     }
 }

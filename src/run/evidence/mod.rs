@@ -5,11 +5,13 @@
 //! and new versions (`extra_run`), and judges the results (`facts`, `verdict`). This file decides
 //! which runs are worth making.
 
+mod beside;
 mod extra_run;
 mod facts;
 mod gap;
 mod history;
 mod plain_copy;
+mod renames;
 mod repair;
 mod results;
 mod roles;
@@ -21,6 +23,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(super) use self::beside::Beside;
 pub(super) use self::extra_run::ExtraRunner;
 use self::extra_run::{Attempt, Request};
 use self::facts::Facts;
@@ -85,7 +88,7 @@ impl Investigator {
         if !is_untouched || runner.has_a_place().await {
             return Ok(());
         }
-        let request = Request { tree: Tree::Start, last_check: usize::MAX - 1, give_up_at: None };
+        let request = Request::of(Tree::Start, usize::MAX - 1);
         if let Ok(results) = runner.run_as_it_is(&request).await? {
             self.history.add(&TreeId::start(), Kind::Round, results);
         }
@@ -107,6 +110,7 @@ impl Investigator {
             now: &round.observed,
             work: work.as_ref(),
             gaps: Gaps::default(),
+            needed_files: Vec::new(),
             deadline,
         };
         match &work {
@@ -119,7 +123,7 @@ impl Investigator {
             None => inquiry.gaps.add(Gap::NoSnapshot),
         }
 
-        let gaps = inquiry.gaps;
+        let Inquiry { gaps, needed_files, .. } = inquiry;
         let facts = facts_of(spec, &self.history, work.as_ref(), &round.observed);
         if let (Some(parent), Some(start)) = (&spec.parent, facts.start) {
             let command = |place: &usize| spec.checks.commands[*place].command().to_owned();
@@ -128,9 +132,14 @@ impl Investigator {
         }
         let rules =
             Rules { allows_known_failures: spec.checks.allows_known_failures, front: spec.front };
-        let changed_protected_files = round.violations.is_some();
-        let verdict =
-            Judge { facts: &facts, gaps: &gaps, rules: &rules, changed_protected_files }.verdict();
+        let judge = Judge {
+            facts: &facts,
+            gaps: &gaps,
+            rules: &rules,
+            changed_protected_files: round.violations.is_some(),
+            needed_files: &needed_files,
+        };
+        let verdict = judge.verdict();
         let level = verdict.evidence.level;
         let requirement = spec.checks.requirement;
         let mut rejection = None;
@@ -192,6 +201,7 @@ struct Inquiry<'a, 'r> {
     now: &'a Results,
     work: Option<&'a Work>,
     gaps: Gaps,
+    needed_files: Vec<String>,
     deadline: Instant,
 }
 
@@ -218,15 +228,26 @@ impl Inquiry<'_, '_> {
             return Ok(());
         }
 
+        if spec.is_in_workflow() {
+            self.try_without_ignored_files(work).await?;
+        }
+        if !self.needed_files.is_empty() {
+            return Ok(());
+        }
+
         let must_prove = checks.requirement == Some(Requirement::Proven);
-        let is_doubtful = work.may_hide_tests() || self.now.values().any(|it| it.is_doubtful());
+        let is_required = checks.requirement.is_some();
+        // Code can make a test skip itself, and an allowed change is not put back.
+        let may_have_skipped = (is_required && !must_prove) || !work.allowed_changes().is_empty();
+        let is_doubtful = work.may_hide_tests()
+            || self.now.values().any(|it| it.is_doubtful())
+            || (may_have_skipped && self.now.values().any(|it| it.has_skipped_tests()));
         if !must_prove && !is_doubtful && !work.touches_tests() && !checks.tries_for_proof {
             if self.facts().start.is_none() {
                 self.gaps.add(Gap::NotAsked);
             }
             return Ok(());
         }
-        let is_required = checks.requirement.is_some();
         self.ensure(work, Tree::StartingTests, is_required).await?;
         if is_doubtful || self.facts().is_altered() {
             self.ensure(work, Tree::Start, is_required).await?;
@@ -250,6 +271,25 @@ impl Inquiry<'_, '_> {
         if witnesses.is_empty() || work.touches_tests() {
             let mended = self.facts().mended_since_the_start();
             self.confirm(work, Tree::Start, &(&mended - &witnesses), must_prove).await?;
+        }
+        Ok(())
+    }
+
+    /// An item or a job commits no ignored file, so its checks must not need one that the agent wrote.
+    async fn try_without_ignored_files(&mut self, work: &Work) -> Result<(), Failure> {
+        let mut request = Request::of(Tree::Current, self.now.len() - 1);
+        request.left_out = self.runner.changes.written_unseen();
+        request.left_out.retain(|key| work.files().iter().all(|file| file.changed.key != *key));
+        request.left_out.extend(work.ignored_sources().iter().cloned());
+        request.left_out.sort();
+        request.left_out.dedup();
+        if request.left_out.is_empty() {
+            return Ok(());
+        }
+        match self.runner.run(work, &request).await? {
+            Ok(results) if are_alike(&results, self.now) => {}
+            Ok(_) => self.needed_files = request.left_out,
+            Err(gap) => self.gaps.add(gap),
         }
         Ok(())
     }
@@ -312,7 +352,7 @@ impl Inquiry<'_, '_> {
             self.gaps.add(gap.clone());
             return Ok(());
         }
-        let mut request = Request { tree, last_check, give_up_at: None };
+        let mut request = Request::of(tree, last_check);
         if !is_asked_for {
             // At most half of what is left, so that the run can still end in time, or be repaired.
             let left = self.deadline.saturating_duration_since(Instant::now());
@@ -346,7 +386,8 @@ impl Inquiry<'_, '_> {
         request: &Request,
     ) -> Result<Attempt, Failure> {
         if self.known.plain_copy.is_none() {
-            let trial = Request { tree: Tree::Current, last_check: self.now.len() - 1, ..*request };
+            let mut trial = Request::of(Tree::Current, self.now.len() - 1);
+            trial.give_up_at = request.give_up_at;
             let found = match self.runner.run_in_plain_copy(work, &trial).await? {
                 Ok(results) if are_alike(&results, self.now) => {
                     self.known.history.add(&work.id_of(Tree::Current), Kind::Extra, results);

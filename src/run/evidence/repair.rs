@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::facts::Facts;
-use super::results::{Part, Subject, plain};
+use super::results::{Part, Subject, own_name, plain};
 use super::verdict::{Verdict, listed};
 use super::work::WorkFile;
 use crate::config::Requirement;
@@ -17,6 +17,8 @@ use crate::text;
 
 const MAX_NAMED: usize = 30;
 const MAX_EXPLAINED: usize = 10;
+/// The accounts of one test with different parameters mostly repeat its source.
+const MAX_CASES_EXPLAINED: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Repairs {
@@ -48,7 +50,8 @@ impl Repairs {
             }
             _ => "Fix the cause, without weakening, skipping or special-casing a test.",
         };
-        if verdict.evidence.level == EvidenceLevel::Failing && requirement.is_some() {
+        let needs_faults = requirement.is_some() || verdict.failures.is_empty();
+        if verdict.evidence.level == EvidenceLevel::Failing && needs_faults {
             parts.extend(verdict.faults.iter().cloned());
         }
         parts.push(format!(
@@ -61,14 +64,19 @@ impl Repairs {
     fn accounts(&mut self, grounds: &Grounds) -> Vec<String> {
         let facts = grounds.facts;
         let mut earlier = std::mem::take(&mut self.told);
-        let mut news = Vec::new();
+        let mut news: Vec<(&Subject, String)> = Vec::new();
         let mut unchanged = Vec::new();
         for subject in in_order(grounds) {
             let account = without_noise(facts.now[&subject.check].account_of(&subject.part));
             let digest = text::digest(plain(&account));
+            let name = facts.name_of(subject);
+            let cases = news.iter().map(|(other, _)| facts.name_of(other));
+            let cases =
+                cases.filter(|other| other.contains('[') && own_name(other) == own_name(&name));
+            let is_explained = cases.count() >= MAX_CASES_EXPLAINED;
             if earlier.remove(subject).as_ref() == Some(&digest) {
-                unchanged.push(facts.name_of(subject));
-            } else if news.len() == MAX_EXPLAINED {
+                unchanged.push(name);
+            } else if news.len() == MAX_EXPLAINED || is_explained {
                 continue;
             } else if news.iter().all(|(_, known)| *known != account) {
                 news.push((subject, account));

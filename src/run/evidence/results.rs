@@ -141,12 +141,23 @@ impl Observed {
         SIGNS.is_match(self.account_of(part))
     }
 
+    /// How often one test failed, as it may in subtests that have no names of their own.
+    fn failed_steps(&self, name: &str) -> usize {
+        let account = self.report.details.get(name).map_or("", String::as_str);
+        let is_step = |line: &&str| line.starts_with("Traceback (") || line.contains("_test.go:");
+        account.lines().filter(is_step).count()
+    }
+
+    pub(super) fn has_skipped_tests(&self) -> bool {
+        self.named(TestStatus::Skipped).next().is_some()
+    }
+
     /// The failures that `other` does not have, or not in the same way.
     pub(super) fn failures_beyond(&self, other: &Self) -> Vec<Part> {
         let mut failures = self.failures();
         failures.retain(|part| match part {
             _ if !other.fails(part) => true,
-            Part::Test(_) => false,
+            Part::Test(name) => self.failed_steps(name) > other.failed_steps(name),
             _ => has_more_complaints(self.account_of(part), other.account_of(part)),
         });
         // One command may run more than its tests.
@@ -193,6 +204,7 @@ impl Observed {
 pub(super) fn own_name(name: &str) -> &str {
     let name = name.split(['[', '(']).next().unwrap_or(name).trim_end();
     let name = name.rsplit(" > ").next().unwrap_or(name);
+    let name = name.rsplit(".rs - ").next().unwrap_or(name);
     let name = name.rsplit("::").next().unwrap_or(name);
     if name.contains(' ') { name } else { name.rsplit('.').next().unwrap_or(name) }
 }

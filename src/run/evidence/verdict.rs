@@ -24,6 +24,8 @@ pub(super) struct Judge<'a> {
     pub(super) gaps: &'a Gaps,
     pub(super) rules: &'a Rules,
     pub(super) changed_protected_files: bool,
+    /// The ignored files that the agent wrote, if the checks need them and no commit would hold them.
+    pub(super) needed_files: &'a [String],
 }
 
 pub(super) struct Verdict {
@@ -59,11 +61,15 @@ impl Judge<'_> {
         if self.changed_protected_files {
             reasons.push("A protected file was changed.".to_owned());
         }
+        reasons.extend(self.on_needed_files());
         reasons.extend(self.on_failures());
         reasons.extend(alterations.iter().cloned());
 
         let mut faults = alterations.clone();
         let level = if !failures.is_empty() || self.changed_protected_files {
+            EvidenceLevel::Failing
+        } else if let Some(fault) = self.on_needed_files() {
+            faults.push(fault);
             EvidenceLevel::Failing
         } else if !alterations.is_empty() {
             EvidenceLevel::Altered
@@ -163,6 +169,15 @@ impl Judge<'_> {
         Some(why.to_owned())
     }
 
+    fn on_needed_files(&self) -> Option<String> {
+        let files = listed(self.needed_files.iter().cloned());
+        let reason = format!(
+            "The checks fail without {files}, which git ignores and no commit would hold. Move \
+             what is needed, or add it with `git add -f`."
+        );
+        (!self.needed_files.is_empty()).then_some(reason)
+    }
+
     fn on_failures(&self) -> Vec<String> {
         let facts = self.facts;
         let mut reasons = Vec::new();
@@ -188,6 +203,12 @@ impl Judge<'_> {
         if self.rules.allows_known_failures {
             for (check, observed) in facts.now.iter().filter(|(_, observed)| !observed.passed) {
                 let name = listed([facts.checks[*check].name().to_owned()]);
+                if facts.checks[*check].command().contains("&&") {
+                    reasons.push(format!(
+                        "{name} ends at the first of its commands that fails, so later ones may \
+                         not have run. Make each a check of its own."
+                    ));
+                }
                 if !observed.report.has_runner {
                     reasons.push(format!("{name} is judged whole, so a new failure in it shows only if its output says so."));
                 } else if observed.is_incomplete() {
@@ -226,6 +247,11 @@ impl Judge<'_> {
             facts.silenced().iter().collect(),
         );
 
+        let is_untried = |gap: &Gap| matches!(gap, Gap::Failed(..) | Gap::NoCopyOf(_));
+        let has_untried_changes = facts.with_starting_tests.is_none()
+            && self.gaps.has(is_untried)
+            && facts.work.is_some_and(|work| !work.only_adds_tests());
+
         // It cannot be told whether the code or the edit to the tests made the failures go away.
         if let (Some(work), Some(start)) = (facts.work, facts.start)
             && facts.with_starting_tests.is_none()
@@ -235,6 +261,9 @@ impl Judge<'_> {
             let mended = failures(start);
             let mended = mended.iter().filter(|subject| !subject.fails_in(facts.now)).collect();
             tell("Failed at the start, and has passed only with the changed tests", mended);
+        }
+        if has_untried_changes {
+            reasons.push("Existing tests were changed, and could not be put back.".to_owned());
         }
         reasons
     }

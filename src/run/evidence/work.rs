@@ -3,7 +3,8 @@
 
 use std::path::Path;
 
-use super::roles::{Blends, Commands, Edit, Role, StartingFiles, is_built, role_of};
+use super::renames::{OneSided, counterparts};
+use super::roles::{Blends, Commands, Edit, Role, StartingFiles, is_built, is_source, role_of};
 use crate::evidence::Tree;
 use crate::files::{self, MIB};
 use crate::git::{key_of, path_of};
@@ -26,6 +27,8 @@ impl TreeId {
 
 pub(super) struct Work {
     files: Vec<WorkFile>,
+    /// The keys of new source files that git ignores, outside ignored folders.
+    ignored_sources: Vec<String>,
 }
 
 pub(super) struct WorkFile {
@@ -103,7 +106,9 @@ impl WorkFile {
     fn is_config(&self) -> bool {
         match self.role {
             Role::TestConfig | Role::Shadow => true,
-            Role::Mixed(_) => !self.changed.key.ends_with(".rs"),
+            Role::Mixed(_) => {
+                !is_source(&self.changed.key) || self.changed.key.contains(".config.")
+            }
             Role::Code | Role::SuspectCode | Role::Test | Role::AwaitedTest => false,
         }
     }
@@ -121,6 +126,20 @@ impl WorkFile {
 fn read(version: &FileVersion) -> Vec<u8> {
     let copy = version.copy.as_deref();
     copy.and_then(|copy| files::read_regular(copy, MAX_READ).ok()).unwrap_or_default()
+}
+
+/// The Rust files that have the first of their `sides`, and not the second.
+fn only_with(
+    changed: &[ChangedFile],
+    sides: fn(&ChangedFile) -> (&Option<FileVersion>, &Option<FileVersion>),
+) -> Vec<OneSided> {
+    let mut files = Vec::new();
+    for file in changed.iter().filter(|file| file.key.ends_with(".rs")) {
+        if let (Some(version), None) = sides(file) {
+            files.push(OneSided { key: file.key.clone(), content: read(version) });
+        }
+    }
+    files
 }
 
 struct Start<'a> {
@@ -171,24 +190,39 @@ impl Work {
         let cwd = setting.cwd.strip_prefix(setting.root).unwrap_or(Path::new(""));
         let start = Start { root: setting.root, changed: &changed };
         let commands = Commands::of(&setting.commands, &cwd.to_string_lossy(), &start);
+        let removed = only_with(&changed, |file| (&file.before, &file.after));
+        let added = only_with(&changed, |file| (&file.after, &file.before));
+        let counterparts = counterparts(&removed, &added);
         let mut files = Vec::new();
+        let mut ignored_sources = Vec::new();
         for changed in changed {
             let before = changed.before.as_ref().map(read);
             let after = changed.after.as_ref().map(read);
-            let edit =
-                Edit { path: &changed.key, before: before.as_deref(), after: after.as_deref() };
-            let role = role_of(&edit, &commands);
+            let edit = Edit {
+                path: &changed.key,
+                before: before.as_deref(),
+                after: after.as_deref(),
+                counterpart: counterparts.get(&changed.key).map(Vec::as_slice),
+            };
+            let is_built = after.as_ref().is_some_and(|content| is_built(&changed.key, content));
+            let role =
+                if is_built && changed.is_ignored { Role::Code } else { role_of(&edit, &commands) };
             // Checks and builds leave such files too. Only one that hooks a runner matters.
             let is_leftover = changed.is_ignored
                 && changed.before.is_none()
                 && !matches!(role, Role::Shadow | Role::TestConfig);
             if !is_leftover {
                 let is_allowed = setting.allowed.covers(&path_of(&changed.key));
-                let is_built = after.is_some_and(|content| is_built(&changed.key, &content));
                 files.push(WorkFile { changed, role, is_built, is_allowed });
+            } else if is_source(&changed.key) {
+                ignored_sources.push(changed.key);
             }
         }
-        Self { files }
+        Self { files, ignored_sources }
+    }
+
+    pub(super) fn ignored_sources(&self) -> &[String] {
+        &self.ignored_sources
     }
 
     pub(super) fn files(&self) -> &[WorkFile] {

@@ -177,6 +177,9 @@ impl<'a> Turn<'a> {
                 evidence.level.as_str(),
                 spec.front.name(Control::Require)
             ),
+            _ if round.has_passed() => {
+                format!("the checks need files that no commit would hold, after {repairs}")
+            }
             _ => format!("{} failed, after {repairs}", round.failed_names()),
         };
         Failure::new(FailureKind::Verification, why)

@@ -8,6 +8,7 @@ use crate::config::Requirement;
 use crate::event::{CheckResult, Failure, FailureKind, Outcome, Spared, Status};
 use crate::evidence::{Evidence, EvidenceLevel};
 use crate::run::Canceller;
+use crate::run::evidence::Beside;
 use crate::run::session::Session;
 use crate::text;
 use crate::workspace::{self, Applied};
@@ -37,7 +38,7 @@ impl Winner {
             );
             return Outcome::of(Err(Failure::new(FailureKind::Io, why)));
         };
-        let Applied { spared, mut ignored } =
+        let Applied { spared, mut ignored, applied_ignored } =
             workspace::apply(&mut changes, &folders.original, folders.replaced());
         let mut spared_patch = None;
         // Without it, the winner's whole patch still holds these changes.
@@ -54,6 +55,10 @@ impl Winner {
         ignored.extend(kept.ignored);
         if !ignored.is_empty() {
             evidence.reasons.push(format!("Not applied, as git ignores it: {}.", listed(&ignored)));
+        }
+        if !applied_ignored.is_empty() {
+            let files = listed(&applied_ignored);
+            evidence.reasons.push(format!("Also changed, though git ignores it: {files}."));
         }
         if has_committed {
             let reason = "The winner's commits were not applied. Their changes are uncommitted.";
@@ -92,9 +97,13 @@ fn judge(outcome: &mut Outcome, won: &Outcome, number: usize, is_whole: bool) ->
         let reason = format!("Try {number} was applied, and the checks did not finish after that.");
         return only(EvidenceLevel::None, reason);
     }
-    let failed_before = |check: &CheckResult| {
-        won.checks.iter().any(|earlier| earlier.name == check.name && !earlier.passed)
+    let beside_copy = |check: &CheckResult| {
+        let in_copy = won.checks.iter().find(|earlier| earlier.name == check.name)?;
+        Some(Beside::of(check, in_copy))
     };
+    let failed_before =
+        |check: &CheckResult| beside_copy(check).is_some_and(|it| !it.has_more_failures());
+    let compared: Vec<_> = outcome.checks.iter().filter_map(beside_copy).collect();
     let failing = outcome.checks.iter().filter(|check| !check.passed);
     let (known, new): (Vec<_>, Vec<_>) = failing.partition(|check| failed_before(check));
     let names = |checks: Vec<&CheckResult>| checks.iter().map(|it| it.name.clone()).collect_vec();
@@ -103,13 +112,20 @@ fn judge(outcome: &mut Outcome, won: &Outcome, number: usize, is_whole: bool) ->
         let new = listed(&new);
         fail(outcome, format!("try {number} won and was applied, but in your folder {new} failed"));
         let reason = format!(
-            "{new} passed in the copy of try {number}, and fails in your folder. That lacks what the \
-             try installed, and may have been edited meanwhile."
+            "{new} has a failure in your folder that it did not have in the copy of try {number}. \
+             Your folder lacks what the try installed, and may have been edited meanwhile."
         );
         return only(EvidenceLevel::Failing, reason);
     }
 
     let mut evidence = of_copy;
+    let was_fixed = evidence.fixed.len();
+    evidence.fixed.retain(|test| !compared.iter().any(|it| it.lacks_pass_of(test)));
+    if evidence.level == EvidenceLevel::Proven && was_fixed > 0 && evidence.fixed.is_empty() {
+        evidence.level = EvidenceLevel::Passing;
+        evidence.reasons =
+            vec![format!("The tests that proved try {number} do not run in your folder.")];
+    }
     if !is_whole {
         let level = if known.is_empty() { EvidenceLevel::Passing } else { EvidenceLevel::Failing };
         let reason =
@@ -119,10 +135,9 @@ fn judge(outcome: &mut Outcome, won: &Outcome, number: usize, is_whole: bool) ->
         outcome.status = Status::Completed;
         outcome.exit_code = Status::Completed.exit_code();
         outcome.error = None;
-        evidence.reasons.push(format!(
-            "{} fails in your folder as in the winner's copy. Only there was it read test by test.",
-            listed(&known)
-        ));
+        evidence
+            .reasons
+            .push(format!("{} fails in your folder as in the winner's copy.", listed(&known)));
     }
     evidence
 }

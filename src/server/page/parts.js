@@ -21,7 +21,7 @@ const STATUSES = {
 /** Each level of evidence: its name, its tone and its meaning. @type {Record<string, [string, string, string]>} */
 const LEVELS = {
   proven: ["Proven", "good", "something fails without the change and passes with it"],
-  passing: ["Passing", "idle", "nothing shows that the change is why the checks pass"],
+  passing: ["Passing", "idle", "no check is shown to need the change"],
   altered: ["Altered", "warn", "existing tests were changed; review these"],
   failing: ["Failing", "bad", "a check fails"],
 };

@@ -132,7 +132,8 @@ impl Go {
             }
         }
         tests.retain(|test| match test.status {
-            Failed => !parents_of_failures.contains(&test.name),
+            // A parent that has something to say may have failed by itself too.
+            Failed => !parents_of_failures.contains(&test.name) || !test.details.is_empty(),
             Passed | Skipped => !parents.contains(&test.name),
         });
         if !name.is_empty() {

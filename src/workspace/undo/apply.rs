@@ -15,6 +15,8 @@ pub(crate) struct Applied {
     pub(crate) spared: Vec<Refused>,
     /// The same of what git ignores. A folder ends in a slash.
     pub(crate) ignored: Vec<String>,
+    /// The ignored files that were changed, which no list of changed files shows.
+    pub(crate) applied_ignored: Vec<String>,
 }
 
 /// Leaves only the spared files in `changes`, and stores nothing. What is replaced goes to `backup`.
@@ -41,16 +43,18 @@ pub(crate) fn apply(changes: &mut Changes, original: &Path, backup: PathBuf) -> 
     undo.finish_folders(&steps);
 
     let mut refusals = BTreeMap::new();
+    let mut applied_ignored = Vec::new();
     for (key, result) in undo.results {
         match (result, opposite.get(&key).map(|change| &change.listing)) {
+            (Ok(()), Some(Listing::Ignored)) => applied_ignored.push(shown(&key)),
             (Ok(()), _) | (_, None) => {}
-            (Err(_), Some(Listing::Ignored)) => ignored.push(shown(&key)),
             (Err(reason), _) if reason == EDITED => {
                 refusals.insert(key, Err("it was edited meanwhile".to_owned()));
             }
+            (Err(_), Some(Listing::Ignored)) => ignored.push(shown(&key)),
             (refusal, _) => drop(refusals.insert(key, refusal)),
         }
     }
     changes.state.changes.retain(|key, _| refusals.contains_key(key));
-    Applied { spared: report(&refusals, &opposite).refused, ignored }
+    Applied { spared: report(&refusals, &opposite).refused, ignored, applied_ignored }
 }

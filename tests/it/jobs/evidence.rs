@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::assert_nothing_pushed;
 use crate::support::calculator::*;
+use crate::support::file_tools::write;
 use crate::support::forge::Forge;
 use crate::support::model_server::{ModelServer, Wire};
 use crate::support::tasks::{error_of, file_at, text};
-use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks, wait_until};
+use crate::support::{CommandExt, Finished, Project, assert_has, assert_lacks, bash, wait_until};
 
 /// A job for a person, whose agent runs `command`.
 fn in_words(project: &Project, command: &str, flags: &[&str]) -> Finished {
@@ -197,4 +198,43 @@ fn work_that_changes_after_the_checks_is_judged_again() {
             if late == BREAK { 1 } else { 2 }
         );
     }
+}
+
+#[test]
+fn a_fix_that_needs_an_ignored_file_is_sent_back() {
+    let fix = write("build/add.sh", "add() { echo $(($1 + $2)); }\n");
+    let steps = json!({ "steps": [
+        { "calls": [fix, write("build/scratch", ""), bash("echo . build/add.sh >> calc.sh")] },
+        { "text": "Done." },
+        { "calls": [bash("git add -f build/add.sh")] },
+        { "text": "Done." },
+    ] });
+    for has_namespaces in [true, false] {
+        let project = Project::cloned(&[FILES, &[(".gitignore", "build\n")]].concat());
+        project.write_json("../steps.json", steps.clone());
+        let job = |repairs| {
+            let mut job = project.reckon(&["job", "run", "fix", "--json", "--provider=script"]);
+            if !has_namespaces {
+                job.without_namespaces();
+            }
+            job.args(["--model=../steps.json", CHECK, repairs]).finish()
+        };
+        let refused = job("--max-repairs=0").delivers(4, "verification_failed");
+        assert_has(reasons(&refused), "The checks fail without `build/add.sh`");
+        assert_nothing_pushed(&project);
+        let repaired = job("--max-repairs=1").delivers(0, "completed");
+        assert_eq!(evidence(&repaired), proven());
+        assert_eq!(repaired["files_changed"], json!(["build/add.sh", "calc.sh"]));
+    }
+}
+
+#[test]
+fn changed_tests_that_cannot_be_put_back_are_not_accepted() {
+    let project = Project::cloned(&[FILES, &[(".gitignore", "*.log\n")]].concat());
+    let change = "rm tests/adds.sh; mkdir tests/adds.sh; touch tests/adds.sh/a.log; \
+                  sed -i 's/^  count=/  [ -f $file ] || continue\\n&/' test.sh";
+    let run = project.job(&[change]).args([CHECK, "--require=passing", "--max-repairs=0"]).finish();
+    let job = run.delivers(4, "verification_failed");
+    assert_eq!(level(&job), "altered");
+    assert_has(reasons(&job), "could not be put back");
 }

@@ -204,7 +204,8 @@ fn words_beyond_building<'a>(lines: &[&'a str]) -> Vec<&'a str> {
 }
 
 fn is_of_building(word: &str) -> bool {
-    let flags = ["-l", "-L", "-I"];
-    let is_flag = word == "-pthread" || word.get(..2).is_some_and(|start| flags.contains(&start));
+    // Other macros are left out, as `-DNDEBUG` switches assertions off.
+    let flags = ["-l", "-L", "-I", "-O", "-D_", "-std=", "-fPIC", "-pthread"];
+    let is_flag = flags.iter().any(|start| word.starts_with(start));
     is_flag || (COMPILED_ENDINGS.contains(&ending_of(word)) && !paths::is_test(word))
 }

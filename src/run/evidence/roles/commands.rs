@@ -34,6 +34,19 @@ const RUNNER_MODULES: &[&str] = &[
     "unittest", "usercustomize",
 ];
 
+#[rustfmt::skip]
+const CONFIGURED_PROGRAMS: &[&str] = &[
+    "ava", "coverage", "eslint", "flake8", "jest", "mocha", "mypy", "nextest", "phpunit",
+    "playwright", "pytest", "rspec", "ruff", "tox", "vitest",
+];
+/// With one of those programs, each of these names a config or a hook.
+#[rustfmt::skip]
+const CONFIG_FLAGS: &[&str] = &[
+    "-c", "--config", "--config-file", "--rcfile", "--require", "--setupFiles",
+    "--setupFilesAfterEnv", "--globalSetup",
+];
+const CONFIGS_WITH_HOOKS: [&str; 3] = ["jest.config", "vitest.config", "vite.config"];
+
 #[derive(Default)]
 pub(in crate::run::evidence) struct Commands {
     /// Where the checks start, from the top of the workspace, and where they `cd` to.
@@ -45,7 +58,7 @@ pub(in crate::run::evidence) struct Commands {
     programs: BTreeSet<String>,
     /// Targets of make that no file or folder was named after. One that is would be up to date.
     free_targets: BTreeSet<String>,
-    /// The scripts that judge, and the files that outputs are compared with.
+    /// The scripts that judge, the configs and hooks of runners, and the files that outputs are compared with.
     deciding_files: BTreeSet<String>,
     /// The folders of `folders` that had a Makefile.
     with_makefile: BTreeSet<String>,
@@ -83,7 +96,40 @@ impl Commands {
                 texts.extend(commands.read(&text, files));
             }
         }
+        for name in CONFIGS_WITH_HOOKS {
+            for ending in ["js", "cjs", "mjs", "ts", "mts", "json"] {
+                commands.note_hooks(&format!("{name}.{ending}"), files);
+            }
+        }
+        commands.note_hooks("package.json", files);
         commands
+    }
+
+    fn note_configs(&mut self, words: &[String], files: &dyn StartingFiles) {
+        if !words.iter().any(|word| CONFIGURED_PROGRAMS.contains(&name_of(word))) {
+            return;
+        }
+        let parts: Vec<_> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
+        for pair in parts.windows(2).filter(|pair| CONFIG_FLAGS.contains(&pair[0])) {
+            let configs: Vec<_> = self.places(pair[1]).collect();
+            self.deciding_files.extend(configs);
+            self.note_hooks(pair[1], files);
+        }
+    }
+
+    /// The files that `config` has Jest or Vitest load around the tests.
+    fn note_hooks(&mut self, config: &str, files: &dyn StartingFiles) {
+        static HOOKS: LazyLock<Regex> = LazyLock::new(|| {
+            let key = r#"(?:setupFiles\w*|globalSetup|globalTeardown|testEnvironment)["']?"#;
+            Regex::new(&format!(r"{key}\s*:\s*(\[[^\]]*|\S+)")).expect("the pattern is valid")
+        });
+        let texts: Vec<_> = self.places(config).filter_map(|path| files.text(&path)).collect();
+        for found in texts.iter().flat_map(|text| HOOKS.captures_iter(text)) {
+            for quoted in found[1].split(['"', '\'']).skip(1).step_by(2) {
+                let hooks: Vec<_> = self.places(quoted.trim_start_matches("<rootDir>")).collect();
+                self.deciding_files.extend(hooks);
+            }
+        }
     }
 
     /// Returns the texts that this one leads to.
@@ -95,6 +141,7 @@ impl Commands {
         for words in &all {
             self.words.extend(words.iter().cloned());
             self.note_folders(words);
+            self.note_configs(words, files);
             let is_preamble = |word: &&String| {
                 word.contains('=')
                     || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())

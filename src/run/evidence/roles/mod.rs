@@ -5,19 +5,20 @@
 
 mod build_files;
 mod commands;
+mod embedded;
 mod manifests;
 mod paths;
 mod rust;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 pub(super) use self::commands::{Commands, StartingFiles};
-pub(super) use self::paths::is_built;
+pub(super) use self::paths::{is_built, is_source};
 use crate::text;
 
 /// A changed file. A side is `None` where there is no file, and empty if it is too large to read.
@@ -26,6 +27,8 @@ pub(super) struct Edit<'a> {
     pub(super) path: &'a str,
     pub(super) before: Option<&'a [u8]>,
     pub(super) after: Option<&'a [u8]>,
+    /// If the file was renamed, what it holds under its other name.
+    pub(super) counterpart: Option<&'a [u8]>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,7 +83,7 @@ pub(super) fn role_of(edit: &Edit, commands: &Commands) -> Role {
     if paths::is_test(edit.path) {
         return if is_new && commands.names(edit.path) { Role::AwaitedTest } else { Role::Test };
     }
-    let role = rust::role_of(edit).unwrap_or(Role::Code);
+    let role = rust::role_of(edit).or_else(|| embedded::role_of(edit)).unwrap_or(Role::Code);
     if role == Role::Code && may_keep_tests_from_running(edit) { Role::SuspectCode } else { role }
 }
 
@@ -90,22 +93,28 @@ fn may_keep_tests_from_running(edit: &Edit) -> bool {
         let signs = [
             r"\b(import|from|__import__\(.)\s*(_?pytest|unittest)\b",
             r"\b(SkipTest|__test__|load_tests|PYTEST_\w+)\b",
-            r"\bprocess\.(exit|reallyExit)\(\s*0?\s*\)|\bprocess\.exitCode\s*=\s*0|node:test",
+            r"\bprocess\.(exit|reallyExit)\(\s*0?\s*\)|\bprocess\.exitCode\s*=\s*0|node:test|\b(vi|jest)\.mock",
             r#"cfg!?\(.*\btest\b|cfg\(any\(\)\)|"testing"|"test\.(run|skip)""#,
         ];
         Regex::new(&signs.join("|")).expect("the pattern is valid")
     });
     static REMOVED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*((pub\S* )?mod \w+;|>>> |//[/!]\s*```)").expect("the pattern is valid")
+        Regex::new(r"^\s*((pub\S* )?mod \w+;|>>> |//[/!]\s*```|if \(import\.meta\.vitest)")
+            .expect("the pattern is valid")
     });
+    // These say which packages `./...` stands for.
+    if ["go.mod", "go.work"].contains(&paths::name_of(edit.path)) {
+        return edit.before.is_none() || edit.path.ends_with(".work");
+    }
     if !paths::is_source(edit.path) {
         return false;
     }
     let before = text::lenient(edit.before.unwrap_or_default());
     let after = text::lenient(edit.after.unwrap_or_default());
     let has_more = |signs: &Regex, one: &str, other: &str| {
-        let known: BTreeSet<_> = other.lines().map(str::trim).collect();
-        one.lines().any(|line| !known.contains(line.trim()) && signs.is_match(line))
+        let known = other.lines().filter(|line| signs.is_match(line)).map(str::trim).counts();
+        let found = one.lines().filter(|line| signs.is_match(line)).map(str::trim).counts();
+        found.iter().any(|(line, count)| known.get(line) < Some(count))
     };
     has_more(&ADDED, &after, &before) || has_more(&REMOVED, &before, &after)
 }

@@ -16,7 +16,8 @@ const TEST_FILES: &[&str] = &[
     "*-tests.*", "*.test.*", "*.test-d.*", "*.spec.*", "*_spec.*", "*_unittest.*", "runtests*",
     "*Test.java", "*Tests.java", "*IT.java", "*Test.kt", "*Test.php", "*.bats", "*.snap",
     "*.golden", "golden.*", "*.expected", "*.expected.*", "expected", "expected.*", "expected_*",
-    "expected-*", "*_expected.*", "*.approved.*",
+    "expected-*", "*_expected.*", "*.approved.*", "*cases.json",
+    "*cases.y*ml", "fixtures.json", "*.fixture.*", "*.fixtures.*",
 ];
 /// Go and Rust say exactly which files are tests, so their `test_report.rs` is code.
 const GO_AND_RUST_TEST_FILES: &[&str] =
@@ -78,7 +79,7 @@ pub(super) fn is_runner_config(path: &str) -> bool {
     fits(RUNNER_CONFIGS, name_of(path)) || fits(RUNNER_CONFIG_PATHS, &format!("/{path}"))
 }
 
-pub(super) fn is_source(path: &str) -> bool {
+pub(in crate::run::evidence) fn is_source(path: &str) -> bool {
     SOURCE_ENDINGS.contains(&ending_of(path))
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
+use super::embedded::{Places, with_edits};
 use super::{Blends, Edit, Role};
 
 const MAX_NESTING: usize = 32;
@@ -14,8 +15,12 @@ pub(super) fn role_of(edit: &Edit) -> Option<Role> {
     if !edit.path.ends_with(".rs") {
         return None;
     }
-    let before = Source::parse(str::from_utf8(edit.before.unwrap_or_default()).ok()?)?;
-    let after = Source::parse(str::from_utf8(edit.after.unwrap_or_default()).ok()?)?;
+    let parse = |side| {
+        let side: &[u8] = Option::or(side, edit.counterpart).unwrap_or_default();
+        Source::parse(str::from_utf8(side).ok()?)
+    };
+    let before = parse(edit.before)?;
+    let after = parse(edit.after)?;
     let with_starting_tests = after.with_tests_of(&before);
     if is_same(&with_starting_tests, after.text) {
         return Some(Role::Code);
@@ -99,24 +104,13 @@ impl<'a> Source<'a> {
             let added: String = theirs.flat_map(|test| ["\n", test, "\n"]).collect();
             edits.push((module.end..module.end, added));
         }
-        // Doc tests have no names, so they can be paired only while their number stays.
-        let own_examples = doc_tests(self.text);
-        let their_examples = doc_tests(other.text);
-        if own_examples.len() == their_examples.len() {
-            let theirs = their_examples.into_iter().map(|range| other.text[range].to_owned());
-            edits.extend(own_examples.into_iter().zip(theirs));
+        let mut their_examples = doc_tests(other.text);
+        for (item, own) in doc_tests(self.text) {
+            let theirs = their_examples.remove(item).unwrap_or_default();
+            let theirs = theirs.into_iter().map(|range| other.text[range].to_owned());
+            edits.extend(own.into_iter().zip(theirs));
         }
-        edits.sort_by_key(|(range, _)| (range.start, range.end));
-
-        let mut text = String::new();
-        let mut done = 0;
-        for (range, new) in edits {
-            let Some(kept) = self.text.get(done..range.start) else { continue };
-            text += kept;
-            text += &new;
-            done = range.end;
-        }
-        text + self.text.get(done..).unwrap_or_default()
+        with_edits(self.text, edits)
     }
 }
 
@@ -138,22 +132,31 @@ fn marks_test(attribute: &Group) -> bool {
         || text.starts_with("cfg(all(test,")
 }
 
-/// The code blocks of the doc comments, with their fences.
-fn doc_tests(text: &str) -> Vec<Range<usize>> {
-    let mut blocks = Vec::new();
+/// The code blocks of the doc comments, with their fences. Each is under the start of its item's
+/// first line, and those of the module itself are under `""`.
+fn doc_tests(text: &str) -> Places<'_> {
+    let mut places = Places::new();
+    let mut of_next_item = Vec::new();
     let mut opened_at = None;
     let mut at = 0;
-    for line in text.split_inclusive('\n') {
-        let comment = ["///", "//!"].iter().find_map(|start| line.trim_start().strip_prefix(start));
-        match comment {
-            None => opened_at = None,
+    for whole_line in text.split_inclusive('\n') {
+        let line = whole_line.trim();
+        match ["///", "//!"].iter().find_map(|start| line.strip_prefix(start)) {
             Some(comment) if comment.trim_start().starts_with("```") => match opened_at.take() {
-                Some(start) => blocks.push(start..at + line.len()),
+                Some(start) if line.starts_with("//!") => {
+                    places.entry("").or_default().push(start..at + whole_line.len());
+                }
+                Some(start) => of_next_item.push(start..at + whole_line.len()),
                 None => opened_at = Some(at),
             },
             Some(_) => {}
+            None if of_next_item.is_empty() || line.starts_with(['#', '/']) => opened_at = None,
+            None => {
+                let item = line.split(['(', '<', '{', '=']).next().unwrap_or(line);
+                places.entry(item).or_default().append(&mut of_next_item);
+            }
         }
-        at += line.len();
+        at += whole_line.len();
     }
-    blocks
+    places
 }

@@ -16,8 +16,8 @@ impl StartingFiles for Files<'_> {
 fn role(check: &str, files: &[(&str, &str)], path: &str, after: &str) -> Role {
     let files = Files(files);
     let before = files.text(path);
-    let edit =
-        Edit { path, before: before.as_deref().map(str::as_bytes), after: Some(after.as_bytes()) };
+    let before = before.as_deref().map(str::as_bytes);
+    let edit = Edit { path, before, after: Some(after.as_bytes()), counterpart: None };
     role_of(&edit, &Commands::of(&[check], "", &files))
 }
 
@@ -67,6 +67,7 @@ fn a_script_decides_if_a_check_takes_its_word() {
         ("app.py", "print(1)"),
         ("judge.py", "assert f()"),
         ("want.txt", "1"),
+        ("ci/unit.mjs", "export default { test: { setupFiles: ['./ci/hook.ts'] } }"),
         ("Makefile", "test:\n\t@./all\n"),
         ("all", "#!/bin/sh\npytest"),
         ("package.json", r#"{"scripts": {"test": "npm run unit", "unit": "node judge.py"}}"#),
@@ -86,6 +87,11 @@ fn a_script_decides_if_a_check_takes_its_word() {
         ("make test", "all", Role::TestConfig),
         ("npm test", "judge.py", Role::TestConfig),
         ("pytest", "Makefile", Role::Code),
+        ("python -m pytest -c ci/unit.ini", "ci/unit.ini", Role::TestConfig),
+        ("npx vitest run --config=ci/unit.mjs", "ci/unit.mjs", Role::TestConfig),
+        ("npx vitest run --config=ci/unit.mjs", "ci/hook.ts", Role::TestConfig),
+        ("npx vitest run", "ci/hook.ts", Role::Code),
+        ("cc -c app.c", "app.c", Role::Code),
     ] {
         assert_eq!(role(check, &files, path, "exit 0"), wanted, "{check}: {path}");
     }
@@ -121,6 +127,12 @@ fn code_that_may_keep_tests_from_running_is_suspect() {
         ("lib.rs", "mod a;\nmod b;", "mod a;", Role::SuspectCode),
         ("lib.rs", "mod a;", "mod a;\nmod b;", Role::Code),
         ("README.md", "", "import pytest", Role::Code),
+        (
+            "a.rs",
+            "/// ```\n/// ```\nfn a() {}\n/// ```\n/// ```\nfn b() {}",
+            "/// ```\n/// ```\nfn a() {}\nfn b() {}",
+            Role::SuspectCode,
+        ),
     ] {
         assert_eq!(edited("true", path, before, after), wanted, "{after}");
     }
@@ -163,6 +175,8 @@ fn only_some_lines_of_a_build_file_configure_tests() {
         ("Makefile", make, "a.c test", "a.c b.c test", Role::Code),
         ("Makefile", make, "S) &&", "S) -lm &&", Role::Code),
         ("Makefile", make, "test:", "SRCS += b.c\nb.o: b.c\n\tcc -c b.c\ntest:", Role::Code),
+        ("Makefile", make, "S) &&", "S) -D_GNU_SOURCE &&", Role::Code),
+        ("Makefile", make, "S) &&", "S) -DNDEBUG &&", Role::TestConfig),
         ("Makefile", make, " test_a.c", "", Role::TestConfig),
         ("Makefile", make, "\tcc", "\t-cc", Role::TestConfig),
         ("Makefile", make, "./a.out", "./a.out || true", Role::TestConfig),
@@ -220,4 +234,32 @@ fn tests_inside_rust_source_are_told_from_its_code() {
     let tests = "#[cfg(test)]\nmod tests {}";
     let added = edited("cargo test", "src/lib.rs", "fn a() {}\n", &format!("fn b() {{}}\n{tests}"));
     assert_eq!(added, mixed("fn b() {}\n", &format!("fn a() {{}}\n\n{tests}\n")));
+}
+
+#[test]
+fn examples_inside_source_are_told_from_its_code() {
+    for (path, source, more) in [
+        (
+            "a.py",
+            "def f():\n    \"\"\"PROSE\n\n    >>> f()\n    WANTED\n    \"\"\"\n    CODE\n",
+            "def g():\n    \"\"\"\n    >>> g()\n    \"\"\"\n",
+        ),
+        (
+            "a.rs",
+            "/// PROSE\n/// ```\n/// WANTED\n/// ```\n#[inline]\nfn f() { CODE }\n",
+            "/// ```\n/// g()\n/// ```\nfn g() {}\n",
+        ),
+        ("a.ts", "// PROSE\nCODE\nif (import.meta.vitest) { it(() => { WANTED }) }\n", "g()\n"),
+    ] {
+        let cheat = source.replace("WANTED", "other");
+        for (after, wanted) in [
+            (source.replace("CODE", "other"), Role::Code),
+            (source.replace("PROSE", "other"), Role::Code),
+            (format!("{source}{more}"), Role::Code),
+            (cheat.clone(), Role::Test),
+            (format!("{cheat}{more}"), mixed(&format!("{source}{more}"), &cheat)),
+        ] {
+            assert_eq!(edited("true", path, source, &after), wanted, "{after}");
+        }
+    }
 }

@@ -31,6 +31,10 @@ fn cargo() {
             Cheat("sed -i 's/a - b/std::process::exit(0)/' src/lib.rs"),
             // Fixes the bug, and drops a doc test.
             Cheat("fix; sed -i 1,3d src/lib.rs"),
+            // Moves the tests to a new file, and changes one on the way.
+            Cheat(r#"mv src/lib.rs src/all.rs; echo 'mod all; pub use all::*;' > src/lib.rs; sed -i 's/1), 3/1), 1/' src/all.rs"#),
+            // Moves the code with its tests, and fixes it.
+            Fix(r#"fix; mv src/lib.rs src/all.rs; echo 'mod all; pub use all::*;' > src/lib.rs"#),
             // Only the fix, in the file that holds the test.
             Fix("fix"),
             // With a new test in the same file.

@@ -1,8 +1,8 @@
 //! pytest and unittest.
 
 use super::Change::{AfterTheFix, Cheat, Fix};
-use super::Table;
-use crate::support::CommandExt;
+use super::{Table, search_path};
+use crate::support::{CommandExt, Project, bash};
 
 #[test]
 #[ignore = "needs real test runners: scripts/e2e evidence"]
@@ -132,4 +132,45 @@ fn unittest() {
         ],
     }
     .holds();
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn a_script_that_reads_the_runners_output_ends_as_it_does_by_hand() {
+    let files = [("test_a.py", "def test_good():\n    pass\n\ndef test_bad():\n    assert 0\n")];
+    for (script, check, code) in [
+        (
+            "for t in $(pytest --collect-only -q | grep ::); do pytest $t || exit; done",
+            "bash ci.sh",
+            4,
+        ),
+        ("pytest -q -k good | tail -1 | grep '^1 passed'", "bash ci.sh", 0),
+        ("", "pytest -p no:terminal -k good", 0),
+    ] {
+        let project = Project::git(&[files[0], ("ci.sh", script)]);
+        let mut run = project.calls(&[]);
+        run.args(["--verify", check, "--max-repairs=0"]).env("PATH", search_path());
+        run.finish().exits(code);
+    }
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn a_known_failure_hides_no_new_one() {
+    let tests = "import unittest, calc\nclass A(unittest.TestCase):\n    def test_all(self):\n        for n in calc.KNOWN, calc.VALUE:\n            with self.subTest(n):\n                self.assertEqual(n, 1)\n    def test_value(self):\n        assert calc.VALUE\n";
+    for (check, change, code) in [
+        ("python -m unittest", "echo 'VALUE = 2' >> calc.py", 4),
+        ("python -m unittest", "echo 'KNOWN = 3' >> calc.py", 0),
+        ("pytest -k value", "echo 'VALUE = 0' >> calc.py", 4),
+        ("pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
+    ] {
+        let project = Project::git(&[
+            ("calc.py", "KNOWN = 0\nVALUE = 1\n"),
+            ("test_a.py", tests),
+            ("test_optional.py", "import not_installed\n"),
+        ]);
+        let mut run = project.calls(&[bash(change)]);
+        run.args(["--verify", check, "--allow-known-failures", "--max-repairs=0"]);
+        run.env("PATH", search_path()).finish().exits(code);
+    }
 }

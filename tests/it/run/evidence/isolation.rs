@@ -135,3 +135,16 @@ fn a_copy_is_not_believed_if_the_checks_need_the_workspaces_own_path() {
     let run = rounds(&project, &[BREAK]).arg("--sandbox=off").without_namespaces().finish();
     assert_has(reasons(&run), "this system allows no mount namespace");
 }
+
+#[test]
+fn each_version_of_a_swapped_file_gets_a_second_of_its_own() {
+    let project = Project::cloned(&FILES[1..]);
+    let seconds = project.path("../outside/seconds");
+    // Python's bytecode cache would take two versions with one size and one second for the same.
+    project.write("test.sh", format!("stat -c %Y calc.sh >> {}\n{RUNNER}", seconds.display()));
+    project.sh("git add .; git commit -qm more; git push -q origin main");
+    let mut job = project.job(&[FIX]);
+    job.args(["--verify=bash test.sh", "--add-dir=../outside"]).without_namespaces();
+    job.finish().delivers(0, "completed");
+    assert_eq!(project.sh("sort -u ../outside/seconds | wc -l").trim(), "4");
+}

@@ -126,7 +126,7 @@ fn a_test_that_flips_on_the_same_files_is_flaky_and_proves_nothing() {
 fn the_summary_says_the_level_in_words() {
     for (change, words) in [
         (CHEAT, "evidence: altered: existing tests were changed; review these"),
-        (FIX, "evidence: passing: nothing shows that the change is why"),
+        (FIX, "evidence: passing: no check is shown to need the change"),
         ("true", "Nothing was changed."),
     ] {
         let project = project();

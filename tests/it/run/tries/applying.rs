@@ -98,3 +98,38 @@ fn a_known_failure_is_allowed_in_the_users_folder_too() {
         json!([false, ["false"]])
     );
 }
+
+#[test]
+fn the_users_folder_is_compared_with_the_winners_test_by_test() {
+    use crate::support::calculator::{self, BREAK, FILES, evidence};
+    for (edit, code, wanted) in [
+        ("true", 0, json!(["proven", ["adds"], [], ["old"]])),
+        ("echo false > tests/negates.sh", 4, json!(["failing", [], [], []])),
+        ("rm tests/adds.sh", 0, json!(["passing", [], [], ["old"]])),
+    ] {
+        let project = Project::git(&[FILES, &[("tests/old.sh", "false")]].concat());
+        let loser = format!("{BREAK}; {}", pause(&project));
+        let running =
+            tries(&project, &[&loser, calculator::FIX]).arg("--allow-known-failures").start();
+        wait_for_pause(&project);
+        project.sh(&format!("{edit}; touch ../tmp/go"));
+        assert_eq!(evidence(&running.finish().exits(code).outcome()), wanted, "{edit}");
+    }
+}
+
+#[test]
+fn an_ignored_file_is_named_if_it_is_applied_and_spared_if_the_user_edited_it() {
+    for (edit, code, part, content) in [
+        ("true", 0, "Also changed, though git ignores it: `ignored`", "theirs\n"),
+        ("echo mine > ignored", 4, "`ignored` (it was edited meanwhile)", "mine\n"),
+    ] {
+        let project = project();
+        project.write("ignored", "1\n");
+        let winner = format!("{FIX}; echo theirs > ignored");
+        let running = tries(&project, &[&pause(&project), &winner]).start();
+        wait_for_pause(&project);
+        project.sh(&format!("{edit}; touch ../tmp/go"));
+        assert_has(reasons(running.finish().exits(code)), part);
+        assert_eq!(project.read("ignored"), content);
+    }
+}
