@@ -9,10 +9,11 @@ pub(crate) async fn start(
     how: RunStart,
     canceller: Canceller,
 ) -> Result<Run, StartError> {
+    // Boxed, or every caller up to a job's task would hold these large futures on its stack.
     match how {
         RunStart::New { prompt } if request.has_tries() => {
-            tries::start(request, prompt, canceller).await
+            Box::pin(tries::start(request, prompt, canceller)).await
         }
-        how => start_one(request, how, canceller).await,
+        how => Box::pin(start_one(request, how, canceller)).await,
     }
 }

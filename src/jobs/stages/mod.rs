@@ -172,7 +172,7 @@ impl Job {
         }
 
         let worked = if self.spec.phased {
-            self.take_through_phases(&base).await
+            Box::pin(self.take_through_phases(&base)).await
         } else {
             self.run_agent(&base).await
         };
