@@ -39,19 +39,23 @@ struct Insertion {
 /// `command` as bash should run it, so that known runners name every test. It selects the same tests.
 pub(crate) fn with_test_names(command: &str) -> String {
     let mut insertions = Vec::new();
-    for simple in CommandLine::parse(command).commands {
-        if simple.is_diverted {
-            continue;
-        }
+    let commands = CommandLine::parse(command).commands;
+    for simple in commands.iter().filter(|simple| !simple.is_diverted) {
         if let Some(invocation) = simple.invocation() {
-            insertions.extend(for_runner(&simple, &invocation));
-        } else if is_launcher(&simple) {
-            insertions.push(Insertion { place: simple.start, text: exports(&simple) });
+            insertions.extend(for_runner(simple, &invocation));
+        } else if is_launcher(simple) {
+            insertions.push(Insertion { place: simple.start, text: exports(simple) });
             insertions.push(Insertion { place: simple.end, text: " )".to_owned() });
         } else {
-            insertions.extend(for_package_script(&simple));
+            insertions.extend(for_package_script(simple));
         }
     }
+    let named = with_insertions(command, &insertions);
+    with_insertions(&named, &for_chained_runners(&named))
+}
+
+/// `insertions` are in the order of their places.
+fn with_insertions(command: &str, insertions: &[Insertion]) -> String {
     let mut named = command.to_owned();
     for insertion in insertions.iter().rev() {
         named.insert_str(insertion.place, &insertion.text);
@@ -84,6 +88,32 @@ pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report)
     CommandLine::parse(command).commands.iter().any(shows_arguments)
         && (accounts.any(|account| SIGNS.is_match(account))
             || (report.ended_early && said.any(|line| SIGNS.is_match(line))))
+}
+
+/// In `pytest a && pytest b`, has the second run though the first fails. The line still fails, and
+/// goes on to no other command.
+fn for_chained_runners(line: &str) -> Vec<Insertion> {
+    let commands = CommandLine::parse(line).commands;
+    let is_chain = commands.first().is_some_and(|first| line[..first.start].trim().is_empty())
+        && commands.windows(2).all(|pair| line[pair[0].end..pair[1].start].trim() == "&&");
+    if !is_chain {
+        return Vec::new();
+    }
+    let is_runner = |simple: &SimpleCommand| !simple.is_diverted && simple.invocation().is_some();
+    let mut insertions = Vec::new();
+    let mut insert =
+        |place, text: &str| insertions.push(Insertion { place, text: text.to_owned() });
+    for group in commands.chunk_by(|one, next| is_runner(one) && is_runner(next)) {
+        let [earlier @ .., last] = group else { continue };
+        for runner in earlier {
+            insert(runner.start, "{ ");
+            insert(runner.end, " || reckon_status=$?; }");
+        }
+        if !earlier.is_empty() {
+            insert(last.end, " && (exit ${reckon_status:-0})");
+        }
+    }
+    insertions
 }
 
 fn for_runner(command: &SimpleCommand, invocation: &Invocation) -> Option<Insertion> {

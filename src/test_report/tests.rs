@@ -269,6 +269,12 @@ fn flags_are_added_where_a_runner_is_named() {
         ("go vet ./... && go test ./...", "go vet ./... && go test -v ./...".into()),
         ("go test -C a $(go list | grep b)", "go test -C a -v $(go list | grep b)".into()),
         ("if ! npx jest a; then exit 1; fi", "if ! npx jest a --verbose; then exit 1; fi".into()),
+        (
+            "cd a && go test ./x && go test ./y && ship",
+            "cd a && { go test -v ./x || reckon_status=$?; } && go test -v ./y".to_owned()
+                + " && (exit ${reckon_status:-0}) && ship",
+        ),
+        ("go test ./x || go test ./y", "go test -v ./x || go test -v ./y".into()),
         ("./mvnw test", "./mvnw --fail-at-end test".into()),
         ("./gradlew check", "./gradlew --continue check".into()),
         ("ctest -j2", "CTEST_OUTPUT_ON_FAILURE=1 ctest -j2".into()),

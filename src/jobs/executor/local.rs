@@ -250,3 +250,27 @@ impl Executor for Local {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Requirement;
+
+    #[test]
+    fn a_machines_own_flags_weaken_no_level_that_is_ordered() {
+        let settings = |verify| serde_json::from_value(json!({ "verify": verify })).unwrap();
+        let ordered = settings(json!({ "require": "proven" }));
+        let own = json!({
+            "require": "passing",
+            "allowTestChanges": ["*"],
+            "allowKnownFailures": true,
+            "evidence": false,
+        });
+        let verify = with_own(&ordered, settings(own)).unwrap().verify;
+        assert_eq!(verify.require, Some(Requirement::Proven));
+        assert_eq!(verify.allow_test_changes, None);
+        assert_eq!((verify.allow_known_failures, verify.evidence), (None, None));
+    }
+}

@@ -197,9 +197,18 @@ impl Facts<'_> {
         mended.retain(|subject| {
             !has_other_cause
                 && subject.passes_in(with_starting_tests)
-                && subject.passes_in(self.now)
+                && (subject.passes_in(self.now) || self.passes_elsewhere(subject))
         });
         self.steady(mended)
+    }
+
+    /// Whether a test has moved, and passes in its new place.
+    fn passes_elsewhere(&self, subject: &Subject) -> bool {
+        let (Part::Test(name), Some(now)) = (&subject.part, self.now.get(&subject.check)) else {
+            return false;
+        };
+        now.report.status_of(name).is_none()
+            && now.passed_tests().any(|other| own_name(other) == own_name(name))
     }
 
     /// The tests of `check` that pass now, and that neither the start nor the starting code has.

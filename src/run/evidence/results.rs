@@ -172,7 +172,10 @@ impl Observed {
     /// that is `Whole`.
     pub(super) fn no_longer_run(&self, earlier: &Self) -> Vec<Part> {
         // What a failure kept from running is not gone.
-        if !self.passed && self.is_incomplete() {
+        let has_old_load_errors = !self.report.load_errors.is_empty()
+            && self.report.load_errors.keys().eq(earlier.report.load_errors.keys())
+            && !(self.report.stopped_at_failure || self.report.ended_early);
+        if !self.passed && self.is_incomplete() && !has_old_load_errors {
             return Vec::new();
         }
         let ran = |it: &Self, name: &String| {

@@ -205,8 +205,8 @@ impl Judge<'_> {
                 let name = listed([facts.checks[*check].name().to_owned()]);
                 if facts.checks[*check].command().contains("&&") {
                     reasons.push(format!(
-                        "{name} ends at the first of its commands that fails, so later ones may \
-                         not have run. Make each a check of its own."
+                        "{name} is a chain of commands, so one that fails may keep later ones \
+                         from running. Make each a check of its own."
                     ));
                 }
                 if !observed.report.has_runner {
@@ -319,7 +319,7 @@ impl Judge<'_> {
             let name = listed([facts.checks[*check].name().to_owned()]);
             let failed = observed.reported_failures().len();
             reasons.push(if observed.ran_no_test() {
-                format!("{name} ran no test.")
+                format!("{name} reported no test that ran.")
             } else if failed > 0 {
                 format!("{name} exits with 0, but reports {}.", counted(failed, "failure"))
             } else {

@@ -161,6 +161,12 @@ fn a_known_failure_hides_no_new_one() {
     for (check, change, code) in [
         ("python -m unittest", "echo 'VALUE = 2' >> calc.py", 4),
         ("python -m unittest", "echo 'KNOWN = 3' >> calc.py", 0),
+        (
+            "python -m unittest -k all && pytest test_a.py -k value",
+            "echo 'VALUE = 1' >> calc.py",
+            0,
+        ),
+        ("pytest test_optional.py && pytest test_a.py -k value", "echo 'VALUE = 0' >> calc.py", 4),
         ("pytest -k value", "echo 'VALUE = 0' >> calc.py", 4),
         ("pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
     ] {
