@@ -229,7 +229,8 @@ impl<'a> Turn<'a> {
     async fn run_checks(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
         let Shared { spec, services, guards, recorder, .. } = self.session;
         let checks = &spec.checks.commands;
-        let wants_names = spec.checks.makes_extra_runs;
+        // After tries, the output is compared with the winner's.
+        let wants_names = spec.checks.makes_extra_runs || spec.has_tries;
         if checks.is_empty() {
             return Round::run(checks, wants_names, protection, &services.shell, recorder).await;
         }

@@ -1,5 +1,7 @@
 //! pytest and unittest.
 
+use serde_json::json;
+
 use super::Change::{AfterTheFix, Cheat, Fix};
 use super::{Table, search_path};
 use crate::support::{CommandExt, Project, bash};
@@ -179,4 +181,20 @@ fn a_known_failure_hides_no_new_one() {
         run.args(["--verify", check, "--allow-known-failures", "--max-repairs=0"]);
         run.env("PATH", search_path()).finish().exits(code);
     }
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn a_try_wins_beside_a_file_that_could_never_be_imported() {
+    let project = Project::git(&[
+        ("calc.py", "VALUE = 0\n"),
+        ("test_a.py", "import calc\ndef test_value():\n    assert calc.VALUE\n"),
+        ("test_optional.py", "import not_installed\n"),
+    ]);
+    let steps = json!([{ "calls": [bash("echo 'VALUE = 10' > calc.py")] }, { "text": "Done." }]);
+    project.write_json("../try.json", json!({ "steps": steps }));
+    let mut run = project.reckon(&["run", "fix", "--json", "--provider=script"]);
+    run.args(["--try=rlm:../try.json", "--verify=pytest", "--allow-known-failures"]);
+    let outcome = run.env("PATH", search_path()).finish().exits(0).outcome();
+    assert_eq!(outcome["evidence"]["level"], "proven");
 }
