@@ -90,10 +90,11 @@ impl Observed {
     /// The check names a target of make or a script of `package.json` that is not there.
     pub(super) fn is_undefined(&self) -> bool {
         static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(
-                r"\A\s*(g?make: \*\*\* No rule to make target \S+\.  Stop|npm \S+ Missing script)",
-            )
-            .expect("the pattern is valid")
+            // A swapped Makefile may be dated a second ahead, of which make warns first.
+            let warning = r"(g?make: [Ww]arning: .*\n)*";
+            let missing =
+                r"g?make: \*\*\* No rule to make target \S+\.  Stop|npm \S+ Missing script";
+            Regex::new(&format!(r"\A\s*{warning}({missing})")).expect("the pattern is valid")
         });
         !self.passed && SIGNS.is_match(&self.output)
     }
