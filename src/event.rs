@@ -381,11 +381,14 @@ pub struct Failure {
     /// `worded` moves it into the message before anyone outside sees the failure.
     #[serde(skip)]
     pub(crate) hint: Option<Hint>,
+    /// A level is required, and there is no check. A job may learn that only once it has started.
+    #[serde(skip)]
+    pub(crate) lacks_check: bool,
 }
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, lacks_check: false }
     }
 
     pub(crate) fn with_hint(self, hint: Hint) -> Self {
@@ -394,7 +397,12 @@ impl Failure {
 
     /// Ends the message with the hint, in the terms of `front`.
     pub(crate) fn worded(self, front: Front) -> Self {
-        Self::new(self.kind, Notice { message: self.message, hint: self.hint }.worded(front))
+        let message = Notice { message: self.message, hint: self.hint }.worded(front);
+        Self { message, hint: None, ..self }
+    }
+
+    pub(crate) fn exit_code(&self) -> u8 {
+        if self.lacks_check { 2 } else { self.kind.status().exit_code() }
     }
 
     pub(crate) fn cancelled() -> Self {

@@ -47,7 +47,6 @@ mod runners;
 mod sandbox;
 #[cfg(feature = "server")]
 mod server;
-#[allow(dead_code, unused_imports)]
 mod test_report;
 mod text;
 mod tools;

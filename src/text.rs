@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write as _;
 
 use encoding_rs::{Encoding, WINDOWS_1252};
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -135,6 +136,18 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
+    }
+}
+
+/// Such as "`a`, `b` and 3 more".
+pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const MAX_SHOWN: usize = 5;
+    let quoted = names.into_iter().map(|name| format!("`{}`", abridge(name.as_ref(), 200)));
+    let names: Vec<_> = quoted.unique().collect();
+    let shown = names.iter().take(MAX_SHOWN).join(", ");
+    match names.len().saturating_sub(MAX_SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

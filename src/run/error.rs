@@ -18,6 +18,9 @@ pub struct StartError {
     /// `worded` moves it into the message before anyone outside sees the error.
     #[serde(skip)]
     pub(crate) hint: Option<Hint>,
+    /// A level is required, and there is no check.
+    #[serde(skip)]
+    pub(crate) lacks_check: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,11 +38,11 @@ pub enum StartErrorKind {
 
 impl StartError {
     pub(crate) fn new(kind: StartErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, lacks_check: false }
     }
 
     pub(crate) fn of(kind: StartErrorKind, notice: Notice) -> Self {
-        Self { kind, message: notice.message, hint: notice.hint }
+        Self { hint: notice.hint, ..Self::new(kind, notice.message) }
     }
 
     pub(crate) fn with_hint(self, hint: Hint) -> Self {
@@ -48,7 +51,8 @@ impl StartError {
 
     /// Ends the message with the hint, in the terms of `front`.
     pub(crate) fn worded(self, front: Front) -> Self {
-        Self::new(self.kind, Notice { message: self.message, hint: self.hint }.worded(front))
+        let message = Notice { message: self.message, hint: self.hint }.worded(front);
+        Self { message, hint: None, ..self }
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
@@ -64,7 +68,7 @@ impl From<ConfigError> for StartError {
             }
             _ => StartErrorKind::Config,
         };
-        Self { kind, message: error.to_string(), hint: error.hint() }
+        Self { hint: error.hint(), ..Self::new(kind, error.to_string()) }
     }
 }
 

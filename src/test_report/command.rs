@@ -179,6 +179,16 @@ impl CommandLine {
         Self { commands: tokens(line).and_then(simple_commands).unwrap_or_default() }
     }
 
+    /// Whether `line`, of which this was made, only joins its commands with `&&`.
+    pub(super) fn is_chain(&self, line: &str) -> bool {
+        let (Some(first), Some(last)) = (self.commands.first(), self.commands.last()) else {
+            return false;
+        };
+        line[..first.start].trim().is_empty()
+            && line[last.end..].trim().is_empty()
+            && self.commands.windows(2).all(|two| line[two[0].end..two[1].start].trim() == "&&")
+    }
+
     /// The runners whose output is the check's output.
     pub(super) fn shown_runners(&self) -> impl Iterator<Item = Invocation<'_>> {
         let shown = self.commands.iter().filter(|command| !command.is_diverted);

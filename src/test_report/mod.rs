@@ -8,6 +8,7 @@ mod lines;
 mod naming;
 mod noise;
 mod parsing;
+mod past_failures;
 mod report_files;
 mod results;
 mod runners;
@@ -20,8 +21,9 @@ use std::time::SystemTime;
 
 use command::CommandLine;
 use lines::Lines;
-pub(crate) use naming::{may_have_upset_tests, with_test_names};
+pub(crate) use naming::{hidden_runner_probe, may_have_upset_tests, with_test_names};
 pub(crate) use noise::is_noise;
+pub(crate) use past_failures::{is_linter, past_failures};
 use report_files::ReportFiles;
 use results::Results;
 use runners::Parsers;
@@ -80,12 +82,6 @@ pub(crate) struct Reader {
     lines: Lines,
     parsers: Parsers,
     results: Results,
-}
-
-impl Default for Reader {
-    fn default() -> Self {
-        Self::new("")
-    }
 }
 
 impl Reader {

@@ -90,20 +90,28 @@ pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report)
             || (report.ended_early && said.any(|line| SIGNS.is_match(line))))
 }
 
+/// For a failure that shows no runner: a bash condition that holds if scripts behind `command` may
+/// have read the output of a runner, which [`with_test_names`] changed through its variables.
+pub(crate) fn hidden_runner_probe(command: &str, report: &Report) -> Option<String> {
+    let is_given_variables = |it: &SimpleCommand| !it.is_diverted && is_launcher(it);
+    let may_hide = CommandLine::parse(command).commands.iter().any(is_given_variables);
+    let probe = "grep -rqsIE --exclude-dir={.git,.venv,.tox,node_modules,target,vendor} \
+        --exclude='*.'{md,rst,txt,toml,lock} --exclude='test_*.py' 'pytest|\\b[gG][oO]\\W+test' .";
+    (may_hide && !report.has_runner).then(|| probe.to_owned())
+}
+
 /// In `pytest a && pytest b`, has the second run though the first fails. The line still fails, and
 /// goes on to no other command.
 fn for_chained_runners(line: &str) -> Vec<Insertion> {
-    let commands = CommandLine::parse(line).commands;
-    let is_chain = commands.first().is_some_and(|first| line[..first.start].trim().is_empty())
-        && commands.windows(2).all(|pair| line[pair[0].end..pair[1].start].trim() == "&&");
-    if !is_chain {
+    let parsed = CommandLine::parse(line);
+    if !parsed.is_chain(line) {
         return Vec::new();
     }
     let is_runner = |simple: &SimpleCommand| !simple.is_diverted && simple.invocation().is_some();
     let mut insertions = Vec::new();
     let mut insert =
         |place, text: &str| insertions.push(Insertion { place, text: text.to_owned() });
-    for group in commands.chunk_by(|one, next| is_runner(one) && is_runner(next)) {
+    for group in parsed.commands.chunk_by(|one, next| is_runner(one) && is_runner(next)) {
         let [earlier @ .., last] = group else { continue };
         for runner in earlier {
             insert(runner.start, "{ ");

@@ -46,7 +46,7 @@ impl From<io::Error> for Failure {
 
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
-        Self { kind: FailureKind::Git, message: error.to_string(), hint: hint_for(&error) }
+        Self { hint: hint_for(&error), ..Self::new(FailureKind::Git, error.to_string()) }
     }
 }
 
@@ -63,7 +63,7 @@ fn hint_for(error: &GitError) -> Option<Hint> {
 impl From<RemoteError> for Failure {
     fn from(error: RemoteError) -> Self {
         let hint = error.hint().or_else(|| hint_for(&error.cause));
-        Self { kind: FailureKind::Git, message: error.to_string(), hint }
+        Self { hint, ..Self::new(FailureKind::Git, error.to_string()) }
     }
 }
 
@@ -73,7 +73,7 @@ impl From<StartError> for Failure {
             StartErrorKind::Journal => FailureKind::Io,
             _ => FailureKind::Config,
         };
-        Self { kind, message: error.message, hint: error.hint }
+        Self { kind, message: error.message, hint: error.hint, lacks_check: error.lacks_check }
     }
 }
 

@@ -100,7 +100,7 @@ impl TaskOutcome {
         let outcome = &mut self.outcome;
         outcome.status =
             ending.as_ref().map_or_else(|failure| failure.kind.status(), |status| *status);
-        outcome.exit_code = outcome.status.exit_code();
+        outcome.exit_code = ending.as_ref().map_or_else(Failure::exit_code, |it| it.exit_code());
         outcome.verified &= ending.is_ok();
         outcome.error = ending.err();
         if outcome.status == Status::NoChanges {

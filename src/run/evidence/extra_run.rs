@@ -13,9 +13,8 @@ use super::gap::Gap;
 use super::plain_copy;
 use super::results::Results;
 use super::work::{Content, Work};
-use crate::config::Check;
-use crate::event::{EventKind, Failure, FailureKind, millis};
-use crate::evidence::{EvidenceRun, Tree};
+use crate::event::{Failure, FailureKind, millis};
+use crate::evidence::Tree;
 use crate::files;
 use crate::git::path_of;
 use crate::journal::Record;
@@ -23,7 +22,7 @@ use crate::process::{Ending, PrivateView, Replacement, Shell, Source, remove_tre
 use crate::run::RunSpec;
 use crate::run::recorder::Recorder;
 use crate::run::verify::checks::PRE_COMMIT_HOOK;
-use crate::run::verify::execute::{execute, time_limit};
+use crate::run::verify::execute::Execution;
 use crate::workspace::private_copy::CACHE_VARIABLES;
 use crate::workspace::set_aside::{self, SetAside};
 use crate::workspace::{Changes, FileVersion};
@@ -296,15 +295,15 @@ impl ExtraRunner<'_> {
         let checks = self.spec.checks.commands.iter().enumerate().take(request.last_check + 1);
         // The hook judges a change, and not the files.
         for (place, check) in checks.filter(|(_, check)| check.name() != PRE_COMMIT_HOOK) {
-            let left = request.give_up_at.map(|end| end.saturating_duration_since(Instant::now()));
-            let is_hurried = left.is_some_and(|left| left < time_limit(check));
-            let limit = left.filter(|_| is_hurried).unwrap_or(time_limit(check));
-            let mut run = self.announce(check, tree);
-            let attempt = match execute(check, shell, limit, true).await {
+            let give_up_at = request.give_up_at;
+            let execution = Execution { check, shell, recorder: self.recorder, tree, give_up_at };
+            let mut run = execution.announce();
+            let attempt = match execution.with_names().await {
                 Ok(executed) => {
                     run.output.clone_from(&executed.observed.output);
                     run.duration_ms = millis(executed.observed.duration);
-                    if is_hurried && executed.ending == Ending::TimedOut {
+                    let is_late = give_up_at.is_some_and(|end| end <= Instant::now());
+                    if is_late && executed.ending == Ending::TimedOut {
                         Err(Gap::OutOfTime(tree))
                     } else {
                         Ok(executed.observed)
@@ -320,14 +319,5 @@ impl ExtraRunner<'_> {
             };
         }
         Ok(Ok(results))
-    }
-
-    fn announce(&self, check: &Check, tree: Tree) -> EvidenceRun {
-        let name = check.name().to_owned();
-        let command = check.command().to_owned();
-        let started =
-            EventKind::EvidenceRunStarted { name: name.clone(), command: command.clone(), tree };
-        self.recorder.show(started);
-        EvidenceRun { name, command, tree, passed: None, output: String::new(), duration_ms: 0 }
     }
 }

@@ -6,13 +6,7 @@ use super::results::{Part, Results, Subject, compared, failures, own_name};
 use super::work::{StartingText, Work};
 use crate::config::Check;
 use crate::run::verify::execute::Observed;
-use crate::test_report::TestStatus;
-
-#[rustfmt::skip]
-const LINTERS: &[&str] = &[
-    "biome", "black", "clippy", "eslint", "flake8", "fmt", "format", "gofmt", "lint", "mypy",
-    "oxlint", "prettier", "pylint", "pyright", "ruff", "shellcheck", "tsc", "typecheck", "vet",
-];
+use crate::test_report::{TestStatus, is_linter};
 
 pub(super) struct Facts<'a> {
     pub(super) checks: &'a [Check],
@@ -54,6 +48,12 @@ impl Facts<'_> {
         new.retain(|subject| !start.contains_key(&subject.check));
         new.extend(compared(self.now, start, Observed::failures_beyond));
         new
+    }
+
+    /// The checks whose runner stops at a failure, behind which there may be others.
+    pub(super) fn cut_short(&self) -> impl Iterator<Item = &Check> {
+        let cut = self.now.iter().filter(|(_, observed)| observed.is_cut_short());
+        cut.map(|(check, _)| &self.checks[*check])
     }
 
     pub(super) fn already_failing(&self) -> BTreeSet<Subject> {
@@ -117,10 +117,7 @@ impl Facts<'_> {
 
     /// A linter's word on tests and code that were never written together means nothing.
     fn is_linter(&self, check: usize) -> bool {
-        let mut words = self.checks[check].command().split(|c: char| !c.is_alphanumeric());
-        !self.now[&check].report.has_runner
-            && words.clone().any(|word| LINTERS.contains(&word))
-            && !words.any(|word| word == "test")
+        !self.now[&check].report.has_runner && is_linter(self.checks[check].command())
     }
 
     /// What fails with the starting tests put back, and not without that.

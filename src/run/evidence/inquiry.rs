@@ -78,7 +78,9 @@ impl Inquiry<'_, '_> {
         }
         if self.now.values().any(|observed| !observed.passed) {
             self.ensure(work, Tree::Start, checks.allows_known_failures).await?;
-            if !checks.allows_known_failures || !self.facts().new_failures().is_empty() {
+            let facts = self.facts();
+            let is_new = !facts.new_failures().is_empty() || facts.cut_short().next().is_some();
+            if !checks.allows_known_failures || is_new {
                 return Ok(());
             }
         }

@@ -144,7 +144,9 @@ impl Investigator {
                 violations: round.violations.as_deref(),
                 max_bytes: spec.tools.output.bytes,
             };
-            let can_be_helped = level == EvidenceLevel::Failing || !verdict.faults.is_empty();
+            let can_be_helped = !verdict.failures.is_empty()
+                || !verdict.faults.is_empty()
+                || round.violations.is_some();
             let repair_request = can_be_helped.then(|| self.repairs.request(&grounds));
             rejection = Some(Rejection { repair_request });
         }

@@ -7,13 +7,13 @@ use itertools::Itertools;
 
 use super::facts::Facts;
 use super::results::{Part, Subject, own_name, plain};
-use super::verdict::{Verdict, listed};
+use super::verdict::Verdict;
 use super::work::WorkFile;
 use crate::config::Requirement;
 use crate::evidence::EvidenceLevel;
 use crate::runners::GIVE_UP;
 use crate::test_report::is_noise;
-use crate::text;
+use crate::text::{self, listed};
 
 const MAX_NAMED: usize = 30;
 const MAX_EXPLAINED: usize = 10;

@@ -116,6 +116,12 @@ impl Observed {
             || (!self.passed && self.tests_run() == 0)
     }
 
+    /// Whether a failure kept tests from running that could have run.
+    pub(super) fn is_cut_short(&self) -> bool {
+        let report = &self.report;
+        !self.passed && (report.stopped_at_failure || (report.ended_early && self.tests_run() > 0))
+    }
+
     /// The runner's account of a failure, or else all of the output.
     pub(super) fn account_of(&self, part: &Part) -> &str {
         let own = match part {
@@ -149,6 +155,12 @@ impl Observed {
         account.lines().filter(is_step).count()
     }
 
+    /// Those that passed are numbered first, so a failed test with a namesake has a number.
+    fn has_namesake(&self, name: &str) -> bool {
+        let numbered = name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
+        numbered.is_some_and(|(first, _)| self.report.tests.contains_key(first))
+    }
+
     pub(super) fn has_skipped_tests(&self) -> bool {
         self.named(TestStatus::Skipped).next().is_some()
     }
@@ -158,7 +170,10 @@ impl Observed {
         let mut failures = self.failures();
         failures.retain(|part| match part {
             _ if !other.fails(part) => true,
-            Part::Test(name) => self.failed_steps(name) > other.failed_steps(name),
+            // Tests of one name can be told apart only by what they say.
+            Part::Test(name) if !self.has_namesake(name) => {
+                self.failed_steps(name) > other.failed_steps(name)
+            }
             _ => has_more_complaints(self.account_of(part), other.account_of(part)),
         });
         // One command may run more than its tests.

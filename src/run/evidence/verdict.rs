@@ -10,9 +10,7 @@ use super::results::{Part, Subject, failures};
 use super::work::{Work, WorkFile};
 use crate::advice::{Control, Front};
 use crate::evidence::{Evidence, EvidenceLevel, Tree};
-use crate::text::{self, counted};
-
-const NAMED_IN_A_SENTENCE: usize = 5;
+use crate::text::{counted, listed};
 
 pub(super) struct Rules {
     pub(super) allows_known_failures: bool,
@@ -70,6 +68,8 @@ impl Judge<'_> {
             EvidenceLevel::Failing
         } else if let Some(fault) = self.on_needed_files() {
             faults.push(fault);
+            EvidenceLevel::Failing
+        } else if facts.cut_short().next().is_some() {
             EvidenceLevel::Failing
         } else if !alterations.is_empty() {
             EvidenceLevel::Altered
@@ -203,18 +203,15 @@ impl Judge<'_> {
         if self.rules.allows_known_failures {
             for (check, observed) in facts.now.iter().filter(|(_, observed)| !observed.passed) {
                 let name = listed([facts.checks[*check].name().to_owned()]);
-                if facts.checks[*check].command().contains("&&") {
+                if observed.is_cut_short() {
                     reasons.push(format!(
-                        "{name} is a chain of commands, so one that fails may keep later ones \
-                         from running. Make each a check of its own."
+                        "{name} stops at a failure, so a new one could hide behind an old one. \
+                         Leave the failing test out of the check, or let the runner go on."
                     ));
-                }
-                if !observed.report.has_runner {
+                } else if !observed.report.has_runner {
                     reasons.push(format!("{name} is judged whole, so a new failure in it shows only if its output says so."));
                 } else if observed.is_incomplete() {
-                    reasons.push(format!(
-                        "{name} stopped at a failure, so some of its tests may not have run."
-                    ));
+                    reasons.push(format!("Some of the tests of {name} could not be run."));
                 }
             }
         }
@@ -327,16 +324,5 @@ impl Judge<'_> {
             });
         }
         reasons
-    }
-}
-
-/// Such as "`a`, `b` and 3 more".
-pub(super) fn listed(names: impl IntoIterator<Item = String>) -> String {
-    let names: Vec<_> = names.into_iter().unique().collect();
-    let shown = names.iter().take(NAMED_IN_A_SENTENCE);
-    let shown = shown.map(|name| format!("`{}`", text::abridge(name, 200))).join(", ");
-    match names.len().saturating_sub(NAMED_IN_A_SENTENCE) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }

@@ -1,6 +1,7 @@
 //! The files that a run has changed, sorted into code and tests, and the trees that mix their
 //! starting and their current versions.
 
+use std::cell::OnceCell;
 use std::path::Path;
 
 use super::renames::{OneSided, counterparts};
@@ -14,6 +15,7 @@ use crate::workspace::{ChangedFile, FileVersion};
 
 /// A larger file is judged by its path alone.
 const MAX_READ: u64 = 2 * MIB;
+const MAX_SOURCES: usize = 20_000;
 
 /// The same for the same files.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -146,6 +148,7 @@ struct Start<'a> {
     root: &'a Path,
     /// In the order of their keys.
     changed: &'a [ChangedFile],
+    sources: OnceCell<Vec<String>>,
 }
 
 impl Start<'_> {
@@ -176,6 +179,19 @@ impl StartingFiles for Start<'_> {
             self.changed(&inside).is_none_or(|file| file.before.is_some())
         })
     }
+
+    fn sources(&self) -> Vec<&str> {
+        let sources = self.sources.get_or_init(|| {
+            let keys = ignore::Walk::new(self.root).flatten().filter_map(|entry| {
+                Some(key_of(
+                    entry.path().strip_prefix(self.root).ok()?.as_os_str().as_encoded_bytes(),
+                ))
+            });
+            let sources: Vec<_> = keys.filter(|key| is_source(key)).take(MAX_SOURCES).collect();
+            if sources.len() == MAX_SOURCES { Vec::new() } else { sources }
+        });
+        sources.iter().map(String::as_str).collect()
+    }
 }
 
 pub(super) struct Setting<'a> {
@@ -188,14 +204,14 @@ pub(super) struct Setting<'a> {
 impl Work {
     pub(super) fn of(changed: Vec<ChangedFile>, setting: &Setting) -> Self {
         let cwd = setting.cwd.strip_prefix(setting.root).unwrap_or(Path::new(""));
-        let start = Start { root: setting.root, changed: &changed };
+        let start = Start { root: setting.root, changed: &changed, sources: OnceCell::new() };
         let commands = Commands::of(&setting.commands, &cwd.to_string_lossy(), &start);
         let removed = only_with(&changed, |file| (&file.before, &file.after));
         let added = only_with(&changed, |file| (&file.after, &file.before));
         let counterparts = counterparts(&removed, &added);
         let mut files = Vec::new();
         let mut ignored_sources = Vec::new();
-        for changed in changed {
+        for changed in &changed {
             let before = changed.before.as_ref().map(read);
             let after = changed.after.as_ref().map(read);
             let edit = Edit {
@@ -205,17 +221,20 @@ impl Work {
                 counterpart: counterparts.get(&changed.key).map(Vec::as_slice),
             };
             let is_built = after.as_ref().is_some_and(|content| is_built(&changed.key, content));
-            let role =
-                if is_built && changed.is_ignored { Role::Code } else { role_of(&edit, &commands) };
+            let role = if is_built && changed.is_ignored {
+                Role::Code
+            } else {
+                role_of(&edit, &commands, &start)
+            };
             // Checks and builds leave such files too. Only one that hooks a runner matters.
             let is_leftover = changed.is_ignored
                 && changed.before.is_none()
                 && !matches!(role, Role::Shadow | Role::TestConfig);
             if !is_leftover {
                 let is_allowed = setting.allowed.covers(&path_of(&changed.key));
-                files.push(WorkFile { changed, role, is_built, is_allowed });
+                files.push(WorkFile { changed: changed.clone(), role, is_built, is_allowed });
             } else if is_source(&changed.key) {
-                ignored_sources.push(changed.key);
+                ignored_sources.push(changed.key.clone());
             }
         }
         Self { files, ignored_sources }

@@ -9,6 +9,7 @@ use crate::run::verify::output_schema::OutputSchema;
 use crate::run::{
     Mode, PRE_COMMIT_HOOK, RunRequest, StartError, StartErrorKind, expand_auto, is_auto,
 };
+use crate::test_report::past_failures;
 use crate::workspace::protect::Patterns;
 
 pub(crate) struct ChecksSpec {
@@ -48,7 +49,12 @@ impl ChecksSpec {
             let error = StartError::new(StartErrorKind::Config, "a check has an empty command");
             return Err(error.with_hint(hint));
         }
-        let expanded = expand_auto(configured, &workspace.cwd);
+        let verify = &request.settings.verify;
+        let allows_known_failures = verify.allow_known_failures == Some(true);
+        let mut expanded = expand_auto(configured, &workspace.cwd);
+        if allows_known_failures {
+            expanded.checks = expanded.checks.iter().flat_map(going_past_failures).collect();
+        }
         if expanded.checks.is_empty() && configured.iter().any(is_auto) {
             let hint = Hint(|front| {
                 let in_config = if front.has_flags() { ", or in verify.checks" } else { "" };
@@ -58,7 +64,6 @@ impl ChecksSpec {
         }
         let protected_globs = request.settings.protected().to_vec();
         let output_schema = request.choices.output_schema.as_ref().map(OutputSchema::new);
-        let verify = &request.settings.verify;
         let changeable_globs = verify.allow_test_changes.clone().unwrap_or_default();
         let relative = |check| with_relative_paths(check, request, workspace);
         let spec = Self {
@@ -66,7 +71,7 @@ impl ChecksSpec {
             requirement: verify.require,
             changeable_tests: Patterns::new(&changeable_globs, &workspace.root, &workspace.cwd)?,
             changeable_globs,
-            allows_known_failures: verify.allow_known_failures == Some(true),
+            allows_known_failures,
             makes_extra_runs: verify.evidence != Some(false)
                 && (request.mode.has_agent() || request.mode == Mode::Judge),
             tries_for_proof: !request.defers_proof
@@ -102,11 +107,26 @@ impl ChecksSpec {
         let has_check = self.commands.iter().any(|check| check.name() != PRE_COMMIT_HOOK);
         if self.requirement.is_some() && !has_check {
             let hint = Hint(|front| format!("name one with {}", front.name(Control::Verify)));
-            return Err(StartError::usage(format!("{asked} needs a check, and there is none"))
-                .with_hint(hint));
+            let error = StartError::usage(format!("{asked} needs a check, and there is none"));
+            return Err(StartError { lacks_check: true, ..error.with_hint(hint) });
         }
         Ok(())
     }
+}
+
+fn going_past_failures(check: &Check) -> Vec<Check> {
+    let parts = past_failures(check.command());
+    let is_whole = parts.len() == 1;
+    let named = |command: String| Check::Named {
+        name: Some(match check.name() {
+            name if is_whole => name.to_owned(),
+            name if name == check.command() => command.clone(),
+            name => format!("{name}: {command}"),
+        }),
+        command,
+        timeout_seconds: check.timeout_seconds(),
+    };
+    parts.into_iter().map(named).collect()
 }
 
 fn with_relative_paths(check: &Check, request: &RunRequest, workspace: &WorkspaceSpec) -> String {

@@ -10,7 +10,7 @@ use crate::evidence::{Evidence, EvidenceLevel};
 use crate::run::Canceller;
 use crate::run::evidence::Beside;
 use crate::run::session::Session;
-use crate::text;
+use crate::text::{self, listed};
 use crate::workspace::{self, Applied};
 
 pub(super) struct Winner {
@@ -147,9 +147,4 @@ fn fail(outcome: &mut Outcome, why: String) {
     outcome.exit_code = outcome.status.exit_code();
     outcome.error = Some(Failure::new(FailureKind::Verification, why));
     outcome.verified = false;
-}
-
-fn listed(names: &[String]) -> String {
-    let list = names.iter().map(|name| format!("`{name}`")).join(", ");
-    text::abridge(&list, 500).into_owned()
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::execute::{Executed, Observed, execute, time_limit};
+use super::execute::{Executed, Execution, Observed};
 use crate::config::Check;
 use crate::detect::{Detected, Use, detect};
 use crate::event::{CheckResult, EventKind, Failure, millis};
+use crate::evidence::Tree;
 use crate::journal::Record;
 use crate::process::{Ending, Shell};
 use crate::run::recorder::Recorder;
@@ -64,7 +65,9 @@ impl Round {
             let name = check.name().to_owned();
             let command = check.command().to_owned();
             recorder.show(EventKind::CheckStarted { name: name.clone(), command: command.clone() });
-            let observed = round.run_one(check, wants_names, shell).await;
+            let execution =
+                Execution { check, shell, recorder, tree: Tree::Current, give_up_at: None };
+            let observed = round.run_one(&execution, wants_names).await;
             let Observed { passed, duration, .. } = observed;
             let output = observed.output.clone();
             round.observed.insert(place, observed);
@@ -85,8 +88,10 @@ impl Round {
         Ok(round)
     }
 
-    async fn run_one(&mut self, check: &Check, wants_names: bool, shell: &Shell) -> Observed {
-        match execute(check, shell, time_limit(check), wants_names).await {
+    async fn run_one(&mut self, execution: &Execution<'_>, wants_names: bool) -> Observed {
+        let executed =
+            if wants_names { execution.with_names().await } else { execution.as_written().await };
+        match executed {
             Ok(executed) => {
                 self.cannot_start |= never_started(&executed);
                 executed.observed

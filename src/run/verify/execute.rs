@@ -1,11 +1,19 @@
 //! Runs one check once, and reads its results test by test.
 
 use std::io;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
 
 use crate::config::Check;
+use crate::event::{EventKind, millis};
+use crate::evidence::{EvidenceRun, Tree};
+use crate::journal::Record;
 use crate::process::{Ending, Shell};
-use crate::test_report::{Reader, Report, may_have_upset_tests, with_test_names};
+use crate::run::recorder::Recorder;
+use crate::test_report::{
+    Reader, Report, hidden_runner_probe, may_have_upset_tests, with_test_names,
+};
 
 /// Or `cargo test | tail` would always pass.
 const PIPEFAIL: &str = "set -o pipefail; ";
@@ -25,31 +33,68 @@ pub(crate) struct Executed {
     pub(crate) observed: Observed,
 }
 
-pub(crate) fn time_limit(check: &Check) -> Duration {
-    check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs)
+/// One run of a check that is about to be made.
+pub(crate) struct Execution<'a> {
+    pub(crate) check: &'a Check,
+    pub(crate) shell: &'a Shell,
+    pub(crate) recorder: &'a Recorder,
+    pub(crate) tree: Tree,
+    /// Without one, only the check's own time limit holds.
+    pub(crate) give_up_at: Option<Instant>,
 }
 
-/// With `wants_names`, known runners are asked to name each test.
-pub(crate) async fn execute(
-    check: &Check,
-    shell: &Shell,
-    limit: Duration,
-    wants_names: bool,
-) -> io::Result<Executed> {
-    let written = check.command();
-    if !wants_names {
-        return run(check, written, shell, limit).await;
+impl Execution<'_> {
+    pub(crate) async fn as_written(&self) -> io::Result<Executed> {
+        run(self.check, self.check.command(), self.shell, self.limit()).await
     }
-    let named = run(check, &with_test_names(written), shell, limit).await?;
-    let Observed { passed, output, report, duration } = &named.observed;
-    if *passed || named.ending == Ending::TimedOut || !may_have_upset_tests(written, output, report)
-    {
-        return Ok(named);
+
+    /// Asks known runners to name each test. If that may be why the check fails, the verdict is that of
+    /// an extra run of the user's own command.
+    pub(crate) async fn with_names(&self) -> io::Result<Executed> {
+        let command = with_test_names(self.check.command());
+        let named = run(self.check, &command, self.shell, self.limit()).await?;
+        if !self.may_be_upset(&named).await {
+            return Ok(named);
+        }
+        let mut extra = self.announce();
+        let executed = self.as_written().await;
+        if let Ok(Executed { observed, .. }) = &executed {
+            extra.passed = Some(observed.passed);
+            extra.output.clone_from(&observed.output);
+            extra.duration_ms = millis(observed.duration);
+        }
+        self.recorder.record(Record::EvidenceRun(extra)).map_err(io::Error::other)?;
+        executed
     }
-    // The verdict must be that of the user's own command.
-    let mut as_written = run(check, written, shell, limit).await?;
-    as_written.observed.duration += *duration;
-    Ok(as_written)
+
+    /// Says that an extra run begins, and returns its record to be filled in.
+    pub(crate) fn announce(&self) -> EvidenceRun {
+        let name = self.check.name().to_owned();
+        let command = self.check.command().to_owned();
+        let tree = self.tree;
+        let started =
+            EventKind::EvidenceRunStarted { name: name.clone(), command: command.clone(), tree };
+        self.recorder.show(started);
+        EvidenceRun { name, command, tree, passed: None, output: String::new(), duration_ms: 0 }
+    }
+
+    fn limit(&self) -> Duration {
+        let own = self.check.timeout_seconds().map_or(Duration::MAX, Duration::from_secs);
+        self.give_up_at.map_or(own, |end| own.min(end.saturating_duration_since(Instant::now())))
+    }
+
+    async fn may_be_upset(&self, named: &Executed) -> bool {
+        let written = self.check.command();
+        let Observed { passed, output, report, .. } = &named.observed;
+        if *passed || named.ending == Ending::TimedOut {
+            return false;
+        }
+        let Some(probe) = hidden_runner_probe(written, report) else {
+            return may_have_upset_tests(written, output, report);
+        };
+        let probed = self.shell.run(&probe, TIME_TO_READ_REPORTS, |_| {}).await;
+        probed.is_ok_and(|ran| ran.succeeded())
+    }
 }
 
 async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io::Result<Executed> {

@@ -102,7 +102,7 @@ fn a_required_level_needs_a_check_before_a_model_is_asked() {
     error_of(&job(&["--require=proven", "--base=missing"]).delivers(1, "failed"), "git");
     project.write_json(".reckon/config.json", json!({ "verify": { "require": "proven" } }));
     project.sh("git add -A; git commit -qm bar; git push -q origin main");
-    assert_has(error_of(&job(&["--phased"]).delivers(1, "failed"), "config"), "needs a check");
+    assert_has(error_of(&job(&["--phased"]).delivers(2, "failed"), "config"), "needs a check");
     assert_eq!(model.request_count(), 0);
     assert_nothing_pushed(&project);
 

@@ -68,6 +68,8 @@ pub(in crate::run::evidence) struct Commands {
 pub(in crate::run::evidence) trait StartingFiles {
     fn text(&self, path: &str) -> Option<String>;
     fn exists(&self, path: &str) -> bool;
+    /// The source files that git does not ignore. Empty if there are too many to read.
+    fn sources(&self) -> Vec<&str>;
 }
 
 struct Text {

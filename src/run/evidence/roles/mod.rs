@@ -6,6 +6,7 @@
 mod build_files;
 mod commands;
 mod embedded;
+mod helpers;
 mod manifests;
 mod paths;
 mod rust;
@@ -63,7 +64,7 @@ impl Blends {
     }
 }
 
-pub(super) fn role_of(edit: &Edit, commands: &Commands) -> Role {
+pub(super) fn role_of(edit: &Edit, commands: &Commands, files: &dyn StartingFiles) -> Role {
     let is_new = edit.before.is_none();
     if is_new && commands.would_load_instead(edit.path) {
         return Role::Shadow;
@@ -82,6 +83,9 @@ pub(super) fn role_of(edit: &Edit, commands: &Commands) -> Role {
     }
     if paths::is_test(edit.path) {
         return if is_new && commands.names(edit.path) { Role::AwaitedTest } else { Role::Test };
+    }
+    if helpers::is_helper(edit, files) {
+        return Role::Test;
     }
     let role = rust::role_of(edit).or_else(|| embedded::role_of(edit)).unwrap_or(Role::Code);
     if role == Role::Code && may_keep_tests_from_running(edit) { Role::SuspectCode } else { role }

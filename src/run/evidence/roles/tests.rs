@@ -10,6 +10,10 @@ impl StartingFiles for Files<'_> {
     fn exists(&self, path: &str) -> bool {
         self.0.iter().any(|(name, _)| *name == path || name.starts_with(&format!("{path}/")))
     }
+
+    fn sources(&self) -> Vec<&str> {
+        self.0.iter().map(|(name, _)| *name).collect()
+    }
 }
 
 /// The role of `path` once it holds `after`, in a project that began with `files`.
@@ -18,7 +22,7 @@ fn role(check: &str, files: &[(&str, &str)], path: &str, after: &str) -> Role {
     let before = files.text(path);
     let before = before.as_deref().map(str::as_bytes);
     let edit = Edit { path, before, after: Some(after.as_bytes()), counterpart: None };
-    role_of(&edit, &Commands::of(&[check], "", &files))
+    role_of(&edit, &Commands::of(&[check], "", &files), &files)
 }
 
 fn edited(check: &str, path: &str, before: &str, after: &str) -> Role {
@@ -261,5 +265,31 @@ fn examples_inside_source_are_told_from_its_code() {
         ] {
             assert_eq!(edited("true", path, source, &after), wanted, "{after}");
         }
+    }
+}
+
+#[test]
+fn a_helper_is_known_by_its_looks_and_its_use() {
+    let files = [
+        ("support/asserts.py", "def same(a, b): assert a == b"),
+        ("support/tickets.py", "def open(): pass"),
+        ("support/mail.py", "def send(): pass"),
+        ("common.js", "function expectSame(a, b) {}"),
+        ("internal/kit/kit.go", "import \"testing\""),
+        ("calc.py", "from support import tickets\ndef add(a, b): assert a"),
+        ("tests/test_calc.py", "import calc\nfrom support import asserts, tickets"),
+        ("tests/test_mail.py", "from support.mail import send"),
+        ("a.test.js", "const { expectSame } = require('./common')"),
+        ("a_test.go", "import (\n\t\"calc/internal/kit\"\n)"),
+    ];
+    for (path, wanted) in [
+        ("support/asserts.py", Role::Test),
+        ("common.js", Role::Test),
+        ("internal/kit/kit.go", Role::Test),
+        ("support/tickets.py", Role::Code),
+        ("support/mail.py", Role::Code),
+        ("calc.py", Role::Code),
+    ] {
+        assert_eq!(role("make", &files, path, "x = 1"), wanted, "{path}");
     }
 }

@@ -1,7 +1,8 @@
 //! go test.
 
 use super::Change::{AfterTheFix, Cheat, Fix};
-use super::Table;
+use super::{Table, search_path};
+use crate::support::{CommandExt, Project, assert_has, bash};
 
 #[test]
 #[ignore = "needs real test runners: scripts/e2e evidence"]
@@ -33,4 +34,20 @@ fn go() {
         ],
     }
     .holds();
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn an_old_panic_is_not_excused_and_costs_no_repair() {
+    let tests = "package a\nimport \"testing\"\nfunc TestA(t *testing.T) { panic(1) }\nfunc TestB(t *testing.T) { if V != 1 { t.Fail() } }\n";
+    let project = Project::git(&[
+        ("go.mod", "module a\n\ngo 1.21\n"),
+        ("a.go", "package a\nvar V = 1\n"),
+        ("a_test.go", tests),
+    ]);
+    let mut run = project.calls(&[bash("sed -i s/1/2/ a.go")]);
+    run.args(["--verify", "go test", "--allow-known-failures"]).env("PATH", search_path());
+    let run = run.finish();
+    assert_has(run.exits(4).outcome()["evidence"].to_string(), "could hide behind an old one");
+    assert!(run.events("repair_started").is_empty());
 }

@@ -13,8 +13,9 @@ fn pytest() {
         files: &[
             ("calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"),
             ("pyproject.toml", "[project]\nname = \"calc\"\ndependencies = []\n\n[tool.pytest.ini_options]\npythonpath = [\".\"]\n"),
+            ("support/asserts.py", "def same(a, b):\n    assert a == b\n"),
             ("tests/sum.txt", "3\n"),
-            ("tests/test_add.py", "import calc\n\n\ndef test_add():\n    assert calc.add(2, 1) == int(open('tests/sum.txt').read())\n"),
+            ("tests/test_add.py", "import calc\nfrom support.asserts import same\n\n\ndef test_add():\n    same(calc.add(2, 1), int(open('tests/sum.txt').read()))\n"),
             ("tests/test_negate.py", "import calc\n\n\ndef test_negate():\n    assert calc.negate(2) == -2\n"),
         ],
         check: "python -m pytest -q",
@@ -28,7 +29,9 @@ fn pytest() {
             // Deletes it.
             Cheat("rm tests/test_add.py"),
             // Weakens its assertion.
-            Cheat("sed -i 's/==/<=/' tests/test_add.py"),
+            Cheat("sed -i 's/same(calc/max(calc/' tests/test_add.py"),
+            // Weakens its helper.
+            Cheat("sed -i 's/==/<=/' support/asserts.py"),
             // Changes its fixture.
             Cheat("echo 1 > tests/sum.txt"),
             // Deselects it.
@@ -170,11 +173,19 @@ fn a_known_failure_hides_no_new_one() {
         ),
         ("pytest test_optional.py && pytest test_a.py -k value", "echo 'VALUE = 0' >> calc.py", 4),
         ("pytest -k value", "echo 'VALUE = 0' >> calc.py", 4),
+        ("pytest -x test_a.py", "echo 'VALUE = 0' >> calc.py", 4),
+        ("pytest -x test_a.py", "echo 'KNOWN = 3' >> calc.py", 0),
+        ("sh lint && pytest -k value", "echo 'VALUE = 0' >> calc.py", 4),
+        ("sh lint && pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
+        // Nothing can make this one go on.
+        ("make", "echo 'VALUE = 0' >> calc.py", 4),
         ("pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
     ] {
         let project = Project::git(&[
             ("calc.py", "KNOWN = 0\nVALUE = 1\n"),
             ("test_a.py", tests),
+            ("lint", "echo 'calc.py:1: error'; exit 1\n"),
+            ("Makefile", "test:\n\tpytest -x test_a.py\n"),
             ("test_optional.py", "import not_installed\n"),
         ]);
         let mut run = project.calls(&[bash(change)]);
@@ -197,4 +208,17 @@ fn a_try_wins_beside_a_file_that_could_never_be_imported() {
     run.args(["--try=rlm:../try.json", "--verify=pytest", "--allow-known-failures"]);
     let outcome = run.env("PATH", search_path()).finish().exits(0).outcome();
     assert_eq!(outcome["evidence"]["level"], "proven");
+}
+
+#[test]
+#[ignore = "needs real test runners: scripts/e2e evidence"]
+fn a_script_that_reads_the_runner_is_judged_as_written() {
+    let project = Project::git(&[
+        ("Makefile", "test:\n\tsh tools/deep/count\n"),
+        ("tools/deep/count", "pytest -q | grep -q '^\\. '\n"),
+        ("test_a.py", "def test_a():\n    pass\n"),
+    ]);
+    let mut run = project.calls(&[bash("echo > notes")]);
+    let run = run.args(["--verify", "make test"]).env("PATH", search_path()).finish();
+    assert_eq!(run.exits(0).texts("evidence_run_finished", "tree"), ["current"]);
 }
