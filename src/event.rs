@@ -98,6 +98,8 @@ pub enum EventKind {
     RepairStarted {
         evidence: Evidence,
     },
+    /// A command was kept from a host that is not allowed.
+    HostRefused(RefusedHost),
     /// One of several tries begins. The events up to `TryFinished` are its own.
     TryStarted(Try),
     TryFinished(Box<TryOutcome>),
@@ -216,6 +218,18 @@ pub struct CheckResult {
 pub struct SkippedCheck {
     pub name: String,
     pub reason: String,
+}
+
+/// Where a command tried to connect.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RefusedHost {
+    /// A name or an address.
+    pub host: String,
+    /// `None` if only the name was looked up.
+    pub port: Option<u16>,
+    /// Why, and what would allow it.
+    pub message: String,
 }
 
 /// How a run ended.

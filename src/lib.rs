@@ -65,8 +65,8 @@ pub use config::{
 };
 pub use conversation::ToolSpec;
 pub use event::{
-    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RunStarted, SkippedCheck, Spared,
-    Status, Stream, Try, TryOutcome, Usage,
+    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RefusedHost, RunStarted,
+    SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
 };
 pub use evidence::{Evidence, EvidenceLevel, EvidenceRun, Tree};
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};

@@ -9,7 +9,7 @@ use super::invocation::Invocation;
 use super::ui::output;
 use super::ui::render::one_line;
 use crate::config::{Requirement, mcp_prefix};
-use crate::event::RunStarted;
+use crate::event::{RunStarted, SkippedCheck};
 use crate::run::{Mode, Plan, RunRequest, RunSpec, Services, StartError, check_message};
 
 #[derive(Serialize, Deserialize)]
@@ -19,7 +19,11 @@ struct DryRun {
     workspace: PathBuf,
     base_url: Option<String>,
     network: bool,
+    allowed_hosts: Option<Vec<String>>,
     checks: Vec<String>,
+    /// For each check, the file that it was detected in.
+    check_sources: Vec<Option<String>>,
+    skipped_checks: Vec<SkippedCheck>,
     protect: Vec<String>,
     require: Option<Requirement>,
     allow_test_changes: Vec<String>,
@@ -59,6 +63,11 @@ fn show(invocation: &Invocation, spec: &RunSpec, dry_run: DryRun) {
     }
 }
 
+/// A check's command, and the file that it was detected in.
+pub(crate) fn with_source(command: &str, source: Option<&String>) -> String {
+    source.map_or_else(|| command.to_owned(), |source| format!("{command}  # from {source}"))
+}
+
 /// Prints warnings about a run that is not started.
 pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
     for warning in warnings {
@@ -86,7 +95,15 @@ impl DryRun {
             workspace: spec.workspace.root.clone(),
             base_url: spec.agent.model().map(|model| model.endpoint.base_url.clone()),
             network: spec.tools.sandbox.network,
+            allowed_hosts: spec.tools.sandbox.hosts.as_ref().map(|hosts| hosts.entries.clone()),
             checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
+            check_sources: spec
+                .checks
+                .commands
+                .iter()
+                .map(|check| spec.checks.sources.get(check.name()).cloned())
+                .collect(),
+            skipped_checks: spec.checks.skipped.clone(),
             protect: spec.checks.protected_globs.clone(),
             require: spec.checks.requirement,
             allow_test_changes: spec.checks.changeable_globs.clone(),
@@ -141,13 +158,26 @@ impl DryRun {
             row("tools", run.tools.join(", "));
         }
         if mode != Mode::ToolsOnly {
-            row("checks", self.checks.join("; "));
+            if self.checks.is_empty() {
+                row("checks", String::new());
+            }
+            for (check, source) in self.checks.iter().zip(&self.check_sources) {
+                row("check", with_source(check, source.as_ref()));
+            }
+            for check in &self.skipped_checks {
+                row("skipped", format!("{}: {}", check.name, check.reason));
+            }
         }
         if mode.has_agent() {
             row("protected", self.protect.join(", "));
             row("evidence", self.evidence());
         }
-        let network = if self.network { "on" } else { "off" };
+        let network = match &self.allowed_hosts {
+            Some(hosts) if hosts.is_empty() => "only to the run's own servers".to_owned(),
+            Some(hosts) => format!("only to {}", hosts.join(", ")),
+            None if self.network => "on".to_owned(),
+            None => "off".to_owned(),
+        };
         row("sandbox", format!("{}, network {network}", run.sandbox));
         row("withheld", run.withheld_env.join(", "));
         if mode == Mode::Agent {

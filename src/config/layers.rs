@@ -66,6 +66,7 @@ pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
     let mut flags = flags.clone();
     add(&mut flags.verify.protect, &lower.verify.protect);
     add(&mut flags.verify.allow_test_changes, &lower.verify.allow_test_changes);
+    add(&mut flags.sandbox.allowed_hosts, &lower.sandbox.allowed_hosts);
     add(&mut flags.sandbox.writable, &lower.sandbox.writable);
     add(&mut flags.sandbox.readable, &lower.sandbox.readable);
     add(&mut flags.sandbox.pass_env, &lower.sandbox.pass_env);

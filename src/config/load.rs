@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::hosts::AllowedHosts;
 use super::json_file::{self, Format};
 use super::layers::{self, Layer, Source, flags_tree, overlay};
 use super::schema::agent::Kind;
@@ -227,6 +228,32 @@ impl Config {
         self.add(Source::File(path.to_owned()), file.to_tree())
     }
 
+    /// Takes from a `project`'s allowed hosts those that the user's `own` lists do not cover, trusted
+    /// or not.
+    fn narrow_hosts(
+        &mut self,
+        file: &Path,
+        project: &mut Settings,
+        own: [&Settings; 2],
+    ) -> Result<(), ConfigError> {
+        let own: Vec<_> = own.iter().filter_map(|it| it.sandbox.allowed_hosts.clone()).collect();
+        let Some(asked) = project.sandbox.allowed_hosts.as_mut().filter(|_| !own.is_empty()) else {
+            return Ok(());
+        };
+        let own = AllowedHosts::parse(&own.concat())?;
+        for entry in std::mem::take(asked) {
+            if own.covers(&AllowedHosts::parse(std::slice::from_ref(&entry))?) {
+                asked.push(entry);
+            } else {
+                self.warnings.push(format!(
+                    "{} allows the host {entry}, which is left out, as your own list does not",
+                    file.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn add_project(&mut self, query: &Query) -> Result<(), ConfigError> {
         let user = self.settings.clone();
         if let Some(folder) = nearest(query.cwd, |folder| folder.join(".mcp.json").exists()) {
@@ -240,6 +267,7 @@ impl Config {
             else {
                 continue;
             };
+            self.narrow_hosts(&file, &mut settings, [&user, query.flags])?;
             let trust::Scrutiny { restricted, confined } =
                 trust::scrutinise(&settings.to_tree(), &user)?;
             let keys = restricted.into_iter().chain(confined.clone()).collect();

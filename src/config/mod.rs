@@ -5,6 +5,7 @@ mod allowlist;
 mod built_in_tools;
 mod editor_schema;
 mod endpoint;
+mod hosts;
 mod instructions;
 mod json_file;
 mod layers;
@@ -18,6 +19,7 @@ pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
 pub(crate) use built_in_tools::{BuiltInId, BuiltInTool};
 pub(crate) use editor_schema::editor_schema;
 pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
+pub(crate) use hosts::AllowedHosts;
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{
     Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,

@@ -144,6 +144,8 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
                 merged.sandbox.mode <= user.sandbox.mode.or(Some(SandboxMode::Workspace))
             }
             ["sandbox", "network"] => value == false || user.sandbox.network != Some(false),
+            // What would widen the user's list has been taken out.
+            ["sandbox", "allowedHosts"] => true,
             ["sandbox", "writable" | "readable" | "passEnv"] => {
                 let granted = at(&own, &path).as_array();
                 let mut asked = value.as_array().into_iter().flatten();

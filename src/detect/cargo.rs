@@ -1,36 +1,63 @@
 //! Rust.
 
-use super::{Commands, Folder, Role};
+use super::automation::Step;
+use super::folder::Folder;
+use super::reading::shell_words;
+use super::{Found, Role};
 
-pub(super) fn commands(folder: &Folder) -> Commands {
-    if !folder.has("Cargo.toml") {
+const MANIFEST: &str = "Cargo.toml";
+/// With one of these, a step covers only a part, or needs more than the usual toolchain.
+#[rustfmt::skip]
+const PARTIAL: &[&str] = &[
+    "--no-default-features", "--target", "--manifest-path", "-p", "--package", "--test", "--doc",
+    "--lib", "--bin", "--example", "--no-run", "--ignored", "-Z", "--fix", "--config",
+];
+/// These change only how cargo talks, or how long it takes.
+const IDLE: &[&str] =
+    &["--verbose", "-v", "-vv", "--quiet", "-q", "--release", "--frozen", "--offline"];
+
+pub(super) fn find(folder: &Folder) -> Vec<Found> {
+    if !folder.has(MANIFEST) {
         return Vec::new();
     }
-    let manifest = folder.text("Cargo.toml");
-    let scope = if manifest.lines().any(|line| line.trim().starts_with("[workspace")) {
-        " --workspace"
-    } else {
-        ""
+    let manifest = folder.text(MANIFEST);
+    let is_workspace = manifest.lines().any(|line| line.trim().starts_with("[workspace"));
+    let scope = if is_workspace { " --workspace" } else { "" };
+    // The command as the project runs it, if that covers the whole.
+    let found = |role, verb: &str| {
+        let mut steps = folder.steps_of(&["cargo", verb]);
+        let whole = steps.find(|step| is_whole(step));
+        let command = whole.map_or_else(|| format!("cargo {verb}{scope}"), as_command);
+        Found::new(role, "cargo", command, MANIFEST)
+            .run_by(whole.or(folder.steps_of(&["cargo", verb]).next()))
     };
-    let mut commands = vec![
-        (Role::Build, format!("cargo build{scope}")),
-        (Role::Test, format!("cargo test{scope}")),
-    ];
-    if folder.has_any(&["clippy.toml", ".clippy.toml"])
-        || manifest.contains("lints.clippy")
-        || folder.automates(&["clippy"])
-    {
-        let strict = if folder.automates(&["-D warnings", "-Dwarnings", "--deny warnings"]) {
-            " -- -D warnings"
-        } else {
-            ""
-        };
-        commands.push((Role::Lint, format!("cargo clippy{scope}{strict}")));
+    let mut all = vec![found(Role::Build, "build"), found(Role::Test, "test")];
+
+    // A config alone counts only where nothing says what the project runs.
+    let is_used = |verb, is_configured| {
+        folder.steps_of(&["cargo", verb]).next().is_some()
+            || (is_configured && folder.steps.is_empty())
+    };
+    let has_config =
+        |tool: &str| folder.has(&format!("{tool}.toml")) || folder.has(&format!(".{tool}.toml"));
+    if is_used("clippy", has_config("clippy") || manifest.contains("lints.clippy")) {
+        all.push(found(Role::Lint, "clippy"));
     }
-    if folder.has_any(&["rustfmt.toml", ".rustfmt.toml"])
-        || folder.automates(&["cargo fmt", "rustfmt"])
-    {
-        commands.push((Role::Format, "cargo fmt --all --check".to_owned()));
+    if is_used("fmt", has_config("rustfmt")) {
+        all.push(Found {
+            command: "cargo fmt --all --check".to_owned(),
+            ..found(Role::Format, "fmt")
+        });
     }
-    commands
+    all
+}
+
+fn is_whole(step: &Step) -> bool {
+    let is_partial = |word: &String| PARTIAL.contains(&word.split('=').next().unwrap_or_default());
+    step.is_exact && !step.line.contains("{{") && !step.words.iter().any(is_partial)
+}
+
+fn as_command(step: &Step) -> String {
+    let words = step.words.iter().map(String::as_str).filter(|word| !IDLE.contains(word));
+    shell_words(words)
 }

@@ -1,21 +1,41 @@
 //! Finds a project's checks from its files. Runs nothing.
+//!
+//! `automation` reads what the project itself runs. Each language's module picks from that the
+//! commands that it recognises, and falls back on the language's conventions.
 
+mod automation;
 mod cargo;
+mod cmake;
+mod folder;
 mod go;
-mod make;
+mod jvm;
 mod node;
+mod php;
 mod python;
+mod reading;
+mod ruby;
+mod script;
+mod tasks;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use itertools::Itertools;
+
+use self::folder::Folder;
 use crate::config::{Check, keywords};
+use crate::environment::Environment;
 use crate::event::SkippedCheck;
-use crate::{files, text};
+use crate::files;
+
+/// For a user in whose project nothing was found.
+pub(crate) const LOOKED_FOR: &str = "Cargo.toml, package.json, go.mod, Python's tests, pom.xml, \
+    build.gradle, CMakeLists.txt, Gemfile and composer.json, and for a test or lint task in a \
+    Makefile, justfile or Taskfile";
 
 const NO_PARTS: &[&str] =
     &["doc", "docs", "example", "examples", "node_modules", "third_party", "vendor"];
 const MAX_PARTS: usize = 50;
-const MAX_WORKFLOWS: usize = 100;
 
 keywords! {
     /// In the order in which checks run.
@@ -41,11 +61,48 @@ impl Role {
     }
 }
 
-type Commands = Vec<(Role, String)>;
+/// A check, or something that would have been one.
+struct Found {
+    role: Role,
+    /// Tells it from others of its role.
+    label: String,
+    command: String,
+    /// The file that it came from.
+    source: String,
+    /// The project's own automation runs it. Otherwise it is only a convention.
+    is_automated: bool,
+    /// Why it is not run.
+    left_out: Option<String>,
+}
+
+impl Found {
+    fn new(role: Role, label: &str, command: impl Into<String>, source: &str) -> Self {
+        let label = label.to_owned();
+        let source = source.to_owned();
+        Self { role, label, command: command.into(), source, is_automated: false, left_out: None }
+    }
+
+    fn run_by(self, step: Option<&automation::Step>) -> Self {
+        match step {
+            Some(step) => Self { source: step.source.clone(), is_automated: true, ..self },
+            None => self,
+        }
+    }
+
+    fn unless(self, why: Option<String>) -> Self {
+        Self { left_out: why, ..self }
+    }
+
+    fn is_check(&self) -> bool {
+        self.role != Role::Install && self.left_out.is_none()
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Detected {
     pub(crate) checks: Vec<Check>,
+    /// By the name of each detected check, the file that it came from.
+    pub(crate) sources: BTreeMap<String, String>,
     pub(crate) skipped: Vec<SkippedCheck>,
 }
 
@@ -58,37 +115,59 @@ pub(crate) enum Use {
 }
 
 /// The checks of the nearest project from `cwd` upwards, or else of those just below, as commands
-/// that start in `cwd`.
-pub(crate) fn detect(cwd: &Path, when: Use) -> Detected {
-    let found_in = |path: &Path, way: String| {
-        let found = commands_of(&Folder { path, when }).into_iter();
+/// that start in `cwd`. `env` says which programs are installed.
+pub(crate) fn detect(cwd: &Path, when: Use, env: &Environment) -> Detected {
+    let found_in = |path: &Path, way: &str| {
+        let mut found = found_in(&Folder::new(path, when, env));
+        for one in &mut found {
+            one.command = in_folder(way, &one.command);
+        }
         found
-            .map(|(role, tool, command)| (role, tool.to_owned(), in_folder(&way, &command)))
-            .collect::<Vec<_>>()
     };
-    let upwards = files::up_to_workspace(cwd)
+    let mut upwards = files::up_to_workspace(cwd)
         .enumerate()
-        .map(|(levels, path)| found_in(path, "../".repeat(levels)));
-    let found = { upwards }.find(|found| !found.is_empty()).unwrap_or_else(|| {
-        let of_part = |name: String| {
-            found_in(&cwd.join(&name), name.clone())
-                .into_iter()
-                .map(move |(role, _, command)| (role, name.clone(), command))
+        .map(|(levels, path)| found_in(path, &"../".repeat(levels)));
+    let found = upwards.find(|found| !found.is_empty()).unwrap_or_else(|| {
+        let mut all = Vec::new();
+        for name in parts_of(cwd) {
+            for one in found_in(&cwd.join(&name), &name) {
+                all.push(Found { label: format!("{name}/{}", one.label), ..one });
+            }
+        }
+        all
+    });
+    describe(found)
+}
+
+fn describe(found: Vec<Found>) -> Detected {
+    let mut detected = Detected::default();
+    let runs = |one: &&Found| one.left_out.is_none();
+    for one in found.iter().filter(runs) {
+        let others = found.iter().filter(runs).filter(|other| other.role == one.role).collect_vec();
+        let part = one.label.split('/').next().unwrap_or_default();
+        let is_alone_in_part = others.iter().filter(|it| it.label.starts_with(part)).count() == 1;
+        let name = match others.len() {
+            1 => one.role.to_string(),
+            _ if is_alone_in_part => format!("{} ({part})", one.role),
+            _ => format!("{} ({})", one.role, one.label),
         };
-        parts_of(cwd).into_iter().flat_map(of_part).collect()
-    });
-    let count = |role: Role| found.iter().filter(|(other, ..)| *other == role).count();
-    let checks = found.iter().map(|(role, tool, command)| Check::Named {
-        name: Some(if count(*role) > 1 { format!("{role} ({tool})") } else { role.to_string() }),
-        command: command.clone(),
-        timeout_seconds: Some(role.timeout_seconds()),
-    });
-    let skipped =
-        Role::CHECKING.into_iter().filter(|role| count(*role) == 0).map(|role| SkippedCheck {
-            name: role.to_string(),
-            reason: format!("the project defines no {role} command"),
+        detected.sources.insert(name.clone(), one.source.clone());
+        detected.checks.push(Check::Named {
+            name: Some(name),
+            command: one.command.clone(),
+            timeout_seconds: Some(one.role.timeout_seconds()),
         });
-    Detected { checks: checks.collect(), skipped: skipped.collect() }
+    }
+    for one in &found {
+        let skipped =
+            |reason: &String| SkippedCheck { name: one.role.to_string(), reason: reason.clone() };
+        detected.skipped.extend(one.left_out.as_ref().map(skipped));
+    }
+    for role in Role::CHECKING.into_iter().filter(|role| found.iter().all(|it| it.role != *role)) {
+        let reason = format!("no {role} command was found");
+        detected.skipped.push(SkippedCheck { name: role.to_string(), reason });
+    }
+    detected
 }
 
 /// Such as `backend` and `frontend`.
@@ -116,69 +195,39 @@ pub(crate) fn is_install(check: &Check) -> bool {
     check.name().split(' ').next() == Some(Role::Install.as_str())
 }
 
-fn commands_of(folder: &Folder) -> Vec<(Role, &'static str, String)> {
-    let make = make::commands(folder);
-    let others = [
-        ("cargo", cargo::commands(folder)),
-        ("node", node::commands(folder)),
-        ("go", go::commands(folder)),
-        ("python", python::commands(folder)),
-    ];
-    let mut found = Vec::new();
-    for (tool, mut commands) in others {
-        if commands.iter().all(|(role, _)| *role == Role::Install) {
-            continue;
-        }
-        // A target of the Makefile is the project's own word on how to do that.
-        // But `check` is as often a linter as the tests.
-        commands.retain(|(role, _)| {
-            make.iter().all(|(made, command)| {
-                made != role || (*role == Role::Test && command.ends_with(" check"))
-            })
-        });
-        found.extend(commands.into_iter().map(|(role, command)| (role, tool, command)));
+fn found_in(folder: &Folder) -> Vec<Found> {
+    let python = python::find(folder);
+    let mut tasks = tasks::find(folder);
+    for task in &mut tasks {
+        task.command.insert_str(0, &python.before_tasks);
     }
-    found.extend(make.into_iter().map(|(role, command)| (role, "make", command)));
-    found.sort_by_key(|(role, ..)| *role);
+    // reckon installs Python's tools at their versions, which a task that starts them does not.
+    let is_pinned = |role| python.found.iter().any(|it| it.role == role && it.is_automated);
+    tasks.retain(|task| !is_pinned(task.role) && !python.expanded_tasks.contains(&task.label));
+
+    let others = [cargo::find, node::find, go::find, jvm::find, ruby::find, php::find];
+    let mut languages =
+        others.map(|find| find(folder)).into_iter().chain([python.found]).collect_vec();
+    let is_only_choice = languages.iter().flatten().all(|it| !it.is_check())
+        && tasks.iter().all(|task| task.role != Role::Test);
+    languages.push(cmake::find(folder, is_only_choice));
+    languages.retain(|found| found.iter().any(|it| it.role != Role::Install));
+    let mut found = languages.into_iter().flatten().collect_vec();
+
+    // Where CI tests in another way, a task that it does not run may long have been dead.
+    if found.iter().any(|it| it.role == Role::Test && it.is_automated) {
+        tasks.retain(|task| task.is_automated);
+    }
+    // Otherwise a task is the project's own word on how to do that. But `check` is as often a linter
+    // as the tests.
+    let replaces = |task: &Found, other: &Found| {
+        task.role == other.role
+            && task.is_check()
+            && (task.is_automated || !other.is_automated)
+            && !task.label.ends_with(" check")
+    };
+    found.retain(|other| !tasks.iter().any(|task| replaces(task, other)));
+    found.extend(tasks);
+    found.sort_by_key(|one| one.role);
     found
-}
-
-struct Folder<'a> {
-    path: &'a Path,
-    when: Use,
-}
-
-impl Folder<'_> {
-    fn has(&self, name: &str) -> bool {
-        self.path.join(name).exists()
-    }
-
-    fn has_any(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| self.has(name))
-    }
-
-    /// Empty if there is no such file.
-    fn text(&self, name: impl AsRef<Path>) -> String {
-        let bytes = files::read_regular(&self.path.join(name), 16 * files::MIB);
-        text::decode(&bytes.unwrap_or_default()).into_owned()
-    }
-
-    /// Whether the project's CI or hooks hold one of these words. A formatter that the project
-    /// does not use would have the agent rewrite every file.
-    fn automates(&self, words: &[&str]) -> bool {
-        let folders = [".github/workflows", ".gitea/workflows", ".forgejo/workflows"];
-        let listed = folders.iter().flat_map(|folder| self.path.join(folder).read_dir()).flatten();
-        let workflows = listed.flatten().take(MAX_WORKFLOWS).map(|entry| entry.path());
-        let named = [
-            ".gitlab-ci.yml",
-            ".circleci/config.yml",
-            ".pre-commit-config.yaml",
-            "justfile",
-            "Makefile",
-        ];
-        workflows.chain(named.map(Into::into)).any(|file| {
-            let text = self.text(file);
-            words.iter().any(|word| text.contains(word))
-        })
-    }
 }

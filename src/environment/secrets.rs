@@ -44,7 +44,8 @@ const POINTER_ENDINGS: &[&str] = &["_URL", "_URI", "_FILE", "_PATH", "_DIR", "_H
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    if name == "PWD" || name.starts_with("GIT_CONFIG_KEY_") {
+    // corepack's keys are public ones.
+    if name == "PWD" || name == "COREPACK_INTEGRITY_KEYS" || name.starts_with("GIT_CONFIG_KEY_") {
         return false;
     }
     // MAX_TOKENS is a number, and SLACK_TOKENS a list.
@@ -101,6 +102,14 @@ fn is_label(name: &str, value: &str) -> bool {
 /// Whether a variable or header looks as if it holds a secret.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     is_secret_name(name) || embedded_credential(value).is_some()
+}
+
+/// `text` without the user and the password of each URL in it.
+pub(crate) fn without_logins(text: &str) -> String {
+    static LOGIN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"://[^/\s]*@").expect("the pattern is valid")
+    });
+    LOGIN.replace_all(text, "://").into_owned()
 }
 
 /// A value so short or common that masking it would damage unrelated text.

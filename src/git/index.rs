@@ -8,7 +8,7 @@ pub(crate) struct IndexEntry<'a> {
     pub(crate) mode: &'a str,
     pub(crate) object: &'a str,
     /// `0`, unless the file is in conflict.
-    pub(super) stage: &'a str,
+    pub(crate) stage: &'a str,
     pub(crate) path: &'a [u8],
 }
 

@@ -6,10 +6,12 @@ mod error;
 mod ids;
 mod index;
 mod intent;
+mod lfs;
 mod path;
 mod remote;
 pub(crate) mod repository;
 mod staging;
+mod submodules;
 mod work_tree;
 
 pub(crate) use command::{Git, fields};
@@ -20,4 +22,5 @@ pub(crate) use path::{key_of, nul_separated, path_of};
 pub(crate) use remote::{Connection, Login, RemoteError};
 pub(crate) use repository::Repository;
 pub(crate) use staging::{Difference, Slot, Staged};
+pub(crate) use submodules::Submodule;
 pub(crate) use work_tree::{CONVERTING_ATTRIBUTES, FileSettings, Layout, TrackedFile, WorkTree};

@@ -93,6 +93,75 @@ impl Connection {
         Ok(())
     }
 
+    /// The same way to another repository. The login still goes only to its own origin.
+    pub(crate) fn to(&self, url: &str) -> Self {
+        Self { url: url.to_owned(), env: self.env.clone(), login_config: self.login_config.clone() }
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Makes a bare clone at `git_dir` that has `commit`, even if no branch has.
+    pub(crate) async fn clone_with(
+        &self,
+        git_dir: &Path,
+        commit: &CommitId,
+    ) -> Result<(), RemoteError> {
+        let target = git_dir.to_string_lossy();
+        let args =
+            ["clone", "--quiet", "--bare", "--no-local", "--template=", "--", &self.url, &target];
+        let folder = git_dir.ancestors().find(|folder| folder.is_dir()).unwrap_or(git_dir);
+        self.git(folder).run(&args).await.map_err(|cause| self.error("clone", cause))?;
+        let repository = Repository::bare(git_dir, &self.env);
+        if !matches!(repository.commit_named(commit.as_ref()).await, Ok(Some(_))) {
+            let fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
+            self.run("fetch from", &repository, &fetch, commit.as_ref()).await?;
+        }
+        Ok(())
+    }
+
+    /// Downloads the LFS objects of `commit`.
+    pub(crate) async fn fetch_lfs(
+        &self,
+        repository: &Repository,
+        commit: &CommitId,
+    ) -> Result<(), RemoteError> {
+        self.lfs(repository, "fetch", commit)
+            .await
+            .map_err(|cause| self.error("fetch LFS files from", cause))
+    }
+
+    /// Uploads the LFS objects that `commit` and its history need, and that the remote lacks.
+    pub(crate) async fn push_lfs(
+        &self,
+        repository: &Repository,
+        commit: &CommitId,
+    ) -> Result<(), RemoteError> {
+        self.lfs(repository, "push", commit)
+            .await
+            .map_err(|cause| self.error("push LFS files to", cause))
+    }
+
+    async fn lfs(
+        &self,
+        repository: &Repository,
+        verb: &str,
+        commit: &CommitId,
+    ) -> Result<(), GitError> {
+        // git-lfs takes a folder only as a URL.
+        let scheme = if self.url.starts_with('/') { "file://" } else { "" };
+        let mut settings = self.login_config.clone();
+        settings.push(("remote.reckon.url".to_owned(), format!("{scheme}{}", self.url)));
+        // The objects of older commits were never downloaded.
+        settings.push(("lfs.allowIncompletePush".to_owned(), "true".to_owned()));
+        let git = Git::for_remotes(&repository.git_dir, &self.env, settings);
+        git.with([("GIT_DIR", &repository.git_dir)])
+            .run(&["lfs", verb, "reckon", commit.as_ref()])
+            .await?;
+        Ok(())
+    }
+
     /// Where the remote has `branch` now.
     pub(crate) async fn tip_of(
         &self,

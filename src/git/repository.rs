@@ -17,7 +17,7 @@ pub(crate) const FALLBACK_EMAIL: &str = "reckon@localhost";
 
 #[derive(Clone)]
 pub(crate) struct Repository {
-    git: Git,
+    pub(super) git: Git,
     pub(crate) git_dir: PathBuf,
     /// The user's own, if this is their repository.
     pub(crate) work_tree: Option<PathBuf>,
@@ -38,6 +38,10 @@ impl Repository {
         let git_dir = git.line(&["rev-parse", "--git-common-dir"]).await?;
         let git_dir = work_tree.join(git_dir).canonicalize().map_err(GitError::Read)?;
         Ok(Self { git, git_dir, work_tree: Some(work_tree.to_owned()), env: env.clone() })
+    }
+
+    pub(crate) fn git(&self) -> &Git {
+        &self.git
     }
 
     /// The same repository, which also finds the objects in `folder`. That must name this one's

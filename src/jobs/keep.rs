@@ -11,7 +11,7 @@ use crate::advice::Front;
 use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
 use crate::files::MIB;
-use crate::git::Repository;
+use crate::git::{Repository, TreeId};
 use crate::process::remove_tree;
 use crate::text;
 use crate::workflow::{Checkout, Diff, GeneratedFiles, PatchWriter, TaskOutcome, keep_side_work};
@@ -98,8 +98,28 @@ impl Keeper<'_> {
                 checkout: checkout.path(),
             };
             writer.write(&self.folder.patch(), "", &[Diff::between(base, &work)]).await?;
+            self.keep_lfs_objects(&repository, &work, &files_changed).await?;
         }
         Ok(files_changed)
+    }
+
+    /// A patch holds only the pointers to files in Git LFS.
+    async fn keep_lfs_objects(
+        &self,
+        repository: &Repository,
+        work: &TreeId,
+        paths: &[String],
+    ) -> Result<(), Failure> {
+        let Some(objects) = repository.lfs_objects() else { return Ok(()) };
+        for object in repository.lfs_objects_of(work, paths).await? {
+            let kept = self.folder.kept.join("lfs/objects").join(&object);
+            std::fs::create_dir_all(kept.parent().unwrap_or(&kept))?;
+            // An old pointer may only have been moved.
+            if objects.join(&object).exists() {
+                std::fs::copy(objects.join(&object), kept)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn keep_side_patches(&mut self) -> Result<(), Failure> {

@@ -1,5 +1,6 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
+mod bulk;
 mod deliver_item;
 mod disk_watch;
 #[cfg(feature = "server")]
@@ -155,6 +156,7 @@ pub(crate) async fn start(
         )
     };
     let folder = JobFolder::hold(&home, &folder_name(&spec.id, spec.attempt)).map_err(cannot)?;
+    template.isolation.project = Some(spec.remote.url.clone().into());
     if spec.is_hosted {
         template.isolation.temp_prefix = Some(format!("reckon-{}-", legal_name(&spec.id)));
         // One user's job must not poison the downloads of another's.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use tokio::time::{Instant, timeout};
 
-use super::Lease;
 use super::forge::description::{Provenance, describe};
 use super::forge::{self, Forge, ForgeApi, NewPullRequest, PullRequest};
 use super::remote::{Place, Remote};
+use super::{Lease, bulk};
 use crate::config::Settings;
 use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
@@ -127,7 +127,16 @@ impl Destination {
             };
             group.bounded(async { lease.may_publish().await.map_err(refused) }).await
         };
+        if let Some(warning) = group.bounded(bulk::warning(repository, base_commit, commit)).await?
+        {
+            group.reporter.warn(warning).await;
+        }
         ask_lease(group).await?;
+        // First, so that no pointer is ever there without its file.
+        if repository.lfs_objects().is_some() && repository.uses_lfs(commit).await? {
+            let connection = self.connection(group.template.env());
+            group.bounded(connection.push_lfs(repository, commit)).await?;
+        }
         self.push(group, repository, commit).await?;
 
         let Some(api) = self.api(group) else { return Ok(()) };

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::config::{Settings, Sources, TrySettings};
 use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
-use crate::event::{CheckResult, EventKind, Outcome, Try, TryOutcome, Usage};
+use crate::event::{CheckResult, EventKind, Outcome, RefusedHost, Try, TryOutcome, Usage};
 use crate::evidence::{Evidence, EvidenceRun};
 
 pub(crate) const VERSION: u32 = 1;
@@ -147,6 +147,7 @@ pub(crate) enum Record {
     },
     Check(CheckResult),
     EvidenceRun(EvidenceRun),
+    HostRefused(RefusedHost),
     /// The work goes back to the agent.
     Repair {
         evidence: Evidence,
@@ -228,6 +229,7 @@ impl Record {
             }
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
             Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
+            Self::HostRefused(refused) => vec![EventKind::HostRefused(refused)],
             Self::Repair { evidence } => vec![EventKind::RepairStarted { evidence }],
             Self::TryStarted(which) => vec![EventKind::TryStarted(which)],
             Self::TryFinished(outcome) => vec![EventKind::TryFinished(outcome)],

@@ -2,12 +2,15 @@
 
 mod browser;
 mod capture;
+mod firewall;
 mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
 mod keeper;
 #[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod own_network;
 mod private_view;
 mod protocol;
 mod replacement;
@@ -26,11 +29,12 @@ use std::time::Duration;
 
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
+pub(crate) use firewall::Firewall;
 pub(crate) use group::{Group, reap_groups};
 pub(crate) use private_view::PrivateView;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use replacement::{Replacement, Source, replace_files};
-pub(crate) use shell::{Ending, Shell};
+pub(crate) use shell::{Ending, Ran, Shell};
 pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
@@ -43,6 +47,10 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// A supervisor's last work.
 fn tidy_up(setup: &Setup) {
+    let policy = setup.policy.as_ref().filter(|_| setup.view.is_none());
+    if let Some(policy) = policy {
+        policy.hand_back();
+    }
     if let Some(marker) = &setup.end_marker {
         let _ = std::fs::write(marker, "");
     }
@@ -51,6 +59,9 @@ fn tidy_up(setup: &Setup) {
             Some(spared) => spared.tidy(temp),
             None => remove_tree(temp),
         }
+    }
+    for cache in policy.iter().flat_map(|policy| policy.stale_caches()) {
+        remove_tree(&cache);
     }
 }
 

@@ -23,7 +23,7 @@ impl Namespace {
         let is_unprivileged = unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.is_err();
         let enter = || {
             if is_unprivileged {
-                enter_user_namespace()?;
+                enter_user_namespace(UnshareFlags::NEWNS)?;
             }
             // Or the mounts would show outside too.
             let private = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
@@ -77,12 +77,12 @@ impl Namespace {
     }
 }
 
-/// The user keeps their own ids in it.
-fn enter_user_namespace() -> io::Result<()> {
+/// The user keeps their own ids in it. The `others` are made with it.
+pub(super) fn enter_user_namespace(others: UnshareFlags) -> io::Result<()> {
     let user = geteuid().as_raw();
     let group = getegid().as_raw();
     // SAFETY: file descriptors are not unshared.
-    unsafe { unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS) }?;
+    unsafe { unshare_unsafe(UnshareFlags::NEWUSER | others) }?;
     // Until then, these files belong to root.
     set_dumpable_behavior(DumpableBehavior::Dumpable)?;
     std::fs::write("/proc/self/setgroups", "deny")?;

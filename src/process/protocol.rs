@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::firewall::Firewall;
 use super::private_view::PrivateView;
 use super::spared::SparedTemps;
 use super::watchdog::{Backstop, Watch};
@@ -42,6 +43,11 @@ pub(crate) struct Setup {
     /// Holds the children to the run's limits, if it has any. It stays in reckon.
     #[serde(skip)]
     pub(crate) watch: Option<Watch>,
+    /// Holds the children to the run's allowed hosts, if it has a list. It stays in reckon.
+    #[serde(skip)]
+    pub(crate) firewall: Option<Firewall>,
+    /// Filled in from `firewall` when the supervisor starts.
+    pub(crate) has_firewall: bool,
     /// Filled in from `watch` when the supervisor starts.
     pub(crate) backstop: Backstop,
 }

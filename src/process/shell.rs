@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, OutputLimit};
+use super::firewall::{Firewall, PROXY};
 use super::private_view::PrivateView;
 use super::protocol::{Launch, Setup};
 use super::spared::SparedTemps;
@@ -22,7 +23,7 @@ use super::supervisor::{Child, Supervisor};
 use super::watchdog::{Role, Watchdog};
 use crate::environment::{Environment, StreamMask};
 use crate::files::MIB;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Symptoms};
 
 /// Nobody is there to close a pager or an editor, or to answer a prompt.
 const UNATTENDED: [(&str, &str); 12] = [
@@ -42,7 +43,9 @@ const UNATTENDED: [(&str, &str); 12] = [
 
 /// How long output is still read after the shell has ended, if something else holds the pipe.
 const DRAIN: Duration = Duration::from_millis(100);
-/// Linux takes no argument above 128 KiB.
+/// The variable in which a shell gets its command.
+const COMMAND: &str = "RECKON_INTERNAL_COMMAND";
+/// Linux takes no variable above 128 KiB.
 const MAX_ARGUMENT: usize = 100_000;
 
 pub(crate) struct Shell {
@@ -72,6 +75,8 @@ pub(crate) struct Ran {
     pub(crate) ending: Ending,
     /// Stdout and stderr as they came, within the limit, and then how a failure ended.
     pub(crate) output: String,
+    /// Where reckon may be the cause of a failure, and the remedy. These also end `output`.
+    pub(crate) advice: Vec<String>,
 }
 
 impl Ran {
@@ -123,8 +128,10 @@ impl Shell {
         limit: OutputLimit,
         end_marker: PathBuf,
         watchdog: Option<Watchdog>,
+        firewall: Option<Firewall>,
     ) -> Self {
         let mut setup = Setup::confined(cwd, env, &sandbox, end_marker);
+        setup.firewall = firewall;
         setup.watch = watchdog.as_ref().map(|watchdog| watchdog.watch(Role::Commands));
         Self { supervisor: Supervisor::new(setup), sandbox, limit, cwd: cwd.to_owned(), watchdog }
     }
@@ -182,6 +189,7 @@ impl Shell {
             Some(watchdog) => Some(watchdog.command_guard().await),
             None => None,
         };
+        let firewall = self.supervisor.firewall().map(|firewall| (firewall, firewall.mark()));
         let (mut child, mut output) = self.start(command).await?;
         let mut capture = Capture::new(&self.limit);
         let mut take = |bytes: &[u8]| {
@@ -234,12 +242,35 @@ impl Shell {
             )),
             Ending::Cancelled => Some("[cancelled, and was stopped]".to_owned()),
         };
-        let denial = self.sandbox.explain_denial(&capture.ending(), how.is_some());
-        let mut notes: Vec<_> = how.into_iter().chain(denial).collect();
+        let mut advice = firewall.map_or_else(Vec::new, |(it, mark)| it.notes_since(mark));
+        if advice.is_empty() {
+            let output = &capture.ending();
+            let timed_out = ending == Ending::TimedOut;
+            let symptoms = Symptoms { command, output, failed: how.is_some(), timed_out };
+            advice = self.sandbox.explain(&symptoms);
+        }
+        let mut notes: Vec<_> = how.into_iter().chain(advice.clone()).collect();
         if let Some(watchdog) = &self.watchdog {
             notes.extend(watchdog.notes_for_model(ending.hit_file_size()).await);
         }
-        Ok(Ran { ending, output: capture.finish(&notes.join("\n")) })
+        Ok(Ran { ending, output: capture.finish(&notes.join("\n")), advice })
+    }
+
+    pub(crate) fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    /// Fails, and says why, if there are allowed hosts and this system cannot hold commands to them.
+    pub(crate) async fn check_firewall(&self) -> Result<(), String> {
+        if self.supervisor.firewall().is_none() {
+            return Ok(());
+        }
+        let probe = format!(": </dev/tcp/{}/{}", PROXY.ip(), PROXY.port());
+        match self.run(&probe, Duration::from_secs(30), |_| {}).await {
+            Ok(ran) if ran.succeeded() => Ok(()),
+            Ok(_) => Err("this system does not let reckon see where a command connects".to_owned()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
     /// Starts `command` and returns at once, with its process group and the file of its output.
@@ -251,18 +282,17 @@ impl Shell {
     }
 
     async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {
-        let mut args = vec!["-c".to_owned(), command.to_owned()];
+        // Among the shell's arguments, `pgrep -f` and `pkill -f` would find the command's own text.
+        let run = format!("export -n {COMMAND}; eval \"${COMMAND}\"");
+        let mut args = vec!["-c".to_owned(), run];
+        let mut env = BTreeMap::from([(COMMAND.to_owned(), command.to_owned())]);
         if command.len() > MAX_ARGUMENT {
             let (script, path) = self.limit.spill_folder.new_file("command-")?.keep()?;
             self.limit.spill_folder.append(&script, command.as_bytes())?;
             args = vec![path.to_string_lossy().into_owned()];
+            env.clear();
         }
-        let launch = Launch {
-            program: "bash".to_owned(),
-            args,
-            cwd: self.cwd.clone(),
-            env: BTreeMap::new(),
-        };
+        let launch = Launch { program: "bash".to_owned(), args, cwd: self.cwd.clone(), env };
         let (reader, writer) = io::pipe()?;
         let stdio: [OwnedFd; 3] =
             [File::open("/dev/null")?.into(), writer.try_clone()?.into(), writer.into()];

@@ -17,8 +17,8 @@ use rustix::io::{FdFlags, retry_on_intr};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use serde::de::DeserializeOwned;
 
-use super::keeper;
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
+use super::{firewall, keeper};
 use crate::environment::Environment;
 use crate::files;
 use crate::sandbox::{self, StandIn};
@@ -110,10 +110,21 @@ fn confine(setup: &Setup) -> Answer<()> {
     if let Some(stand_in) = setup.stand_in.as_ref().filter(|stand_in| stand_in.is_mounted) {
         mount(stand_in).map_err(|error| error.to_string())?;
     }
+    if setup.has_firewall {
+        firewall::enter().map_err(|error| error.to_string())?;
+    }
+    // A view shows the folders that the run's own supervisor has made.
+    let with_own_folders = setup.policy.as_ref().filter(|_| setup.view.is_none());
+    if let Some(policy) = with_own_folders {
+        policy.create_folders();
+    }
     if let Some(policy) = &setup.policy {
         sandbox::confine(policy)?;
     }
     // Only now, so that the sandbox holds for these writes too.
+    if let Some(policy) = with_own_folders {
+        policy.fill_folders();
+    }
     if let Some(view) = &setup.view {
         view.replace_files().map_err(|error| error.to_string())?;
     }

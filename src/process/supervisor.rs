@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::GRACE;
+use super::firewall::{self, Firewall};
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
 use super::watchdog::Watched;
 
@@ -101,6 +102,10 @@ impl Supervisor {
         Ok(())
     }
 
+    pub(crate) fn firewall(&self) -> Option<&Firewall> {
+        self.setup.firewall.as_ref()
+    }
+
     pub(super) fn setup(&self) -> &Setup {
         &self.setup
     }
@@ -157,6 +162,15 @@ impl Supervisor {
         if let Some(watch) = &self.setup.watch {
             setup.backstop = watch.backstop().await?;
         }
+        let mut to_firewall = None;
+        let mut stdout = Stdio::null();
+        if setup.firewall.is_some() {
+            setup.has_firewall = true;
+            Firewall::point_at_proxy(&mut setup.env);
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            to_firewall = Some(ours);
+            stdout = OwnedFd::from(theirs).into();
+        }
         // This name still works after the binary has been replaced on disk.
         let program = if cfg!(target_os = "linux") {
             "/proc/self/exe".into()
@@ -172,11 +186,14 @@ impl Supervisor {
             .env(MARKER, "1")
             .current_dir("/")
             .stdin(theirs)
-            .stdout(Stdio::null())
+            .stdout(stdout)
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| io::Error::other(why_not_started(&error)))?;
         channel.ask::<()>(&setup).await?.map_err(io::Error::other)?;
+        if let Some((firewall, socket)) = setup.firewall.as_ref().zip(to_firewall) {
+            firewall::serve(firewall, &socket)?;
+        }
         let keeper = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let _watched = setup.watch.zip(keeper).map(|(watch, keeper)| watch.add(keeper, setup.temp));
         Ok(Live {

@@ -273,6 +273,14 @@ impl RunBuilder {
         self.set(|settings| settings.sandbox.network = Some(false))
     }
 
+    /// Lets commands reach this `HOST[:PORT]`, `*.DOMAIN` or the `registries`. From then on they reach
+    /// only such hosts, and servers that the run started.
+    pub fn allow_host(self, host: impl Into<String>) -> Self {
+        self.set(|settings| {
+            settings.sandbox.allowed_hosts.get_or_insert_default().push(host.into())
+        })
+    }
+
     /// Also allows writing here.
     pub fn add_dir(self, path: impl Into<PathBuf>) -> Self {
         self.set(|settings| settings.sandbox.writable.get_or_insert_default().push(path.into()))

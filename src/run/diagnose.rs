@@ -174,6 +174,9 @@ async fn processes(spec: &RunSpec) -> Vec<Diagnostic> {
         Diagnostic::of("bash", Level::Error, bash),
         Diagnostic::of("sandbox", Level::Warning, sandbox),
     ];
+    if let Err(error) = services.check_firewall(spec).await {
+        findings.push(Diagnostic::new("hosts", Level::Error, error.worded(spec.front).message));
+    }
     let withheld = spec.withheld_variables();
     if !withheld.is_empty() {
         findings.push(Diagnostic::new(

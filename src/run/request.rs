@@ -332,6 +332,11 @@ impl RunRequest {
         self.isolation.readable.push(path);
     }
 
+    /// Has the run share a cache with others of `project`, unless it has been given one.
+    pub(crate) fn belong_to(&mut self, project: PathBuf) {
+        self.isolation.project.get_or_insert(project);
+    }
+
     /// Leaves the worktrees in the run's temp folder for the owner of `checkout` to remove.
     pub(crate) fn spare_worktrees_of(&mut self, checkout: PathBuf) {
         self.isolation.checkout = Some(checkout);

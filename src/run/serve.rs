@@ -47,6 +47,7 @@ impl Caller for McpClient {
 pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result<u8, String> {
     let _in_use = spec.workspace.run_folder.borrow().map_err(|error| error.to_string())?;
     let services = Services::new(spec);
+    services.check_firewall(spec).await.map_err(|error| error.worded(spec.front).message)?;
     let client = Arc::new(McpClient {
         guards: GuardSet::new(spec, None),
         untold: Mutex::default(),

@@ -62,6 +62,7 @@ pub(super) async fn open(
     changes.add_earlier_work(request.earlier_work.clone());
 
     let mut services = Services::new(&spec);
+    services.check_firewall(&spec).await?;
     let server_events = ServerEvents::listen(&services, request.verbose);
     // A run that is stopped this early still starts, so that it has events and can be resumed.
     let mut connected = tokio::select! {
@@ -86,6 +87,15 @@ pub(super) async fn open(
     let recorder = Arc::new(recorder);
     recorder.show(EventKind::RunStarted(prepared.run_started));
     server_events.lock().forward_to(&recorder);
+    if let Some(firewall) = &spec.tools.firewall {
+        let recorder = Arc::downgrade(&recorder);
+        firewall.tell(move |refused| {
+            if let Some(recorder) = recorder.upgrade() {
+                // The run ends at its own next record, if the journal is broken.
+                let _ = recorder.record(Record::HostRefused(refused));
+            }
+        });
+    }
     for warning in spec.warnings.iter().cloned().chain(server_warnings) {
         recorder.warn(warning);
     }

@@ -17,7 +17,9 @@ use seccompiler::{
 
 use super::Policy;
 
-type Outcome = Result<(), Box<dyn Error>>;
+pub(super) type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+/// By their numbers. A call with rules counts only if one of them holds.
+pub(super) type Calls = BTreeMap<i64, Vec<SeccompRule>>;
 
 /// The newest rights that we ask for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V9;
@@ -36,19 +38,23 @@ const DEVICES: &[&str] = &[
     "/dev/pts",
 ];
 
-/// Why this kernel cannot enforce a policy, if it cannot.
-pub(crate) fn kernel_gap() -> Option<String> {
+/// Below 1 if the kernel has no Landlock.
+pub(super) fn landlock_version() -> libc::c_long {
     const ASK_VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call takes no ruleset, and only returns a number.
-    let version = unsafe {
+    unsafe {
         libc::syscall(
             libc::SYS_landlock_create_ruleset,
             std::ptr::null::<u8>(),
             0usize,
             ASK_VERSION,
         )
-    };
-    match version {
+    }
+}
+
+/// Why this kernel cannot enforce a policy, if it cannot.
+pub(crate) fn kernel_gap() -> Option<String> {
+    match landlock_version() {
         LEAST_VERSION.. => None,
         1.. => Some("this kernel's Landlock is too old (Linux 6.2 or later is needed)".to_owned()),
         _ => Some("this kernel or container offers no Landlock".to_owned()),
@@ -124,7 +130,7 @@ fn grant(rules: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) ->
 fn restrict_calls(policy: &Policy) -> Outcome {
     let differs =
         |argument, width, value| SeccompCondition::new(argument, width, SeccompCmpOp::Ne, value);
-    let mut denied: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+    let mut denied = Calls::new();
     if !policy.network {
         let local = [libc::AF_UNIX, libc::AF_NETLINK];
         let not_local = local.map(|family| differs(0, SeccompCmpArgLen::Dword, family as u64));
@@ -146,19 +152,19 @@ fn restrict_calls(policy: &Policy) -> Outcome {
     refuse(denied, if policy.feign_metadata { 0 } else { libc::EPERM })
 }
 
-fn refuse(mut denied: BTreeMap<i64, Vec<SeccompRule>>, errno: i32) -> Outcome {
+pub(super) fn refuse(denied: Calls, errno: i32) -> Outcome {
+    let refusal = SeccompAction::Errno(errno.cast_unsigned());
+    Ok(seccompiler::apply_filter(&filter(denied, refusal)?)?)
+}
+
+/// A program that takes `action` on `calls`, and allows all others.
+pub(super) fn filter(mut calls: Calls, action: SeccompAction) -> Outcome<BpfProgram> {
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
-        denied.extend(denied.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
+        calls.extend(calls.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
     }
-    let refuse = SeccompAction::Errno(errno.cast_unsigned());
-    let filter = SeccompFilter::new(
-        denied,
-        SeccompAction::Allow,
-        refuse,
-        std::env::consts::ARCH.try_into()?,
-    )?;
-    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    let architecture = std::env::consts::ARCH.try_into()?;
+    Ok(SeccompFilter::new(calls, SeccompAction::Allow, action, architecture)?.try_into()?)
 }
 
 // These calls have one number on every architecture, and libc does not name them on all.

@@ -1,21 +1,29 @@
 //! Settings become a policy, and a policy confines a process. Starts no process itself.
 
+mod explain;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod network;
 mod places;
 mod stand_in;
+mod toolchains;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use explain::Symptoms;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{confine, kernel_gap};
+#[cfg(target_os = "linux")]
+pub(crate) use network::hand_over_network;
 pub(crate) use places::{git_common_dir, git_config_with_login};
 pub(crate) use stand_in::StandIn;
 
+use self::toolchains::{Homes, Site};
 use crate::advice::{Control, Front, Hint};
-use crate::config::{ConfigError, SandboxMode, SandboxSettings};
+use crate::config::{AllowedHosts, ConfigError, SandboxMode, SandboxSettings};
 use crate::environment::Environment;
 use crate::files;
 
@@ -41,11 +49,33 @@ pub(crate) struct Policy {
     freeze_metadata: bool,
     /// A CLI sets modes in its own folder, and fails if it is refused. So it is told that it did.
     feign_metadata: bool,
+    /// Where toolchains write, in place of the user's home folder.
+    homes: Homes,
 }
 
 impl Policy {
     pub(crate) fn allow_reading(&mut self, path: &Path) {
         self.readable.push(path.to_owned());
+    }
+
+    /// Before the process is confined, as only what exists can be granted.
+    pub(crate) fn create_folders(&self) {
+        self.homes.create();
+    }
+
+    /// Once the process is confined, as an earlier command may have left links in them.
+    pub(crate) fn fill_folders(&self) {
+        self.homes.fill();
+    }
+
+    /// Once the last command has ended, leaves the workspace fit for the user's own tools.
+    pub(crate) fn hand_back(&self) {
+        self.homes.hand_back();
+    }
+
+    /// The caches of other projects that are due to be removed.
+    pub(crate) fn stale_caches(&self) -> Vec<PathBuf> {
+        self.homes.stale_neighbours()
     }
 }
 
@@ -59,8 +89,10 @@ pub(crate) struct Isolation {
     pub(crate) temp_prefix: Option<String>,
     /// The checkout whose worktrees may lie in a private temp folder, and must outlast it.
     pub(crate) checkout: Option<PathBuf>,
-    /// Takes the place of the user's download caches.
+    /// Takes the place of the project's cache.
     pub(crate) caches: Option<PathBuf>,
+    /// Says which project's cache a throwaway checkout uses: a URL, or a git folder.
+    pub(crate) project: Option<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
     /// Exceptions inside hidden folders.
     pub(crate) readable: Vec<PathBuf>,
@@ -94,6 +126,8 @@ pub(crate) enum Writes {
 pub(crate) struct Sandbox {
     pub(crate) mode: SandboxMode,
     pub(crate) network: bool,
+    /// With a list, commands reach no other host.
+    pub(crate) hosts: Option<AllowedHosts>,
     /// Why the mode cannot be fully enforced.
     pub(crate) gaps: Vec<String>,
     /// The workspace, then each `--add-dir`.
@@ -106,6 +140,10 @@ pub(crate) struct Sandbox {
     /// For a vendor's CLI, its own login and state.
     cli_state: Vec<PathBuf>,
     isolation: Isolation,
+    /// What stands for the project, whichever copy of it the run works in.
+    project: PathBuf,
+    /// The variables that commands do not get, and that the user could pass.
+    withheld: Vec<String>,
     /// For the wording of a denial.
     pub(crate) front: Front,
 }
@@ -178,14 +216,20 @@ impl Sandbox {
             });
             return Err(ConfigError::advised(why, hint));
         }
-        if !network
+        let hosts = settings.allowed_hosts.as_deref().map(AllowedHosts::parse).transpose()?;
+        if (!network || hosts.is_some())
             && let Some(why) =
                 kernel_gap().or_else(|| (mode == SandboxMode::Off).then(|| "it is off".into()))
         {
-            let no_network = front.name(Control::NoNetwork);
-            return Err(ConfigError::invalid(format!("{no_network} needs the sandbox, but {why}")));
+            let limit = front.name(if network { Control::AllowHost } else { Control::NoNetwork });
+            return Err(ConfigError::invalid(format!("{limit} needs the sandbox, but {why}")));
         }
+        let original = isolation.stand_in.as_ref().map_or(workspace, |it| &it.original);
+        let project = isolation.project.clone().or_else(|| git_common_dir(original));
         Ok(Self {
+            hosts: hosts.filter(|_| network),
+            project: project.unwrap_or_else(|| original.to_owned()),
+            withheld: Vec::new(),
             mode,
             network,
             gaps,
@@ -259,9 +303,12 @@ impl Sandbox {
         format!("{prefix}{}", crate::id::random())
     }
 
-    /// The policy for commands whose private temp folder is `temp`. A cache that does not exist
-    /// cannot be granted, so `env` moves it into that folder.
+    /// The policy for commands whose private temp folder is `temp`. Points `env` at the places where
+    /// their toolchains may write.
     pub(crate) fn policy(&self, temp: &Path, env: &mut Environment) -> Option<Policy> {
+        if self.mode == SandboxMode::Off {
+            return None;
+        }
         let mut writable = [&[temp.to_owned()], &self.cli_state[..]].concat();
         // A store that appears later is hidden from the file tools alone.
         let hidden: Vec<_> = self
@@ -270,43 +317,38 @@ impl Sandbox {
             .filter(|path| path.exists() || **path == self.own_home)
             .cloned()
             .collect();
-        let holds_hidden = |folder: &Path| hidden.iter().any(|path| path.starts_with(folder));
-        let mut caches = places::download_caches(env);
-        if let Some(private) =
-            self.isolation.caches.as_ref().filter(|_| self.mode == SandboxMode::Workspace)
-        {
-            places::move_caches(&std::mem::take(&mut caches), private, env);
-            writable.push(private.clone());
-        }
-        match self.mode {
-            SandboxMode::Off => return None,
-            SandboxMode::ReadOnly => caches.retain(|cache| cache.variable != Some("GOMODCACHE")),
-            _ => {
-                writable.extend(self.roots.iter().chain(&self.git_dir).cloned());
-                prepare_cargo_home(temp, env);
-                let mut shared = vec![PathBuf::from("/dev/shm")];
-                if !self.isolation.private_temp {
-                    shared.extend([env.temp(), "/tmp".into()]);
-                }
-                let paths = shared.iter().chain(caches.iter().map(|cache| &cache.path));
-                let existing = paths.filter_map(|path| path.canonicalize().ok());
-                writable.extend(existing.filter(|path| !holds_hidden(path)));
-                caches.retain(|cache| !cache.path.exists());
+        let is_read_only = self.mode == SandboxMode::ReadOnly;
+        if !is_read_only {
+            writable.extend(self.roots.iter().chain(&self.git_dir).cloned());
+            let mut shared = vec![PathBuf::from("/dev/shm")];
+            if !self.isolation.private_temp {
+                shared.extend([env.temp(), "/tmp".into()]);
             }
+            let existing = shared.iter().filter_map(|path| path.canonicalize().ok());
+            writable.extend(existing.filter(|it| !hidden.iter().any(|path| path.starts_with(it))));
         }
-        env.extend(
-            caches
-                .iter()
-                .filter_map(|cache| cache.variable)
-                .map(|name| (name, temp.join(name.to_lowercase()))),
-        );
+        let site = Site {
+            workspace: &self.roots[0],
+            project: &self.project,
+            cache: self.isolation.caches.as_deref(),
+            temp,
+            writable: &writable,
+            hidden: &hidden,
+            has_network: self.network,
+            is_read_only,
+            is_for_vendor: !self.cli_state.is_empty(),
+        };
+        let homes = Homes::plan(&site, env);
+        writable.extend(homes.writable().cloned());
+        let readable = self.readable.iter().chain(homes.root()).cloned().collect();
         Some(Policy {
+            homes,
             hidden,
-            readable: self.readable.clone(),
+            readable,
             writable,
             network: self.network,
             feign_metadata: !self.cli_state.is_empty(),
-            freeze_metadata: self.mode == SandboxMode::ReadOnly,
+            freeze_metadata: is_read_only,
         })
     }
 
@@ -346,56 +388,6 @@ impl Sandbox {
         }
         if self.may_read(path) { Ok(()) } else { Err(WriteDenial::Hidden) }
     }
-
-    /// A note for command output that looks like a denial, naming the flag that would allow it.
-    pub(crate) fn explain_denial(&self, output: &str, failed: bool) -> Option<String> {
-        const FILE_SIGNS: &[&str] = &[
-            "Permission denied",
-            "permission denied",
-            "Operation not permitted",
-            "EACCES",
-            "EPERM",
-        ];
-        const NETWORK_SIGNS: &[&str] = &[
-            "resolve host",
-            "name resolution",
-            "onnect",
-            "socket",
-            "EAI_AGAIN",
-            "getaddrinfo",
-            "etwork",
-        ];
-        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-        let denied = if failed {
-            shows(FILE_SIGNS)
-        } else {
-            output
-                .lines()
-                .any(|line| line.ends_with(": Permission denied") || line.contains("[Errno 13]"))
-        };
-        let front = self.front;
-        let add_dir = front.set(Control::AddDir);
-        let allow_read = front.name(Control::AllowRead);
-        let explanation = match self.mode {
-            SandboxMode::Off => return None,
-            _ if !self.network && (denied || failed && shows(NETWORK_SIGNS)) => format!(
-                ". The network is cut by {}. For files, the user can {add_dir} (to write) or \
-                 {allow_read} (credentials)",
-                front.name(Control::NoNetwork)
-            ),
-            _ if !denied => return None,
-            SandboxMode::ReadOnly => format!(
-                ": only $TMPDIR is writable, with no chmod. The user can {} (to write) or \
-                 {allow_read} (credentials)",
-                front.set_to(Control::Sandbox, "workspace")
-            ),
-            _ => format!(
-                ": commands write only to the workspace and $TMPDIR, and read no credentials. The \
-                 user can {add_dir} (to write, or for a socket) or {allow_read}"
-            ),
-        };
-        Some(format!("[reckon's sandbox may have denied this{explanation}.]"))
-    }
 }
 
 pub(crate) enum WriteDenial {
@@ -404,16 +396,4 @@ pub(crate) enum WriteDenial {
     OutsideOf(PathBuf),
     Git,
     Hidden,
-}
-
-/// Cargo cannot create its cache folders from inside the sandbox, as its home is not writable.
-fn prepare_cargo_home(temp: &Path, env: &mut Environment) {
-    match env.folder("CARGO_HOME", ".cargo").filter(|home| home.is_dir()) {
-        Some(home) => {
-            for folder in ["registry", "git"] {
-                let _ = std::fs::create_dir(home.join(folder));
-            }
-        }
-        None => env.set("CARGO_HOME", temp.join("cargo_home")),
-    }
 }

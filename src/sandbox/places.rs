@@ -1,4 +1,4 @@
-//! The places that the sandbox knows by name: credential stores, download caches and git folders.
+//! The places that the sandbox knows by name: credential stores and git folders.
 
 use std::path::{Path, PathBuf};
 
@@ -90,80 +90,6 @@ pub(super) fn credential_stores(env: &Environment) -> Vec<PathBuf> {
     // People switch a store off by pointing it at /dev/null.
     let real = listed.chain(named).filter_map(|path| files::resolve(&path).ok());
     real.filter(|path| path.is_file() || path.is_dir() || !path.exists()).collect()
-}
-
-/// A package manager's downloads.
-pub(super) struct Cache {
-    pub(super) path: PathBuf,
-    /// The variable that moves it.
-    pub(super) variable: Option<&'static str>,
-}
-
-pub(super) fn download_caches(env: &Environment) -> Vec<Cache> {
-    let home = env.home();
-    let xdg = env.folder("XDG_CACHE_HOME", ".cache");
-    let data = env.folder("XDG_DATA_HOME", ".local/share");
-    let cargo = env.folder("CARGO_HOME", ".cargo");
-    let go = env.folder("GOPATH", "go");
-    let caches = [
-        (&cargo, "registry", None),
-        (&cargo, "git", None),
-        (&cargo, ".package-cache", None),
-        (&cargo, ".package-cache-mutate", None),
-        (&home, ".npm", Some("npm_config_cache")),
-        (&home, ".bun/install/cache", Some("BUN_INSTALL_CACHE_DIR")),
-        (&home, ".yarn/berry", Some("YARN_GLOBAL_FOLDER")),
-        (&home, ".m2/repository", None),
-        (&home, ".gradle/caches", None),
-        (&home, ".nuget/packages", None),
-        (&xdg, "pip", Some("PIP_CACHE_DIR")),
-        (&xdg, "uv", Some("UV_CACHE_DIR")),
-        (&xdg, "pypoetry", Some("POETRY_CACHE_DIR")),
-        (&xdg, "yarn", None),
-        (&xdg, "pnpm", None),
-        (&xdg, "node/corepack", Some("COREPACK_HOME")),
-        (&xdg, "node-gyp", None),
-        (&xdg, "deno", None),
-        (&xdg, "composer", None),
-        (&xdg, "go-build", Some("GOCACHE")),
-        (&data, "pnpm/store", None),
-        (&go, "pkg/mod", Some("GOMODCACHE")),
-        (&go, "pkg/sumdb", None),
-    ];
-    let located = caches.into_iter().filter_map(|(base, name, variable)| {
-        let moved = variable.and_then(|variable| env.path(variable));
-        Some(Cache { path: moved.or_else(|| Some(base.as_ref()?.join(name)))?, variable })
-    });
-    located.collect()
-}
-
-/// Points every package manager at a folder below `private`.
-pub(super) fn move_caches(caches: &[Cache], private: &Path, env: &mut Environment) {
-    let cargo = private.join("cargo_home");
-    let _ = std::fs::create_dir(&cargo);
-    // Its mirrors and its subcommands stay.
-    for name in ["config.toml", "bin"] {
-        let own = env.folder("CARGO_HOME", ".cargo").map(|home| home.join(name));
-        let _ = own
-            .filter(|own| own.exists())
-            .map(|own| std::os::unix::fs::symlink(own, cargo.join(name)));
-    }
-    let others = [
-        "CARGO_HOME",
-        "XDG_CACHE_HOME",
-        "GOPATH",
-        "GRADLE_USER_HOME",
-        "NUGET_PACKAGES",
-        "npm_config_store_dir",
-    ];
-    let names = caches.iter().filter_map(|cache| cache.variable).chain(others);
-    env.extend(names.map(|name| (name, private.join(name.to_lowercase()))));
-    let maven = format!(
-        "{} -Dmaven.repo.local={}/maven",
-        env.get("MAVEN_OPTS").unwrap_or_default(),
-        private.display()
-    );
-    env.set("MAVEN_OPTS", maven.trim_start());
 }
 
 /// The folder that holds a work tree's objects, config and hooks.

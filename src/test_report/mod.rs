@@ -23,7 +23,7 @@ use command::CommandLine;
 use lines::Lines;
 pub(crate) use naming::{hidden_runner_probe, may_have_upset_tests, with_test_names};
 pub(crate) use noise::is_noise;
-pub(crate) use past_failures::{is_linter, past_failures};
+pub(crate) use past_failures::{is_linter, may_have_skipped_a_part, past_failures};
 use report_files::ReportFiles;
 use results::Results;
 use runners::Parsers;
@@ -41,7 +41,7 @@ pub(crate) enum TestStatus {
 pub(crate) struct Report {
     /// A known runner showed in the output, or the command plainly starts one.
     pub(crate) has_runner: bool,
-    /// Tests of one name are numbered, `name` and then `name (2)`, with those that passed first.
+    /// Tests of one name are numbered, `name` and then `name (2)`, with those that failed first.
     /// A test with subtests is here only if it failed by itself.
     pub(crate) tests: BTreeMap<String, TestStatus>,
     /// Tests that the runner counted as passed, and did not name.

@@ -82,6 +82,11 @@ pub(crate) fn may_have_upset_tests(command: &str, output: &str, report: &Report)
     if report.has_runner && !is_explained {
         return with_test_names(command) != command;
     }
+    // A test that starts pytest itself hands it the variable.
+    let starts_pytest = |it: &String| it.contains("subprocess") && it.contains("pytest");
+    if report.details.values().any(starts_pytest) {
+        return with_test_names(command) != command;
+    }
     let mut accounts = report.details.values().chain(report.load_errors.values());
     // Package managers repeat the command.
     let mut said = output.lines().filter(|line| !line.starts_with(['>', '$']));

@@ -84,7 +84,7 @@ impl Results {
         };
         // Numbers go by status, so that they do not depend on the order in which tests ran.
         let mut tests = self.tests.into_list();
-        tests.sort_by_key(|test| test.status as u8);
+        tests.sort_by_key(|test| (test.status != TestStatus::Failed, test.status as u8));
         let mut uses = HashMap::<String, usize>::new();
         for test in tests {
             let shared = ADDRESS.replace_all(&test.name, "0x…").into_owned();

@@ -4,7 +4,7 @@
 //! index of its own, so nothing that the agent does to git can change what is committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use super::agents_git::{AgentsGit, WorktreeRecord, worktree_name};
 use super::error::FileError;
-use crate::event::{Failure, FailureKind};
+use crate::event::Failure;
 use crate::files;
 use crate::git::repository::{FALLBACK_EMAIL, FALLBACK_NAME, knows_who};
 use crate::git::{
@@ -44,7 +44,7 @@ pub(crate) struct Checkout<'a> {
     path: PathBuf,
     /// The folder with the agent's `.git`. It is `path`, unless that is a linked worktree.
     main: PathBuf,
-    index: PathBuf,
+    pub(super) index: PathBuf,
     pub(super) git: Git,
 }
 
@@ -54,10 +54,14 @@ impl<'a> Checkout<'a> {
         // A run may have been killed with the work set aside. If this fails, so does `tree`.
         let _ = set_aside::put_back(&path);
         let index = path.with_added_extension("index");
+        Self::with_index(path, index, repository)
+    }
+
+    pub(super) fn with_index(path: PathBuf, index: PathBuf, repository: &'a Repository) -> Self {
         let places = [("GIT_DIR", &repository.git_dir), ("GIT_WORK_TREE", &path)];
         let git = match repository.work_tree {
             Some(_) => Git::at(&path, &repository.env).with(places),
-            // The user's filters, such as that of LFS, have nothing to work with in a bare clone.
+            // The user's filters have nothing to work with in a bare clone, which has its own for LFS.
             None => Git::with_store(&path, &repository.git_dir, &repository.env),
         };
         let git = git.with(WHOLE_TREE).with_index(&index);
@@ -74,6 +78,7 @@ impl<'a> Checkout<'a> {
 
     pub(crate) fn remove(&self) {
         let _ = std::fs::remove_file(&self.index);
+        remove_tree(&self.submodule_indexes());
         set_aside::forget(&self.path);
         remove_tree(&self.earlier_work_folder());
         remove_tree(&self.path);
@@ -104,7 +109,10 @@ impl<'a> Checkout<'a> {
     /// Lets `request` read the objects that the checkout's `.git` borrows, and make worktrees
     /// in its temp folder that outlast it.
     pub(crate) fn admit(&self, request: &mut RunRequest) {
-        request.allow_reading(self.repository.git_dir.join("objects"));
+        for folder in ["objects", "lfs", "modules"] {
+            request.allow_reading(self.repository.git_dir.join(folder));
+        }
+        request.belong_to(self.repository.git_dir.clone());
         request.spare_worktrees_of(self.path.clone());
     }
 
@@ -113,6 +121,7 @@ impl<'a> Checkout<'a> {
         self.remove();
         files::create_private_dir(&self.path).map_err(FileError::on("create", &self.path))?;
         self.read_tree(&["--reset", "-u"], commit).await?;
+        self.fill_submodules(commit, branch).await?;
         self.make_agents_repository(commit, branch).await
     }
 
@@ -161,6 +170,9 @@ impl<'a> Checkout<'a> {
         if !knows_who(&git, "COMMITTER").await? {
             git.run(&["config", "user.name", FALLBACK_NAME]).await?;
             git.run(&["config", "user.email", FALLBACK_EMAIL]).await?;
+        }
+        if self.repository.lfs_objects().is_some() {
+            git.install_lfs(&own).await?;
         }
         git.run(&["update-ref", "HEAD", commit.as_ref()]).await?;
         Ok(self.copy_index_to(&own.join("index"))?)
@@ -275,8 +287,8 @@ impl<'a> Checkout<'a> {
 
         let listing = draft.run(IndexEntry::LIST).await?;
         let tracked: Vec<_> = IndexEntry::all_in(&listing).collect();
-        self.refuse_filled_submodules(&tracked)?;
         stage_tracked(&draft, &tracked, removed).await?;
+        self.stage_submodules(&draft, &tracked, generated_files).await?;
         undo_conversions(&draft, &tracked).await?;
         let forced = self.added_by_force(&tracked, generated_files).await?;
         draft.feed(ADD_FROM_STDIN, &nul_separated(&forced)).await?;
@@ -285,22 +297,6 @@ impl<'a> Checkout<'a> {
         let tree = draft.line(&["write-tree"]).await;
         let _ = std::fs::remove_file(draft_index);
         Ok(TreeId::new(tree?))
-    }
-
-    fn refuse_filled_submodules(&self, tracked: &[IndexEntry]) -> Result<(), Failure> {
-        for submodule in tracked.iter().filter(|entry| entry.is_submodule()) {
-            let name = Path::new(OsStr::from_bytes(submodule.path));
-            let folder = self.path.join(name);
-            let has_files = folder.read_dir().is_ok_and(|mut files| files.next().is_some());
-            if has_files && !folder.join(".git").exists() {
-                let message = format!(
-                    "files were put into the submodule {}, and no commit here can hold them",
-                    name.display()
-                );
-                return Err(Failure::new(FailureKind::Git, message));
-            }
-        }
-        Ok(())
     }
 
     /// The ignored files that the agent added with `git add --force`.
@@ -358,7 +354,7 @@ impl<'a> Checkout<'a> {
 }
 
 /// Whether `path` is below `folder`, once the links of both are followed.
-fn is_inside(folder: &Path, path: &Path) -> bool {
+pub(super) fn is_inside(folder: &Path, path: &Path) -> bool {
     let (Ok(folder), Ok(path)) = (folder.canonicalize(), path.canonicalize()) else { return false };
     path != folder && path.starts_with(folder)
 }

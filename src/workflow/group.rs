@@ -220,6 +220,7 @@ impl RunGroup {
         while let Some(event) = started.run.next_event().await {
             if let EventKind::CheckStarted { .. }
             | EventKind::CheckFinished(_)
+            | EventKind::HostRefused(_)
             | EventKind::EvidenceRunStarted { .. }
             | EventKind::EvidenceRunFinished(_) = event.kind
             {
@@ -265,7 +266,7 @@ impl RunGroup {
         like: &RunRequest,
         checkout: &Checkout<'_>,
     ) -> Result<Vec<Check>, Failure> {
-        let detected = run::expand_auto(&like.checks_or_auto(), checkout.path());
+        let detected = run::expand_auto(&like.checks_or_auto(), checkout.path(), like.env());
         self.task_outcome.skipped_checks = detected.skipped;
         let mut checks = detected.checks;
         checks.extend(pre_commit_check(checkout.repository, checkout.path()).await?);

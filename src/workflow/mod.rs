@@ -12,6 +12,7 @@ mod outcome;
 mod patch;
 mod pre_commit;
 mod side_work;
+mod submodules;
 mod template;
 
 pub(crate) use checkout::{Checkout, GeneratedFiles, free_name};

@@ -14,6 +14,7 @@ pub(crate) mod restorer;
 mod scan;
 pub(crate) mod set_aside;
 mod snapshot;
+pub(crate) mod sources;
 mod storage;
 mod undo;
 pub(crate) mod unlocked;

@@ -2,10 +2,31 @@
 
 use serde_json::json;
 
-use crate::support::{CommandExt, Project, assert_has, bash};
+use crate::support::{CommandExt, Project, assert_has, bash, wait_until};
 
 const VENV: &str = r#""$TMPDIR/venv/bin/python""#;
 const UNITTEST: &str = "import unittest\nclass T(unittest.TestCase): pass\n";
+
+const CI: &str = ".github/workflows/ci.yml";
+
+/// A workflow of one step.
+fn ci(script: &str) -> String {
+    format!("on: [push]\njobs:\n  test:\n    steps:\n      - run: {}\n", json!(script))
+}
+
+#[track_caller]
+fn detects(cases: &[(&[(&str, &str)], &str)]) {
+    let mut wrong = Vec::new();
+    for (files, wanted) in cases {
+        let plan =
+            Project::git(files).reckon(&["verify", "--dry-run", "--json"]).finish().exits(0).json();
+        let commands: Vec<String> = serde_json::from_value(plan["checks"].clone()).unwrap();
+        if commands.join("; ") != *wanted {
+            wrong.push(format!("{files:?}\ngave   {}\nwanted {wanted}", commands.join("; ")));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
 
 #[test]
 fn what_is_detected() {
@@ -22,7 +43,10 @@ fn what_is_detected() {
         (
             &[
                 ("Cargo.toml", "[workspace]"),
-                (".github/workflows/ci.yml", "cargo fmt\ncargo clippy -- -D warnings"),
+                (
+                    ".github/workflows/ci.yml",
+                    &ci("cargo fmt --check\ncargo clippy --workspace -- -D warnings"),
+                ),
             ],
             "cargo build --workspace; cargo clippy --workspace -- -D warnings; cargo fmt --all --check; cargo test --workspace",
         ),
@@ -40,7 +64,7 @@ fn what_is_detected() {
         ),
         (
             &[("package.json", only_test), ("bun.lock", ""), ("node_modules/a", "")],
-            "test -d node_modules || bun install --frozen-lockfile; CI=true bun run test",
+            "bun install --frozen-lockfile; CI=true bun run test",
         ),
         (
             &[(
@@ -77,9 +101,9 @@ fn what_is_detected() {
             &[
                 ("tests/test_a.py", ""),
                 ("pyproject.toml", "[tool.ruff]\n[tool.mypy]"),
-                ("uv.lock", ""),
+                ("uv.lock", "\nname = \"ruff\"\nname = \"pytest\"\n"),
             ],
-            "uv sync --inexact; uv run --no-sync python -m ruff check; uv run --no-sync python -m mypy .; uv run --no-sync python -m pytest",
+            "uv sync --inexact --frozen; uv run --no-sync python -m ruff check --no-fix --no-fix-only; uv run --no-sync --with mypy python -m mypy .; uv run --no-sync python -m pytest",
         ),
         (&[("tests/test_a.py", ""), (".venv/bin/python", "")], ".venv/bin/python -m pytest"),
         (
@@ -95,16 +119,186 @@ fn what_is_detected() {
             "cargo build; npm run build; make test",
         ),
     ];
-    for (files, wanted) in cases {
-        let plan =
-            Project::git(files).reckon(&["verify", "--dry-run", "--json"]).finish().exits(0).json();
-        let commands: Vec<_> = plan["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|check| check.as_str().unwrap())
-            .collect();
-        assert_eq!(commands.join("; "), *wanted, "{files:?}");
+    detects(cases);
+}
+
+#[test]
+fn detection_follows_what_the_project_runs() {
+    const LINTERS: &str = r#""$TMPDIR/linters/bin/python""#;
+    let venv = |what: &str| {
+        format!(
+            r#"python3 -m venv --system-site-packages "$TMPDIR/venv" && {VENV} -m pip install -q {what}"#
+        )
+    };
+    let linters = |what: &str| {
+        format!(r#"python3 -m venv "$TMPDIR/linters" && {LINTERS} -m pip install -q {what}"#)
+    };
+    let scripts = json!({ "scripts": { "test": "t", "test:e2e": "e", "lint": "l", "lint:css": "c", "release": "r" } }).to_string();
+    let tox = "[testenv]\r\ndeps = pytest<9\r\ncommands = pytest --cov=app {posargs:app}\r\n[testenv:mypy]\r\ndeps =\r\n  mypy==1.8.0\r\n\
+               commands = mypy app/\r\n[testenv:format]\r\ncommands = black .\r\n[testenv:publish]\r\ncommands = flake8\r\n";
+    let nox = "import nox\ndef lint(session):\n    session.install('flake8==7.0.0')\n    session.run('flake8', 'app', *session.posargs)\n";
+    let hooks = "repos:\n- repo: a\n  rev: 1f2e3d  # frozen: v0.5.1\n  hooks:\n  - id: ruff\n    args: [--fix]\n";
+    let nightly = "on: push\njobs:\n  a:\n    steps:\n    - uses: dtolnay/rust-toolchain@nightly\n    - run: cargo clippy\n";
+    let release =
+        "on:\n  push:\n    tags: [v*]\njobs:\n  a:\n    steps:\n    - run: go vet ./...\n";
+    let build = r#""${TMPDIR:-/tmp}/cmake-e3b0""#;
+    let typescript = r#"{ "devDependencies": { "typescript": "5" } }"#;
+    let references =
+        "// Vite's.\n{ \"files\": [], \"references\": [{ \"path\": \"./app.json\" }], }";
+    detects(&[
+        (
+            &[("go.mod", ""), (CI, &ci("go test -v -tags unit ./..."))],
+            "go build -o /dev/null ./...; go test -tags unit ./...",
+        ),
+        (&[("go.mod", ""), (CI, release)], "go build -o /dev/null ./...; go test ./..."),
+        (
+            &[
+                ("Cargo.toml", ""),
+                ("clippy.toml", ""),
+                (CI, &ci("cargo test --doc\ncargo test -v --all-features")),
+            ],
+            "cargo build; cargo test --all-features",
+        ),
+        (&[("Cargo.toml", ""), (CI, nightly)], "cargo build; cargo test"),
+        (
+            &[
+                ("Cargo.toml", ""),
+                (".gitlab-ci.yml", "lint:\n  script:\n  - cargo clippy --tests\n"),
+            ],
+            "cargo build; cargo clippy --tests; cargo test",
+        ),
+        (
+            &[("Cargo.toml", ""), (CI, &ci("cargo test 'a; rm -rf b'"))],
+            "cargo build; cargo test 'a; rm -rf b'",
+        ),
+        (
+            &[
+                ("package.json", &scripts),
+                (CI, &ci("npm run lint:css && npm test\nnpm run test:e2e\nnpm run release")),
+            ],
+            "npm run lint:css; CI=true npm run test",
+        ),
+        (
+            &[(
+                "package.json",
+                r#"{ "scripts": { "lint": "npm run a", "a": "eslint --fix .", "build": "b", "postbuild": "npm publish", "test": "t" } }"#,
+            )],
+            "CI=true npm run test",
+        ),
+        (
+            &[("package.json", typescript), ("tsconfig.json", references)],
+            "npm install --no-audit --no-fund --no-package-lock; npm exec --no -- tsc --noEmit -p ./app.json",
+        ),
+        (
+            &[("tox.ini", tox), ("app/test_a.py", ""), ("ruff.toml", "")],
+            &format!(
+                "{}; {VENV} -m mypy app/; {VENV} -m pytest app",
+                venv("mypy==1.8.0 'pytest<9'")
+            ),
+        ),
+        (
+            &[("noxfile.py", nox), ("app/a.py", "")],
+            &format!("{}; {LINTERS} -m flake8 app", linters("flake8==7.0.0")),
+        ),
+        (
+            &[(".pre-commit-config.yaml", hooks)],
+            &format!(
+                "{}; {LINTERS} -m ruff check --no-fix --no-fix-only .",
+                linters("ruff==0.5.1")
+            ),
+        ),
+        (
+            &[
+                ("pyproject.toml", "[project]\n[dependency-groups]\ntests = ['pytest']"),
+                ("uv.lock", "\nname = \"pytest\"\n"),
+                (CI, &ci("uv run --group tests pytest -x -m 'not slow'")),
+            ],
+            "uv sync --inexact --frozen --group tests; uv run --no-sync python -m pytest -m 'not slow'",
+        ),
+        (&[("pom.xml", ""), ("build.gradle", "")], "mvn -B test"),
+        (&[("pom.xml", ""), (CI, &ci("mvn install\nmvn deploy"))], "mvn -B -Dgpg.skip verify"),
+        (
+            &[("build.gradle.kts", ""), ("gradlew", ""), (CI, &ci("./gradlew build publish"))],
+            "bash gradlew --console=plain check",
+        ),
+        (
+            &[
+                ("CMakeLists.txt", "project(a)\nenable_testing()"),
+                ("Makefile", "test:\n"),
+                (CI, &ci("cd build && cmake .. && make test")),
+            ],
+            &format!(
+                r#"CMAKE_POLICY_VERSION_MINIMUM=3.5 cmake -S . -B {build} && cmake --build {build} -j "$(getconf _NPROCESSORS_ONLN)"; ctest --test-dir {build} --output-on-failure --no-tests=error"#
+            ),
+        ),
+        (
+            &[("justfile", "set shell := ['sh']\nlint path:\n  a\n@test *args: build\n  b\n")],
+            "just test",
+        ),
+        (&[("justfile", "ship:\n  git push\ntest: ship\n  b\n")], ""),
+        (
+            &[("Taskfile.yml", "tasks:\n  lint: a\n  test:\n    cmds: [b]\n")],
+            "task lint; task test",
+        ),
+        (&[("Gemfile", ""), (".rspec", "")], "bundle check || bundle install; bundle exec rspec"),
+        (&[("Rakefile", "Rake::TestTask.new")], "rake test"),
+        (
+            &[
+                ("composer.json", r#"{ "require-dev": { "phpunit/phpunit": "9" } }"#),
+                ("phpunit.xml.dist", ""),
+            ],
+            "composer install --no-interaction --no-progress; vendor/bin/phpunit",
+        ),
+        (&[("go.mod", ""), (CI, "on: [\n\tbroken")], "go build -o /dev/null ./...; go test ./..."),
+    ]);
+}
+
+#[test]
+fn each_check_is_shown_with_its_file_and_so_is_what_is_left_out() {
+    let package = r#"{ "scripts": { "lint": "biome lint --write", "test": "t" }, "dependencies": { "a": "1" } }"#;
+    let project = Project::git(&[("package.json", package), ("node_modules/a/package.json", "")]);
+    let shown = |args: &[&str]| project.reckon(args).finish().exits(0).stdout.clone();
+    let half_made = shown(&["verify", "--dry-run"]);
+    assert_has(&half_made, "CI=true npm run test  # from package.json\n");
+    assert_has(&half_made, "`npm run lint` rewrites source files");
+    assert_has(&half_made, "npm install");
+    project.write("node_modules/.package-lock.json", "");
+    assert_has(shown(&["verify", "--dry-run"]), "install: the packages are installed already");
+    assert_has(shown(&["init"]), "CI=true npm run test  # from package.json\n");
+
+    let empty = Project::git(&[]).reckon(&["verify"]).finish();
+    assert_has(&empty.stderr, "reckon looked for Cargo.toml");
+}
+
+#[test]
+fn what_a_projects_own_check_rewrites_is_put_back_and_what_the_user_saves_stays() {
+    let tidy = "echo tidied > source; rm other; touch a.o started; while [ ! -e saved ]; do sleep 0.05; done";
+    for has_namespaces in [true, false] {
+        let files = [
+            ("Makefile", "test:\n\tbash tidy\n"),
+            ("tidy", tidy),
+            ("source", ""),
+            ("other", "1"),
+            ("notes", ""),
+        ];
+        let project = Project::git(&files);
+        project.write("source", "uncommitted");
+        let mut verify = project.reckon(&["verify", "--json"]);
+        if !has_namespaces {
+            verify.without_namespaces();
+        }
+        let running = verify.start();
+        wait_until("the check has started", || project.has("started"));
+        project.sh("echo typed > notes; touch saved");
+        assert_has(
+            running.finish().exits(0).warnings(),
+            "rewrite `other`, `source`, which reckon has put back",
+        );
+        assert_eq!(
+            ["source", "other", "notes"].map(|name| project.read(name)),
+            ["uncommitted", "1", "typed\n"]
+        );
+        assert!(!project.has("a.o"));
     }
 }
 

@@ -6,6 +6,8 @@ mod config;
 mod detect;
 #[cfg(target_os = "linux")]
 mod guards;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod items;
 mod jobs;
 mod mcp;
@@ -18,6 +20,8 @@ mod sandbox;
 mod server;
 mod snapshots;
 mod support;
+#[cfg(target_os = "linux")]
+mod toolchains;
 mod tools;
 mod workspace;
 

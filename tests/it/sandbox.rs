@@ -43,7 +43,7 @@ pub fn as_each_user(test: impl Fn(&Jail)) {
 }
 
 impl Jail {
-    fn command(&self, calls: &[Value], args: &[&str]) -> Command {
+    pub fn command(&self, calls: &[Value], args: &[&str]) -> Command {
         let template = self.project.calls(calls);
         let mut command = self.project.command(self.project.path("../reckon"));
         command.args(template.get_args()).args(args);
@@ -83,7 +83,7 @@ fn writes_reach_only_the_workspace_temp_folders_and_caches() {
         let allowed = [
             "mkdir d && echo x > d/f && mv d/f g && ln g d/h && chmod +x g && rm -r d",
             "echo x > $(mktemp) && echo x > ../tmp/shared && echo x > /dev/null && echo x > /dev/stderr && cat <(echo x)",
-            "echo x > ~/.cargo/registry/crate && mkdir -p $npm_config_cache",
+            "echo x > $CARGO_HOME/registry/crate && mkdir -p $npm_config_cache",
             "cat ../outside/file ~/notes && ls / ~",
             "git add -A && git commit -qm x",
         ];

@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::trust::{grant, requests};
 use crate::cli::Ended;
+use crate::cli::dry_run::with_source;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output::{self, Report};
-use crate::config::{Check, PROJECT_FILES, PROJECT_FOLDER};
-use crate::detect::{Use, detect};
+use crate::config::{PROJECT_FILES, PROJECT_FOLDER};
+use crate::detect::{Detected, LOOKED_FOR, Use, detect};
 use crate::run::StartError;
 
 pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
@@ -21,8 +22,11 @@ pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
     let mut settings = flags.settings(&invocation.global);
     settings.schema_version = Some(1);
     // An empty list would take away the checks of the user's own config.
-    let detected = || detect(invocation.workspace(), Use::Anywhere).checks;
-    let checks = settings.verify.checks.take().unwrap_or_else(detected);
+    let detected = match settings.verify.checks.take() {
+        Some(checks) => Detected { checks, ..Detected::default() },
+        None => detect(invocation.workspace(), Use::Anywhere, &invocation.env),
+    };
+    let checks = detected.checks.clone();
     settings.verify.checks = (!checks.is_empty()).then_some(checks);
     let content = format!("{:#}\n", settings.to_tree());
     if flags.dry_run {
@@ -44,27 +48,33 @@ pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
             grant(invocation, &request)?;
         }
     }
-    Written { file, checks: settings.checks() }.print(invocation.global.json);
+    Written { file, detected }.print(invocation.global.json);
     Ok(0)
 }
 
 #[derive(Serialize)]
-struct Written<'a> {
+struct Written {
     file: PathBuf,
     #[serde(skip)]
-    checks: &'a [Check],
+    detected: Detected,
 }
 
-impl Report for Written<'_> {
+impl Report for Written {
     fn print_text(&self) {
         output::line(&format!("Wrote {}.", self.file.display()));
-        for check in self.checks {
-            output::line(&format!("  check: {}", check.command()));
+        for check in &self.detected.checks {
+            let source = self.detected.sources.get(check.name());
+            output::line(&format!("  check: {}", with_source(check.command(), source)));
         }
-        if self.checks.is_empty() {
+        if self.detected.checks.is_empty() {
+            output::line(&format!("No check was found. reckon looked for {LOOKED_FOR}."));
             output::line(
                 "Put your test command into verify.checks, so that every run is verified.",
             );
+        } else {
+            for check in &self.detected.skipped {
+                output::line(&format!("  skipped: {}", check.reason));
+            }
         }
     }
 }

@@ -17,6 +17,9 @@ pub(crate) struct SandboxFlags {
     /// Cut the commands' network, loopback included
     #[arg(long, help_heading = HEADING)]
     no_network: bool,
+    /// Let commands reach only this HOST[:PORT], *.DOMAIN or `registries` (repeatable)
+    #[arg(long, value_name = "HOST", help_heading = HEADING, conflicts_with = "no_network")]
+    allow_host: Vec<String>,
     /// Also allow writing here (repeatable)
     #[arg(long, value_name = "PATH", help_heading = HEADING)]
     pub(crate) add_dir: Vec<String>,
@@ -33,6 +36,7 @@ impl SandboxFlags {
         SandboxSettings {
             mode: self.sandbox,
             network: if self.no_network { Some(false) } else { None },
+            allowed_hosts: given_list(&self.allow_host, String::from),
             writable: given_list(&self.add_dir, PathBuf::from),
             readable: given_list(&self.allow_read, PathBuf::from),
             pass_env: given_list(&self.pass_env, String::from),

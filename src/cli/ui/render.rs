@@ -84,6 +84,9 @@ impl Renderer {
                 let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
                 vec![labelled("retry:", Style::new().yellow(), &text, self.fancy)]
             }
+            EventKind::HostRefused(refused) => {
+                vec![labelled("refused:", Style::new().yellow(), &refused.message, self.fancy)]
+            }
             EventKind::Compacted { message, .. } => vec![self.dim(message)],
             EventKind::Warning { message } => {
                 vec![labelled("warning:", Style::new().yellow(), message, self.fancy)]

@@ -186,6 +186,8 @@ impl Check {
 pub(crate) struct SandboxSettings {
     pub(crate) mode: Option<SandboxMode>,
     pub(crate) network: Option<bool>,
+    /// With a list, commands reach only these hosts, and servers that the run started.
+    pub(crate) allowed_hosts: Option<Vec<String>>,
     /// Further folders, files and sockets that may be written.
     #[serde(serialize_with = "paths_as_text")]
     pub(crate) writable: Option<Vec<PathBuf>>,

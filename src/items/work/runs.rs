@@ -70,6 +70,13 @@ impl Work<'_> {
         self.checkpoint.forget_checkout();
         self.save()?;
         self.group.bounded(self.checkout.create(tip, &self.branch)).await?;
+        // A job has said why already.
+        if self.assignment.repository.work_tree.is_some() {
+            for path in self.checkout.empty_submodules(tip).await? {
+                let fix = "run `git submodule update --init --recursive` in your checkout";
+                self.group.reporter.warn(format!("the submodule {path} stays empty; {fix}")).await;
+            }
+        }
         let writing = self.request(Phase::Implement)?;
         self.checkpoint.generated_files = self.group.set_up(&writing, &self.checkout).await?;
         self.checkpoint.checkout_at = Some(tip.clone());

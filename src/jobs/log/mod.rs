@@ -143,6 +143,9 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
         EventKind::CheckSkipped(check) => {
             (Stream::Stdout, format!("check skipped: {}", check.name))
         }
+        EventKind::HostRefused(refused) => {
+            (Stream::Stderr, format!("refused: {}", refused.message))
+        }
         EventKind::Retry { message, .. } => (Stream::Stderr, format!("retry: {message}")),
         EventKind::Warning { message } => (Stream::Stderr, format!("warning: {message}")),
         _ => return None,

@@ -48,6 +48,7 @@ impl Job {
             let message = format!("{branch} is the base branch, to which reckon never pushes");
             return Err(Failure::new(FailureKind::Git, message).with_hint(Hint::OTHER_JOB_NAME));
         }
+        self.fetch_parts(&commit).await?;
         Checkout::at(self.project_dir(), repository).create(&commit, &self.record.branch).await?;
         Ok(Cloned { branch, commit })
     }

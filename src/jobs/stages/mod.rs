@@ -6,6 +6,7 @@ mod branch;
 mod clone;
 mod ending;
 mod judging;
+mod parts;
 mod published;
 
 use std::panic::AssertUnwindSafe;

@@ -35,6 +35,7 @@ impl Caller for VendorCli {}
 
 /// Each server has a path of its own, so that a CLI names its tools as reckon does.
 pub(crate) struct ToolEndpoint {
+    pub(crate) address: std::net::SocketAddr,
     pub(crate) token: String,
     /// For each server's name, its URL.
     pub(crate) urls: BTreeMap<String, String>,
@@ -81,7 +82,7 @@ impl ToolEndpoint {
         tokio::spawn(stop.clone().run_until_cancelled_owned(serving));
         let urls =
             routes.keys().map(|name| (name.clone(), format!("http://{address}/{name}"))).collect();
-        Ok(Some(Self { token, urls, routes, _stop: stop.drop_guard() }))
+        Ok(Some(Self { address, token, urls, routes, _stop: stop.drop_guard() }))
     }
 
     /// reckon's name for a tool that a CLI calls `mcp__server__tool` or `server_tool`.

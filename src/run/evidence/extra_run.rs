@@ -59,17 +59,17 @@ pub(in crate::run) struct ExtraRunner<'a> {
 pub(super) type Attempt = Result<Results, Gap>;
 
 /// A folder of the run's that lasts for one extra run.
-struct Scratch(PathBuf);
+pub(super) struct Scratch(pub(super) PathBuf);
 
 impl Scratch {
-    fn new(spec: &RunSpec) -> io::Result<Self> {
+    pub(super) fn new(spec: &RunSpec) -> io::Result<Self> {
         let scratch = Self(spec.workspace.run_folder.baseline().join("extra-run"));
         remove_tree(&scratch.0);
         files::create_private_dir(&scratch.sources())?;
         Ok(scratch)
     }
 
-    fn sources(&self) -> PathBuf {
+    pub(super) fn sources(&self) -> PathBuf {
         self.0.join("sources")
     }
 
@@ -197,7 +197,7 @@ impl ExtraRunner<'_> {
         attempt
     }
 
-    async fn open_view(
+    pub(super) async fn open_view(
         &self,
         scratch: &Scratch,
         replacements: Vec<Replacement>,
@@ -289,7 +289,11 @@ impl ExtraRunner<'_> {
         replace_files(root, root, &replacements)
     }
 
-    async fn run_checks(&self, shell: &Shell, request: &Request) -> Result<Attempt, Failure> {
+    pub(super) async fn run_checks(
+        &self,
+        shell: &Shell,
+        request: &Request,
+    ) -> Result<Attempt, Failure> {
         let tree = request.tree;
         let mut results = Results::new();
         let checks = self.spec.checks.commands.iter().enumerate().take(request.last_check + 1);

@@ -6,7 +6,7 @@ use super::results::{Part, Results, Subject, compared, failures, own_name};
 use super::work::{StartingText, Work};
 use crate::config::Check;
 use crate::run::verify::execute::Observed;
-use crate::test_report::{TestStatus, is_linter};
+use crate::test_report::{TestStatus, is_linter, may_have_skipped_a_part};
 
 pub(super) struct Facts<'a> {
     pub(super) checks: &'a [Check],
@@ -50,10 +50,18 @@ impl Facts<'_> {
         new
     }
 
-    /// The checks whose runner stops at a failure, behind which there may be others.
-    pub(super) fn cut_short(&self) -> impl Iterator<Item = &Check> {
-        let cut = self.now.iter().filter(|(_, observed)| observed.is_cut_short());
-        cut.map(|(check, _)| &self.checks[*check])
+    /// Whether `check` stops at a failure, behind which there may be others.
+    pub(super) fn is_cut_short(&self, check: usize) -> bool {
+        let observed = &self.now[&check];
+        let has_run_tests = observed.tests_run() > 0;
+        !observed.passed
+            && (observed.is_cut_short()
+                || may_have_skipped_a_part(self.checks[check].command(), has_run_tests)
+                || (has_run_tests && self.work.is_some_and(Work::fails_fast)))
+    }
+
+    pub(super) fn has_cut_short(&self) -> bool {
+        self.now.keys().any(|check| self.is_cut_short(*check))
     }
 
     pub(super) fn already_failing(&self) -> BTreeSet<Subject> {

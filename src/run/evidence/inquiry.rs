@@ -79,7 +79,7 @@ impl Inquiry<'_, '_> {
         if self.now.values().any(|observed| !observed.passed) {
             self.ensure(work, Tree::Start, checks.allows_known_failures).await?;
             let facts = self.facts();
-            let is_new = !facts.new_failures().is_empty() || facts.cut_short().next().is_some();
+            let is_new = !facts.new_failures().is_empty() || facts.has_cut_short();
             if !checks.allows_known_failures || is_new {
                 return Ok(());
             }

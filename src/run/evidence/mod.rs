@@ -15,6 +15,7 @@ mod plain_copy;
 mod renames;
 mod repair;
 mod results;
+mod rewrites;
 mod roles;
 mod verdict;
 mod work;

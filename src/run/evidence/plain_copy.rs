@@ -39,5 +39,14 @@ pub(super) async fn open(
     }
     let sandbox = spec.tools.sandbox.for_copy(&stand_in.original, &place);
     let output = spec.tools.output.clone();
-    Ok(Shell::new(&cwd, env, sandbox, output, scratch.join("ended"), spec.watchdog.clone()))
+    let firewall = spec.tools.firewall.clone();
+    Ok(Shell::new(
+        &cwd,
+        env,
+        sandbox,
+        output,
+        scratch.join("ended"),
+        spec.watchdog.clone(),
+        firewall,
+    ))
 }

@@ -41,6 +41,10 @@ impl Repairs {
         let mut parts = vec![opening(grounds)];
         parts.extend(grounds.violations.map(str::to_owned));
         parts.extend(self.accounts(grounds));
+        // A test's own account leaves these out.
+        let failed = verdict.failures.iter().flat_map(|it| &grounds.facts.now[&it.check].advice);
+        let untold = failed.unique().filter(|note| !parts.iter().any(|part| part.contains(*note)));
+        parts.extend(untold.cloned().collect_vec());
         let advice = match verdict.evidence.level {
             EvidenceLevel::Altered => {
                 "Put the existing tests and their configuration back as they were, and make them pass by changing the code."

@@ -77,7 +77,7 @@ impl Observed {
         self.named(TestStatus::Passed)
     }
 
-    fn tests_run(&self) -> usize {
+    pub(super) fn tests_run(&self) -> usize {
         let named = self.report.tests.values().filter(|status| **status != TestStatus::Skipped);
         named.count() + self.report.unnamed_passes
     }
@@ -155,10 +155,10 @@ impl Observed {
         account.lines().filter(is_step).count()
     }
 
-    /// Those that passed are numbered first, so a failed test with a namesake has a number.
     fn has_namesake(&self, name: &str) -> bool {
         let numbered = name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
-        numbered.is_some_and(|(first, _)| self.report.tests.contains_key(first))
+        let first = numbered.map_or(name, |(first, _)| first);
+        self.report.tests.contains_key(&format!("{first} (2)"))
     }
 
     pub(super) fn has_skipped_tests(&self) -> bool {
@@ -173,6 +173,9 @@ impl Observed {
             // Tests of one name can be told apart only by what they say.
             Part::Test(name) if !self.has_namesake(name) => {
                 self.failed_steps(name) > other.failed_steps(name)
+            }
+            Part::Test(_) if places(self.account_of(part)) != places(other.account_of(part)) => {
+                true
             }
             _ => has_more_complaints(self.account_of(part), other.account_of(part)),
         });
@@ -228,6 +231,12 @@ pub(super) fn own_name(name: &str) -> &str {
     if name.contains(' ') { name } else { name.rsplit('.').next().unwrap_or(name) }
 }
 
+/// The names of the files of tests in a runner's account of a failure.
+fn places(account: &str) -> BTreeSet<&str> {
+    let names = account.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    names.filter(|name| name.contains(".test.") || name.contains(".spec.")).collect()
+}
+
 /// The lines that say how a command and its targets ended.
 fn endings(output: &str) -> BTreeSet<String> {
     let is_ending = |line: &&str| line.starts_with("[exit code") || line.contains(": *** [");
@@ -251,7 +260,8 @@ fn has_more_complaints(output: &str, other: &str) -> bool {
             .expect("the pattern is valid")
     });
     static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-        let signs = r"(?i)fail|error|not ok|panic|assert|expected|mismatch|wrong|✗|✖|^\S+:\d+:";
+        let signs =
+            r"(?i)fail|error|not ok|panic|assert|expected|mismatch|wrong|✗|✖|^\S+:\d+:|^\s*--> ";
         Regex::new(signs).expect("the pattern is valid")
     });
     let complaints = |text: &str| {

@@ -69,7 +69,7 @@ impl Judge<'_> {
         } else if let Some(fault) = self.on_needed_files() {
             faults.push(fault);
             EvidenceLevel::Failing
-        } else if facts.cut_short().next().is_some() {
+        } else if facts.has_cut_short() {
             EvidenceLevel::Failing
         } else if !alterations.is_empty() {
             EvidenceLevel::Altered
@@ -203,10 +203,10 @@ impl Judge<'_> {
         if self.rules.allows_known_failures {
             for (check, observed) in facts.now.iter().filter(|(_, observed)| !observed.passed) {
                 let name = listed([facts.checks[*check].name().to_owned()]);
-                if observed.is_cut_short() {
+                if facts.is_cut_short(*check) {
                     reasons.push(format!(
                         "{name} stops at a failure, so a new one could hide behind an old one. \
-                         Leave the failing test out of the check, or let the runner go on."
+                         Leave out what fails, let the runner go on, or make each command a check of its own."
                     ));
                 } else if !observed.report.has_runner {
                     reasons.push(format!("{name} is judged whole, so a new failure in it shows only if its output says so."));

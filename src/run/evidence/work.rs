@@ -31,6 +31,8 @@ pub(super) struct Work {
     files: Vec<WorkFile>,
     /// The keys of new source files that git ignores, outside ignored folders.
     ignored_sources: Vec<String>,
+    /// A script behind a check has a runner stop at a failure, without a sign of it in the output.
+    fails_fast: bool,
 }
 
 pub(super) struct WorkFile {
@@ -237,7 +239,12 @@ impl Work {
                 ignored_sources.push(changed.key.clone());
             }
         }
-        Self { files, ignored_sources }
+        let fails_fast = commands.fails_fast;
+        Self { files, ignored_sources, fails_fast }
+    }
+
+    pub(super) fn fails_fast(&self) -> bool {
+        self.fails_fast
     }
 
     pub(super) fn ignored_sources(&self) -> &[String] {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::advice::{Control, Hint};
 use crate::mcp::Servers;
 use crate::process::{Role, Shell};
 use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
@@ -34,6 +35,7 @@ impl Services {
             tools.output.clone(),
             workspace.run_folder.end_marker(),
             spec.watchdog.clone(),
+            tools.firewall.clone(),
         );
         let watch = spec.watchdog.as_ref().map(|watchdog| watchdog.watch(Role::Servers));
         let files = FileAccess::new(
@@ -53,6 +55,15 @@ impl Services {
                 tools.sandbox.stand_in().cloned(),
             ),
         }
+    }
+
+    pub(crate) async fn check_firewall(&self, spec: &RunSpec) -> Result<(), StartError> {
+        let Err(why) = self.shell.check_firewall().await else { return Ok(()) };
+        self.shut_down().await;
+        let allow_host = spec.front.name(Control::AllowHost);
+        let message = format!("{allow_host} cannot be enforced: {why}");
+        let hint = Hint(|front| format!("leave it out, or {}", front.set(Control::NoNetwork)));
+        Err(StartError::new(StartErrorKind::Config, message).with_hint(hint))
     }
 
     /// Starts the MCP servers. Only one that is required can fail this.

@@ -82,6 +82,10 @@ fn conditions(checks: &ChecksSpec, sandbox: &Sandbox) -> Vec<String> {
     if !sandbox.network {
         conditions.push("Commands have no network.".to_owned());
     }
+    if let Some(hosts) = &sandbox.hosts {
+        let hosts = [&hosts.entries[..], &["servers that they start".to_owned()]].concat();
+        conditions.push(format!("Commands can reach only: {}.", hosts.join(", ")));
+    }
     if !checks.commands.is_empty() {
         let commands = checks.commands.iter().map(Check::command).join("`, `");
         conditions.push(format!(

@@ -1,8 +1,11 @@
 //! What a run's work must pass.
 
+use std::collections::BTreeMap;
+
 use super::WorkspaceSpec;
 use crate::advice::{Control, Hint};
 use crate::config::{Check, Requirement};
+use crate::detect::LOOKED_FOR;
 use crate::event::SkippedCheck;
 use crate::run::verify::answer::AnswerCheck;
 use crate::run::verify::output_schema::OutputSchema;
@@ -17,6 +20,8 @@ pub(crate) struct ChecksSpec {
     pub(crate) commands: Vec<Check>,
     /// Their commands, with each path into the workspace made relative. To be read, and not run.
     pub(crate) with_relative_paths: Vec<String>,
+    /// By the name of each detected check, the file that it came from.
+    pub(crate) sources: BTreeMap<String, String>,
     /// The kinds of check that detection did not find.
     pub(crate) skipped: Vec<SkippedCheck>,
     /// As the user wrote them.
@@ -51,7 +56,7 @@ impl ChecksSpec {
         }
         let verify = &request.settings.verify;
         let allows_known_failures = verify.allow_known_failures == Some(true);
-        let mut expanded = expand_auto(configured, &workspace.cwd);
+        let mut expanded = expand_auto(configured, &workspace.cwd, &request.env);
         if allows_known_failures {
             expanded.checks = expanded.checks.iter().flat_map(going_past_failures).collect();
         }
@@ -60,7 +65,12 @@ impl ChecksSpec {
                 let in_config = if front.has_flags() { ", or in verify.checks" } else { "" };
                 format!("name one with {}{in_config}", front.name(Control::Verify))
             });
-            warnings.push(hint.after("no check was detected in this project", request.front));
+            warnings.push(hint.after(
+                &format!(
+                    "no check was detected in this project, where reckon looked for {LOOKED_FOR}"
+                ),
+                request.front,
+            ));
         }
         let protected_globs = request.settings.protected().to_vec();
         let output_schema = request.choices.output_schema.as_ref().map(OutputSchema::new);
@@ -78,6 +88,7 @@ impl ChecksSpec {
                 && request.isolation.stand_in.is_none()
                 && request.parent.as_ref().is_some_and(|parent| parent.owner.is_some()),
             commands: expanded.checks,
+            sources: expanded.sources,
             skipped: expanded.skipped,
             protected: Patterns::new(&protected_globs, &workspace.root, &workspace.cwd)?,
             protected_globs,

@@ -154,6 +154,8 @@ impl RunSpec {
         let is_plain = self.agent.kind == Some(Kind::Process);
         let role = if is_plain { Role::PlainAgent } else { Role::VendorCli };
         setup.watch = self.watchdog.as_ref().map(|watchdog| watchdog.watch(role));
+        setup.firewall =
+            self.tools.firewall.as_ref().map(|it| it.with_providers(&cli.provider_urls()));
         setup
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
-use crate::environment::{Environment, Secrets, is_secret};
+use crate::environment::{Environment, Secrets, is_secret, without_logins};
 use crate::mcp::ServerSpec;
 use crate::run::RunRequest;
 use crate::text;
@@ -68,9 +68,21 @@ impl CommandEnv {
         if withheld.iter().any(|name| name.starts_with("GIT_CONFIG_VALUE_")) {
             withheld.push("GIT_CONFIG_COUNT".to_owned());
         }
-        let visible = agent.env.filtered(|name| !withheld.iter().any(|other| other == name));
+        let mut visible = agent.env.filtered(|name| !withheld.iter().any(|other| other == name));
+        // Or a package manager would turn to the public registry, in silence.
+        for name in withheld.iter().filter(|name| names_a_registry(name)) {
+            let address = agent.env.get(name).map(without_logins).unwrap_or_default();
+            if !address.is_empty() && !holds_secret(name, &address, request, secrets) {
+                visible.set(name, &*address);
+            }
+        }
         Self { visible, withheld }
     }
+}
+
+fn names_a_registry(variable: &str) -> bool {
+    let endings = ["INDEX", "INDEX_URL", "REGISTRY", "REGISTRY_SERVER", "GOPROXY"];
+    endings.iter().any(|ending| variable.to_uppercase().ends_with(ending))
 }
 
 /// An item or a job keeps some values from commands under any name, whatever the settings say.

@@ -9,7 +9,7 @@ use crate::config::{
     READ_ONLY_PHASE, SandboxMode,
 };
 use crate::mcp::ServerSpec;
-use crate::process::{OutputLimit, SpillFolder};
+use crate::process::{Firewall, OutputLimit, SpillFolder};
 use crate::run::{Limits, RunRequest};
 use crate::runners::RunRules;
 use crate::sandbox::{Sandbox, Writes};
@@ -19,6 +19,8 @@ const MAX_TOOL_NAME: usize = 64;
 
 pub(crate) struct ToolsSpec {
     pub(crate) sandbox: Sandbox,
+    /// Absent without a list of allowed hosts.
+    pub(crate) firewall: Option<Firewall>,
     pub(crate) allowlist: Allowlist,
     /// Only those that are enabled, and of which some tool may be allowed.
     pub(crate) servers: Vec<ServerSpec>,
@@ -37,7 +39,7 @@ impl ToolsSpec {
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let settings = &request.settings;
-        let sandbox = plan_sandbox(request, workspace, warnings)?;
+        let mut sandbox = plan_sandbox(request, workspace, warnings)?;
         let allowlist = request.allowlist()?;
         allowlist.check(&local_tool_names(&request.custom_tools)?)?;
         let mut servers = Vec::new();
@@ -48,13 +50,17 @@ impl ToolsSpec {
             }
         }
         let secrets = secrets_of(request, workspace, agent, &servers);
+        let command_env = CommandEnv::of(request, agent, &secrets);
+        sandbox.note_withheld(&command_env.withheld);
+        let firewall = |hosts| Firewall::new(hosts, &command_env.visible, request.front);
         Ok(Self {
+            firewall: sandbox.hosts.clone().map(firewall),
             sandbox,
             allowlist,
             servers,
             custom: request.custom_tools.clone(),
             max_mcp_tools: settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS),
-            command_env: CommandEnv::of(request, agent, &secrets),
+            command_env,
             output: OutputLimit {
                 bytes: settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES),
                 spill_folder: SpillFolder::at(workspace.run_folder.spill()),
@@ -110,6 +116,7 @@ fn plan_sandbox(
     for gap in &sandbox.gaps {
         warnings.push(format!("the sandbox is not fully enforced: {gap}"));
     }
+    warnings.extend(sandbox.rules_not_enforced());
     for path in sandbox.missing_roots() {
         let path = path.display();
         let add_dir = request.front.name(Control::AddDir);

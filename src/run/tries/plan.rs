@@ -159,7 +159,7 @@ fn check_flags(request: &RunRequest) -> Result<(), StartError> {
             name(Control::NoEvidence)
         )));
     }
-    let checks = expand_auto(settings.checks(), &request.cwd).checks;
+    let checks = expand_auto(settings.checks(), &request.cwd, &request.env).checks;
     if checks.iter().all(|check| check.name() == PRE_COMMIT_HOOK) {
         return Err(StartError::usage(format!(
             "{tries} needs a check to pick its winner, and there is none; name one with {}",

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::execute::{Executed, Execution, Observed};
 use crate::config::Check;
 use crate::detect::{Detected, Use, detect};
+use crate::environment::Environment;
 use crate::event::{CheckResult, EventKind, Failure, millis};
 use crate::evidence::Tree;
 use crate::journal::Record;
@@ -28,9 +29,9 @@ pub(crate) fn is_auto(check: &Check) -> bool {
     check.command().trim().eq_ignore_ascii_case(AUTO)
 }
 
-pub(crate) fn expand_auto(checks: &[Check], cwd: &Path) -> Detected {
+pub(crate) fn expand_auto(checks: &[Check], cwd: &Path, env: &Environment) -> Detected {
     let place = checks.iter().position(is_auto);
-    let mut detected = place.map(|_| detect(cwd, Use::Now)).unwrap_or_default();
+    let mut detected = place.map(|_| detect(cwd, Use::Now, env)).unwrap_or_default();
     let (before, after) = checks.split_at(place.unwrap_or(0));
     detected.checks.splice(..0, before.iter().cloned());
     detected.checks.extend(after.iter().filter(|check| !is_auto(check)).cloned());
@@ -133,7 +134,7 @@ async fn violations_of(protection: Option<&Protection>) -> Option<String> {
 fn never_started(executed: &Executed) -> bool {
     let prefixes: &[&str] = match executed.ending {
         Ending::Exited(126 | 127) => &["bash: ", "env: ", "timeout: "],
-        Ending::Exited(2) => &["bash: -c: "],
+        Ending::Exited(2) => &["bash: eval: "],
         _ => &[],
     };
     // A fork that failed is the machine's fault.

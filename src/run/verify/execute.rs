@@ -3,13 +3,14 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use crate::config::Check;
 use crate::event::{EventKind, millis};
 use crate::evidence::{EvidenceRun, Tree};
 use crate::journal::Record;
-use crate::process::{Ending, Shell};
+use crate::process::{Ending, Ran, Shell};
 use crate::run::recorder::Recorder;
 use crate::test_report::{
     Reader, Report, hidden_runner_probe, may_have_upset_tests, with_test_names,
@@ -25,6 +26,8 @@ pub(crate) struct Observed {
     pub(crate) passed: bool,
     pub(crate) output: String,
     pub(crate) report: Report,
+    /// Where reckon itself may be the cause of a failure.
+    pub(crate) advice: Vec<String>,
     pub(crate) duration: Duration,
 }
 
@@ -87,7 +90,10 @@ impl Execution<'_> {
         let written = self.check.command();
         let Observed { passed, output, report, .. } = &named.observed;
         if *passed || named.ending == Ending::TimedOut {
-            return false;
+            // What was added changes pytest's exit code for a file that it cannot import.
+            return *passed
+                && !report.load_errors.is_empty()
+                && with_test_names(written) != written;
         }
         let Some(probe) = hidden_runner_probe(written, report) else {
             return may_have_upset_tests(written, output, report);
@@ -109,6 +115,29 @@ async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io
             shell.run(&print, TIME_TO_READ_REPORTS, |bytes| reader.push_report_files(bytes)).await;
     }
     let passed = ran.succeeded();
-    let observed = Observed { passed, output: ran.output, report: reader.finish(), duration };
-    Ok(Executed { ending: ran.ending, observed })
+    let Ran { ending, mut output, mut advice } = ran;
+    if !passed
+        && advice.is_empty()
+        && let Some(note) = on_withheld_variables(shell).await
+    {
+        output = format!("{output}\n{note}");
+        advice.push(note);
+    }
+    let observed = Observed { passed, output, report: reader.finish(), advice, duration };
+    Ok(Executed { ending, observed })
+}
+
+/// A program that misses a variable seldom names it. So this looks for the names in the code.
+async fn on_withheld_variables(shell: &Shell) -> Option<String> {
+    let is_plain = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let names = shell.sandbox().withheld().iter().filter(is_plain).join(" -e ");
+    if names.is_empty() {
+        return None;
+    }
+    let search = format!(
+        "git grep --untracked -hoIwF -e {names} -- . ':!*.md' ':!*.rst' ':!.git*' ':!docs' \
+         ':!.reckon' 2>/dev/null | sort -u"
+    );
+    let found = shell.run(&search, Duration::from_secs(5), |_| {}).await.ok()?;
+    shell.sandbox().explain_withheld(&found.output).filter(|_| found.succeeded())
 }

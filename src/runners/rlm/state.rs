@@ -229,6 +229,7 @@ impl RunState {
             | Record::Answered { .. }
             | Record::Check(_)
             | Record::EvidenceRun(_)
+            | Record::HostRefused(_)
             | Record::Repair { .. }
             | Record::TryStarted(_)
             | Record::TryFinished(_)

@@ -166,6 +166,11 @@ impl Subprocess {
         };
         if self.endpoint.is_none() {
             self.endpoint = ToolEndpoint::open(&self.toolbox).await.map_err(broken)?;
+            if let Some((firewall, endpoint)) =
+                self.supervisor.firewall().zip(self.endpoint.as_ref())
+            {
+                firewall.admit(endpoint.address);
+            }
         }
         crate::files::create_private_dir(self.limit.spill_folder.path()).map_err(broken)?;
         let launch = self.launch(&*dialect, host).map_err(broken)?;

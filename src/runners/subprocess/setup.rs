@@ -103,6 +103,10 @@ impl CliSetup {
         (self.vendor.credentials)(&self.env, self.model.as_deref())
     }
 
+    pub(crate) fn provider_urls(&self) -> Vec<String> {
+        (self.vendor.provider_urls)(&self.env, self.model.as_deref())
+    }
+
     pub(super) fn state_folders(&self) -> Vec<PathBuf> {
         (self.vendor.state_folders)(&self.env)
     }

@@ -15,6 +15,8 @@ pub(super) struct Vendor {
     pub(super) login_advice: &'static str,
     /// Picks the CLI's own secret variables from the run's, for the model that was chosen.
     pub(super) credentials: fn(&Environment, Option<&str>) -> Environment,
+    /// Where it may call its model, or renew its login.
+    pub(super) provider_urls: fn(&Environment, Option<&str>) -> Vec<String>,
     /// The folders that hold its login and state. Its settings are in the first.
     pub(super) state_folders: fn(&Environment) -> Vec<PathBuf>,
     /// A file outside those folders that holds its account.
@@ -111,4 +113,12 @@ pub(super) fn xdg_folders(env: &Environment, program: &str) -> Vec<PathBuf> {
         env.folder("XDG_CACHE_HOME", ".cache"),
     ];
     bases.into_iter().flatten().map(|base| base.join(program)).collect()
+}
+
+/// The URL in `variable`, or else the vendor's `own`.
+pub(super) fn urls_of(env: &Environment, variable: &str, own: &[&str]) -> Vec<String> {
+    match env.get(variable) {
+        Some(url) => vec![url.to_owned()],
+        None => own.iter().map(|host| format!("https://{host}")).collect(),
+    }
 }

@@ -69,9 +69,7 @@ impl FileTool for Glob {
 
         let (mut text, shown) = results.page(0, usize::MAX, workspace.room);
         if results.total == 0 {
-            text = "No files match. Folders and ignored files are not listed: use **/ to go \
-                deeper, or name an ignored folder as path.\n"
-                .to_owned();
+            text = "No files match. Folders are not listed: use **/ to go deeper.\n".to_owned();
         } else if shown < results.total {
             text += &format!(
                 "[Cut: these are the first {shown} of {} files. Narrow the pattern or the path.]\n",

@@ -1,6 +1,7 @@
 //! The Grep tool.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use grep_matcher::{LineTerminator, Matcher};
@@ -14,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::file_tool::FileTool;
 use crate::text;
-use crate::tools::fs::access::open_unlinked;
-use crate::tools::fs::encoding::SAMPLE;
+use crate::tools::fs::access::{MAX_REWRITE, open_unlinked};
+use crate::tools::fs::encoding::{Encoding, SAMPLE, is_binary};
 use crate::tools::fs::line_ends::{LineEnds, read_lines};
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
 use crate::tools::{FileAccess, ToolOutput};
@@ -104,6 +105,7 @@ impl FileTool for Grep {
         let new_visitor = || {
             let (mut searcher, matcher, root) = (searcher(&args), matcher.clone(), &root);
             let mode = args.output_mode;
+            let wants_letters = !args.pattern.is_ascii();
             move |path: &Path| {
                 let name = workspace.show(path);
                 let mut sink = Lines {
@@ -116,7 +118,9 @@ impl FileTool for Grep {
                     binary: false,
                 };
                 open_unlinked(path, OFlags::RDONLY)
-                    .and_then(|file| search(&mut searcher, Stoppable(file, stop), &mut sink))
+                    .and_then(|file| {
+                        search(&mut searcher, Stoppable(file, stop), wants_letters, &mut sink)
+                    })
                     .map_err(|error| format!("{name}: {error}"))?;
                 if sink.binary && path == root {
                     return Err(format!("{name} is a binary file"));
@@ -155,15 +159,32 @@ impl FileTool for Grep {
     }
 }
 
-fn search(searcher: &mut Searcher, mut file: impl Read, sink: &mut Lines) -> io::Result<()> {
+/// With `wants_letters`, the pattern has more than ASCII, and so the encoding matters even if the
+/// start of the file does not show it.
+fn search(
+    searcher: &mut Searcher,
+    mut file: Stoppable<File>,
+    wants_letters: bool,
+    sink: &mut Lines,
+) -> io::Result<()> {
     let mut start = Vec::with_capacity(SAMPLE);
     let is_whole = file.by_ref().take(SAMPLE as u64).read_to_end(&mut start)? < SAMPLE;
+    let mut encoding = Encoding::Utf8;
+    if is_binary(&start) {
+        // The searcher gives it up at once.
+    } else if is_whole {
+        encoding = Encoding::of(&start).0;
+    } else if wants_letters || !start.is_ascii() {
+        encoding = Encoding::of_stream(start.chain(file.by_ref()).take(MAX_REWRITE))?;
+        file.0.seek(SeekFrom::Start(SAMPLE as u64))?;
+    }
     // Most files are small, and asking again for their end would cost each a system call.
     let whole = start.as_slice().chain(file.take(if is_whole { 0 } else { u64::MAX }));
-    match LineEnds::of(&start) {
-        LineEnds::Lf => searcher.search_reader(sink.matcher, whole, sink),
-        LineEnds::Cr => searcher.search_reader(sink.matcher, read_lines(whole, LineEnds::Cr), sink),
+    let line_ends = LineEnds::of(&start);
+    if line_ends == LineEnds::Lf && !matches!(encoding, Encoding::Legacy(_)) {
+        return searcher.search_reader(sink.matcher, whole, sink);
     }
+    searcher.search_reader(sink.matcher, read_lines(whole, encoding, line_ends), sink)
 }
 
 fn matcher(args: &Args) -> Result<RegexMatcher, String> {

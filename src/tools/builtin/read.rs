@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::file_tool::FileTool;
 use crate::text;
-use crate::tools::fs::access::version_of;
-use crate::tools::fs::encoding::{SAMPLE, is_binary};
+use crate::tools::fs::access::{MAX_REWRITE, version_of};
+use crate::tools::fs::encoding::{Encoding, SAMPLE, is_binary};
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
 use crate::tools::fs::line_ends::{LineEnds, read_lines};
 use crate::tools::fs::seen::ShownLines;
@@ -67,8 +67,10 @@ impl FileTool for Read {
             ));
         } else {
             file.rewind().map_err(cannot)?;
-            let text = read_lines(file, LineEnds::of(&bytes));
-            let page = page(text, &args, workspace, stop).map_err(cannot)?;
+            let encoding = Encoding::of_stream((&file).take(MAX_REWRITE)).map_err(cannot)?;
+            file.rewind().map_err(cannot)?;
+            let text = read_lines(file, encoding, LineEnds::of(&bytes));
+            let page = page(text, encoding, &args, workspace, stop).map_err(cannot)?;
             is_whole = workspace.note_lines(&path, &version, &page.lines);
             page.output
         };
@@ -87,6 +89,7 @@ struct Page {
 
 fn page(
     text: impl io::Read,
+    encoding: Encoding,
     args: &Args,
     workspace: &FileAccess,
     stop: &CancellationToken,
@@ -130,7 +133,13 @@ fn page(
         shown.push('\n');
         passed = number;
     }
-    if !is_utf8 {
+    if matches!(encoding, Encoding::Legacy(_)) && !shown.is_empty() {
+        let _ = writeln!(
+            shown,
+            "[This file is not UTF-8. It is read, and edited, as {}.]",
+            encoding.name()
+        );
+    } else if !is_utf8 {
         shown += "[This file is not UTF-8. Its other bytes are shown, and edited, as Latin-1.]\n";
     }
     let output = match passed {

@@ -1,10 +1,14 @@
 //! The file tools' view of the disk: which paths they may use, and which files the model has seen.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
@@ -14,6 +18,7 @@ use crate::advice::{Control, Front};
 use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
+use crate::git::{Git, fields};
 use crate::sandbox::{Sandbox, WriteDenial};
 use crate::{files, text};
 
@@ -28,8 +33,10 @@ pub(crate) struct FileAccess {
     pub(crate) secrets: Secrets,
     /// How many bytes of results a tool may produce.
     pub(crate) room: usize,
-    home: Environment,
+    env: Environment,
     seen: Mutex<Seen>,
+    /// By the top of each repository that has been searched.
+    tracked_though_ignored: Mutex<HashMap<PathBuf, Arc<[PathBuf]>>>,
 }
 
 impl FileAccess {
@@ -40,16 +47,39 @@ impl FileAccess {
         secrets: Secrets,
         result_bytes: usize,
     ) -> Self {
-        let home = env.filtered(|name| name == "HOME");
         let room = result_bytes.saturating_sub(NOTES);
-        Self { cwd: cwd.to_owned(), sandbox, secrets, room, home, seen: Mutex::default() }
+        Self {
+            cwd: cwd.to_owned(),
+            sandbox,
+            secrets,
+            room,
+            env: env.clone(),
+            seen: Mutex::default(),
+            tracked_though_ignored: Mutex::default(),
+        }
+    }
+
+    /// The files of the repository around `folder` that git tracks although a rule ignores them. Git
+    /// is asked once in a run. This blocks.
+    pub(super) fn tracked_though_ignored(&self, folder: &Path) -> Arc<[PathBuf]> {
+        let Some(top) = files::git_root(folder).filter(|_| folder.is_dir()) else {
+            return Arc::default();
+        };
+        let ask = || {
+            let git = Git::at(top, &self.env);
+            let listing =
+                git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+            let listing = tokio::runtime::Handle::current().block_on(listing).unwrap_or_default();
+            fields(&listing).map(|path| top.join(OsStr::from_bytes(path))).collect()
+        };
+        Arc::clone(self.tracked_though_ignored.lock().entry(top.to_owned()).or_insert_with(ask))
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, String> {
         if path.is_empty() || path.contains('\0') {
             return Err("the path is empty, or holds a NUL".to_owned());
         }
-        let located = self.home.locate(&self.sandbox.as_seen(&self.cwd), Path::new(path));
+        let located = self.env.locate(&self.sandbox.as_seen(&self.cwd), Path::new(path));
         let resolved = match self.sandbox.stand_in() {
             Some(stand_in) => stand_in.resolve(&located),
             None => files::resolve(&located),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::access::MAX_REWRITE;
+use super::encoding;
 use super::line_ends::{LineEnds, decode_lines};
 use super::replace::replace_file;
 use super::splice::Refusal;
@@ -56,7 +57,7 @@ impl Change<'_> {
         }
         // A change of the line ends themselves must show.
         let has_same_ends = LineEnds::of(before) == LineEnds::of(self.after);
-        let decode = if has_same_ends { decode_lines } else { text::decode };
+        let decode = if has_same_ends { decode_lines } else { encoding::decode };
         let before_text = decode(before);
         let after_text = decode(self.after);
         let diff = TextDiff::configure()
@@ -80,9 +81,10 @@ pub(crate) fn explain(refusal: &Refusal, name: &str) -> String {
                 lines.join(", ")
             )
         }
-        Refusal::Unencodable => format!(
-            "{name} is not UTF-8, and its encoding (Latin-1) lacks a character of the new text. \
-             Use other characters, or convert the file first."
+        Refusal::Unencodable(encoding) => format!(
+            "{name} is not UTF-8, and its encoding ({}) lacks a character of the new text. \
+             Use other characters, or convert the file first.",
+            encoding.name()
         ),
         Refusal::TooLarge => {
             format!("{name} would grow past the limit of {} MiB.", MAX_REWRITE / MIB)

@@ -1,21 +1,25 @@
 //! How a text file spells its characters and ends its lines.
 
 use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::text;
 
 /// So many bytes at the start of a file tell what kind of file it is.
 pub(crate) const SAMPLE: usize = 8192;
+/// The letters before the first foreign one help to tell its language.
+const CONTEXT: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Encoding {
     Utf8,
     Utf16Le,
     Utf16Be,
-    /// Windows-1252 in fact, which gives every byte a character.
-    Latin1,
+    /// Such as Windows-1252 or Shift-JIS. ASCII is itself in each, and so are the line ends.
+    Legacy(&'static encoding_rs::Encoding),
 }
 
 /// One line of a file, as bytes.
@@ -33,13 +37,68 @@ impl Encoding {
             Some((encoding, bom)) if encoding == UTF_16LE => (Self::Utf16Le, bom),
             Some((encoding, bom)) if encoding == UTF_16BE => (Self::Utf16Be, bom),
             Some((encoding, bom)) if encoding == UTF_8 => (Self::Utf8, bom),
-            // A stray byte does not make a UTF-8 file something else.
-            _ if str::from_utf8(file).is_ok()
-                || file.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) =>
-            {
-                (Self::Utf8, 0)
+            _ => {
+                let start = file.iter().position(|byte| !byte.is_ascii()).unwrap_or(file.len());
+                let start = start.saturating_sub(CONTEXT);
+                (Self::guess(&file[start..file.len().min(start + SAMPLE)]), 0)
             }
-            _ => (Self::Latin1, 0),
+        }
+    }
+
+    /// As `of`, for a file that is not held whole.
+    pub(crate) fn of_stream(source: impl Read) -> io::Result<Self> {
+        let mut source = BufReader::with_capacity(64 * 1024, source);
+        let mut kept = Vec::new();
+        loop {
+            let buffer = source.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok(Self::Utf8);
+            }
+            let length = buffer.len();
+            if !buffer.is_ascii() {
+                source.take((length + SAMPLE) as u64).read_to_end(&mut kept)?;
+                return Ok(Self::of(&kept).0);
+            }
+            kept = buffer[length.saturating_sub(CONTEXT)..].to_vec();
+            source.consume(length);
+        }
+    }
+
+    /// `sample` starts just before the first byte that is not ASCII.
+    fn guess(sample: &[u8]) -> Self {
+        let mut valid = 0;
+        let mut invalid = 0;
+        for chunk in sample.utf8_chunks() {
+            valid += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+            invalid += usize::from(!chunk.invalid().is_empty());
+        }
+        // A stray byte does not make a UTF-8 file something else.
+        if valid >= invalid {
+            return Self::Utf8;
+        }
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(sample, sample.len() < SAMPLE);
+        Self::Legacy(detector.guess(None, Utf8Detection::Deny))
+    }
+
+    /// Whether a character starts at `place`. In Shift-JIS, the second byte of one may look like ASCII.
+    pub(crate) fn starts_character(self, bytes: &[u8], place: usize) -> bool {
+        match self {
+            Self::Legacy(legacy) if !legacy.is_single_byte() => {
+                // No byte below `0` is ever part of a longer character.
+                let known = bytes[..place].iter().rposition(|byte| *byte < b'0').unwrap_or(0);
+                !self.decode(&bytes[known..place]).ends_with(char::REPLACEMENT_CHARACTER)
+            }
+            _ => place.is_multiple_of(self.unit()),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Utf8 => UTF_8.name(),
+            Self::Utf16Le => UTF_16LE.name(),
+            Self::Utf16Be => UTF_16BE.name(),
+            Self::Legacy(legacy) => legacy.name(),
         }
     }
 
@@ -54,16 +113,18 @@ impl Encoding {
             Self::Utf8 => Some(text.as_bytes().into()),
             Self::Utf16Le => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
             Self::Utf16Be => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-            Self::Latin1 => {
-                let (bytes, _, lossy) = WINDOWS_1252.encode(text);
-                (!lossy).then_some(bytes)
+            Self::Legacy(legacy) => {
+                // Some characters are given the bytes of others that look alike.
+                let bytes = legacy.encode(text).0;
+                (self.decode(&bytes) == text).then_some(bytes)
             }
         }
     }
 
     pub(crate) fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
         match self {
-            Self::Utf8 | Self::Latin1 => text::lenient(bytes),
+            Self::Utf8 => text::lenient(bytes),
+            Self::Legacy(legacy) => legacy.decode_without_bom_handling(bytes).0,
             Self::Utf16Le => UTF_16LE.decode_without_bom_handling(bytes).0,
             Self::Utf16Be => UTF_16BE.decode_without_bom_handling(bytes).0,
         }
@@ -71,7 +132,7 @@ impl Encoding {
 
     pub(crate) fn crlf(self) -> &'static [u8] {
         match self {
-            Self::Utf8 | Self::Latin1 => b"\r\n",
+            Self::Utf8 | Self::Legacy(_) => b"\r\n",
             Self::Utf16Le => b"\r\0\n\0",
             Self::Utf16Be => b"\0\r\0\n",
         }
@@ -110,5 +171,11 @@ impl Encoding {
 /// A NUL near the start means binary, unless a BOM says UTF-16.
 pub(crate) fn is_binary(start: &[u8]) -> bool {
     let start = &start[..start.len().min(SAMPLE)];
-    Encoding::of(start).0.unit() == 1 && start.contains(&0)
+    start.contains(&0) && Encoding::of(start).0.unit() == 1
+}
+
+/// A whole file as text.
+pub(crate) fn decode(file: &[u8]) -> Cow<'_, str> {
+    let (encoding, bom) = Encoding::of(file);
+    encoding.decode(&file[bom..])
 }

@@ -4,8 +4,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::encoding::{Encoding, SAMPLE};
-use crate::text;
+use super::encoding::{Encoding, SAMPLE, decode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LineEnds {
@@ -44,14 +43,21 @@ impl LineEnds {
 /// A whole file as text, in which `str::lines` finds the lines that Read shows.
 pub(crate) fn decode_lines(file: &[u8]) -> Cow<'_, str> {
     match LineEnds::of(file) {
-        LineEnds::Lf => text::decode(file),
-        LineEnds::Cr => LineEnds::Cr.to_lf(&text::decode(file)).into(),
+        LineEnds::Lf => decode(file),
+        LineEnds::Cr => LineEnds::Cr.to_lf(&decode(file)).into(),
     }
 }
 
-/// Reads a file with each of its lines ending in LF or CRLF, and UTF-16 as UTF-8.
-pub(crate) fn read_lines<'a>(source: impl Read + 'a, line_ends: LineEnds) -> Box<dyn Read + 'a> {
+/// Reads a file with each of its lines ending in LF or CRLF, and any other encoding as UTF-8.
+pub(crate) fn read_lines<'a>(
+    source: impl Read + 'a,
+    encoding: Encoding,
+    line_ends: LineEnds,
+) -> Box<dyn Read + 'a> {
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    if let Encoding::Legacy(legacy) = encoding {
+        decoder.encoding(Some(legacy));
+    }
     let source = decoder.utf8_passthru(true).strip_bom(true).build(source);
     match line_ends {
         LineEnds::Lf => Box::new(source),

@@ -3,6 +3,7 @@
 pub(super) mod access;
 pub(super) mod change;
 pub(super) mod encoding;
+mod ignored;
 pub(super) mod image;
 pub(super) mod line_ends;
 pub(super) mod near_miss;

@@ -10,13 +10,15 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 use super::encoding::{Encoding, Line};
 use super::line_ends::LineEnds;
 
+const LATIN_1: Encoding = Encoding::Legacy(encoding_rs::WINDOWS_1252);
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Refusal {
     NotFound,
     /// How often the text occurs, and on which lines at first.
     Ambiguous(usize, Vec<usize>),
-    /// The file is Latin-1, and the new text is not.
-    Unencodable,
+    /// The file's encoding lacks a character of the new text.
+    Unencodable(Encoding),
     TooLarge,
 }
 
@@ -71,7 +73,7 @@ pub(crate) fn edit(
         && str::from_utf8(body).is_err()
     {
         // Read showed this file's stray bytes as Latin-1.
-        spelled = spell(&pieces, Encoding::Latin1);
+        spelled = spell(&pieces, LATIN_1);
     }
     let found = || occurrences(&searched, &spelled, encoding);
     if !all && found().nth(1).is_some() {
@@ -88,7 +90,7 @@ pub(crate) fn edit(
         }
         edited.extend_from_slice(&body[copied..span.start]);
         if literal {
-            edited.extend_from_slice(&encoding.encode(new).ok_or(Refusal::Unencodable)?);
+            edited.extend_from_slice(&encoding.encode(new).ok_or(Refusal::Unencodable(encoding))?);
         } else {
             edited.extend(respell(
                 &body[span.clone()],
@@ -115,7 +117,7 @@ pub(crate) fn rewrite(file: &[u8], content: &str) -> Result<Vec<u8>, Refusal> {
     let (bom, body) = file.split_at(bom);
     let content = if bom.is_empty() { content } else { content.trim_start_matches('\u{feff}') };
     let body = if format.line_ends.to_lf(content) != content {
-        encoding.encode(content).ok_or(Refusal::Unencodable)?.into_owned()
+        encoding.encode(content).ok_or(Refusal::Unencodable(encoding))?.into_owned()
     } else {
         let mut endings = LocalEndings::new(body, format);
         respell(body, content, format, [endings.at(0), endings.at(body.len())])?
@@ -143,18 +145,21 @@ fn occurrences<'a>(
         from = start + 1;
         Some(start)
     });
-    starts.filter(move |start| start % encoding.unit() == 0).filter_map(move |mut start| {
-        if pieces[0].is_empty() && body[..start].ends_with(encoding.cr()) {
-            start -= encoding.unit();
-        }
-        let mut rest = &body[start + pieces[0].len()..];
-        for piece in &pieces[1..] {
-            let after_break =
-                rest.strip_prefix(encoding.crlf()).or_else(|| rest.strip_prefix(encoding.lf()))?;
-            rest = after_break.strip_prefix(piece.as_slice())?;
-        }
-        Some(start..body.len() - rest.len())
-    })
+    starts.filter(move |start| encoding.starts_character(body, *start)).filter_map(
+        move |mut start| {
+            if pieces[0].is_empty() && body[..start].ends_with(encoding.cr()) {
+                start -= encoding.unit();
+            }
+            let mut rest = &body[start + pieces[0].len()..];
+            for piece in &pieces[1..] {
+                let after_break = rest
+                    .strip_prefix(encoding.crlf())
+                    .or_else(|| rest.strip_prefix(encoding.lf()))?;
+                rest = after_break.strip_prefix(piece.as_slice())?;
+            }
+            Some(start..body.len() - rest.len())
+        },
+    )
 }
 
 /// Finds the line break in use at rising positions, looking at each byte once.
@@ -205,8 +210,9 @@ fn respell<'a>(
             let counterpart = counterparts.next();
             match counterpart.filter(|_| tag == DiffTag::Equal) {
                 Some(same) => bytes.extend_from_slice(same.content),
-                None => bytes
-                    .extend_from_slice(&encoding.encode(new[index]).ok_or(Refusal::Unencodable)?),
+                None => bytes.extend_from_slice(
+                    &encoding.encode(new[index]).ok_or(Refusal::Unencodable(encoding))?,
+                ),
             }
             if let Some(line) = counterpart {
                 ending = if line.ending.is_empty() { last_ending } else { line.ending };
@@ -249,6 +255,9 @@ mod tests {
         check(b"caf\xE9\n", "café", "thé", b"th\xE9\n");
         check(b"\xC3\xA9 caf\xE9", "café", "tea", b"\xC3\xA9 tea");
         check(b"'x' \xE2\x80\x9Cz", "'x'", "‘x’", "‘x’ “z".as_bytes());
+        // In Shift-JIS, the second byte of 表 is a backslash.
+        let japanese = |text: &str| encoding_rs::SHIFT_JIS.encode(text).0.into_owned();
+        check(&japanese("これは表です \\"), "\\", "猫", &japanese("これは表です 猫"));
         // The bytes of "a" also stand across two other characters here.
         check(b"\xFF\xFE\x01a\0\x01a\0", "a", "b", b"\xFF\xFE\x01a\0\x01b\0");
     }
@@ -257,7 +266,7 @@ mod tests {
     fn refusals() {
         assert_eq!(edit_once(b"x\ny\nx\n", "x", "z"), Err(Refusal::Ambiguous(2, vec![1, 3])));
         assert_eq!(edit_once(b"aaa", "aa", "b"), Err(Refusal::Ambiguous(2, vec![1, 1])));
-        assert_eq!(edit_once(b"caf\xE9", "caf", "猫"), Err(Refusal::Unencodable));
+        assert_eq!(edit_once(b"caf\xE9", "caf", "猫"), Err(Refusal::Unencodable(LATIN_1)));
         assert_eq!(edit_once(b"caf\xE9", "猫", "cat"), Err(Refusal::NotFound));
         assert_eq!(edit(b"aaaa", "a", "bbbb", true, 10), Err(Refusal::TooLarge));
     }
@@ -268,7 +277,7 @@ mod tests {
             (Encoding::Utf8, b"\xEF\xBB\xBF"),
             (Encoding::Utf16Le, b"\xFF\xFE"),
             (Encoding::Utf16Be, b"\xFE\xFF"),
-            (Encoding::Latin1, b""),
+            (LATIN_1, b""),
         ])
     }
 

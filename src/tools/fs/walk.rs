@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::types::Types;
@@ -9,8 +10,10 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::ignored::{self, Met};
 use crate::files;
 use crate::process::can_start_threads;
+use crate::sandbox::Sandbox;
 use crate::tools::FileAccess;
 
 const MAX_THREADS: usize = 12;
@@ -40,21 +43,36 @@ impl PathFilter {
     }
 
     /// A folder is entered unless a negated glob names it.
-    fn admits(&self, entry: &DirEntry, bases: &[PathBuf]) -> bool {
+    fn admits(&self, path: &Path, is_file: bool, bases: &[PathBuf]) -> bool {
         if self.negated {
-            return !self.matches(entry, bases);
+            return !self.matches(path, bases);
         }
-        !is_file(entry) || self.matches(entry, bases)
+        !is_file || self.matches(path, bases)
     }
 
-    fn matches(&self, entry: &DirEntry, bases: &[PathBuf]) -> bool {
+    fn matches(&self, path: &Path, bases: &[PathBuf]) -> bool {
         if self.by_name {
-            return self.glob.is_match(entry.file_name());
+            return path.file_name().is_some_and(|name| self.glob.is_match(name));
         }
-        bases
-            .iter()
-            .filter_map(|base| files::below(base, entry.path()))
-            .any(|path| self.glob.is_match(path))
+        bases.iter().filter_map(|base| files::below(base, path)).any(|it| self.glob.is_match(it))
+    }
+}
+
+/// What a search is after, whatever is ignored.
+struct Scope {
+    filter: Option<PathFilter>,
+    types: Option<Types>,
+    /// Models write a glob from the folder that they search, or from where they stand.
+    bases: [PathBuf; 2],
+    sandbox: Sandbox,
+}
+
+impl Scope {
+    fn has(&self, path: &Path, is_file: bool) -> bool {
+        !path.ends_with(".git")
+            && self.filter.as_ref().is_none_or(|filter| filter.admits(path, is_file, &self.bases))
+            && self.types.as_ref().is_none_or(|types| !types.matched(path, !is_file).is_ignore())
+            && self.sandbox.may_read(path)
     }
 }
 
@@ -98,6 +116,8 @@ pub(crate) struct Results {
     pub(crate) total: usize,
     /// How many files and folders could not be read, and why the first of them could not.
     pub(crate) skipped: Option<(usize, String)>,
+    /// Names what was left out as ignored, where the model may have expected it.
+    ignored_note: String,
 }
 
 impl Walk<'_> {
@@ -114,35 +134,41 @@ impl Walk<'_> {
         if !root.exists() {
             return Err(workspace.missing(root));
         }
-        let mut builder = WalkBuilder::new(root);
-        let sandbox = workspace.sandbox.within(root);
-        // Models write a glob from the folder that they search, or from where they stand.
         let bases = [root.to_owned(), workspace.cwd.clone()];
+        let scope =
+            Arc::new(Scope { filter, types, bases, sandbox: workspace.sandbox.within(root) });
+        let mut builder = WalkBuilder::new(root);
         builder
             .hidden(false)
             .add_custom_ignore_filename(".rgignore")
             .current_dir(&workspace.cwd)
-            .require_git(files::git_root(root).is_some())
-            .filter_entry(move |entry| {
-                entry.file_name() != ".git"
-                    && filter.as_ref().is_none_or(|filter| filter.admits(entry, &bases))
-                    && sandbox.may_read(entry.path())
-            });
-        if let Some(types) = types {
-            builder.types(types);
+            .require_git(files::git_root(root).is_some());
+        let is_named = root != workspace.cwd;
+        if is_named && ignored::hides_all(&builder, root) {
+            // As under the rule `tools/*`. Whoever names that folder wants what is in it.
+            builder.standard_filters(false);
         }
+        let in_scope = Arc::clone(&scope);
+        builder.filter_entry(move |entry| in_scope.has(entry.path(), is_file(entry)));
 
+        let met = Mutex::new(Met::default());
         let results = Mutex::new(Results::default());
+        let search = |path: &Path, visit: &mut V| match visit(path) {
+            Ok(findings) if findings.count == 0 => {}
+            Ok(findings) => results.lock().add(path.to_owned(), findings, wanted),
+            Err(why) => results.lock().skip(why),
+        };
         let take = |entry: Result<DirEntry, ignore::Error>, visit: &mut V| {
             match entry {
                 _ if stop.is_cancelled() => return WalkState::Quit,
-                Ok(entry) if is_file(&entry) => match visit(entry.path()) {
-                    Ok(findings) if findings.count == 0 => {}
-                    Ok(findings) => results.lock().add(entry.into_path(), findings, wanted),
-                    Err(why) => results.lock().skip(why),
-                },
+                Ok(entry) => {
+                    if is_file(&entry) {
+                        search(entry.path(), visit);
+                    }
+                    met.lock().add(&entry);
+                }
                 Err(error) if error.is_io() => results.lock().skip(error.to_string()),
-                Ok(_) | Err(_) => {}
+                Err(_) => {}
             }
             WalkState::Continue
         };
@@ -161,7 +187,27 @@ impl Walk<'_> {
                 }
             }
         }
-        Ok(results.into_inner())
+
+        let mut met = met.into_inner();
+        let mut visit = new_visitor();
+        for path in workspace.tracked_though_ignored(root).iter() {
+            let below_root = |it: &&Path| it.starts_with(root) && *it != root;
+            let mut way = path.ancestors().take_while(below_root);
+            if path.starts_with(root)
+                && !stop.is_cancelled()
+                && way.all(|part| scope.has(part, part == path))
+                && files::resolve(path).is_ok_and(|real| real == *path && real.is_file())
+                && met.add_file(path)
+            {
+                search(path, &mut visit);
+            }
+        }
+        let mut results = results.into_inner();
+        if results.total == 0 || is_named {
+            let left_out = met.left_out(|path, is_file| scope.has(path, is_file));
+            results.ignored_note = ignored::note(&left_out, workspace);
+        }
+        Ok(results)
     }
 }
 
@@ -215,13 +261,14 @@ impl Results {
     }
 
     pub(crate) fn skipped_note(&self) -> String {
-        match &self.skipped {
+        let unread = match &self.skipped {
             Some((count, why)) => format!(
                 "[{} not searched in full, such as: {}]\n",
                 crate::text::counted(*count, "path"),
                 crate::text::abridge(why, 200)
             ),
             None => String::new(),
-        }
+        };
+        unread + &self.ignored_note
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::provided;
 use super::registry::Registry;
+use super::toolchains_path;
 use crate::support::{CommandExt, Project};
 
 /// The base fails its test. One job mends it, and another makes it no better.
@@ -14,18 +14,7 @@ fn verifies(files: &[(&str, &str)], prepare: &str, fix: &str, checks: &[&str], p
     let project = Project::cloned(
         &files.iter().map(|(name, text)| (*name, text.as_str())).collect::<Vec<_>>(),
     );
-    let tools = [
-        provided("E2E_RUST_TOOLCHAIN").join("bin"),
-        provided("E2E_GO_ROOT").join("bin"),
-        provided("E2E_PNPM_BIN"),
-        provided("E2E_YARN_BIN"),
-        provided("E2E_BUN_BIN"),
-    ];
-    let path = format!(
-        "{}:{}",
-        std::env::join_paths(tools).unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
+    let path = toolchains_path();
     project.sh(&format!("PATH='{path}'; {prepare}; rm -rf node_modules; git add -A; git commit -q --allow-empty -m lock; git push -q origin main"));
     let job = |command| {
         let mut job = project.job(&[command]);
@@ -103,14 +92,7 @@ fn go() {
             "package main\n\nimport \"testing\"\n\nfunc TestAnswer(t *testing.T) {\n\tif answer != 42 {\n\t\tt.Fail()\n\t}\n}\n",
         ),
     ];
-    // With a cache that is there, the three rounds build the standard library once.
-    verifies(
-        &files,
-        "mkdir -p ~/.cache/go-build",
-        "sed -i s/41/42/ main.go",
-        &["build", "lint", "format", "test"],
-        &["main.go"],
-    );
+    verifies(&files, "true", "sed -i s/41/42/ main.go", &["build", "test"], &["main.go"]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ impl Gitea {
         let (url, work) =
             (format!("http://127.0.0.1:{port}"), files.path("").display().to_string());
         files.write("app.ini", format!(
-            "RUN_USER = forge\nWORK_PATH = {work}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
+            "RUN_USER = forge\nWORK_PATH = {work}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\nDISABLE_SSH = true\nLFS_START_SERVER = true\nOFFLINE_MODE = true\n\
              [database]\nDB_TYPE = sqlite3\nPATH = {work}/gitea.db\n[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n"
         ));
         let gitea = |args: &str| -> Command {

@@ -265,3 +265,67 @@ fn an_item_with_codex() {
 fn an_item_with_opencode() {
     an_item(Cli::Opencode);
 }
+
+const TRACK: &str =
+    "git lfs install; git lfs track '*.bin'; echo old > old.bin; git add -A; git commit -qm lfs";
+
+#[test]
+#[ignore = "needs Gitea and git-lfs: scripts/e2e jobs"]
+fn lfs_works_in_both_directions() {
+    let gitea = Gitea::start();
+    let with_login = gitea.repository().replace("://", &format!("://team:{}@", gitea.token));
+    let folder = Project::cloned(&[("a", "")]);
+    for (url, flags) in [
+        (with_login, vec!["--repo".to_owned(), gitea.repository(), "--forge=gitea".to_owned()]),
+        (
+            format!("file://{}", folder.origin("rev-parse --absolute-git-dir")),
+            vec![format!("--repo={}", folder.origin("rev-parse --absolute-git-dir"))],
+        ),
+    ] {
+        let project = Project::git(&[]);
+        project.sh(&format!("git clone -q {url} ../clone; cd ../clone; {TRACK}; git push -q"));
+        let job = |check: &str| {
+            let mut job = project
+                .job(&["echo new > new.bin; git add -A; git commit -qm new; git status --short"]);
+            job.args(&flags)
+                .args([check, "--max-repairs=0"])
+                .env("GITEA_TOKEN", &gitea.token)
+                .finish()
+        };
+        let run = job("--verify=grep -x old old.bin");
+        let branch = text(&run.delivers(0, "completed")["branch"]).to_owned();
+        assert_eq!(run.told_of("warning", "message"), json!([]));
+        let pushed = project.sh(&format!("git clone -q -b {branch} {url} ../pushed; cd ../pushed; cat *.bin; git show HEAD:new.bin"));
+        assert_has(pushed, "new\nold\nversion https://git-lfs");
+
+        job("--verify=false").delivers(4, "verification_failed");
+        assert_has(project.sh("cat ../home/.local/state/reckon/jobs/*/lfs/objects/*/*/*"), "new");
+    }
+}
+
+#[test]
+#[ignore = "needs git-lfs: scripts/e2e jobs"]
+fn lfs_in_an_item_and_without_its_program() {
+    let project = items::project();
+    project.sh(&format!("git remote set-url origin file://$(cd $(git remote get-url origin); pwd); {TRACK}; git push -q origin main"));
+    let stories = [items::shell("echo new > new.bin"), items::shell("cat old.bin > b")];
+    let model = items::model(
+        [&[items::research(), items::plan()], &stories[..], &[items::review(&[])]].concat(),
+    );
+    items::run(&project, &model).finish().delivers(0, "completed");
+    assert_has(
+        project.sh(&format!("git show {BRANCH}:b {BRANCH}:new.bin")),
+        "old\nversion https://git-lfs",
+    );
+
+    project.write(
+        "../outside/git-lfs",
+        "#!/bin/sh\necho \"git: 'lfs' is not a git command\" >&2; exit 1\n",
+    );
+    project.sh("chmod +x ../outside/git-lfs");
+    let path =
+        format!("{}:{}", project.path("../outside").display(), std::env::var("PATH").unwrap());
+    let job = project.job(&["true"]).env("PATH", path).finish();
+    assert_has(error_of(&job.delivers(1, "failed"), "git"), "git-lfs is not installed");
+    assert!(job.told("run_started").is_empty());
+}

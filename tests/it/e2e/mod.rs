@@ -5,6 +5,8 @@ mod conformance;
 mod detection;
 mod evidence;
 mod gitea;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod install;
 mod jobs;
 mod kubelet;
@@ -16,6 +18,7 @@ mod ripgrep;
 mod runners;
 mod sandbox;
 mod server;
+mod toolchains;
 
 use std::path::PathBuf;
 
@@ -27,6 +30,11 @@ fn provided(variable: &str) -> PathBuf {
     };
     assert!(path.exists(), "{variable} names {}, which does not exist", path.display());
     path
+}
+
+/// A `PATH` with every toolchain on it.
+fn toolchains_path() -> String {
+    std::env::var("E2E_TOOLCHAINS_PATH").expect("run this test through scripts/e2e")
 }
 
 fn free_port() -> u16 {

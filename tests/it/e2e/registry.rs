@@ -1,4 +1,4 @@
-//! A loopback registry for cargo, npm and pip, each with one package: `answer`, which holds 42.
+//! A loopback registry for cargo, npm, pip and Go, each with one package: `answer`, which holds 42.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -10,19 +10,25 @@ use sha2::{Digest, Sha256};
 use crate::support::Project;
 
 pub struct Registry {
-    files: Project,
+    pub files: Project,
     pub url: String,
 }
 
 impl Registry {
     /// The listener lasts as long as the tests do, and has nothing to serve once this is dropped.
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        Self::at("127.0.0.1", "127.0.0.1")
+    }
+
+    /// It calls itself `host`.
+    pub fn at(address: &str, host: &str) -> Self {
+        let listener = TcpListener::bind((address, 0)).unwrap();
+        let url = format!("http://{host}:{}", listener.local_addr().unwrap().port());
         let registry = Self { files: Project::plain(), url };
         registry.publish_crate();
         registry.publish_npm_package();
         registry.publish_wheel();
+        registry.publish_go_module();
         let root = registry.files.path("");
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -61,6 +67,30 @@ impl Registry {
         );
     }
 
+    /// Publishes an installed npm package that has no dependencies.
+    pub fn publish_folder(&self, name: &str, folder: &Path) {
+        let Self { files, url } = self;
+        files.sh(&format!(
+            "tar -c -C '{}' --transform 's/^./package/' . | gzip -1 > {name}.tgz",
+            folder.display()
+        ));
+        let mut package: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(folder.join("package.json")).unwrap()).unwrap();
+        let version = package["version"].as_str().unwrap().to_owned();
+        package["dist"] = json!({ "tarball": format!("{url}/{name}.tgz"), "shasum": files.sh(&format!("sha1sum {name}.tgz"))[..40] });
+        files.write_json(&format!("npm/{name}/{version}"), package.clone());
+        files.sh(&format!("mkdir npm/{name}/-; ln {name}.tgz npm/{name}/-/{name}-{version}.tgz"));
+        files.write_json(&format!("npm/{name}/index"), json!({ "name": name, "dist-tags": { "latest": version }, "versions": { &version: package } }));
+    }
+
+    fn publish_go_module(&self) {
+        let files = &self.files;
+        files.write("example.test/answer@v1.0.0/a.go", "package answer\nconst Answer = 42\n");
+        files.write("go/example.test/answer/@v/v1.0.0.mod", "module example.test/answer\n");
+        files.write("go/example.test/answer/@v/v1.0.0.info", r#"{ "Version": "v1.0.0" }"#);
+        files.sh(r#"python3 -c 'import zipfile; zipfile.ZipFile("go/example.test/answer/@v/v1.0.0.zip", "w").write("example.test/answer@v1.0.0/a.go")'"#);
+    }
+
     fn publish_wheel(&self) {
         let (files, wheel) = (&self.files, "answer-1.0.0-py3-none-any.whl");
         files.write("answer.py", "ANSWER = 42\n");
@@ -79,8 +109,10 @@ impl Registry {
 fn serve_file(root: &Path, mut stream: TcpStream) -> io::Result<()> {
     let lines = BufReader::new(&stream).lines().map_while(Result::ok);
     let head: String = lines.take_while(|line| !line.is_empty()).collect();
-    let path = head.split(' ').nth(1).unwrap_or_default().trim_matches('/');
-    let (status, body) = match std::fs::read(root.join(path)) {
+    let target = head.split([' ', '?']).nth(1).unwrap_or_default();
+    let path = target.trim_matches('/');
+    let file = root.join(path);
+    let (status, body) = match std::fs::read(&file).or_else(|_| std::fs::read(file.join("index"))) {
         Ok(body) => ("200 OK", body),
         Err(_) => ("404 Not Found", Vec::new()),
     };

@@ -315,3 +315,18 @@ for_each_cli!(
     as_a_try_it_writes_only_to_its_copy,
     an_untrusted_project_gives_instructions_and_runs_nothing
 );
+
+#[test]
+#[ignore = "needs the real CLIs: scripts/e2e runners"]
+fn with_allowed_hosts_each_reaches_its_provider_and_nothing_else() {
+    for cli in [Cli::Claude, Cli::Codex, Cli::Opencode] {
+        let other = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = other.local_addr().unwrap().port();
+        let reach = cli.shell(&format!("bash -c ': </dev/tcp/127.0.0.1/{port}'"));
+        let run = Scene::new(cli, vec![reach, Reply::text("Done.")]).run(&["--allow-host=a.test"]);
+        let refused = run.exits(0).events("host_refused");
+        let on_loopback: Vec<_> =
+            refused.iter().filter(|it| it["host"] == "127.0.0.1").map(|it| &it["port"]).collect();
+        assert_eq!(on_loopback, [port], "{}", cli.name());
+    }
+}

@@ -10,6 +10,7 @@ mod log_limit;
 pub mod publishing;
 mod settings;
 mod side_work;
+mod submodules;
 mod swapped_files;
 
 use serde_json::json;

@@ -72,7 +72,7 @@ fn a_task_becomes_a_pull_request() {
         &format!("Requested by `@\u{2060}ann` · [Task](<{}/#/web/{id}>)", service.url),
     );
     assert_has(service.call("GET", &format!("/{id}/patch")).body, "+right");
-    assert_has(model.requests()[1].results()[0], "/caches/cargo_home");
+    assert_has(model.requests()[1].results()[0], "/caches/cargo");
     assert!(!cfg!(target_os = "linux") || !project.has("../home/.npm/x"));
 
     let events = service.events(&id);

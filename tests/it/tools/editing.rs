@@ -198,3 +198,31 @@ fn write_says_how_to_replace_a_file_that_read_cannot_show_even_after_a_resume() 
     assert_eq!(resumed[3], "beginx");
     assert_eq!(project.read("a"), "new");
 }
+
+#[test]
+fn a_file_in_a_legacy_encoding_is_read_searched_and_edited_as_its_text() {
+    use encoding_rs::{EUC_KR, GBK, SHIFT_JIS, WINDOWS_1251};
+    // The start of the file says nothing of its encoding.
+    let header = "// licence\n".repeat(1000);
+    for (encoding, text, old, new) in [
+        (SHIFT_JIS, "// この関数は合計を表示します。\n", "合計", "平均の値"),
+        (GBK, "// 这个函数用来显示所有数字的总和。\n", "总和", "平均值"),
+        (EUC_KR, "// 이 함수는 숫자의 합계를 표시합니다.\n", "합계", "평균"),
+        (WINDOWS_1251, "// Эта функция показывает сумму чисел.\n", "сумму", "среднее"),
+    ] {
+        let project = Project::plain();
+        let bytes = |text: &str| encoding.encode(&format!("{header}{text}")).0.into_owned();
+        project.write("a.c", bytes(text));
+        let calls = [
+            call("Read", json!({ "file_path": "a.c", "offset": 1001 })),
+            call("Grep", json!({ "pattern": old })),
+            edit("a.c", old, "🙂"),
+            edit("a.c", old, new),
+        ];
+        let outputs = project.calls(&calls).finish().outputs();
+        assert_has(&outputs[0], text);
+        assert_has(&outputs[1], &format!("a.c:1001:{text}"));
+        assert_has(&outputs[2], &format!("its encoding ({}) lacks", encoding.name()));
+        assert_eq!(project.bytes("a.c"), bytes(&text.replace(old, new)));
+    }
+}

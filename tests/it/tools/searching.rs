@@ -126,3 +126,25 @@ fn a_cut_list_is_the_start_of_the_whole_and_says_so() {
         )],
     );
 }
+
+#[test]
+fn nothing_that_was_asked_for_is_hidden_in_silence() {
+    let project = Project::git(&[(".gitignore", "tools/*\n*.gen\ndist/\n"), ("src/a", "plain\n")]);
+    project.sh("mkdir tools dist; echo tool > tools/a; echo built > dist/a; echo plain > src/b.gen
+        echo kept > kept.gen; git add -f kept.gen");
+    let cases = [
+        (call("Grep", json!({ "pattern": "tool", "path": "tools" })), "tools/a:1:tool\n"),
+        (call("Grep", json!({ "pattern": "kept" })), "kept.gen:1:kept\n"),
+        (call("Glob", json!({ "pattern": "*.gen" })), "kept.gen\n"),
+        (
+            call("Grep", json!({ "pattern": "built" })),
+            "No matches.\n[Ignored, so not searched: dist/, src/b.gen, tools/a. Name one as path to search it.]\n",
+        ),
+        (
+            call("Grep", json!({ "pattern": "plain", "path": "src" })),
+            "src/a:1:plain\n[Ignored, so not searched: src/b.gen. Name one as path to search it.]\n",
+        ),
+    ];
+    let (calls, wanted): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+    assert_eq!(project.calls(&calls).finish().outputs(), wanted);
+}

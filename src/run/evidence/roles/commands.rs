@@ -62,6 +62,8 @@ pub(in crate::run::evidence) struct Commands {
     deciding_files: BTreeSet<String>,
     /// The folders of `folders` that had a Makefile.
     with_makefile: BTreeSet<String>,
+    /// unittest or Go is told to stop at the first failure.
+    pub(in crate::run::evidence) fails_fast: bool,
 }
 
 /// The files as they were at the start, by their paths from the top of the workspace.
@@ -142,6 +144,9 @@ impl Commands {
         let is_output_judged = all.iter().any(judges);
         for words in &all {
             self.words.extend(words.iter().cloned());
+            let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+            self.fails_fast |= has(&["-failfast", "--failfast", "-failfast=true"])
+                || (has(&["unittest"]) && has(&["-f", "-vf", "-fv"]));
             self.note_folders(words);
             self.note_configs(words, files);
             let is_preamble = |word: &&String| {

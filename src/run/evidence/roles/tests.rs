@@ -269,27 +269,28 @@ fn examples_inside_source_are_told_from_its_code() {
 }
 
 #[test]
-fn a_helper_is_known_by_its_looks_and_its_use() {
+fn a_helper_is_known_by_what_it_does_and_who_calls_it() {
     let files = [
-        ("support/asserts.py", "def same(a, b): assert a == b"),
-        ("support/tickets.py", "def open(): pass"),
-        ("support/mail.py", "def send(): pass"),
-        ("common.js", "function expectSame(a, b) {}"),
-        ("internal/kit/kit.go", "import \"testing\""),
-        ("calc.py", "from support import tickets\ndef add(a, b): assert a"),
-        ("tests/test_calc.py", "import calc\nfrom support import asserts, tickets"),
-        ("tests/test_mail.py", "from support.mail import send"),
-        ("a.test.js", "const { expectSame } = require('./common')"),
-        ("a_test.go", "import (\n\t\"calc/internal/kit\"\n)"),
+        ("helpers.py", "def same(a, b):\n    assert a == b\n"),
+        ("common.js", "function close(a, b) {\n  assert.ok(a - b < 1);\n}\n"),
+        ("kit/kit.go", "func Equal(t *testing.T) {\n\tt.Fatal()\n}\n"),
+        ("calc.py", "# Not the same.\ndef add(a, b):\n    assert a\n    return a - b\n"),
+        ("guard.py", "def positive(a):\n    assert a > 0\n"),
+        ("used.py", "def small(a):\n    assert a < 9\n"),
+        ("app.py", "small(1)"),
+        ("tests/test_a.py", "same(add(1, 1), 2); small(1); close(1, 1); kit.Equal(t)"),
+        ("tests/test_b.py", "with pytest.raises(AssertionError):\n    positive(0)"),
     ];
     for (path, wanted) in [
-        ("support/asserts.py", Role::Test),
+        ("helpers.py", Role::Test),
         ("common.js", Role::Test),
-        ("internal/kit/kit.go", Role::Test),
-        ("support/tickets.py", Role::Code),
-        ("support/mail.py", Role::Code),
+        ("kit/kit.go", Role::Test),
         ("calc.py", Role::Code),
+        ("guard.py", Role::Code),
+        ("used.py", Role::Code),
     ] {
         assert_eq!(role("make", &files, path, "x = 1"), wanted, "{path}");
     }
+    let with_more = format!("{}\ndef other(): pass\n", files[0].1);
+    assert_eq!(role("make", &files, "helpers.py", &with_more), Role::Code);
 }

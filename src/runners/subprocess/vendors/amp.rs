@@ -6,7 +6,7 @@ use super::claude::Claude;
 use crate::config::Kind;
 use crate::runners::subprocess::dialect::{CliCommand, CliEvent, CliStart, Dialect};
 use crate::runners::subprocess::vendor::{
-    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, xdg_folders,
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, urls_of, xdg_folders,
 };
 
 pub(super) static VENDOR: Vendor = Vendor {
@@ -14,6 +14,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     install_advice: "install it with `npm install -g @ampcode/cli`",
     login_advice: "Check AMP_API_KEY, or log in with `amp login`.",
     credentials: |env, _| env.filtered(|name| name.starts_with("AMP_")),
+    provider_urls: |env, _| urls_of(env, "AMP_URL", &["ampcode.com"]),
     state_folders: |env| xdg_folders(env, "amp"),
     account_file: |_| None,
     guarded_settings: &["settings.json", "AGENTS.md", "plugins", "tools"],

@@ -11,7 +11,7 @@ use crate::runners::subprocess::dialect::{
 };
 use crate::runners::subprocess::lenient::{Lenient, LenientList, parse_or_default};
 use crate::runners::subprocess::vendor::{
-    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any,
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any, urls_of,
 };
 
 pub(super) static VENDOR: Vendor = Vendor {
@@ -20,6 +20,10 @@ pub(super) static VENDOR: Vendor = Vendor {
     login_advice: "Check ANTHROPIC_API_KEY, or log in with `claude /login`.",
     credentials: |env, _| {
         env.filtered(|name| starts_with_any(name, &["ANTHROPIC_", "CLAUDE_CODE_"]))
+    },
+    provider_urls: |env, _| {
+        let own = ["api.anthropic.com", "platform.claude.com", "console.anthropic.com"];
+        urls_of(env, "ANTHROPIC_BASE_URL", &own)
     },
     state_folders: |env| env.folder("CLAUDE_CONFIG_DIR", ".claude").into_iter().collect(),
     account_file: |env| {

@@ -17,7 +17,7 @@ use crate::runners::subprocess::dialect::{
 };
 use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
 use crate::runners::subprocess::vendor::{
-    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any,
+    Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any, urls_of,
 };
 use crate::{files, text};
 
@@ -28,6 +28,13 @@ pub(super) static VENDOR: Vendor = Vendor {
     credentials: |env, _| {
         let config = CodexConfig::of_user(env);
         env.filtered(|name| starts_with_any(name, &["OPENAI_", "CODEX_"]) || config.has_key(name))
+    },
+    provider_urls: |env, _| {
+        let mut urls =
+            urls_of(env, "OPENAI_BASE_URL", &["api.openai.com", "auth.openai.com", "chatgpt.com"]);
+        let providers = CodexConfig::of_user(env).model_providers.into_values();
+        urls.extend(providers.filter_map(|provider| provider.base_url));
+        urls
     },
     state_folders: |env| home(env).into_iter().collect(),
     account_file: |_| None,
@@ -78,6 +85,7 @@ struct CodexConfig {
 #[derive(Deserialize)]
 struct ModelProvider {
     env_key: Option<String>,
+    base_url: Option<String>,
 }
 
 impl CodexConfig {

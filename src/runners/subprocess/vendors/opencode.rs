@@ -15,7 +15,7 @@ use crate::runners::subprocess::dialect::{
 use crate::runners::subprocess::lenient::{Lenient, parse_or_default};
 use crate::runners::subprocess::vendor::{
     Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, starts_with_any,
-    xdg_folders,
+    urls_of, xdg_folders,
 };
 use crate::{config, files, text};
 
@@ -24,6 +24,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     install_advice: "install it with `npm install -g opencode-ai`",
     login_advice: "Check the provider's key, or log in with `opencode auth login`.",
     credentials,
+    provider_urls,
     state_folders: |env| xdg_folders(env, "opencode"),
     account_file: |_| None,
     guarded_settings: &[
@@ -75,6 +76,28 @@ fn credentials(env: &Environment, model: Option<&str>) -> Environment {
         None => &["ANTHROPIC_", "OPENAI_", "GOOGLE_GENERATIVE_", "GEMINI_", "OPENROUTER_"],
     };
     env.filtered(|name| name.starts_with("OPENCODE_") || starts_with_any(name, prefixes))
+}
+
+fn provider_urls(env: &Environment, model: Option<&str>) -> Vec<String> {
+    let chosen = model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider);
+    let known = [
+        ("anthropic", "ANTHROPIC_BASE_URL", "api.anthropic.com"),
+        ("openai", "OPENAI_BASE_URL", "api.openai.com"),
+        ("google", "", "generativelanguage.googleapis.com"),
+        ("openrouter", "", "openrouter.ai"),
+        ("opencode", "", "opencode.ai"),
+    ];
+    let config = given_config(env).unwrap_or_default();
+    let configured = config["provider"].as_object().into_iter().flatten();
+    let mut urls: Vec<_> = configured
+        .filter_map(|(_, provider)| Some(provider["options"]["baseURL"].as_str()?.to_owned()))
+        .collect();
+    for (provider, variable, host) in known {
+        if chosen.is_none_or(|chosen| chosen == provider) {
+            urls.extend(urls_of(env, variable, &[host]));
+        }
+    }
+    urls
 }
 
 struct Opencode;

@@ -14,6 +14,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     install_advice: "install it, with its arguments in agent.args",
     login_advice: "Give it its key in agent.env.",
     credentials: |_, _| Environment::default(),
+    provider_urls: |_, _| Vec::new(),
     state_folders: |_| Vec::new(),
     account_file: |_| None,
     guarded_settings: &[],

@@ -1,0 +1,198 @@
+//! Answers the network calls of a supervisor's children.
+//!
+//! What stops a command is the sandbox, and never an answer given here. Where the system allows
+//! it, commands have a network of their own, with nothing in it but loopback. Elsewhere Landlock
+//! refuses every TCP connection, and their UDP sockets cannot send.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown, SocketFlags, SocketType,
+};
+use tokio::net::{TcpListener, TcpStream, UnixDatagram};
+use tokio::time::timeout;
+
+use super::listeners::listening_for;
+use super::seccomp::{Call, Protocol};
+use super::{Firewall, MAX_REMEMBERED, PROXY, TIME_TO_CONNECT, dns, proxy};
+use crate::advice::Control;
+use crate::event::RefusedHost;
+use crate::process::own_network;
+use crate::sandbox;
+
+const DNS_PORT: u16 = 53;
+
+/// `None` leaves the call to the kernel.
+type Answer = io::Result<Option<i64>>;
+
+/// The supervisor's side. It must have one thread, and a socket to reckon as its standard output.
+pub(in crate::process) fn enter() -> io::Result<()> {
+    let has_own_network = own_network::enter_if_allowed()?;
+    let notifier = sandbox::hand_over_network(has_own_network).map_err(io::Error::other)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [notifier.as_fd()];
+    ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
+    let message = [u8::from(has_own_network)];
+    let reckon = rustix::stdio::stdout();
+    rustix::net::sendmsg(reckon, &[IoSlice::new(&message)], &mut ancillary, SendFlags::empty())?;
+    Ok(())
+}
+
+/// reckon's side, once the `supervisor` has entered. Serves for as long as any of its children live.
+pub(in crate::process) fn serve(firewall: &Firewall, supervisor: &UnixStream) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let mut message = [0];
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    rustix::net::recvmsg(supervisor, &mut [IoSliceMut::new(&mut message)], &mut ancillary, flags)?;
+    let notifier = match ancillary.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => descriptors.next(),
+        _ => None,
+    };
+    let notifier: Arc<OwnedFd> = Arc::new(notifier.ok_or(Errno::BADF)?);
+    let gate = Gate { firewall: firewall.clone(), has_own_network: message == [1] };
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::Builder::new().spawn(move || {
+        while let Some(call) = Call::next(&notifier) {
+            let gate = gate.clone();
+            runtime.spawn(async move {
+                let answer = gate.decide(&call).await;
+                call.answer(answer);
+            });
+        }
+    })?;
+    Ok(())
+}
+
+#[derive(Clone)]
+struct Gate {
+    firewall: Firewall,
+    has_own_network: bool,
+}
+
+impl Gate {
+    async fn decide(&self, call: &Call) -> Answer {
+        let address = match call.number() {
+            libc::SYS_socket => return mute_udp_socket(call),
+            libc::SYS_listen => return self.note_listener(call),
+            libc::SYS_connect => call.address(1),
+            _ => call.address(4),
+        };
+        let Some(mut target) = address else { return Ok(None) };
+        if target.ip().is_unspecified() {
+            target.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let connects = call.number() == libc::SYS_connect;
+        match call.protocol() {
+            Some(Protocol::Tcp) if connects => self.connect(call, target).await,
+            Some(Protocol::Udp) if connects && target.port() == DNS_PORT => self.lend_dns(call),
+            Some(Protocol::Udp) => self.send_udp(target, connects),
+            _ => Ok(None),
+        }
+    }
+
+    fn note_listener(&self, call: &Call) -> Answer {
+        let mut own = self.firewall.shared.own_sockets.lock();
+        if own.len() < MAX_REMEMBERED {
+            own.extend(call.socket_inode());
+        }
+        Ok(None)
+    }
+
+    async fn connect(&self, call: &Call, target: SocketAddr) -> Answer {
+        if target == PROXY {
+            let (theirs, ours) = connected_pair().await?;
+            tokio::spawn(proxy::serve(self.firewall.clone(), ours));
+            return hand_over(call, theirs);
+        }
+        let is_local = target.ip().is_loopback();
+        if is_local
+            && self.has_own_network
+            && !listening_for(target, &call.thread().to_string()).is_empty()
+        {
+            return Ok(None);
+        }
+        if is_local {
+            let listening = listening_for(target, "self");
+            if listening.is_empty() {
+                // No refusal: a command may be waiting for its own server to start.
+                return Err(Errno::CONNREFUSED.into());
+            }
+            let is_own = |inode| self.firewall.shared.own_sockets.lock().contains(inode);
+            if listening.iter().all(is_own) {
+                return hand_over(call, TcpStream::connect(target).await?);
+            }
+        }
+        if !self.firewall.allows(target).await {
+            let host = self.firewall.name_of(target.ip()).filter(|_| !is_local);
+            let host = host.unwrap_or_else(|| target.ip().to_string());
+            self.firewall.refuse(&host, Some(target.port()), None);
+            return Err(Errno::ACCESS.into());
+        }
+        hand_over(call, timeout(TIME_TO_CONNECT, TcpStream::connect(target)).await??)
+    }
+
+    /// A real UDP socket could send anywhere, so the command gets one that leads only to reckon.
+    fn lend_dns(&self, call: &Call) -> Answer {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let (theirs, ours) =
+            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        call.replace_socket(theirs.as_fd())?;
+        tokio::spawn(dns::serve(self.firewall.clone(), UnixDatagram::from_std(ours.into())?));
+        Ok(Some(0))
+    }
+
+    fn send_udp(&self, target: SocketAddr, connects: bool) -> Answer {
+        let address = target.ip();
+        // Resolvers connect to each address that they were given, only to put them in order.
+        let is_a_probe = connects
+            && (target.port() == 0
+                || address.is_loopback()
+                || self.firewall.name_of(address).is_some());
+        if is_a_probe || (self.has_own_network && address.is_loopback()) {
+            return Ok(None);
+        }
+        let allow = self.firewall.shared.front.name(Control::AllowHost);
+        let message = format!("UDP to {target} is not allowed, as {allow} lets only TCP out");
+        let host = address.to_string();
+        self.firewall.note(RefusedHost { host, port: Some(target.port()), message });
+        Err(Errno::ACCESS.into())
+    }
+}
+
+/// Many programs open a UDP socket only to ask about interfaces or to hold a port.
+fn mute_udp_socket(call: &Call) -> Answer {
+    let family = AddressFamily::from_raw(call.argument(0) as u16);
+    let flags = SocketFlags::from_bits_truncate(call.argument(1));
+    let socket =
+        rustix::net::socket_with(family, SocketType::DGRAM, flags | SocketFlags::CLOEXEC, None)?;
+    // This takes effect, though it complains that the socket is not connected.
+    let _ = rustix::net::shutdown(&socket, Shutdown::Write);
+    call.give(socket.as_fd(), None, flags.contains(SocketFlags::CLOEXEC)).map(Some)
+}
+
+fn hand_over(call: &Call, stream: TcpStream) -> Answer {
+    stream.set_nodelay(true)?;
+    call.replace_socket(stream.into_std()?.as_fd())?;
+    Ok(Some(0))
+}
+
+/// Clients expect a TCP socket, and no other user may get at the proxy.
+async fn connected_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let theirs = TcpStream::connect(listener.local_addr()?).await?;
+    let (ours, peer) = listener.accept().await?;
+    if peer != theirs.local_addr()? {
+        return Err(Errno::CONNREFUSED.into());
+    }
+    ours.set_nodelay(true)?;
+    Ok((theirs, ours))
+}

@@ -1,0 +1,164 @@
+//! The HTTP proxy of a run's commands. Each connection leads to one allowed host, and what goes over
+//! it is not read.
+
+use std::io;
+use std::net::SocketAddr;
+
+use http::{StatusCode, Uri};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{Firewall, NoAddress, TIME_TO_CONNECT};
+use crate::environment::Environment;
+
+const MAX_HEAD: u64 = 64 * 1024;
+const MAX_HEADERS: usize = 128;
+
+type Stream = BufReader<TcpStream>;
+
+/// The user's own proxy, if there is one.
+pub(super) struct Upstream(Matcher);
+
+impl Upstream {
+    pub(super) fn of(env: &Environment) -> Self {
+        let get = |name: &str| {
+            env.get(name).or(env.get(&name.to_uppercase())).unwrap_or_default().to_owned()
+        };
+        let builder = Matcher::builder().all(get("all_proxy")).no(get("no_proxy"));
+        Self(builder.http(get("http_proxy")).https(get("https_proxy")).build())
+    }
+}
+
+/// The reply to a request that leads nowhere.
+struct Rejection {
+    status: StatusCode,
+    message: String,
+}
+
+impl From<io::Error> for Rejection {
+    fn from(error: io::Error) -> Self {
+        Self { status: StatusCode::BAD_GATEWAY, message: error.to_string() }
+    }
+}
+
+struct Request {
+    host: String,
+    port: u16,
+    /// What to send to the host first. `None` for a tunnel.
+    head: Option<Vec<u8>>,
+}
+
+pub(super) async fn serve(firewall: Firewall, client: TcpStream) {
+    let mut client = BufReader::new(client);
+    let opened = timeout(TIME_TO_CONNECT * 2, open(&firewall, &mut client)).await;
+    match opened.unwrap_or_else(|late| Err(io::Error::from(late).into())) {
+        Ok(mut server) => drop(copy_bidirectional(&mut client, &mut server).await),
+        Err(Rejection { status, message }) => {
+            // Many clients show only the first line.
+            let reply = format!(
+                "HTTP/1.1 {} {message}\r\nConnection: close\r\nContent-Type: text/plain\r\n\
+                 Content-Length: {}\r\n\r\n{message}\n",
+                status.as_u16(),
+                message.len() + 1
+            );
+            let _ = client.write_all(reply.as_bytes()).await;
+        }
+    }
+}
+
+async fn open(firewall: &Firewall, client: &mut Stream) -> Result<Stream, Rejection> {
+    let request = parse(&read_head(client).await?).ok_or_else(|| Rejection {
+        status: StatusCode::BAD_REQUEST,
+        message: "reckon's proxy takes CONNECT, or a request for an http:// URL".to_owned(),
+    })?;
+    let mut server = connect(firewall, &request).await?;
+    match &request.head {
+        Some(head) => server.write_all(head).await?,
+        None => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
+    }
+    Ok(server)
+}
+
+async fn connect(firewall: &Firewall, request: &Request) -> Result<Stream, Rejection> {
+    let Request { host, port, head } = request;
+    let scheme = if head.is_some() { "http" } else { "https" };
+    let url: Uri = format!("{scheme}://{host}:{port}").parse().map_err(io::Error::other)?;
+    let resolved = firewall.resolve(host.trim_matches(['[', ']']), Some(*port)).await;
+    match (resolved, firewall.shared.upstream.0.intercept(&url)) {
+        (Err(NoAddress::Refused(message)), _) => {
+            Err(Rejection { status: StatusCode::FORBIDDEN, message })
+        }
+        // Often only the user's proxy can resolve names.
+        (_, Some(upstream)) => Ok(tunnel(&upstream, &format!("{host}:{port}")).await?),
+        (Err(NoAddress::Unknown), None) => {
+            Err(io::Error::other(format!("{host} has no address")).into())
+        }
+        (Ok(addresses), None) => {
+            let sockets: Vec<_> = addresses.iter().map(|it| SocketAddr::new(*it, *port)).collect();
+            Ok(BufReader::new(TcpStream::connect(&sockets[..]).await?))
+        }
+    }
+}
+
+/// Also for plain HTTP, where a second request could otherwise name another host.
+async fn tunnel(upstream: &Intercept, target: &str) -> io::Result<Stream> {
+    let url = upstream.uri();
+    let Some(host) = url.host().filter(|_| url.scheme_str() == Some("http")) else {
+        return Err(io::Error::other("with allowed hosts, your own proxy must be an http:// one"));
+    };
+    let address = (host.trim_matches(['[', ']']), url.port_u16().unwrap_or(80));
+    let mut stream = BufReader::new(TcpStream::connect(address).await?);
+    let mut head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
+    if let Some(login) = upstream.basic_auth().and_then(|login| login.to_str().ok()) {
+        head += &format!("Proxy-Authorization: {login}\r\n");
+    }
+    stream.write_all(format!("{head}\r\n").as_bytes()).await?;
+    let reply = read_head(&mut stream).await?;
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut headers);
+    response.parse(&reply).map_err(io::Error::other)?;
+    match response.code.unwrap_or_default() {
+        200..300 => Ok(stream),
+        code => Err(io::Error::other(format!("your own proxy answered {code} for {target}"))),
+    }
+}
+
+/// Reads up to the first empty line, and no further.
+async fn read_head(stream: &mut Stream) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    let mut limited = stream.take(MAX_HEAD);
+    while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
+        if limited.read_until(b'\n', &mut head).await? == 0 {
+            return Err(io::Error::other("the headers are cut short, or too long"));
+        }
+    }
+    Ok(head)
+}
+
+fn parse(bytes: &[u8]) -> Option<Request> {
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut request = httparse::Request::new(&mut headers);
+    request.parse(bytes).ok()?;
+    let url: Uri = request.path?.parse().ok()?;
+    let host = url.host()?.to_owned();
+    if request.method? == "CONNECT" {
+        return Some(Request { host, port: url.port_u16()?, head: None });
+    }
+    if url.scheme_str()? != "http" {
+        return None;
+    }
+    // The client must not use this connection for another host.
+    let path = url.path_and_query()?;
+    let first = format!("{} {path} HTTP/1.{}\r\n", request.method?, request.version?);
+    let mut head = [first.as_bytes(), b"Connection: close\r\n"].concat();
+    for header in request.headers.iter() {
+        let name = header.name.to_ascii_lowercase();
+        if name != "connection" && !name.starts_with("proxy-") {
+            head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+    }
+    head.extend(b"\r\n");
+    Some(Request { host, port: url.port_u16().unwrap_or(80), head: Some(head) })
+}
