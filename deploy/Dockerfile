@@ -6,7 +6,7 @@ RUN cargo build --locked --release --features kubernetes
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 65532 reckon \
     && useradd --uid 65532 --gid 65532 --create-home reckon

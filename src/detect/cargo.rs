@@ -33,6 +33,13 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
     };
     let mut all = vec![found(Role::Build, "build"), found(Role::Test, "test")];
 
+    let nextest = folder.steps_of(&["cargo", "nextest", "run"]).next();
+    if nextest.is_some_and(|step| step.has("--all-features")) && !all[1].is_automated {
+        all[1] =
+            Found::new(Role::Test, "cargo", format!("cargo test{scope} --all-features"), MANIFEST)
+                .run_by(nextest);
+    }
+
     // A config alone counts only where nothing says what the project runs.
     let is_used = |verb, is_configured| {
         folder.steps_of(&["cargo", verb]).next().is_some()
@@ -59,5 +66,15 @@ fn is_whole(step: &Step) -> bool {
 
 fn as_command(step: &Step) -> String {
     let words = step.words.iter().map(String::as_str).filter(|word| !IDLE.contains(word));
-    shell_words(words)
+    let flags = step
+        .variables
+        .get("RUSTFLAGS")
+        .map(|flags| flags.replace([' ', '='], ""))
+        .unwrap_or_default();
+    let is_strict =
+        step.has("clippy") && (flags.contains("-Dwarnings") || flags.contains("--denywarnings"));
+    // As a variable, it would have cargo build everything again.
+    let deny: &[&str] =
+        if step.has("--") { &["-D", "warnings"] } else { &["--", "-D", "warnings"] };
+    shell_words(words.chain(deny.iter().copied().filter(|_| is_strict)))
 }

@@ -31,7 +31,8 @@ pub(super) fn find(folder: &Folder, is_only_choice: bool) -> Vec<Found> {
     let is_switch = |word: &&String| {
         word.starts_with("-D") && (word.ends_with("=ON") || word.ends_with("=OFF"))
     };
-    options.extend(in_ci.filter(is_switch).cloned());
+    let drops_tests = |word: &&String| word.contains("TEST") && word.ends_with("=OFF");
+    options.extend(in_ci.filter(is_switch).filter(|word| !drops_tests(word)).cloned());
     let options = shell_words(
         ["cmake", "-S", "."].into_iter().chain(options.iter().map(String::as_str).unique()),
     );

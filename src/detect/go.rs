@@ -13,12 +13,15 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
         return Vec::new();
     }
     let found = |role, label, command: &str| Found::new(role, label, command, MANIFEST);
-    let test = folder
-        .steps_of(&["go", "test"])
-        .find(|step| !step.line.contains("-bench") && !step.line.contains("-fuzz"));
+    let steps = folder.steps_of(&["go", "test"]);
+    let steps: Vec<_> =
+        steps.filter(|it| !it.line.contains("-bench") && !it.line.contains("-fuzz")).collect();
+    let test = steps.iter().find(|step| step.has("./...")).or(steps.first()).copied();
+    // Several steps may each test a part.
+    let covers_all = steps.len() == 1 || test.is_some_and(|step| step.has("./..."));
     // Only what selects tests is taken. `-race` needs a C compiler, and coverage leaves a file.
     let mut arguments = Vec::new();
-    let words = test.filter(|step| step.is_exact).map_or(&[][..], |step| &step.words);
+    let words = test.filter(|step| step.is_exact && covers_all).map_or(&[][..], |step| &step.words);
     for pair in words.windows(2) {
         let word = pair[1].as_str();
         let names_packages =

@@ -35,6 +35,11 @@ pub(crate) const LOOKED_FOR: &str = "Cargo.toml, package.json, go.mod, Python's 
 
 const NO_PARTS: &[&str] =
     &["doc", "docs", "example", "examples", "node_modules", "third_party", "vendor"];
+#[rustfmt::skip]
+const MANIFESTS: &[&str] = &[
+    "Cargo.toml", "package.json", "go.mod", "pyproject.toml", "setup.py", "requirements.txt",
+    "pom.xml", "Gemfile", "composer.json",
+];
 const MAX_PARTS: usize = 50;
 
 keywords! {
@@ -114,7 +119,7 @@ pub(crate) enum Use {
     Anywhere,
 }
 
-/// The checks of the nearest project from `cwd` upwards, or else of those just below, as commands
+/// The checks of the nearest project from `cwd` upwards, and of those just below that it does not cover, as commands
 /// that start in `cwd`. `env` says which programs are installed.
 pub(crate) fn detect(cwd: &Path, when: Use, env: &Environment) -> Detected {
     let found_in = |path: &Path, way: &str| {
@@ -127,15 +132,26 @@ pub(crate) fn detect(cwd: &Path, when: Use, env: &Environment) -> Detected {
     let mut upwards = files::up_to_workspace(cwd)
         .enumerate()
         .map(|(levels, path)| found_in(path, &"../".repeat(levels)));
-    let found = upwards.find(|found| !found.is_empty()).unwrap_or_else(|| {
-        let mut all = Vec::new();
-        for name in parts_of(cwd) {
-            for one in found_in(&cwd.join(&name), &name) {
-                all.push(Found { label: format!("{name}/{}", one.label), ..one });
-            }
+    let mut found = upwards.find(|found| !found.is_empty()).unwrap_or_default();
+    let has_tests = |found: &[Found]| found.iter().any(|it| it.role == Role::Test);
+    let is_alone = found.is_empty();
+    let is_tested = has_tests(&found);
+    // Reading CI's files again for each folder of an ordinary project would be slow.
+    let is_a_project =
+        |name: &String| MANIFESTS.iter().any(|file| cwd.join(name).join(file).exists());
+    for name in parts_of(cwd).into_iter().filter(|name| is_alone || is_a_project(name)) {
+        let of_part = found_in(&cwd.join(&name), &name);
+        // Its tox.ini or the like says nothing of whether the whole is tested that way.
+        let is_from_ci = |it: &Found| it.is_automated && it.source.starts_with('.');
+        let is_tested_in_ci = of_part.iter().any(|it| it.role == Role::Test && is_from_ci(it));
+        if is_alone || is_tested_in_ci || (!is_tested && has_tests(&of_part)) {
+            found.extend(
+                of_part
+                    .into_iter()
+                    .map(|one| Found { label: format!("{name}/{}", one.label), ..one }),
+            );
         }
-        all
-    });
+    }
     describe(found)
 }
 
@@ -189,6 +205,15 @@ fn parts_of(folder: &Path) -> Vec<String> {
 
 fn in_folder(way: &str, command: &str) -> String {
     if way.is_empty() { command.to_owned() } else { format!("cd ./{way} && ({command})") }
+}
+
+/// Whether `check` has the name and the time limit that detection gives, as one from `reckon init` has.
+pub(crate) fn looks_detected(check: &Check) -> bool {
+    let is_of = |role: Role| {
+        check.name().split(" (").next() == Some(role.as_str())
+            && check.timeout_seconds() == Some(role.timeout_seconds())
+    };
+    Role::CHECKING.into_iter().chain([Role::Install]).any(is_of)
 }
 
 pub(crate) fn is_install(check: &Check) -> bool {

@@ -36,13 +36,19 @@ pub(super) fn role_of(name: &str) -> Option<Role> {
     }
 }
 
-/// The text of the task `name`, and of all that it may start. `text_of` gives that of one task, and
+/// A task, with all that it may start.
+pub(super) struct Reach {
+    pub(super) names: Vec<String>,
+    pub(super) text: String,
+}
+
+/// `text_of` gives that of one task, and
 /// `calls` the names in a text.
 pub(super) fn with_all_that_it_calls(
     name: &str,
     text_of: impl Fn(&str) -> Option<String>,
     calls: impl Fn(&str) -> Vec<String>,
-) -> String {
+) -> Reach {
     let mut names = vec![name.to_owned()];
     let mut whole = String::new();
     let mut next = 0;
@@ -56,15 +62,15 @@ pub(super) fn with_all_that_it_calls(
         }
         whole += &format!("{text}\n");
     }
-    whole
+    Reach { names, text: whole }
 }
 
-/// Why the task that `command` starts, and whose `text` this is, must not be run as a check. Tests
+/// Why the task that `command` starts must not be run as a check. Tests
 /// that rewrite files are still run, as nothing else could stand in for them.
-pub(super) fn objection(command: &str, role: Role, text: &str) -> Option<String> {
+pub(super) fn objection(command: &str, role: Role, reach: &Reach) -> Option<String> {
     static PUBLISHES: LazyLock<Regex> = LazyLock::new(|| {
         let signs = [
-            r"\b(npm|pnpm|yarn|bun|cargo|uv|poetry|flit|hatch|pdm|lerna|changeset|gradlew?) +publish",
+            r"^\s*\S+ +(\S+ +)?publish(\s|$)|\b(rsync|scp)\b.*\s[\w.@-]+:|\bvercel\b.*--prod",
             r"\b(twine +upload|gem +push|git +push|docker +push|mvnw? .*\bdeploy|gh +release)\b",
             r"\b(kubectl|terraform|pulumi) +(apply|up)|\bhelm +(install|upgrade)|\baws +s3 +(cp|sync)",
             r"\b(firebase|vercel|netlify|wrangler|serverless|sls|fly|flyctl|cdk|gcloud \w+) +deploy",
@@ -73,8 +79,13 @@ pub(super) fn objection(command: &str, role: Role, text: &str) -> Option<String>
         Regex::new(&signs.join("|")).expect("the pattern is valid")
     });
     let commands =
-        || text.split(['\n', ';', '&', '|']).filter(|it| !it.trim_start().starts_with('#'));
-    if commands().any(|it| PUBLISHES.is_match(it) && !it.contains("--dry-run")) {
+        || reach.text.split(['\n', ';', '&', '|']).filter(|it| !it.trim_start().starts_with('#'));
+    let mut words = reach.names.iter().flat_map(|name| name.split([':', '-', '_', '.']));
+    let is_named_so =
+        words.any(|word| ["deploy", "publish", "push", "ship", "upload"].contains(&word));
+    let publishes =
+        |it: &str| PUBLISHES.is_match(it) && !it.contains("--dry-run") && !it.contains("echo ");
+    if is_named_so || commands().any(publishes) {
         return Some(format!("`{command}` publishes or deploys something"));
     }
     let may_do_without = matches!(role, Role::Lint | Role::Format | Role::TypeCheck);

@@ -20,6 +20,10 @@ const USUAL: [(Role, &[&str]); 5] = [
     (Role::Test, &["test", "tests", "check"]),
 ];
 
+/// No package manager of the project's installs these.
+const SEPARATE_LINTERS: [&str; 6] =
+    ["clang-format", "clang-tidy", "cppcheck", "golangci-lint", "shellcheck", "staticcheck"];
+
 pub(super) fn find(folder: &Folder) -> Vec<Found> {
     let all = Tasks::all_in(folder.path);
     let mut found = Vec::new();
@@ -29,7 +33,7 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
                 let is_check = |role: &Role| {
                     *role != Role::Format
                         || name.contains("check")
-                        || only_checks(&tasks.text_of(name))
+                        || only_checks(&tasks.reach_of(name).text)
                 };
                 let role = role_of(name).filter(is_check);
                 found.extend(
@@ -57,6 +61,12 @@ fn as_check(tasks: &Tasks, name: &str, role: Role, folder: &Folder) -> Found {
         ""
     };
     let command = format!("{} {force}{}", tasks.program, shell_words([name]));
-    let objection = objection(&command, role, &tasks.text_of(name));
+    let reach = tasks.reach_of(name);
+    let mut linters = SEPARATE_LINTERS.into_iter().filter(|_| role == Role::Lint);
+    let missing = linters
+        .find(|it| reach.text.lines().any(|line| line.starts_with(it)) && !folder.is_installed(it));
+    let missing =
+        missing.map(|linter| format!("`{command}` runs {linter}, which is not installed"));
+    let objection = objection(&command, role, &reach).or(missing);
     Found::new(role, &format!("{} {name}", tasks.program), command, &tasks.file).unless(objection)
 }

@@ -3,6 +3,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -121,6 +122,16 @@ impl Git {
 
     pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
         self.feed(args, &[]).await
+    }
+
+    /// The files that git tracks although a rule ignores them. Empty
+    /// outside a repository.
+    pub(crate) async fn tracked_though_ignored(&self) -> Vec<PathBuf> {
+        let listing =
+            self.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
+        fields(&listing.unwrap_or_default())
+            .map(|path| self.folder.join(OsStr::from_bytes(path)))
+            .collect()
     }
 
     /// The first line of the output.

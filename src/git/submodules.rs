@@ -18,9 +18,14 @@ pub(crate) struct Submodule {
 impl Repository {
     /// Those that `.gitmodules` names.
     pub(crate) async fn submodules(&self, commit: &CommitId) -> Result<Vec<Submodule>, GitError> {
-        let blob = format!("--blob={commit}:.gitmodules");
-        let settings = match self.git.run(&["config", "-z", "--no-includes", &blob, "--list"]).await
+        let file = match self.git.run(&["cat-file", "blob", &format!("{commit}:.gitmodules")]).await
         {
+            Err(error) if error.is_refusal() => return Ok(Vec::new()),
+            file => file?,
+        };
+        // Git takes a BOM in the file, and not in its blob.
+        let list = ["config", "-z", "--no-includes", "--file", "-", "--list"];
+        let settings = match self.git.feed(&list, text::decode(&file).as_bytes()).await {
             Err(error) if error.is_refusal() => return Ok(Vec::new()),
             settings => settings?,
         };

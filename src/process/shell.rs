@@ -54,6 +54,8 @@ pub(crate) struct Shell {
     limit: OutputLimit,
     cwd: PathBuf,
     watchdog: Option<Watchdog>,
+    /// Sets `TERM` and `NO_COLOR` back to what the user has.
+    users_terminal: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,10 +132,22 @@ impl Shell {
         watchdog: Option<Watchdog>,
         firewall: Option<Firewall>,
     ) -> Self {
+        let restore = |name| match env.get(name) {
+            Some(value) => format!("{name}='{}'; ", value.replace('\'', "")),
+            None => format!("unset {name}; "),
+        };
+        let users_terminal = ["TERM", "NO_COLOR"].map(restore).concat();
         let mut setup = Setup::confined(cwd, env, &sandbox, end_marker);
         setup.firewall = firewall;
         setup.watch = watchdog.as_ref().map(|watchdog| watchdog.watch(Role::Commands));
-        Self { supervisor: Supervisor::new(setup), sandbox, limit, cwd: cwd.to_owned(), watchdog }
+        Self {
+            supervisor: Supervisor::new(setup),
+            sandbox,
+            limit,
+            cwd: cwd.to_owned(),
+            watchdog,
+            users_terminal,
+        }
     }
 
     /// The same shell in a private view, which also covers the temp folder. What is written goes
@@ -154,6 +168,7 @@ impl Shell {
             limit: self.limit.clone(),
             cwd: self.cwd.clone(),
             watchdog: self.watchdog.clone(),
+            users_terminal: self.users_terminal.clone(),
         }
     }
 
@@ -254,6 +269,11 @@ impl Shell {
             notes.extend(watchdog.notes_for_model(ending.hit_file_size()).await);
         }
         Ok(Ran { ending, output: capture.finish(&notes.join("\n")), advice })
+    }
+
+    /// To put before a command that should see the user's kind of terminal, and not a dumb one.
+    pub(crate) fn with_users_terminal(&self) -> &str {
+        &self.users_terminal
     }
 
     pub(crate) fn sandbox(&self) -> &Sandbox {

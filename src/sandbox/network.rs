@@ -14,12 +14,8 @@ const IP: [i32; 2] = [libc::AF_INET, libc::AF_INET6];
 
 /// This process must have one thread. Returns the descriptor from which its calls are read.
 pub(crate) fn hand_over_network(has_own_network: bool) -> Result<OwnedFd, String> {
-    if !has_own_network {
-        deny_tcp().map_err(|_| {
-            "this system allows no network namespace, and its Landlock is too old to stand in \
-             (Linux 6.7 or later is needed)"
-        })?;
-    }
+    // Also in a network of its own, as it is handed sockets that belong to the real one.
+    deny_tcp().map_err(|_| "this kernel's Landlock is too old (Linux 6.7 or later is needed)")?;
     deny_other_ways().and_then(|()| notify(has_own_network)).map_err(|error| {
         format!("seccomp cannot hand over connections, as when one run is inside another ({error})")
     })

@@ -325,7 +325,7 @@ impl<'a> Checkout<'a> {
         &self,
         draft: &Git,
         generated_files: &GeneratedFiles,
-    ) -> Result<(), GitError> {
+    ) -> Result<(), Failure> {
         for _ in 0..MAX_NESTING {
             let listed = draft.run(LIST_UNTRACKED).await?;
             let new = fields(&listed).map(key_of).filter(|key| !generated_files.contains(key));
@@ -339,6 +339,7 @@ impl<'a> Checkout<'a> {
             }
             // Of a repository that the agent made, the files count and the history does not.
             for folder in &repositories {
+                self.refuse_new_submodule(folder)?;
                 remove_tree(&folder.join(".git"));
             }
         }

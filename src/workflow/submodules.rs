@@ -1,6 +1,6 @@
 //! The submodules of a checkout. Each is a checkout itself, of which a commit holds only the id.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::checkout::{Checkout, GeneratedFiles, is_inside};
 use super::error::FileError;
@@ -77,6 +77,19 @@ impl Checkout<'_> {
             draft.feed(&["update-index", "-z", "--index-info"], &staged).await?;
         }
         Ok(())
+    }
+
+    /// Its files would be committed in its place, beside an entry in `.gitmodules`.
+    pub(super) fn refuse_new_submodule(&self, folder: &Path) -> Result<(), Failure> {
+        let listed =
+            files::read_regular(&self.path().join(".gitmodules"), files::MIB).unwrap_or_default();
+        let listed = text::decode(&listed);
+        let paths = listed.lines().filter_map(|line| line.split_once('='));
+        let mut paths = paths.filter(|(key, _)| key.trim() == "path").map(|(_, path)| path.trim());
+        let Some(path) = paths.find(|path| self.path().join(path) == folder) else { return Ok(()) };
+        let message =
+            format!("the submodule {path} is new, and reckon cannot commit one; add it yourself");
+        Err(Failure::new(FailureKind::Git, message))
     }
 
     /// The commit of `repository` whose files the submodule has.

@@ -23,6 +23,15 @@ const BUILT_FILES: &[&str] = &[
 #[rustfmt::skip]
 const LOCKFILES: &[&str] = &["*.lock", "*.lockb", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
 
+/// A user may make these too while the checks run, so they count only beside one of these words.
+const MAKERS: &[(&[&str], &[&str])] = &[
+    (&["Cargo.lock", "target"], &["cargo", "mvn", "mvnw"]),
+    (&["yarn.lock"], &["yarn"]),
+    (&["Gemfile.lock"], &["bundle"]),
+    (&["composer.lock", "vendor"], &["composer"]),
+    (&["node_modules"], &["npm", "pnpm", "yarn", "bun"]),
+];
+
 pub(crate) struct Sources {
     root: PathBuf,
     /// The contents, one after another.
@@ -51,14 +60,14 @@ impl Original {
 }
 
 impl Sources {
-    /// `scratch` is a folder for the copy, which has no name there.
-    pub(crate) fn copy(root: &Path, scratch: &Path) -> io::Result<Self> {
+    /// Takes the files `also`, though they are ignored. `scratch` is a folder for the copy, which has no name there.
+    pub(crate) fn copy(root: &Path, also: Vec<PathBuf>, scratch: &Path) -> io::Result<Self> {
         files::create_private_dir(scratch)?;
         let pack = tempfile::tempfile_in(scratch)?;
         let mut sources =
             Self { root: root.to_owned(), pack, copied: BTreeMap::new(), others: BTreeSet::new() };
         let mut offset = 0;
-        for path in walk(root) {
+        for path in walk(root).chain(also) {
             let found =
                 path.symlink_metadata().ok().filter(|it| it.is_file() && offset < MAX_TOTAL);
             let content = found.as_ref().and_then(|_| files::read_regular(&path, MAX_FILE).ok());
@@ -85,7 +94,8 @@ impl Sources {
             }
             let mut content = vec![0; found.len() as usize];
             self.pack.read_exact_at(&mut content, *offset)?;
-            let is_same = files::read_regular(path, MAX_FILE).is_ok_and(|now| now == content);
+            let is_same = files::read_regular(path, MAX_FILE).is_ok_and(|now| now == content)
+                && path.metadata().is_ok_and(|now| now.mode() == found.mode());
             if !is_same && !is_named(path, BUILT_FILES) && !content.starts_with(b"\x7fELF") {
                 let path = path.strip_prefix(&self.root).unwrap_or(path).to_owned();
                 originals.push(Original { path, content, mode: found.mode() });
@@ -94,8 +104,8 @@ impl Sources {
         Ok(originals)
     }
 
-    /// What is new, is not ignored, and can only have been made by a tool.
-    pub(crate) fn litter(&self) -> Vec<PathBuf> {
+    /// What is new, is not ignored, and is of a kind that `commands` build. From the top of the workspace.
+    pub(crate) fn litter(&self, commands: &str) -> Vec<PathBuf> {
         if self.copied.len() + self.others.len() >= MAX_PATHS {
             return Vec::new();
         }
@@ -106,11 +116,17 @@ impl Sources {
             files::open_regular(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
                 && start == *b"\x7fELF"
         };
+        let words: Vec<_> = commands.split(|c: char| !c.is_alphanumeric()).collect();
+        let runs = |tools: &[&str]| tools.iter().any(|tool| words.contains(tool));
         let is_built = |path: &PathBuf| {
-            is_built_folder(path)
-                || is_named(path, BUILT_FILES)
-                || is_named(path, LOCKFILES)
-                || is_program(path)
+            let mut makers = MAKERS.iter().filter(|(names, _)| is_named(path, names));
+            match makers.next() {
+                Some((_, tools)) => {
+                    runs(tools) && (is_named(path, LOCKFILES) || is_built_folder(path))
+                }
+                None if is_program(path) => runs(&["make", "just", "task"]),
+                None => is_built_folder(path) || is_named(path, BUILT_FILES),
+            }
         };
         // An older one has only been moved in, or was ignored until now.
         let is_fresh = |path: &PathBuf| {
@@ -118,7 +134,8 @@ impl Sources {
             path.symlink_metadata().ok().and_then(born)
                 >= self.pack.metadata().ok().and_then(|it| it.created().ok())
         };
-        walk(&self.root).filter(is_new).filter(is_built).filter(is_fresh).collect()
+        let litter = walk(&self.root).filter(is_new).filter(is_built).filter(is_fresh);
+        litter.filter_map(|path| Some(path.strip_prefix(&self.root).ok()?.to_owned())).collect()
     }
 }
 

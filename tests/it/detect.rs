@@ -126,9 +126,7 @@ fn what_is_detected() {
 fn detection_follows_what_the_project_runs() {
     const LINTERS: &str = r#""$TMPDIR/linters/bin/python""#;
     let venv = |what: &str| {
-        format!(
-            r#"python3 -m venv --system-site-packages "$TMPDIR/venv" && {VENV} -m pip install -q {what}"#
-        )
+        format!(r#"python3 -m venv "$TMPDIR/venv" && {VENV} -m pip install -q {what}"#)
     };
     let linters = |what: &str| {
         format!(r#"python3 -m venv "$TMPDIR/linters" && {LINTERS} -m pip install -q {what}"#)
@@ -203,7 +201,7 @@ fn detection_follows_what_the_project_runs() {
         (
             &[(".pre-commit-config.yaml", hooks)],
             &format!(
-                "{}; {LINTERS} -m ruff check --no-fix --no-fix-only .",
+                "{}; git grep -lz --untracked '' -- '*.py' '*.pyi' | xargs -0 {LINTERS} -m ruff check --no-fix --no-fix-only --force-exclude",
                 linters("ruff==0.5.1")
             ),
         ),
@@ -241,6 +239,25 @@ fn detection_follows_what_the_project_runs() {
             "task lint; task test",
         ),
         (&[("Gemfile", ""), (".rspec", "")], "bundle check || bundle install; bundle exec rspec"),
+        (&[("Makefile", "all: test deploy\ntest:\n\ta\ndeploy:\n\t./script\n")], "make test"),
+        (
+            &[("package.json", r#"{ "workspaces": ["a"] }"#), ("a/package.json", &scripts)],
+            "npm install --no-audit --no-fund --no-package-lock; CI=true npm run test --workspaces --if-present",
+        ),
+        (&[("package.json", "{}"), (CI, &ci("node --test"))], "CI=true node --test"),
+        (
+            &[("Makefile", "lint:\n"), ("api/go.mod", "")],
+            "make lint; cd ./api && (go build -o /dev/null ./...); cd ./api && (go test ./...)",
+        ),
+        (
+            &[
+                ("a/test_a.py", ""),
+                ("b/test_b.py", ""),
+                (CI, &ci("pytest a\nPYTHONPATH=lib pytest b")),
+                (".github/workflows/bench.yml", &ci("pytest")),
+            ],
+            &format!("{}; {VENV} -m pytest a; PYTHONPATH=lib {VENV} -m pytest b", venv("pytest")),
+        ),
         (&[("Rakefile", "Rake::TestTask.new")], "rake test"),
         (
             &[
@@ -303,6 +320,19 @@ fn what_a_projects_own_check_rewrites_is_put_back_and_what_the_user_saves_stays(
 }
 
 #[test]
+fn what_a_check_has_rewritten_when_it_is_stopped_is_kept() {
+    let project =
+        Project::git(&[("Makefile", "test:\n\techo tidied > source; sleep 600\n"), ("source", "")]);
+    project.write("source", "uncommitted");
+    let running = project.reckon(&["verify", "--json"]).start();
+    wait_until("the check has written", || project.read("source") == "tidied\n");
+    running.signal(rustix::process::Signal::INT);
+    let warnings = running.finish().warnings();
+    let folder = warnings.split_once("the earlier versions are in ").unwrap().1;
+    assert_eq!(std::fs::read_to_string(format!("{folder}/source")).unwrap(), "uncommitted");
+}
+
+#[test]
 fn verify_runs_every_check_with_no_agent_and_swallows_no_failure() {
     let project = Project::git(&[
         ("Makefile", "lint:\n\t@echo untidy; false\ntest:\n\ttest -e sub\n"),
@@ -338,4 +368,11 @@ fn auto_is_fixed_before_the_agent_starts_and_init_writes_it_down() {
     project.sh("git checkout -q .; touch made");
     assert_has(&project.reckon(&["init"]).finish().exits(0).stdout, "make test");
     assert_eq!(project.calls(&[]).finish().exits(0).outcome()["checks"][0]["name"], "test");
+}
+
+#[test]
+fn a_check_sees_the_users_terminal_and_its_colours_are_taken_out() {
+    let check = r#"--verify=printf '\e[1m%s\e[0m' "$TERM ${NO_COLOR-unset}""#;
+    let run = Project::plain().reckon(&["verify", "--json", check]).env("TERM", "xterm").finish();
+    assert_eq!(run.texts("check_finished", "output"), ["xterm unset"]);
 }

@@ -63,6 +63,10 @@ fn a_cache_that_the_user_opens_stays_where_it_is() {
         .arg("--add-dir=~/.npm")
         .finish();
     assert_eq!(run.outputs()[0].trim(), "unmoved");
+
+    project.sh("mkdir -p ~/.cache/uv");
+    project.calls(&[bash("touch $XDG_CACHE_HOME/uv/a")]).arg("--add-dir=~/.cache/uv").finish();
+    assert!(project.has("../home/.cache/uv/a"));
 }
 
 #[test]

@@ -23,12 +23,18 @@ pub(super) fn jobs(folder: &Path) -> Vec<Vec<Step>> {
     let mut jobs = Vec::new();
     for name in WORKFLOW_FOLDERS {
         let entries = top.join(name).read_dir().into_iter().flatten().flatten();
-        for file in entries.take(MAX_WORKFLOWS).map(|entry| entry.file_name()).sorted() {
-            let source = format!("{name}/{}", file.to_string_lossy());
+        let files =
+            entries.take(MAX_WORKFLOWS).map(|it| it.file_name().to_string_lossy().into_owned());
+        let files = files.filter(|file| !is_on_the_side(file));
+        for file in files.sorted_by_key(|file| {
+            (!file.starts_with("test") && !file.starts_with("ci."), file.clone())
+        }) {
+            let source = format!("{name}/{file}");
             let Some(workflow) = yaml_of(&top.join(&source)).filter(judges_changes) else {
                 continue;
             };
-            for job in values(&workflow["jobs"]).filter(|job| is_ordinary(job)) {
+            let all = workflow["jobs"].as_object().into_iter().flatten();
+            for (_, job) in all.filter(|(name, job)| !is_on_the_side(name) && is_ordinary(job)) {
                 jobs.push(steps_of(job, &workflow, &source, &here));
             }
         }
@@ -49,6 +55,15 @@ fn values(tree: &Value) -> impl Iterator<Item = &Value> {
 
 fn items(tree: &Value) -> impl Iterator<Item = &Value> {
     tree.as_array().into_iter().flatten()
+}
+
+/// For the name of a workflow or a job that does something else than run the usual checks.
+fn is_on_the_side(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_main = ["continuous", "unit"].iter().any(|word| name.contains(word));
+    let signs =
+        ["acceptance", "bench", "codeql", "codspeed", "downstream", "e2e", "fuzz", "integration"];
+    !is_main && signs.iter().any(|sign| name.contains(sign))
 }
 
 fn judges_changes(workflow: &Value) -> bool {
@@ -90,7 +105,12 @@ fn steps_of(job: &Value, workflow: &Value, source: &str, here: &str) -> Vec<Step
         let start =
             places.iter().find_map(|it| it["working-directory"].as_str()).unwrap_or_default();
         let script = step["run"].as_str().map(str::to_owned).or_else(|| of_action(step));
-        for (step, folder) in in_script(&script.unwrap_or_default(), source) {
+        let variables =
+            [step, job, workflow].into_iter().filter_map(|it| it["env"].as_object()).flatten();
+        for (mut step, folder) in in_script(&script.unwrap_or_default(), source) {
+            for (name, value) in variables.clone() {
+                step.set(name, value.as_str().unwrap_or("$"));
+            }
             // A folder that is not in the checkout is one to build in.
             let folder = joined(start, &folder);
             if folder == here || (step.program() == "cmake" && folder.starts_with(here)) {

@@ -7,6 +7,7 @@ mod pre_commit;
 mod task_files;
 mod tox;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(super) use self::pre_commit::Files as HookFiles;
@@ -38,6 +39,8 @@ pub(super) struct Step {
     pub(super) source: String,
     /// It has no variable and no condition, so its arguments can be taken as they are.
     pub(super) is_exact: bool,
+    /// The variables that it is given, with their plain values.
+    pub(super) variables: BTreeMap<String, String>,
     /// What is installed for it, as arguments of pip.
     pub(super) needs: Vec<String>,
     /// The task of make, just or Task that holds it, such as `make lint`.
@@ -74,8 +77,11 @@ impl Step {
                     }
                     rest = after;
                 }
-                ([first, after @ ..], _) if first.starts_with('-') || is_assignment(first) => {
-                    rest = after
+                ([first, after @ ..], _) if first.starts_with('-') => rest = after,
+                ([first, after @ ..], _) if is_assignment(first) => {
+                    let (name, value) = first.split_once('=').unwrap_or_default();
+                    step.set(name, value);
+                    rest = after;
                 }
                 _ => break,
             }
@@ -92,6 +98,13 @@ impl Step {
             *program = program.rsplit('/').next().unwrap_or_default().to_owned();
         }
         step
+    }
+
+    /// An earlier value stays.
+    fn set(&mut self, name: &str, value: &str) {
+        if !value.contains(['$', '{', '`']) {
+            self.variables.entry(name.trim().to_owned()).or_insert(value.trim().to_owned());
+        }
     }
 
     pub(super) fn program(&self) -> &str {
@@ -144,7 +157,7 @@ pub(super) fn steps(folder: &Path) -> Vec<Step> {
 fn inside_tasks(step: &Step, tasks: &Tasks) -> Vec<Step> {
     let mut inside = Vec::new();
     for name in tasks.started_by(step) {
-        for (mut one, _) in in_script(&tasks.text_of(name), &tasks.file) {
+        for (mut one, _) in in_script(&tasks.reach_of(name).text, &tasks.file) {
             one.task = Some(format!("{} {name}", tasks.program));
             inside.push(one);
         }

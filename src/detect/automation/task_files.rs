@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Step;
 use crate::detect::reading::{strings_in, text_of, yaml_of};
-use crate::detect::script::with_all_that_it_calls;
+use crate::detect::script::{Reach, with_all_that_it_calls};
 
 const MAX_INCLUDED: usize = 20;
 
@@ -52,7 +52,7 @@ impl Tasks {
     }
 
     /// With those of the tasks that it starts.
-    pub(in crate::detect) fn text_of(&self, name: &str) -> String {
+    pub(in crate::detect) fn reach_of(&self, name: &str) -> Reach {
         let calls = |text: &str| {
             let starts_task = |line: &str| line.contains(self.program) || line.contains("MAKE");
             let lines =
@@ -63,7 +63,9 @@ impl Tasks {
                 .collect()
         };
         let whole = with_all_that_it_calls(name, |name| self.texts.get(name).cloned(), calls);
-        whole.lines().filter(|line| line.starts_with('\t')).map(str::trim).join("\n")
+        let text =
+            whole.text.lines().filter(|line| line.starts_with('\t')).map(str::trim).join("\n");
+        Reach { text, ..whole }
     }
 
     pub(in crate::detect) fn has(&self, name: &str) -> bool {

@@ -42,6 +42,12 @@ pub(super) fn steps(folder: &Path) -> Vec<Step> {
             if !line.starts_with('-') {
                 let mut step = Step::of(&line, source);
                 step.is_exact &= !has_moved;
+                let settings =
+                    setting("setenv").chain(setting("set_env")).filter_map(|it| unconditional(it));
+                for setting in settings {
+                    let (name, value) = setting.split_once('=').unwrap_or_default();
+                    step.set(name, value);
+                }
                 step.needs.extend(needs.iter().cloned());
                 steps.push(step);
             }

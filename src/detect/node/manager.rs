@@ -71,6 +71,18 @@ impl Manager {
         format!("{}{} {verb}", self.before, self.name)
     }
 
+    /// Runs `script` in each member of a workspace that has it.
+    pub(super) fn in_each_member(&self, script: &str) -> String {
+        match self.name {
+            "npm" => format!("npm run {script} --workspaces --if-present"),
+            "pnpm" => format!("pnpm -r run {script}"),
+            "bun" => format!("bun run --filter '*' {script}"),
+            _ if self.is_modern_yarn => format!("yarn workspaces foreach --all run {script}"),
+            // yarn 1 would fail at a member that lacks it.
+            _ => format!("npm run {script} --workspaces --if-present"),
+        }
+    }
+
     pub(super) fn install(&self, folder: &Folder, package: &Package) -> Option<Found> {
         let is_monorepo = package.workspaces.is_some() || folder.has("pnpm-workspace.yaml");
         if !is_monorepo && package.needed().next().is_none() {
@@ -109,12 +121,27 @@ impl Manager {
         let mut locked =
             lockfile["packages"].as_object().into_iter().flatten().filter(|_| self.name == "npm");
         let is_there = |(path, entry): (&String, &Value)| {
-            entry["optional"] == true
-                || entry["peer"] == true
-                || self.top.join(path).join(MANIFEST).exists()
+            let installed =
+                || serde_json::from_str::<Value>(&text_of(&self.top.join(path).join(MANIFEST)));
+            let is_package = path.contains("node_modules/") && entry["link"] != true;
+            let may_be_missing = !is_package || entry["optional"] == true || entry["peer"] == true;
+            may_be_missing || installed().is_ok_and(|it| it["version"] == entry["version"])
         };
-        (RECEIPTS.iter().any(|it| modules.join(it).exists())
-            || (self.name == "bun" && modules.exists()))
+        // After a `git pull`, the lockfile is the newer one.
+        let time = |path: PathBuf| path.metadata().and_then(|it| it.modified()).ok();
+        let locked_at =
+            self.lockfile.filter(|_| self.name != "npm").and_then(|it| time(self.top.join(it)));
+        let receipts = if self.name == "bun" { &[""][..] } else { &RECEIPTS };
+        let is_current = match self.lockfile {
+            Some(lockfile @ "pnpm-lock.yaml") => {
+                text_of(&modules.join(".pnpm/lock.yaml")) == text_of(&self.top.join(lockfile))
+            }
+            _ => true,
+        };
+        let installed_at = receipts.iter().filter_map(|it| time(modules.join(it))).max();
+        installed_at.is_some()
+            && installed_at >= locked_at
+            && is_current
             && package.needed().all(has)
             && locked.all(is_there)
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::manager::Manager;
 use super::automation::Step;
 use super::folder::Folder;
-use super::script::{objection, only_checks, role_of, with_all_that_it_calls};
+use super::script::{Reach, objection, only_checks, role_of, with_all_that_it_calls};
 use super::{Found, Role};
 use crate::detect::reading::shell_words;
 use crate::text::wildcard;
@@ -28,6 +28,7 @@ const USUAL: [(Role, &[&str]); 5] = [
     (Role::TypeCheck, &["typecheck", "type-check", "check-types", "check:types", "tsc", "types"]),
     (Role::Test, &["test"]),
 ];
+const MAX_LOOKED_AT: usize = 20_000;
 const MAX_REFERENCES: usize = 20;
 
 #[derive(Default, Deserialize)]
@@ -52,7 +53,7 @@ impl Package {
     }
 
     /// With the scripts that run before it, after it and from it.
-    fn whole_text(&self, name: &str) -> String {
+    fn reach_of(&self, name: &str) -> Reach {
         let with_hooks = |name: &str| {
             self.script(name)?;
             let all =
@@ -89,15 +90,15 @@ impl Package {
 
     /// `None` for a formatter that is there to rewrite.
     fn check(&self, name: &str, role: Role, manager: &Manager) -> Option<Found> {
-        let text = self.whole_text(name);
-        if role == Role::Format && !name.contains("check") && !only_checks(&text) {
+        let reach = self.reach_of(name);
+        if role == Role::Format && !name.contains("check") && !only_checks(&reach.text) {
             return None;
         }
         // With CI set, test runners do not wait for changes.
         let mode = if role == Role::Test { "CI=true " } else { "" };
         let plain = format!("{} run {}", manager.name, shell_words([name]));
         let command = format!("{mode}{}{plain}", manager.before);
-        Some(Found::new(role, name, command, MANIFEST).unless(objection(&plain, role, &text)))
+        Some(Found::new(role, name, command, MANIFEST).unless(objection(&plain, role, &reach)))
     }
 }
 
@@ -127,9 +128,55 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
             found.extend(defined.find_map(|name| package.check(name, role, &manager)));
         }
     }
+    if found.iter().all(|it| it.role != Role::Test) {
+        found.extend(
+            tests_of_members(folder, &package, &manager).or_else(|| runner_in_ci(folder, &manager)),
+        );
+    }
     found.extend(type_check(folder, &package, &manager, &found, follows_ci));
     found.extend(manager.install(folder, &package));
     found
+}
+
+/// The `test` scripts of a workspace's members.
+fn tests_of_members(folder: &Folder, package: &Package, manager: &Manager) -> Option<Found> {
+    if package.workspaces.is_none() && !folder.has("pnpm-workspace.yaml") {
+        return None;
+    }
+    let mut walk = ignore::WalkBuilder::new(folder.path);
+    let walk = walk.max_depth(Some(4)).filter_entry(|it| it.file_name() != "node_modules").build();
+    let manifests = walk
+        .flatten()
+        .take(MAX_LOOKED_AT)
+        .filter(|it| it.depth() > 1 && it.file_name() == MANIFEST);
+    let members =
+        manifests.filter_map(|it| serde_json::from_str::<Package>(&folder.text(it.path())).ok());
+    let members = members.filter(|member| member.script("test").is_some()).collect_vec();
+    let plain = manager.in_each_member("test");
+    let objection =
+        members.iter().find_map(|it| objection(&plain, Role::Test, &it.reach_of("test")));
+    let found =
+        Found::new(Role::Test, "workspace", format!("CI=true {}{plain}", manager.before), MANIFEST);
+    (!members.is_empty()).then(|| found.unless(objection))
+}
+
+/// A test runner that CI starts with no script.
+fn runner_in_ci(folder: &Folder, manager: &Manager) -> Option<Found> {
+    folder.steps.iter().filter(|step| step.is_exact).find_map(|step| {
+        let words = step.words.iter().map(String::as_str).collect_vec();
+        let command = match words[..] {
+            ["node", "--test", ..] | ["bun", "test", ..] => shell_words(words),
+            ["npx" | "pnpm" | "yarn" | "bunx", "vitest" | "jest" | "mocha" | "ava", ..] => {
+                let words = words[1..].iter().copied().filter(|word| *word != "--coverage");
+                format!("{} {}", manager.exec(), shell_words(words))
+            }
+            _ => return None,
+        };
+        Some(
+            Found::new(Role::Test, "node", format!("CI=true {command}"), MANIFEST)
+                .run_by(Some(step)),
+        )
+    })
 }
 
 /// TypeScript's own, where no script does the work.
@@ -155,8 +202,11 @@ fn type_check(
     let references = references.filter_map(|it| it["path"].as_str()).collect_vec();
     let tsc = format!("{} tsc", manager.exec());
     let step = folder.mention_of("tsc");
-    let scripts =
-        found.iter().filter(|it| it.is_check()).map(|it| package.whole_text(&it.label)).join("\n");
+    let scripts = found
+        .iter()
+        .filter(|it| it.is_check())
+        .map(|it| package.reach_of(&it.label).text)
+        .join("\n");
 
     // Given only references, a plain `tsc` checks nothing and passes.
     let command = if config["files"] == serde_json::json!([]) && !references.is_empty() {

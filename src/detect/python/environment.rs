@@ -56,6 +56,7 @@ pub(super) fn set_up(folder: &Folder, tools: &[Tool]) -> Python {
     let (at_home, apart): (Vec<_>, Vec<_>) =
         tools.iter().partition(|tool| home.suits(tool, folder));
     let needs = Requirements::of(&at_home, folder, &manifest);
+    let is_guessed = at_home.iter().any(|tool| tool.step.is_none());
     let mut python = Python::default();
     let mut install = |label, command: String, source: &str| {
         python.found.push(Found::new(Role::Install, label, command, source));
@@ -84,18 +85,22 @@ pub(super) fn set_up(folder: &Folder, tools: &[Tool]) -> Python {
         Home::Temporary => match needs.for_pip(&at_home, folder, &manifest) {
             wanted if wanted.is_empty() => ("python3".to_owned(), String::new()),
             wanted => {
-                install("pip", pip_install("venv", &wanted), source_of(at_home[at_home.len() - 1]));
+                install(
+                    "pip",
+                    pip_install("venv", &wanted, is_guessed),
+                    source_of(at_home[at_home.len() - 1]),
+                );
                 (python_in("venv"), r#"PATH="$TMPDIR/venv/bin:$PATH" "#.to_owned())
             }
         },
     };
     if let Some(first) = apart.first() {
         let wanted = Requirements::of(&apart, folder, &manifest).for_pip(&apart, folder, &manifest);
-        install("linters", pip_install("linters", &wanted), source_of(first));
+        install("linters", pip_install("linters", &wanted, false), source_of(first));
     }
 
     for tool in tools {
-        let Tool { module, arguments, feeder, .. } = tool;
+        let Tool { module, arguments, before, .. } = tool;
         let is_locked = ["unittest", "manage"].contains(module)
             || folder.text("uv.lock").contains(&format!("\nname = \"{module}\"\n"));
         let interpreter = if !home.suits(tool, folder) {
@@ -105,8 +110,17 @@ pub(super) fn set_up(folder: &Folder, tools: &[Tool]) -> Python {
         } else {
             interpreter.clone()
         };
-        let command = format!("{feeder}{interpreter} -m {module}{arguments}");
-        python.found.push(Found::new(tool.role, module, command, &tool.source).run_by(tool.step));
+        // Tests start the project's own programs by name.
+        let needs_path = tool.role == Role::Test
+            && manifest.has_programs(folder)
+            && before_tasks.starts_with("PATH=");
+        let path = if needs_path { before_tasks.as_str() } else { "" };
+        let command = format!("{path}{before}{interpreter} -m {module}{arguments}");
+        let is_one_of_several =
+            tools.iter().filter(|it| it.role == Role::Test).count() > 1 && tool.role == Role::Test;
+        let label =
+            if is_one_of_several { format!("{module}{arguments}") } else { (*module).to_owned() };
+        python.found.push(Found::new(tool.role, &label, command, &tool.source).run_by(tool.step));
     }
     Python { before_tasks, ..python }
 }
@@ -119,9 +133,9 @@ fn python_in(environment: &str) -> String {
     format!(r#""$TMPDIR/{environment}/bin/python""#)
 }
 
-fn pip_install(environment: &str, wanted: &str) -> String {
-    // The project may need what only the system's packages provide. A linter does not.
-    let shared = if environment == "venv" { " --system-site-packages" } else { "" };
+fn pip_install(environment: &str, wanted: &str, is_guessed: bool) -> String {
+    // A project that does not say what it needs may rely on the system's packages.
+    let shared = if is_guessed { " --system-site-packages" } else { "" };
     let python = python_in(environment);
     format!(
         r#"python3 -m venv{shared} "$TMPDIR/{environment}" && {python} -m pip install -q {wanted}"#

@@ -15,8 +15,8 @@ struct Tool<'a> {
     module: &'static str,
     /// As shell text, with a space before each.
     arguments: String,
-    /// A command and a pipe that give it its files.
-    feeder: String,
+    /// Its variables, or a command and a pipe that give it its files.
+    before: String,
     /// Where the project runs it.
     step: Option<&'a Step>,
     /// The file that speaks for it, if there is no `step`.

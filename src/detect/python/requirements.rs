@@ -55,6 +55,36 @@ impl Manifest {
                 .is_some_and(|(_, it)| it.contains(&format!("\n{name} =")))
     }
 
+    pub(super) fn has_programs(&self, folder: &Folder) -> bool {
+        self.0["project"].get("scripts").is_some()
+            || ["setup.py", "setup.cfg"]
+                .iter()
+                .any(|it| folder.text(it).contains("console_scripts"))
+    }
+
+    /// What the tables of PDM, Hatch and uv list for developers.
+    fn for_developers(&self, key: &str) -> Vec<String> {
+        let tool = &self.0["tool"];
+        let mut lists = Vec::new();
+        for name in FOR_DEVELOPERS.into_iter().chain(["default", "hatch-test"]) {
+            let environment = &tool["hatch"]["envs"][name];
+            lists.push(&environment[key]);
+            if key == "dependencies" {
+                lists.extend([
+                    &environment["extra-dependencies"],
+                    &tool["pdm"]["dev-dependencies"][name],
+                    &tool["uv"]["dev-dependencies"],
+                ]);
+            }
+        }
+        lists
+            .into_iter()
+            .flat_map(strings_in)
+            .filter(|it| !it.contains('{'))
+            .map(str::to_owned)
+            .collect()
+    }
+
     fn has_group(&self, name: &str) -> bool {
         self.0["dependency-groups"].get(name).is_some()
     }
@@ -173,6 +203,8 @@ impl Requirements {
 
     fn add_usual(&mut self, folder: &Folder, manifest: &Manifest) {
         let owned = |name: &str| name.to_owned();
+        self.packages.extend(manifest.for_developers("dependencies"));
+        self.extras.extend(manifest.for_developers("features"));
         self.files.extend(REQUIREMENT_FILES.into_iter().filter(|name| folder.has(name)).map(owned));
         self.extras.extend(
             FOR_DEVELOPERS.into_iter().filter(|name| manifest.has_extra(name, folder)).map(owned),

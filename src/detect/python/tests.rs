@@ -1,5 +1,7 @@
 //! How a Python project runs its tests.
 
+use itertools::Itertools;
+
 use super::Tool;
 use super::requirements::REQUIREMENT_FILES;
 use crate::detect::Role;
@@ -7,6 +9,7 @@ use crate::detect::automation::Step;
 use crate::detect::folder::Folder;
 use crate::detect::reading::shell_words;
 
+const MAX_RUNS: usize = 8;
 const MAX_LOOKED_AT: usize = 5000;
 /// These choose tests, and take a value. Flags for reports and coverage are left out.
 #[rustfmt::skip]
@@ -25,25 +28,44 @@ const REPORTING: &[&str] = &[
     "--rootdir",
 ];
 
-pub(super) fn find<'a>(folder: &'a Folder) -> Option<Tool<'a>> {
-    let automated = folder.steps.iter().find_map(|step| {
-        let module = match step.program() {
-            "pytest" | "py.test" => "pytest",
-            "unittest" => "unittest",
-            "manage.py" if step.has("test") && folder.has("manage.py") => "manage",
-            _ => return None,
-        };
-        let arguments = arguments_of(step, module, folder);
-        Some(Tool {
-            role: Role::Test,
-            module,
-            arguments,
-            feeder: String::new(),
-            step: Some(step),
-            source: String::new(),
-        })
-    });
-    automated.or_else(|| by_convention(folder))
+pub(super) fn find<'a>(folder: &'a Folder) -> Vec<Tool<'a>> {
+    let mut automated =
+        folder.steps.iter().filter_map(|step| as_automated(step, folder)).peekable();
+    let Some(first) = automated.peek().and_then(|tool| tool.step) else {
+        return by_convention(folder).into_iter().collect();
+    };
+    // Several steps of one file may each run a part of the tests.
+    let beside = automated.filter(|tool| tool.step.is_some_and(|step| step.source == first.source));
+    let mut tools: Vec<_> =
+        beside.unique_by(|tool| tool.arguments.clone()).take(MAX_RUNS).collect();
+    if tools.iter().any(|tool| tool.arguments.is_empty()) {
+        tools.retain(|tool| tool.arguments.is_empty());
+    }
+    tools
+}
+
+fn as_automated<'a>(step: &'a Step, folder: &Folder) -> Option<Tool<'a>> {
+    let module = match step.program() {
+        "pytest" | "py.test" => "pytest",
+        "unittest" => "unittest",
+        "manage.py" if step.has("test") && folder.has("manage.py") => "manage",
+        _ => return None,
+    };
+    let mut before = String::new();
+    for name in ["PYTHONPATH", "DJANGO_SETTINGS_MODULE"] {
+        if let Some(value) = step.variables.get(name) {
+            before += &format!("{name}={} ", shell_words([value.as_str()]));
+        }
+    }
+    let arguments = arguments_of(step, module, folder);
+    Some(Tool {
+        role: Role::Test,
+        module,
+        arguments,
+        before,
+        step: Some(step),
+        source: String::new(),
+    })
 }
 
 fn arguments_of(step: &Step, module: &str, folder: &Folder) -> String {
@@ -138,5 +160,5 @@ fn by_convention<'a>(folder: &Folder) -> Option<Tool<'a>> {
         _ => ("pytest", String::new()),
     };
     let source = files.first()?.to_string_lossy().into_owned();
-    Some(Tool { role: Role::Test, module, arguments, feeder: String::new(), step: None, source })
+    Some(Tool { role: Role::Test, module, arguments, before: String::new(), step: None, source })
 }

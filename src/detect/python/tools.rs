@@ -71,24 +71,20 @@ fn as_automated<'a>(known: &Known, folder: &'a Folder) -> Option<Tool<'a>> {
             word.contains('*') && word.chars().all(|c| c.is_alphanumeric() || "*._/".contains(c));
         arguments += &format!(" {}", if is_glob { word.to_owned() } else { shell_words([word]) });
     }
-    let mut feeder = String::new();
+    let mut before = String::new();
     if let Some(files) = step.hook.as_ref().filter(|files| !files.is_given_none) {
-        if module == "ruff" && files.wanted.is_empty() && files.unwanted.is_empty() {
-            arguments += " .";
-        } else {
-            feeder = feeder_of(files);
-            arguments += match module {
-                "ruff" => " --force-exclude",
-                "isort" => " --filter-files",
-                _ => "",
-            };
-        }
+        before = feeder_of(files);
+        arguments += match module {
+            "ruff" => " --force-exclude",
+            "isort" => " --filter-files",
+            _ => "",
+        };
     }
     Some(Tool {
         role: known.role,
         module,
         arguments,
-        feeder,
+        before,
         step: Some(step),
         source: String::new(),
     })
@@ -96,18 +92,18 @@ fn as_automated<'a>(known: &Known, folder: &'a Folder) -> Option<Tool<'a>> {
 
 /// Lists the files that pre-commit would give to a hook.
 fn feeder_of(files: &HookFiles) -> String {
-    let mut feeder = "git grep -lz --untracked '' -- '*.py' '*.pyi'".to_owned();
+    let mut before = "git grep -lz --untracked '' -- '*.py' '*.pyi'".to_owned();
     for (flags, patterns) in [("-zP", &files.wanted), ("-zvP", &files.unwanted)] {
         for pattern in patterns {
             // grep takes each line for a pattern. One of several lines is in the verbose form.
             let lines = pattern.lines().map(|line| line.split(" #").next().unwrap_or_default());
-            feeder += &format!(
+            before += &format!(
                 " | grep {flags} -e {}",
                 shell_words([lines.collect_vec().join(" ").trim()])
             );
         }
     }
-    feeder + " | xargs -0 "
+    before + " | xargs -0 "
 }
 
 fn as_configured<'a>(known: &Known, folder: &Folder) -> Option<Tool<'a>> {
@@ -127,7 +123,7 @@ fn as_configured<'a>(known: &Known, folder: &Folder) -> Option<Tool<'a>> {
         role: known.role,
         module,
         arguments,
-        feeder: String::new(),
+        before: String::new(),
         step: None,
         source: source.to_owned(),
     })

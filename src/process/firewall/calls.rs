@@ -1,12 +1,12 @@
 //! Answers the network calls of a supervisor's children.
 //!
-//! What stops a command is the sandbox, and never an answer given here. Where the system allows
-//! it, commands have a network of their own, with nothing in it but loopback. Elsewhere Landlock
-//! refuses every TCP connection, and their UDP sockets cannot send.
+//! What stops a command is the sandbox, and never an answer given here. Landlock refuses every TCP
+//! connection. Where the system allows it, commands also have a network of their own, with nothing in
+//! it but loopback. Elsewhere their UDP sockets cannot send.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -16,12 +16,12 @@ use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, Shutdown, SocketFlags, SocketType,
 };
-use tokio::net::{TcpListener, TcpStream, UnixDatagram};
-use tokio::time::timeout;
+use tokio::net::UnixDatagram;
 
+use super::connect::{Socket, connect, connect_to_reckon};
 use super::listeners::listening_for;
 use super::seccomp::{Call, Protocol};
-use super::{Firewall, MAX_REMEMBERED, PROXY, TIME_TO_CONNECT, dns, proxy};
+use super::{Firewall, MAX_REMEMBERED, PROXY, dns, proxy};
 use crate::advice::Control;
 use crate::event::RefusedHost;
 use crate::process::own_network;
@@ -88,11 +88,11 @@ impl Gate {
         };
         let Some(mut target) = address else { return Ok(None) };
         if target.ip().is_unspecified() {
-            target.set_ip(Ipv4Addr::LOCALHOST.into());
+            target = on_loopback(target);
         }
         let connects = call.number() == libc::SYS_connect;
         match call.protocol() {
-            Some(Protocol::Tcp) if connects => self.connect(call, target).await,
+            Some(Protocol::Tcp) if connects => self.connect(call, target).await.map(|()| Some(0)),
             Some(Protocol::Udp) if connects && target.port() == DNS_PORT => self.lend_dns(call),
             Some(Protocol::Udp) => self.send_udp(target, connects),
             _ => Ok(None),
@@ -107,37 +107,44 @@ impl Gate {
         Ok(None)
     }
 
-    async fn connect(&self, call: &Call, target: SocketAddr) -> Answer {
+    async fn connect(&self, call: &Call, target: SocketAddr) -> io::Result<()> {
         if target == PROXY {
-            let (theirs, ours) = connected_pair().await?;
-            tokio::spawn(proxy::serve(self.firewall.clone(), ours));
-            return hand_over(call, theirs);
+            tokio::spawn(proxy::serve(self.firewall.clone(), connect_to_reckon(call).await?));
+            return Ok(());
         }
-        let is_local = target.ip().is_loopback();
-        if is_local
-            && self.has_own_network
-            && !listening_for(target, &call.thread().to_string()).is_empty()
-        {
-            return Ok(None);
-        }
-        if is_local {
-            let listening = listening_for(target, "self");
-            if listening.is_empty() {
+        let is_loopback = target.ip().is_loopback();
+        // The run's own server may also be called by the machine's name.
+        let local = if is_loopback {
+            Some(target)
+        } else {
+            UdpSocket::bind((target.ip(), 0)).ok().map(|_| on_loopback(target))
+        };
+        let socket = match (Socket::of(call)?, local) {
+            (Socket::Inside(socket), Some(local))
+                if !listening_for(local, &call.thread().to_string()).is_empty() =>
+            {
+                return connect(socket, local).await;
+            }
+            (socket, _) => socket,
+        };
+        if let Some(local) = local {
+            let listening = listening_for(local, "self");
+            let is_own = |inode| self.firewall.shared.own_sockets.lock().contains(inode);
+            if !listening.is_empty() && listening.iter().all(is_own) {
+                return socket.connect_outside(call, local).await;
+            }
+            if listening.is_empty() && is_loopback {
                 // No refusal: a command may be waiting for its own server to start.
                 return Err(Errno::CONNREFUSED.into());
             }
-            let is_own = |inode| self.firewall.shared.own_sockets.lock().contains(inode);
-            if listening.iter().all(is_own) {
-                return hand_over(call, TcpStream::connect(target).await?);
-            }
         }
         if !self.firewall.allows(target).await {
-            let host = self.firewall.name_of(target.ip()).filter(|_| !is_local);
+            let host = self.firewall.name_of(target.ip()).filter(|_| !is_loopback);
             let host = host.unwrap_or_else(|| target.ip().to_string());
             self.firewall.refuse(&host, Some(target.port()), None);
             return Err(Errno::ACCESS.into());
         }
-        hand_over(call, timeout(TIME_TO_CONNECT, TcpStream::connect(target)).await??)
+        socket.connect_outside(call, target).await
     }
 
     /// A real UDP socket could send anywhere, so the command gets one that leads only to reckon.
@@ -179,20 +186,8 @@ fn mute_udp_socket(call: &Call) -> Answer {
     call.give(socket.as_fd(), None, flags.contains(SocketFlags::CLOEXEC)).map(Some)
 }
 
-fn hand_over(call: &Call, stream: TcpStream) -> Answer {
-    stream.set_nodelay(true)?;
-    call.replace_socket(stream.into_std()?.as_fd())?;
-    Ok(Some(0))
-}
-
-/// Clients expect a TCP socket, and no other user may get at the proxy.
-async fn connected_pair() -> io::Result<(TcpStream, TcpStream)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let theirs = TcpStream::connect(listener.local_addr()?).await?;
-    let (ours, peer) = listener.accept().await?;
-    if peer != theirs.local_addr()? {
-        return Err(Errno::CONNREFUSED.into());
-    }
-    ours.set_nodelay(true)?;
-    Ok((theirs, ours))
+fn on_loopback(target: SocketAddr) -> SocketAddr {
+    let loopback =
+        if target.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
+    SocketAddr::new(loopback, target.port())
 }

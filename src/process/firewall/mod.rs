@@ -7,6 +7,8 @@
 
 #[cfg(target_os = "linux")]
 mod calls;
+#[cfg(target_os = "linux")]
+mod connect;
 mod dns;
 #[cfg(target_os = "linux")]
 mod listeners;
@@ -35,7 +37,6 @@ use crate::text;
 pub(super) const PROXY: SocketAddr =
     SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 254)), 3128);
 const TIME_TO_RESOLVE: Duration = Duration::from_secs(10);
-const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 /// The most hosts whose refusal is an event.
 const MAX_REFUSED: usize = 200;
 const MAX_REMEMBERED: usize = 100_000;

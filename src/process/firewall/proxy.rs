@@ -3,16 +3,20 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use http::{StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::io::{
+    AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy, copy_bidirectional,
+};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Firewall, NoAddress, TIME_TO_CONNECT};
+use super::{Firewall, NoAddress};
 use crate::environment::Environment;
 
+const TIME_TO_CONNECT: Duration = Duration::from_secs(60);
 const MAX_HEAD: u64 = 64 * 1024;
 const MAX_HEADERS: usize = 128;
 
@@ -46,15 +50,39 @@ impl From<io::Error> for Rejection {
 struct Request {
     host: String,
     port: u16,
-    /// What to send to the host first. `None` for a tunnel.
-    head: Option<Vec<u8>>,
+    /// `None` for a tunnel.
+    plain: Option<Plain>,
+}
+
+/// A request for an `http://` URL.
+struct Plain {
+    method: String,
+    /// What follows the host in its URL.
+    path: String,
+    /// The rest of its head, from the version on, without the empty line.
+    rest: Vec<u8>,
+    /// `None` if its body comes in chunks.
+    length: Option<u64>,
+}
+
+/// Where a client's bytes go from now on.
+struct Route {
+    server: Stream,
+    /// No more may go there, as a proxy would take them for another request.
+    allowance: u64,
 }
 
 pub(super) async fn serve(firewall: Firewall, client: TcpStream) {
     let mut client = BufReader::new(client);
-    let opened = timeout(TIME_TO_CONNECT * 2, open(&firewall, &mut client)).await;
+    let opened = timeout(TIME_TO_CONNECT, open(&firewall, &mut client)).await;
     match opened.unwrap_or_else(|late| Err(io::Error::from(late).into())) {
-        Ok(mut server) => drop(copy_bidirectional(&mut client, &mut server).await),
+        Ok(Route { mut server, allowance: u64::MAX }) => {
+            drop(copy_bidirectional(&mut client, &mut server).await)
+        }
+        Ok(Route { mut server, allowance }) => {
+            let _ = copy(&mut (&mut client).take(allowance), &mut server).await;
+            let _ = copy(&mut server, &mut client).await;
+        }
         Err(Rejection { status, message }) => {
             // Many clients show only the first line.
             let reply = format!(
@@ -68,53 +96,72 @@ pub(super) async fn serve(firewall: Firewall, client: TcpStream) {
     }
 }
 
-async fn open(firewall: &Firewall, client: &mut Stream) -> Result<Stream, Rejection> {
-    let request = parse(&read_head(client).await?).ok_or_else(|| Rejection {
-        status: StatusCode::BAD_REQUEST,
-        message: "reckon's proxy takes CONNECT, or a request for an http:// URL".to_owned(),
-    })?;
-    let mut server = connect(firewall, &request).await?;
-    match &request.head {
-        Some(head) => server.write_all(head).await?,
-        None => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
-    }
-    Ok(server)
-}
-
-async fn connect(firewall: &Firewall, request: &Request) -> Result<Stream, Rejection> {
-    let Request { host, port, head } = request;
-    let scheme = if head.is_some() { "http" } else { "https" };
-    let url: Uri = format!("{scheme}://{host}:{port}").parse().map_err(io::Error::other)?;
-    let resolved = firewall.resolve(host.trim_matches(['[', ']']), Some(*port)).await;
-    match (resolved, firewall.shared.upstream.0.intercept(&url)) {
+async fn open(firewall: &Firewall, client: &mut Stream) -> Result<Route, Rejection> {
+    let Request { host, port, plain } =
+        parse(&read_head(client).await?).ok_or_else(|| Rejection {
+            status: StatusCode::BAD_REQUEST,
+            message: "reckon's proxy takes CONNECT, or a request for an http:// URL".to_owned(),
+        })?;
+    let target = format!("{host}:{port}");
+    let scheme = if plain.is_some() { "http" } else { "https" };
+    let url: Uri = format!("{scheme}://{target}").parse().map_err(io::Error::other)?;
+    let resolved = firewall.resolve(host.trim_matches(['[', ']']), Some(port)).await;
+    let mut server = match (resolved, firewall.shared.upstream.0.intercept(&url)) {
         (Err(NoAddress::Refused(message)), _) => {
-            Err(Rejection { status: StatusCode::FORBIDDEN, message })
+            return Err(Rejection { status: StatusCode::FORBIDDEN, message });
         }
         // Often only the user's proxy can resolve names.
-        (_, Some(upstream)) => Ok(tunnel(&upstream, &format!("{host}:{port}")).await?),
+        (_, Some(upstream)) => {
+            let mut stream = reach(&upstream).await?;
+            if let Some(Plain { method, path, rest, length: Some(length) }) = &plain {
+                let start = format!("{method} http://{target}{path} ");
+                stream
+                    .write_all(
+                        &[start.as_bytes(), rest, end_of_head(&upstream).as_bytes()].concat(),
+                    )
+                    .await?;
+                return Ok(Route { server: stream, allowance: *length });
+            }
+            tunnel(stream, &upstream, &target).await?
+        }
         (Err(NoAddress::Unknown), None) => {
-            Err(io::Error::other(format!("{host} has no address")).into())
+            return Err(io::Error::other(format!("{host} has no address")).into());
         }
         (Ok(addresses), None) => {
-            let sockets: Vec<_> = addresses.iter().map(|it| SocketAddr::new(*it, *port)).collect();
-            Ok(BufReader::new(TcpStream::connect(&sockets[..]).await?))
+            let sockets: Vec<_> = addresses.iter().map(|it| SocketAddr::new(*it, port)).collect();
+            BufReader::new(TcpStream::connect(&sockets[..]).await?)
         }
+    };
+    match plain {
+        Some(Plain { method, path, rest, .. }) => {
+            server
+                .write_all(&[format!("{method} {path} ").as_bytes(), &rest, b"\r\n"].concat())
+                .await?;
+        }
+        None => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
     }
+    Ok(Route { server, allowance: u64::MAX })
 }
 
-/// Also for plain HTTP, where a second request could otherwise name another host.
-async fn tunnel(upstream: &Intercept, target: &str) -> io::Result<Stream> {
+async fn reach(upstream: &Intercept) -> io::Result<Stream> {
     let url = upstream.uri();
     let Some(host) = url.host().filter(|_| url.scheme_str() == Some("http")) else {
         return Err(io::Error::other("with allowed hosts, your own proxy must be an http:// one"));
     };
     let address = (host.trim_matches(['[', ']']), url.port_u16().unwrap_or(80));
-    let mut stream = BufReader::new(TcpStream::connect(address).await?);
-    let mut head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
-    if let Some(login) = upstream.basic_auth().and_then(|login| login.to_str().ok()) {
-        head += &format!("Proxy-Authorization: {login}\r\n");
+    Ok(BufReader::new(TcpStream::connect(address).await?))
+}
+
+fn end_of_head(upstream: &Intercept) -> String {
+    match upstream.basic_auth().and_then(|login| login.to_str().ok()) {
+        Some(login) => format!("Proxy-Authorization: {login}\r\n\r\n"),
+        None => "\r\n".to_owned(),
     }
-    stream.write_all(format!("{head}\r\n").as_bytes()).await?;
+}
+
+async fn tunnel(mut stream: Stream, upstream: &Intercept, target: &str) -> io::Result<Stream> {
+    let head = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}", end_of_head(upstream));
+    stream.write_all(head.as_bytes()).await?;
     let reply = read_head(&mut stream).await?;
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut response = httparse::Response::new(&mut headers);
@@ -144,21 +191,29 @@ fn parse(bytes: &[u8]) -> Option<Request> {
     let url: Uri = request.path?.parse().ok()?;
     let host = url.host()?.to_owned();
     if request.method? == "CONNECT" {
-        return Some(Request { host, port: url.port_u16()?, head: None });
+        return Some(Request { host, port: url.port_u16()?, plain: None });
     }
     if url.scheme_str()? != "http" {
         return None;
     }
     // The client must not use this connection for another host.
-    let path = url.path_and_query()?;
-    let first = format!("{} {path} HTTP/1.{}\r\n", request.method?, request.version?);
-    let mut head = [first.as_bytes(), b"Connection: close\r\n"].concat();
+    let mut rest = format!("HTTP/1.{}\r\nConnection: close\r\n", request.version?).into_bytes();
+    let mut lengths = Vec::new();
     for header in request.headers.iter() {
         let name = header.name.to_ascii_lowercase();
+        if name == "content-length" || name == "transfer-encoding" {
+            lengths.push(str::from_utf8(header.value).ok()?.parse().ok());
+        }
         if name != "connection" && !name.starts_with("proxy-") {
-            head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+            rest.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
         }
     }
-    head.extend(b"\r\n");
-    Some(Request { host, port: url.port_u16().unwrap_or(80), head: Some(head) })
+    let length = match lengths[..] {
+        [] => Some(0),
+        [only] => only.filter(|length| *length < u64::MAX),
+        _ => None,
+    };
+    let method = request.method?.to_owned();
+    let plain = Plain { method, path: url.path_and_query()?.to_string(), rest, length };
+    Some(Request { host, port: url.port_u16().unwrap_or(80), plain: Some(plain) })
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 /// Its caller waits until it is answered.
 pub(super) struct Call {
@@ -86,12 +87,27 @@ impl Call {
         }
     }
 
-    /// Puts `socket` in the place of the caller's own, with the same flags.
-    pub(super) fn replace_socket(&self, socket: BorrowedFd) -> io::Result<()> {
+    /// The caller's own socket. Containers often refuse this.
+    pub(super) fn borrow_socket(&self) -> Option<OwnedFd> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.thread())).ok()?;
+        let process = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse();
+        let process = pidfd_open(Pid::from_raw(process.ok()?)?, PidfdFlags::empty()).ok()?;
+        // Once the caller is gone, its id may be another's.
+        let mut id = self.notice.id;
+        ioctl(&self.notifier, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id).ok()?;
+        pidfd_getfd(process, self.argument(0).cast_signed(), PidfdGetfdFlags::empty()).ok()
+    }
+
+    fn socket_flags(&self) -> io::Result<OFlags> {
         let info = std::fs::read_to_string(self.socket().replace("/fd/", "/fdinfo/"))?;
         let flags = info.lines().find_map(|line| line.strip_prefix("flags:")).unwrap_or_default();
         let flags = u32::from_str_radix(flags.trim(), 8).map_err(io::Error::other)?;
-        let flags = OFlags::from_bits_retain(flags);
+        Ok(OFlags::from_bits_retain(flags))
+    }
+
+    /// Puts `socket` in the place of the caller's own, with the same flags.
+    pub(super) fn replace_socket(&self, socket: BorrowedFd) -> io::Result<()> {
+        let flags = self.socket_flags()?;
         rustix::io::ioctl_fionbio(socket, flags.contains(OFlags::NONBLOCK))?;
         self.give(socket, Some(self.argument(0)), flags.contains(OFlags::CLOEXEC))?;
         Ok(())

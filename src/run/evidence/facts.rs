@@ -54,10 +54,14 @@ impl Facts<'_> {
     pub(super) fn is_cut_short(&self, check: usize) -> bool {
         let observed = &self.now[&check];
         let has_run_tests = observed.tests_run() > 0;
+        // As when the script `test` starts with a linter.
+        let misses_its_runner = !observed.report.has_runner
+            && self.checks[check].command().split_whitespace().skip(1).any(|word| word == "test");
         !observed.passed
             && (observed.is_cut_short()
                 || may_have_skipped_a_part(self.checks[check].command(), has_run_tests)
-                || (has_run_tests && self.work.is_some_and(Work::fails_fast)))
+                || (has_run_tests && self.work.is_some_and(Work::fails_fast))
+                || (misses_its_runner && self.work.is_some_and(Work::starts_a_runner)))
     }
 
     pub(super) fn has_cut_short(&self) -> bool {

@@ -31,6 +31,7 @@ use self::gap::{Gap, Gaps};
 use self::history::{History, Kind};
 use self::inquiry::{Inquiry, facts_of};
 use self::repair::{Grounds, Repairs};
+pub(super) use self::rewrites::Originals;
 use self::verdict::{Judge, Rules};
 use self::work::{Setting, TreeId, Work};
 use super::RunSpec;

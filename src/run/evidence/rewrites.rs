@@ -11,42 +11,92 @@ use itertools::Itertools;
 
 use super::extra_run::{ExtraRunner, Request, Scratch};
 use super::plain_copy;
+use crate::config::Check;
+use crate::detect::looks_detected;
 use crate::evidence::Tree;
 use crate::files;
+use crate::git::Git;
 use crate::process::{Replacement, Shell, Source, remove_tree, replace_files};
-use crate::run::Mode;
+use crate::run::recorder::Recorder;
+use crate::run::{Mode, RunSpec};
 use crate::text::{self, listed};
 use crate::workspace::sources::{Original, Sources};
 
 const TIME_TO_COMPARE: Duration = Duration::from_secs(60);
 
-impl ExtraRunner<'_> {
-    /// `before` is from just before the checks ran.
-    pub(in crate::run) async fn undo_rewrites(&self, before: &Sources) {
-        let is_alone = self.spec.mode == Mode::ChecksOnly;
-        let mut originals = before.rewritten().unwrap_or_default();
-        // An agent that adds a dependency leaves it to the build to lock it.
-        originals.retain(|original| is_alone || !original.is_lockfile());
-        if !originals.is_empty() {
-            let all = names(&originals.iter().collect_vec());
-            match self.put_back(&originals).await {
-                Ok(put_back) if put_back.is_empty() => {}
-                Ok(put_back) => self.recorder.warn(format!(
-                    "the project's own checks rewrite {}, which reckon has put back; their verdict \
-                     is on the rewritten files",
-                    names(&put_back)
-                )),
-                Err(why) => self.recorder.warn(format!(
-                    "{all} changed while the checks ran, and stays so, as reckon cannot tell whether \
-                     they did it ({why}); {}",
-                    self.keep(&originals).unwrap_or_else(|error| format!("no copy was kept: {error}"))
-                )),
-            }
+/// The user's files as they were before a round of checks. When this is dropped, as also when the run
+/// is stopped, each that has changed and was not put back is kept in the run's folder.
+pub(in crate::run) struct Originals<'a> {
+    sources: Sources,
+    spec: &'a RunSpec,
+    recorder: &'a Recorder,
+}
+
+impl<'a> Originals<'a> {
+    /// `None` if the user has chosen the checks, or if nobody else has the workspace open.
+    pub(in crate::run) async fn take(spec: &'a RunSpec, recorder: &'a Recorder) -> Option<Self> {
+        if spec.owns_workspace() || !spec.checks.commands.iter().any(looks_detected) {
+            return None;
         }
-        if is_alone {
-            for path in before.litter() {
-                remove_tree(&path);
-            }
+        let root = spec.workspace.root.clone();
+        let scratch = spec.workspace.run_folder.baseline();
+        let tracked = Git::at(&root, &spec.workspace.env).tracked_though_ignored().await;
+        let copied = tokio::task::spawn_blocking(move || Sources::copy(&root, tracked, &scratch));
+        let warn = |error: &_| {
+            recorder.warn(format!("what the checks rewrite cannot be put back: {error}"))
+        };
+        Some(Self { sources: copied.await.ok()?.inspect_err(warn).ok()?, spec, recorder })
+    }
+
+    fn of_changed(&self) -> Vec<Original> {
+        let mut originals = self.sources.rewritten().unwrap_or_default();
+        // An agent that adds a dependency leaves it to the build to lock it.
+        originals.retain(|original| self.spec.mode == Mode::ChecksOnly || !original.is_lockfile());
+        originals
+    }
+}
+
+impl Drop for Originals<'_> {
+    fn drop(&mut self) {
+        let originals = self.of_changed();
+        if originals.is_empty() {
+            return;
+        }
+        let folder = self.spec.workspace.run_folder.spill().join("before-checks");
+        let keep = |it: &Original| files::write_private(&folder.join(&it.path), &it.content);
+        let kept = match originals.iter().try_for_each(keep) {
+            Ok(()) => format!("the earlier versions are in {}", folder.display()),
+            Err(error) => format!("the earlier versions could not be kept: {error}"),
+        };
+        let names = names(&originals.iter().collect_vec());
+        self.recorder.warn(format!("you or the checks changed {names} while they ran; {kept}"));
+    }
+}
+
+impl ExtraRunner<'_> {
+    pub(in crate::run) async fn undo_rewrites(&self, before: Originals<'_>) {
+        let originals = before.of_changed();
+        if !originals.is_empty()
+            && let Ok(put_back @ [_, ..]) = self.put_back(&originals).await.as_deref()
+        {
+            self.recorder.warn(format!(
+                "the project's own checks rewrite {}, which reckon has put back; their verdict is \
+                 on the rewritten files",
+                names(put_back)
+            ));
+        }
+        if self.spec.mode != Mode::ChecksOnly {
+            return;
+        }
+        let commands = self.spec.checks.commands.iter().map(Check::command).join(" ");
+        let litter = before.sources.litter(&commands);
+        for path in &litter {
+            remove_tree(&self.spec.workspace.root.join(path));
+        }
+        if !litter.is_empty() {
+            let names = listed(litter.iter().map(|path| path.to_string_lossy()));
+            self.recorder
+                .warn(format!("removed {names}, which the checks built and git does not ignore"));
         }
     }
 
@@ -87,7 +137,8 @@ impl ExtraRunner<'_> {
         let mut script = format!("cd ./{}\n", "../".repeat(depth));
         for original in originals {
             let path = original.path.to_string_lossy().replace('\'', r"'\''");
-            script += &format!("cksum 2>/dev/null <'./{path}' || echo gone\n");
+            script +=
+                &format!("echo $(cksum 2>/dev/null <'./{path}'; [ -x './{path}' ] && echo x)\n");
         }
         let sums = async || {
             let mut output = Vec::new();
@@ -102,15 +153,6 @@ impl ExtraRunner<'_> {
             .map_err(|_| io::Error::other("they could not be run again"))?;
         let after = sums().await?;
         Ok((0..originals.len()).filter(|place| before.get(*place) != after.get(*place)).collect())
-    }
-
-    /// Says where the copies are.
-    fn keep(&self, originals: &[Original]) -> io::Result<String> {
-        let folder = self.spec.workspace.run_folder.spill().join("before-checks");
-        for Original { path, content, .. } in originals {
-            files::write_private(&folder.join(path), content)?;
-        }
-        Ok(format!("the earlier versions are in {}", folder.display()))
     }
 }
 

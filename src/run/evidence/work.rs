@@ -33,6 +33,8 @@ pub(super) struct Work {
     ignored_sources: Vec<String>,
     /// A script behind a check has a runner stop at a failure, without a sign of it in the output.
     fails_fast: bool,
+    /// A check, or a script behind one, names a runner that reckon can read.
+    starts_a_runner: bool,
 }
 
 pub(super) struct WorkFile {
@@ -240,7 +242,12 @@ impl Work {
             }
         }
         let fails_fast = commands.fails_fast;
-        Self { files, ignored_sources, fails_fast }
+        let starts_a_runner = commands.starts_a_runner();
+        Self { files, ignored_sources, fails_fast, starts_a_runner }
+    }
+
+    pub(super) fn starts_a_runner(&self) -> bool {
+        self.starts_a_runner
     }
 
     pub(super) fn fails_fast(&self) -> bool {

@@ -14,7 +14,7 @@ use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status
 use crate::evidence::{Evidence, EvidenceLevel};
 use crate::git::WorkTree;
 use crate::journal::{Purpose, Record};
-use crate::run::evidence::{Assessment, ExtraRunner, Investigator, at_first_sight};
+use crate::run::evidence::{Assessment, ExtraRunner, Investigator, Originals, at_first_sight};
 use crate::run::limits::Used;
 use crate::run::verify::answer::{self, MAX_ANSWER_RETRIES};
 use crate::run::verify::checks::Round;
@@ -23,7 +23,6 @@ use crate::runners::{Allowance, Host, Message, Runner};
 use crate::text;
 use crate::workspace::Changes;
 use crate::workspace::protect::Protection;
-use crate::workspace::sources::Sources;
 
 // These stay among the reasons only if the turn ends at that point.
 const STOPPED_WHILE_JUDGING: &str = "The run was stopped before more could be found out.";
@@ -243,7 +242,7 @@ impl<'a> Turn<'a> {
         }
         let mut changes = self.session.changes.lock().await;
         let before = changes.before_checks().await;
-        let sources = self.copy_sources().await;
+        let originals = Originals::take(spec, recorder).await;
 
         // What an item or a job commits must have passed every check, also those that ran before
         // one that changed it.
@@ -257,27 +256,11 @@ impl<'a> Turn<'a> {
             recorder.warn("a check changed the project's files, so all run once more".to_owned());
             round = Round::run(checks, wants_names, protection, &services.shell, recorder).await;
         }
-        if let Some(sources) = &sources {
-            self.extra_runner(&mut changes).undo_rewrites(sources).await;
+        if let Some(originals) = originals {
+            self.extra_runner(&mut changes).undo_rewrites(originals).await;
         }
         changes.after_checks().await;
         round
-    }
-
-    /// For checks that the user has not chosen, and that run in the user's own folder.
-    async fn copy_sources(&self) -> Option<Sources> {
-        let Shared { spec, recorder, .. } = self.session;
-        if spec.checks.sources.is_empty() || spec.owns_workspace() {
-            return None;
-        }
-        let root = spec.workspace.root.clone();
-        let scratch = spec.workspace.run_folder.baseline();
-        let copied =
-            tokio::task::spawn_blocking(move || Sources::copy(&root, &scratch)).await.ok()?;
-        let warn = |error: &_| {
-            recorder.warn(format!("what the checks rewrite cannot be put back: {error}"))
-        };
-        copied.inspect_err(warn).ok()
     }
 }
 

@@ -107,7 +107,9 @@ async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io
     let mut reader = Reader::new(check.command());
     let began = Instant::now();
     let began_on_the_clock = SystemTime::now();
-    let ran = shell.run(&format!("{PIPEFAIL}{command}"), limit, |bytes| reader.push(bytes)).await?;
+    // A project may test its own colours, or its handling of keys.
+    let command = format!("{PIPEFAIL}{}{command}", shell.with_users_terminal());
+    let ran = shell.run(&command, limit, |bytes| reader.push(bytes)).await?;
     let duration = began.elapsed();
     if let Some(print) = reader.report_files_command(began_on_the_clock) {
         // Without them, the check is judged by its output.
@@ -115,7 +117,8 @@ async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io
             shell.run(&print, TIME_TO_READ_REPORTS, |bytes| reader.push_report_files(bytes)).await;
     }
     let passed = ran.succeeded();
-    let Ran { ending, mut output, mut advice } = ran;
+    let Ran { ending, output, mut advice } = ran;
+    let mut output = console::strip_ansi_codes(&output).into_owned();
     if !passed
         && advice.is_empty()
         && let Some(note) = on_withheld_variables(shell).await

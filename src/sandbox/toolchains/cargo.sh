@@ -5,15 +5,25 @@ path=":$PATH:"
 path=${path//":${0%/*}:"/:}
 PATH=${path:1:-1}
 
-case " $* " in
-*" --manifest-path"* | *" --target"[\ =]* | *" -Z"*) ;;
-" "[bcrt]" "* | " build "* | " check "* | " clippy "* | " test "* | " run "* | " bench "* | " doc "*)
-    features=()
-    [[ " $* " == *"features"* || " $* " == *" -F"* ]] && features=(--all-features)
-    if [[ $CARGO_HOME == "${0%/*/*}" ]] &&
-        CARGO_HOME=$RECKON_INTERNAL_CARGO_HOME cargo tree --frozen --workspace "${features[@]}" &>/dev/null; then
-        CARGO_HOME=$RECKON_INTERNAL_CARGO_HOME
+verb=
+for word; do
+    [[ $word == [-+]* ]] || { verb=$word && break; }
+done
+features=()
+[[ " $* " == *"features"* || " $* " == *" -F"* ]] && features=(--all-features)
+
+suffices() {
+    CARGO_HOME=$1 cargo tree --frozen --workspace "${features[@]}" &>/dev/null
+}
+
+if [[ $CARGO_HOME == "${0%/*/*}" ]]; then
+    users=$RECKON_INTERNAL_CARGO_HOME
+    if [[ $verb =~ ^([bcrt]|build|check|clippy|test|run|bench|doc)$ && ! " $* " =~ \ (--manifest-path|--target[\ =]|-Z) ]] &&
+        suffices "$users"; then
+        CARGO_HOME=$users
+    elif [[ ${CARGO_NET_OFFLINE-} == true ]] && ! suffices "$CARGO_HOME"; then
+        # Only the user's has an index from which versions could be chosen.
+        CARGO_HOME=$users
     fi
-    ;;
-esac
+fi
 exec cargo "$@"

@@ -14,12 +14,12 @@ const NODE: &[&str] = &["package.json"];
 const PYTHON: &[&str] = &["pyproject.toml", ".python-version"];
 const RUST: &[&str] = &["Cargo.toml"];
 
-/// The folders in the XDG folders that their tools must be able to write.
+/// The folders in the XDG cache that their tools must be able to write.
 #[rustfmt::skip]
 const WRITTEN: &[&str] = &[
     "bun", ".bun", "ccache", "composer", "deno", "go", "go-build", "golangci-lint", "node",
     "node-gyp", "pip", "pnpm", "pre-commit", "prek", "pypoetry", "pyright-python", "reckon",
-    "rubocop_cache", "sccache", "staticcheck", "uv", "virtualenv", "yarn", "gem", "black", "pylint",
+    "rubocop_cache", "sccache", "staticcheck", "uv", "virtualenv", "yarn", "black", "pylint",
 ];
 
 /// The folder under which a cache lies by default.
@@ -46,7 +46,7 @@ const CACHES: &[(&str, Under, &str, &[Share])] = &[
     ("UV_CACHE_DIR", Under::Cache, "uv", &[]),
     ("UV_PYTHON_INSTALL_DIR", Under::Data, "uv/python", &[("", Depth::Levels(1), PYTHON)]),
     ("UV_TOOL_DIR", Under::Data, "uv/tools", &[]),
-    ("POETRY_CACHE_DIR", Under::Cache, "pypoetry", &[("virtualenvs", Depth::Levels(1), PYTHON)]),
+    ("POETRY_CACHE_DIR", Under::Cache, "pypoetry", &[("virtualenvs", Depth::PoetryEnvironment, PYTHON)]),
     ("VIRTUALENV_OVERRIDE_APP_DATA", Under::Data, "virtualenv", &[]),
     // Its database names the hooks that are installed, by their whole paths.
     ("PRE_COMMIT_HOME", Under::Cache, "pre-commit", &[("", Depth::Levels(1), &[".pre-commit-config.yaml"])]),
@@ -74,8 +74,10 @@ impl Plan<'_> {
             for (folder, depth, marks) in *shares {
                 self.share(&moved, folder, *depth, marks);
             }
-            if *variable == "GRADLE_USER_HOME" {
-                self.settle_gradle(&moved);
+            match *variable {
+                "GRADLE_USER_HOME" => self.settle_gradle(&moved),
+                "UV_CACHE_DIR" if !self.site.has_network => self.share_uv(&moved),
+                _ => {}
             }
         }
         self.move_cargo();
@@ -83,12 +85,16 @@ impl Plan<'_> {
         self.move_maven();
         self.move_gems();
         if !self.site.is_for_vendor {
-            for (variable, name) in
-                [("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")]
+            if let Some(Moved { users, own }) =
+                self.move_cache("XDG_DATA_HOME", Under::Home, ".local/share")
             {
-                if let Some(Moved { users, own }) = self.move_cache(variable, Under::Home, name) {
-                    self.homes.seeds.push(Seed::all_but(users, own, WRITTEN));
-                }
+                self.homes.seeds.push(Seed::all_but(users, own, &[]));
+            }
+            if let Some(moved) = self.move_cache("XDG_CACHE_HOME", Under::Home, ".cache") {
+                let mut closed = WRITTEN.to_vec();
+                closed.retain(|name| !self.site.may_write(&moved.users.join(name)));
+                self.share(&moved, "yarn/v6", Depth::Levels(1), &["yarn.lock"]);
+                self.homes.seeds.insert(0, Seed::all_but(moved.users, moved.own, &closed));
             }
         }
     }
@@ -134,9 +140,21 @@ impl Plan<'_> {
         self.homes.seeds.push(seed);
     }
 
-    /// Whether a toolchain that can work from a cache that it only reads has nothing to add to it.
+    /// Its cache has too many files to link for a run that can download.
+    fn share_uv(&mut self, moved: &Moved) {
+        for entry in moved.users.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            match name.split('-').next() {
+                Some("archive") => self.share(moved, &name, Depth::Levels(1), PYTHON),
+                Some("simple" | "wheels") => self.share(moved, &name, Depth::Files, PYTHON),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether a toolchain that can work from a cache that it only reads is left with the user's.
     fn only_reads(&self, cache: &Path) -> bool {
-        (self.site.is_read_only || !self.site.has_network) && cache.is_dir()
+        self.site.is_read_only && cache.is_dir()
     }
 
     fn move_cargo(&mut self) {
@@ -149,8 +167,16 @@ impl Plan<'_> {
         self.homes.writable.extend([own.join("registry"), own.join("git")]);
         let mut fix =
             |name: &str, content| self.homes.fixed.push(Entry { path: own.join(name), content });
-        for name in ["config", "config.toml", "credentials.toml", "bin", "env"] {
+        for name in ["credentials.toml", "bin", "env"] {
             fix(name, Content::Link(users.join(name)));
+        }
+        // Cargo reads each `.cargo` above a project too, and would join the lists of the two.
+        let is_read_anyway = self.site.workspace.ancestors().any(|it| it.join(".cargo") == users);
+        for name in ["config", "config.toml"] {
+            fix(
+                name,
+                Content::Link(if is_read_anyway { PathBuf::new() } else { users.join(name) }),
+            );
         }
         for name in [".package-cache", ".package-cache-mutate"] {
             fix(name, Content::Lock);
@@ -161,6 +187,9 @@ impl Plan<'_> {
             fix("first/cargo", Content::Script(include_str!("cargo.sh").to_owned()));
             self.env.set("PATH", format!("{}:{path}", own.join("first").display()));
             self.env.set("RECKON_INTERNAL_CARGO_HOME", &users);
+            if !self.site.has_network {
+                self.env.set("CARGO_NET_OFFLINE", "true");
+            }
         }
         let moved = Moved { users, own };
         self.share(&moved, "registry/cache", Depth::Levels(2), RUST);
@@ -204,7 +233,16 @@ impl Plan<'_> {
             return;
         }
         let moved = Moved { users, own: self.tools.join("maven") };
-        self.add_option("MAVEN_OPTS", &format!("{FLAG}{}", moved.own.display()));
+        let mut path = moved.own.clone();
+        // Maven splits its options at every space.
+        if path.to_string_lossy().contains(' ') {
+            path = self.site.temp.join(".caches-link");
+            self.homes
+                .settings
+                .push(Entry { path: path.clone(), content: Content::Link(self.tools.clone()) });
+            path.push("maven");
+        }
+        self.add_option("MAVEN_OPTS", &format!("{FLAG}{}", path.display()));
         self.share(&moved, "", Depth::Files, MAVEN);
     }
 

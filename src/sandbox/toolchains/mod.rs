@@ -4,6 +4,7 @@
 
 mod known;
 mod pnpm;
+mod poetry;
 mod seed;
 mod settings;
 
@@ -152,6 +153,9 @@ impl Homes {
     pub(super) fn fill(&self) {
         for entry in &self.settings {
             let _ = entry.make();
+        }
+        if let Some(stores) = &self.pnpm {
+            let _ = stores.take_over(&self.workspace);
         }
         seed::plant(&self.seeds, &self.workspace, Instant::now() + TIME_TO_SEED);
     }

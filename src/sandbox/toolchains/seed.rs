@@ -13,6 +13,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::poetry;
 use crate::files::{self, MIB};
 use crate::text::{self, wildcard};
 
@@ -23,14 +24,8 @@ const LEFT_OUT: &[&str] = &[
     "resolver-status.properties", "list",
 ];
 /// A tool rewrites these, so they are copied.
-const COPIED: &[&str] = &[
-    "maven-metadata*",
-    "*-SNAPSHOT.*",
-    "*-SNAPSHOT-*",
-    "db.db",
-    "envs.toml",
-    "lastKnownGood.json",
-];
+const COPIED: &[&str] =
+    &["maven-metadata*", "*-SNAPSHOT.*", "*-SNAPSHOT-*", "db.db", "lastKnownGood.json"];
 const MAX_LOOKED_AT: usize = 2000;
 
 /// Where in a cache the things lie that never change.
@@ -43,6 +38,8 @@ pub(super) enum Depth {
     GitObjects,
     /// The packages that `package-lock.json` names, as all of npm's would be too many.
     NpmLockfile,
+    /// Nowhere, so the project's own environment is copied.
+    PoetryEnvironment,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,19 +71,21 @@ impl Seed {
             let entries = folder.read_dir()?.flatten();
             Ok(entries.filter_map(|it| Some((it.file_name(), it.file_type().ok()?))).collect())
         };
-        let theirs = listed(&from)?;
+        let theirs = listed(&from).unwrap_or_default();
         let ours =
             listed(&to).or_else(|_| std::fs::create_dir_all(&to).map(|()| BTreeMap::new()))?;
-        for (name, kind) in &ours {
-            // The user's tools clear their caches too.
-            if kind.is_symlink() && !theirs.contains_key(name) && !to.join(name).exists() {
-                let _ = std::fs::remove_file(to.join(name));
-            }
-        }
         let goes_deeper = match self.depth {
             Depth::Levels(levels) => below.iter().count() + 1 < levels,
             _ => true,
         };
+        // The user's tools clear their caches too.
+        for (name, kind) in ours.iter().filter(|(name, _)| !theirs.contains_key(*name)) {
+            if kind.is_symlink() && !to.join(name).exists() {
+                let _ = std::fs::remove_file(to.join(name));
+            } else if kind.is_dir() && goes_deeper && Instant::now() < deadline {
+                let _ = self.mirror(&below.join(name), deadline);
+            }
+        }
         let copies_all = self.depth == Depth::GitObjects && !below.iter().any(|it| it == "objects");
         for (name, kind) in &theirs {
             let text = name.to_string_lossy();
@@ -120,7 +119,12 @@ impl Seed {
             let folder = format!("sha512/{}/{}", &hex[..2], &hex[2..4]);
             let theirs = self.from.join(&folder).join(&hex[4..]);
             let ours = self.to.join(&folder).join(&hex[4..]);
-            if !ours.exists() && theirs.exists() {
+            if ours.exists() {
+                continue;
+            }
+            // It may be a link that leads nowhere any more.
+            let _ = std::fs::remove_file(&ours);
+            if theirs.exists() {
                 std::fs::create_dir_all(self.to.join(&folder))?;
                 let _ = symlink(theirs, ours);
             }
@@ -132,11 +136,14 @@ impl Seed {
 /// What cannot be linked is passed over, as the tool then downloads it.
 pub(super) fn plant(seeds: &[Seed], workspace: &Path, deadline: Instant) {
     let names = LazyCell::new(|| names_near_the_top(workspace));
-    for seed in seeds.iter().filter(|seed| seed.from.is_dir()) {
+    for seed in seeds.iter().filter(|seed| seed.from.is_dir() || seed.to.is_dir()) {
         let is_marked = |mark: &String| names.contains(&OsString::from(mark));
         if seed.marks.is_empty() || seed.marks.iter().any(is_marked) {
             let _ = match seed.depth {
                 Depth::NpmLockfile => seed.link_locked_packages(workspace),
+                Depth::PoetryEnvironment => {
+                    poetry::copy_environments(&seed.from, &seed.to, workspace, deadline)
+                }
                 _ => seed.mirror(Path::new(""), deadline),
             };
         }

@@ -16,6 +16,8 @@ const SECRET_WORDS: &[&str] =
 /// These would lead back to folders that commands cannot write.
 const PLACES: &[&str] = &["cache", "store-dir", "cache-dir", "state-dir"];
 
+const MAX_PARTS: usize = 200;
+
 impl Plan<'_> {
     pub(super) fn carry_settings(&mut self) {
         let users = self.users.folder("XDG_CONFIG_HOME", ".config").unwrap_or_default();
@@ -27,11 +29,7 @@ impl Plan<'_> {
         if moves {
             self.env.set("XDG_CONFIG_HOME", &own);
             // npm complains of pnpm's settings, wherever else they stand.
-            let pnpm = format!(
-                "{}\nstore-dir={}\nconfirm-modules-purge=false\n",
-                read(&users.join("pnpm/rc")),
-                store.display()
-            );
+            let pnpm = format!("{}\nstore-dir={}\n", read(&users.join("pnpm/rc")), store.display());
             self.write(&own.join("pnpm/rc"), pnpm);
             self.homes.seeds.push(Seed::all_but(users.join("pnpm"), own.join("pnpm"), &[]));
             self.homes.seeds.push(Seed::all_but(users, own.clone(), &[]));
@@ -42,7 +40,8 @@ impl Plan<'_> {
 
         if !self.site.may_write(Path::new("/tmp")) {
             // Java ignores TMPDIR.
-            let option = format!("-Djava.io.tmpdir={} -XX:-UsePerfData", self.site.temp.display());
+            let option =
+                format!("-Djava.io.tmpdir=\"{}\" -XX:-UsePerfData", self.site.temp.display());
             self.add_option("JAVA_TOOL_OPTIONS", &option);
         }
         if !self.site.has_network {
@@ -84,10 +83,27 @@ impl Plan<'_> {
             return;
         }
         self.write(&copy, without_secrets(&read(&real)));
+        if self.may_use_yarn() {
+            let hook = self.base.join("yarn.cjs");
+            self.homes.fixed.push(Entry {
+                path: hook.clone(),
+                content: Content::Script(include_str!("yarn.cjs").to_owned()),
+            });
+            self.add_option("NODE_OPTIONS", &format!("--require {:?}", hook.to_string_lossy()));
+        }
         let chosen = self.users.path("npm_config_userconfig");
         if chosen.or(self.users.path("NPM_CONFIG_USERCONFIG")).is_none_or(|path| path == users) {
             self.set("npm_config_userconfig", &copy);
         }
+    }
+
+    fn may_use_yarn(&self) -> bool {
+        let workspace = self.site.workspace;
+        let parts = workspace.read_dir().into_iter().flatten().flatten().take(MAX_PARTS);
+        read(&workspace.join("package.json")).contains("yarn")
+            || parts
+                .map(|entry| entry.path())
+                .any(|it| it.ends_with("yarn.lock") || it.join("yarn.lock").exists())
     }
 
     fn write(&mut self, path: &Path, text: String) {
@@ -102,7 +118,12 @@ fn read(path: &Path) -> String {
 /// Comments go too, as they may hold an old token.
 fn without_secrets(npmrc: &str) -> String {
     let is_plain = |line: &&str| {
-        let Some((key, _)) = line.split_once('=') else { return false };
+        // A key alone switches something on.
+        let is_switch =
+            !line.is_empty() && line.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+        let Some((key, _)) = line.split_once('=').or(is_switch.then_some((line, ""))) else {
+            return false;
+        };
         let key = key.trim().to_lowercase();
         let setting = key.rsplit(':').next().unwrap_or_default();
         !key.starts_with(['#', ';', '/', '_'])

@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,7 +16,7 @@ use crate::advice::{Control, Front};
 use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
-use crate::git::{Git, fields};
+use crate::git::Git;
 use crate::sandbox::{Sandbox, WriteDenial};
 use crate::{files, text};
 
@@ -65,13 +63,9 @@ impl FileAccess {
         let Some(top) = files::git_root(folder).filter(|_| folder.is_dir()) else {
             return Arc::default();
         };
-        let ask = || {
-            let git = Git::at(top, &self.env);
-            let listing =
-                git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-            let listing = tokio::runtime::Handle::current().block_on(listing).unwrap_or_default();
-            fields(&listing).map(|path| top.join(OsStr::from_bytes(path))).collect()
-        };
+        let git = Git::at(top, &self.env);
+        let ask =
+            || tokio::runtime::Handle::current().block_on(git.tracked_though_ignored()).into();
         Arc::clone(self.tracked_though_ignored.lock().entry(top.to_owned()).or_insert_with(ask))
     }
 

@@ -203,8 +203,11 @@ impl Walk<'_> {
             }
         }
         let mut results = results.into_inner();
-        if results.total == 0 || is_named {
-            let left_out = met.left_out(|path, is_file| scope.has(path, is_file));
+        let is_expected = results.total == 0 || is_named;
+        if is_expected || scope.filter.as_ref().is_some_and(|filter| !filter.negated) {
+            // Beside what a glob has found, only a file that it matches is surely missed.
+            let left_out =
+                met.left_out(|path, is_file| (is_expected || is_file) && scope.has(path, is_file));
             results.ignored_note = ignored::note(&left_out, workspace);
         }
         Ok(results)

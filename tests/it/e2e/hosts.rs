@@ -132,6 +132,10 @@ fn own_servers_work_and_raw_sockets_do_not_get_out() {
                 "curl -sS --retry 20 --retry-delay 1 --retry-connrefused http://localhost:{port}/page"
             ),
             python("socket().connect(tcp)"),
+            // A socket that reckon has handed over lies in the real network.
+            python(
+                r#"import ctypes; s = create_connection(("127.0.0.254", 3128)); c = ctypes.CDLL(None); c.connect(s.fileno(), bytes(16), 16); c.prctl(4, 0); s.connect(tcp)"#,
+            ),
             python(r#"socket().sendto(b"a\n", MSG_FASTOPEN, tcp)"#),
             python("socket(proto=262).connect(tcp)"),
             python(r#"socket(type=SOCK_DGRAM).sendto(b"a", udp)"#),
@@ -142,7 +146,7 @@ fn own_servers_work_and_raw_sockets_do_not_get_out() {
         assert_has(&run.outputs()[1], "own");
         let failed: Vec<_> =
             run.events("tool_finished").iter().map(|it| it["is_error"] == true).collect();
-        assert_eq!(failed[2..], [true; 6], "{:?}", run.outputs());
+        assert_eq!(failed[2..], [true; 7], "{:?}", run.outputs());
         assert_eq!(run.texts("host_refused", "host"), [PUBLIC; 2]);
         assert_eq!(tcp.connections(), 0);
         assert!(udp.recv(&mut [0; 16]).is_err());
@@ -155,7 +159,7 @@ fn the_users_own_proxy_carries_only_what_is_listed() {
     let project = project();
     let proxy = Echo::at("127.0.0.1:0");
     let commands = [
-        "curl -sS http://far.test/".to_owned(),
+        "curl -sS --http0.9 http://far.test/".to_owned(),
         "curl -sS http://other.test/".to_owned(),
         format!("curl -sS -x {} --noproxy '' http://other.test/", proxy.address),
     ];
@@ -166,4 +170,5 @@ fn the_users_own_proxy_carries_only_what_is_listed() {
         .finish();
     assert_eq!(run.texts("host_refused", "host"), ["other.test", "127.0.0.1"]);
     assert_eq!(proxy.connections(), 1);
+    assert_has(&run.outputs()[0], "heard GET http://far.test:80/ ");
 }

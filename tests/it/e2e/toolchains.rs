@@ -108,6 +108,11 @@ fn cargo() {
     .commit("cargo generate-lockfile");
     scene.works("cargo test", "src/lib.rs", &[]);
 
+    // What an earlier run has downloaded needs no network.
+    scene.sh("git checkout -q .; rm -rf ~/.cargo/registry/*");
+    scene.verify(&[]).exits(0);
+    scene.verify(&["--no-network"]).exits(0);
+
     // What the user has built is not built again, and needs no network.
     scene.sh("git checkout -q .; cargo clean; cargo test");
     for flags in [&[][..], &["--no-network"]] {
@@ -142,7 +147,13 @@ fn npm_pnpm_yarn_and_bun() {
     for manager in ["npm", "pnpm", "yarn", "bun"] {
         println!("{manager}");
         let install = format!("{manager} install");
-        node_project("").commit(&install).works(&install, "test.js", &[]);
+        let scene = node_project("").commit(&install);
+        scene.works(&install, "test.js", &[]);
+        // The agent and the user can each add to what the other has installed.
+        let add = format!("{manager} remove answer && {manager} add answer");
+        scene.sh(&add);
+        scene.verify(&["--verify", &add]).exits(0);
+        scene.sh(&add);
     }
 }
 
@@ -220,7 +231,11 @@ fn poetry() {
     let manifest = "[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = '>=3.8'\nanswer = '1.0.0'\n\
                     [[tool.poetry.source]]\nname = 'local'\nurl = 'REGISTRY/pip/'\n";
     let scene = python_project(&[("pyproject.toml", manifest)]).commit("poetry lock");
-    scene.works("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", "test_a.py", &[]);
+    scene.works("poetry install", "test_a.py", &[]);
+    // The user's own environment serves, and stays as it is.
+    scene.sh("git checkout -q .; git clean -qxfd; poetry install; rm -rf ~/.cache/reckon");
+    scene.verify(&["--verify=poetry run python -m unittest && poetry remove answer"]).exits(0);
+    scene.sh("poetry run python -m unittest");
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn project() -> Project {
         (cd $beside/lib; echo one > version; git submodule -q add ../inner; git add -A; git commit -qm one)
         git submodule -q add $beside/lib; git config -f .gitmodules submodule.lib.url ../lib
         git submodule -q update --init --recursive
+        sed -i '1s/^/\\xef\\xbb\\xbf/' .gitmodules
         git commit -qam lib; git push -q origin main
         (cd $beside/lib; echo one and a half > version; git commit -qam two; git tag two)",
     );
@@ -57,6 +58,14 @@ fn a_change_inside_one_is_never_dropped_in_silence() {
         assert_has(error_of(&job, "git"), "into the submodule");
         assert!(job["rescued_files"].is_string());
     }
+}
+
+#[test]
+fn a_new_one_is_not_committed_as_its_files() {
+    let project = project();
+    let add = format!("git submodule add {} second", project.path("lib/inner").display());
+    let job = project.job(&[&add]).finish().delivers(1, "failed");
+    assert_has(error_of(&job, "git"), "the submodule second is new");
 }
 
 #[test]

@@ -41,7 +41,10 @@ impl Finished {
                 .iter()
                 .all(|event| event["ts"].is_u64() && event["run_id"] == events[0]["run_id"])
         );
-        events.into_iter().filter(|event| event["type"] == kind).collect()
+        events
+            .into_iter()
+            .filter(|event| event["type"] == kind && !is_about_the_kernel(event))
+            .collect()
     }
 
     #[track_caller]
@@ -96,4 +99,9 @@ impl Finished {
     pub fn texts(&self, kind: &str, field: &str) -> Vec<String> {
         self.events(kind).iter().map(|event| event[field].as_str().unwrap().to_owned()).collect()
     }
+}
+
+/// On an older kernel, every run has this warning.
+pub fn is_about_the_kernel(event: &Value) -> bool {
+    event["message"].as_str().is_some_and(|message| message.starts_with("this kernel cannot keep"))
 }

@@ -161,7 +161,7 @@ pub fn fixture(name: &str) -> PathBuf {
 pub trait CommandExt {
     /// Points reckon at a model server.
     fn on(&mut self, wire: Wire, server: &ModelServer) -> &mut Self;
-    /// Refuses `unshare` to the process and its children, as a container does by default.
+    /// Refuses `unshare` and `pidfd_getfd` to the process and its children, as a container does by default.
     fn without_namespaces(&mut self) -> &mut Self;
     fn start(&mut self) -> Running;
     fn finish(&mut self) -> Finished;
@@ -192,7 +192,8 @@ impl CommandExt for Command {
 
         use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, apply_filter};
 
-        let calls = [(libc::SYS_unshare, Vec::new())].into();
+        let calls =
+            [libc::SYS_unshare, libc::SYS_pidfd_getfd].map(|call| (call, Vec::new())).into();
         let refuse = SeccompAction::Errno(libc::EPERM.cast_unsigned());
         let arch = std::env::consts::ARCH.try_into().unwrap();
         let filter = SeccompFilter::new(calls, SeccompAction::Allow, refuse, arch).unwrap();

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::finished::is_about_the_kernel;
 use super::forge::TOKEN;
 use super::{Finished, Project, bash};
 
@@ -58,7 +59,7 @@ impl Finished {
     #[track_caller]
     pub fn told(&self, kind: &str) -> Vec<Value> {
         let events = self.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        events.filter(|event| event["type"] == kind).collect()
+        events.filter(|event| event["type"] == kind && !is_about_the_kernel(event)).collect()
     }
 
     pub fn told_of(&self, kind: &str, field: &str) -> Value {

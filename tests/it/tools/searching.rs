@@ -37,7 +37,10 @@ fn glob() {
         "Glob",
         &[
             (json!({ "pattern": "**/*.rs" }), ".hidden/a.rs\nsrc/b.rs\n"),
-            (json!({ "pattern": "*.{py,log}" }), "src/deep/c.py\n"),
+            (
+                json!({ "pattern": "*.{py,log}" }),
+                "src/deep/c.py\n[Ignored, so not searched: run.log. Name one as path to search it.]\n",
+            ),
             (json!({ "pattern": "./src/*" }), "src/b.rs\n"),
             (json!({ "pattern": "deep/*", "path": "src" }), "src/deep/c.py\n"),
             (json!({ "pattern": project.path("src/**/*.py") }), "src/deep/c.py\n"),
@@ -135,7 +138,10 @@ fn nothing_that_was_asked_for_is_hidden_in_silence() {
     let cases = [
         (call("Grep", json!({ "pattern": "tool", "path": "tools" })), "tools/a:1:tool\n"),
         (call("Grep", json!({ "pattern": "kept" })), "kept.gen:1:kept\n"),
-        (call("Glob", json!({ "pattern": "*.gen" })), "kept.gen\n"),
+        (
+            call("Glob", json!({ "pattern": "*.gen" })),
+            "kept.gen\n[Ignored, so not searched: src/b.gen. Name one as path to search it.]\n",
+        ),
         (
             call("Grep", json!({ "pattern": "built" })),
             "No matches.\n[Ignored, so not searched: dist/, src/b.gen, tools/a. Name one as path to search it.]\n",

@@ -280,6 +280,10 @@ impl Commands {
         self.words.iter().any(|word| names.contains(&name_of(word)))
     }
 
+    pub(in crate::run::evidence) fn starts_a_runner(&self) -> bool {
+        self.mention(&["pytest", "unittest", "jest", "vitest", "ctest", "--test", "cargo", "go"])
+    }
+
     /// Whether a check itself names the file.
     pub(super) fn names(&self, path: &str) -> bool {
         let without_test = |word: &'_ str| word.split("::").next().unwrap_or(word).to_owned();

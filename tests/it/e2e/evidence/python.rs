@@ -177,7 +177,8 @@ fn a_known_failure_hides_no_new_one() {
         ("pytest -x test_a.py", "echo 'KNOWN = 3' >> calc.py", 0),
         ("sh lint && pytest -k value", "echo 'VALUE = 0' >> calc.py", 4),
         ("sh lint && pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
-        // Nothing can make this one go on.
+        // Nothing can make these go on.
+        ("make lint test", "echo 'VALUE = 0' >> calc.py", 4),
         ("make", "echo 'VALUE = 0' >> calc.py", 4),
         ("pytest -k value", "echo 'VALUE = 2' >> calc.py", 0),
     ] {
@@ -185,7 +186,7 @@ fn a_known_failure_hides_no_new_one() {
             ("calc.py", "KNOWN = 0\nVALUE = 1\n"),
             ("test_a.py", tests),
             ("lint", "echo 'calc.py:1: error'; exit 1\n"),
-            ("Makefile", "test:\n\tpytest -x test_a.py\n"),
+            ("Makefile", "test:\n\tpytest -x test_a.py\nlint:\n\tsh ./lint\n"),
             ("test_optional.py", "import not_installed\n"),
         ]);
         let mut run = project.calls(&[bash(change)]);
