@@ -155,10 +155,16 @@ impl Observed {
         account.lines().filter(is_step).count()
     }
 
-    fn has_namesake(&self, name: &str) -> bool {
+    /// The tests that have the name of this one, and itself.
+    fn namesakes(&self, name: &str) -> Vec<Part> {
+        let tests = &self.report.tests;
         let numbered = name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
-        let first = numbered.map_or(name, |(first, _)| first);
-        self.report.tests.contains_key(&format!("{first} (2)"))
+        let first =
+            numbered.map(|(first, _)| first).filter(|it| tests.contains_key(*it)).unwrap_or(name);
+        let later = (2..)
+            .map(|number| format!("{first} ({number})"))
+            .take_while(|it| tests.contains_key(it));
+        [first.to_owned()].into_iter().chain(later).map(Part::Test).collect()
     }
 
     pub(super) fn has_skipped_tests(&self) -> bool {
@@ -170,13 +176,17 @@ impl Observed {
         let mut failures = self.failures();
         failures.retain(|part| match part {
             _ if !other.fails(part) => true,
-            // Tests of one name can be told apart only by what they say.
-            Part::Test(name) if !self.has_namesake(name) => {
+            Part::Test(name) if self.namesakes(name).len() == 1 => {
                 self.failed_steps(name) > other.failed_steps(name)
             }
-            Part::Test(_) if places(self.account_of(part)) != places(other.account_of(part)) => {
-                true
-            }
+            // Tests of one name can be told apart only by what they say.
+            Part::Test(name) => !other.namesakes(name).iter().any(|earlier| {
+                let now = self.account_of(part);
+                let then = other.account_of(earlier);
+                other.fails(earlier)
+                    && places(now) == places(then)
+                    && !has_more_complaints(now, then)
+            }),
             _ => has_more_complaints(self.account_of(part), other.account_of(part)),
         });
         // One command may run more than its tests.

@@ -109,7 +109,8 @@ impl Homes {
         let root = match site.cache {
             _ if site.is_read_only => None,
             Some(cache) => Some(cache.to_owned()),
-            None => cache_of(site.project, env),
+            // reckon prepares it outside the sandbox, so no command may be able to put links there.
+            None => cache_of(site.project, env).filter(|cache| !site.may_write(cache)),
         };
         let mut homes = Self {
             has_neighbours: root.is_some() && site.cache.is_none(),
