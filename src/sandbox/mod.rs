@@ -336,6 +336,7 @@ impl Sandbox {
             hidden: &hidden,
             has_network: self.network,
             is_read_only,
+            is_throwaway: self.isolation.checkout.is_some(),
             is_for_vendor: !self.cli_state.is_empty(),
         };
         let homes = Homes::plan(&site, env);

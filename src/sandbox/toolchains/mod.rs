@@ -40,6 +40,8 @@ pub(super) struct Site<'a> {
     pub(super) hidden: &'a [PathBuf],
     pub(super) has_network: bool,
     pub(super) is_read_only: bool,
+    /// The checkout of an item or a job, where the user's own tools do not run.
+    pub(super) is_throwaway: bool,
     /// A vendor's CLI finds its login through the XDG variables, so those stay.
     pub(super) is_for_vendor: bool,
 }

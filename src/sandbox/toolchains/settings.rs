@@ -69,7 +69,10 @@ impl Plan<'_> {
             return users;
         }
         let own = self.tools.join("pnpm-store");
-        self.homes.pnpm = Some(Stores { own: own.clone(), users });
+        // Where git does not ignore pnpm's note, a change to it would be committed as work.
+        if !self.site.is_throwaway {
+            self.homes.pnpm = Some(Stores { own: own.clone(), users });
+        }
         own
     }
 

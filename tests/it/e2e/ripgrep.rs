@@ -141,6 +141,11 @@ fn multiline() {
 fn glob() {
     for pattern in ["**/*", "*.rs", ".*", "*/src/*.rs", "**/tests/**/*.{rs,json}", "[A-L]*.m?"] {
         let theirs = without_ignored(ripgrep(&["--files", "--glob", pattern]));
-        assert_agrees(&reckon("Glob", json!({ "pattern": pattern })), &theirs);
+        let ours = reckon("Glob", json!({ "pattern": pattern }));
+        let (listed, ignored) =
+            ours.split_once("\n[Ignored, so not searched: ").unwrap_or((&ours, ""));
+        assert_agrees(listed, &theirs);
+        // Many crates ship a lockfile that their own .gitignore names.
+        assert_eq!(ignored.contains("Cargo.lock"), pattern == "**/*", "{pattern}: {ignored}");
     }
 }
