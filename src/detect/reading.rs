@@ -17,6 +17,11 @@ pub(super) fn yaml_of(path: &Path) -> Option<Value> {
     serde_saphyr::from_str(&text_of(path)).ok()
 }
 
+/// None if `value` is no list.
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
 /// The strings in a value that is one, or a list of them at any depth.
 pub(super) fn strings_in(value: &Value) -> Vec<&str> {
     match value.as_array() {

@@ -271,6 +271,107 @@ fn detection_follows_what_the_project_runs() {
 }
 
 #[test]
+fn ci_is_followed_through_its_variables_scripts_and_calls() {
+    let cargo = ("Cargo.toml", "[package]");
+    let job =
+        |job: &str| format!("on: [push]\nenv: {{ FLAGS: --features=a }}\njobs:\n  test: {job}\n");
+    let matrix = |matrix: &str, run: &str| {
+        job(&format!("{{ strategy: {{ matrix: {matrix} }}, steps: [{{ run: '{run}' }}] }}"))
+    };
+    let script = r#"#!/bin/sh
+cd "$(dirname "$0")/.."
+cmd="${1:-build}"
+if [ -n "$MIRI" ]; then
+  cmd=miri
+fi
+unused() {
+  cargo test --features=never
+}
+cargo "${cmd}" $FLAGS
+cargo publish
+./ci/test.sh
+"#;
+    let called = "on: { workflow_call: { inputs: { flags: { default: --features=b } } } }
+jobs:
+  again: { uses: ./.github/workflows/called.yml, with: { flags: '${{ inputs.flags }}' } }
+  test: { steps: [{ run: 'cargo test ${{ inputs.flags }}' }] }";
+    let called = (".github/workflows/called.yml", called);
+    let action =
+        "inputs: { flags: {} }\nruns: { steps: [{ run: 'cargo test ${{ inputs.flags }}' }] }";
+    let with_flags = "cargo test ${{ matrix.flags }}";
+    detects(&[
+        (
+            &[cargo, (CI, &job("{ steps: [{ run: cargo test $FLAGS }] }"))],
+            "cargo build; cargo test --features=a",
+        ),
+        (&[cargo, (CI, &ci("cargo test $UNKNOWN"))], "cargo build; cargo test"),
+        (
+            &[
+                cargo,
+                (CI, &matrix("{ flags: [--no-default-features, --all-features] }", with_flags)),
+            ],
+            "cargo build; cargo test --all-features",
+        ),
+        (
+            &[
+                cargo,
+                (
+                    CI,
+                    &matrix(
+                        "{ rust: [nightly, stable], include: [{ rust: nightly, flags: -Zx }] }",
+                        "cargo test $FLAGS ${{ matrix.flags }}",
+                    ),
+                ),
+            ],
+            "cargo build; cargo test --features=a",
+        ),
+        (
+            &[
+                cargo,
+                (
+                    CI,
+                    &matrix(
+                        "{ include: [{ os: windows, flags: --features=w }, { os: linux, flags: --features=l }] }",
+                        with_flags,
+                    ),
+                ),
+            ],
+            "cargo build; cargo test --features=l",
+        ),
+        (
+            &[
+                ("Makefile", "lint-c:\n\tl\ntest-a:\n\tt\ntest-b:\n\tt\ndeploy:\n\td\n"),
+                (
+                    CI,
+                    &matrix(
+                        "{ task: [deploy, test-a, test-b, lint-c] }",
+                        "make ${{ matrix.task }}",
+                    ),
+                ),
+            ],
+            "make lint-c; make test-a; make test-b",
+        ),
+        (
+            &[cargo, ("ci/test.sh", script), (CI, &job("{ steps: [{ run: . ci/test.sh test }] }"))],
+            "cargo build --features=a; cargo test --features=a",
+        ),
+        (
+            &[cargo, called, (CI, &job("{ uses: ./.github/workflows/called.yml }"))],
+            "cargo build; cargo test --features=b",
+        ),
+        (&[cargo, called], "cargo build; cargo test"),
+        (
+            &[
+                cargo,
+                ("act/action.yml", action),
+                (CI, &job("{ steps: [{ uses: ./act, with: { flags: --features=c } }] }")),
+            ],
+            "cargo build; cargo test --features=c",
+        ),
+    ]);
+}
+
+#[test]
 fn each_check_is_shown_with_its_file_and_so_is_what_is_left_out() {
     let package = r#"{ "scripts": { "lint": "biome lint --write", "test": "t" }, "dependencies": { "a": "1" } }"#;
     let project = Project::git(&[("package.json", package), ("node_modules/a/package.json", "")]);

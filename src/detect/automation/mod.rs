@@ -2,15 +2,19 @@
 //! Does not judge them.
 
 mod ci;
+mod expressions;
 mod nox;
 mod pre_commit;
+mod shell;
 mod task_files;
 mod tox;
+mod workflows;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(super) use self::pre_commit::Files as HookFiles;
+use self::shell::Shell;
 pub(super) use self::task_files::Tasks;
 
 const MAX_STEPS: usize = 2000;
@@ -157,9 +161,8 @@ pub(super) fn steps(folder: &Path) -> Vec<Step> {
 fn inside_tasks(step: &Step, tasks: &Tasks) -> Vec<Step> {
     let mut inside = Vec::new();
     for name in tasks.started_by(step) {
-        for (mut one, _) in in_script(&tasks.reach_of(name).text, &tasks.file) {
-            one.task = Some(format!("{} {name}", tasks.program));
-            inside.push(one);
+        for placed in Shell::new(&tasks.file).steps(&tasks.reach_of(name).text) {
+            inside.push(Step { task: Some(format!("{} {name}", tasks.program)), ..placed.step });
         }
     }
     inside
@@ -174,49 +177,4 @@ fn with_needs(mut job: Vec<Step>) -> Vec<Step> {
         step.needs.splice(..0, installed.iter().cloned());
     }
     job
-}
-
-/// The simple commands of a shell script, each with the folder that it runs in.
-fn in_script(script: &str, source: &str) -> Vec<(Step, String)> {
-    let mut steps = Vec::new();
-    let mut folder = String::new();
-    let mut depth = 0_usize;
-    let script = script.replace("\\\n", " ");
-    let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    for command in lines.flat_map(|line| line.split("&&")).take(MAX_STEPS) {
-        let mut step = Step::of(command.trim().trim_start_matches(['@', '+']), source);
-        match step.program() {
-            "if" | "for" | "while" | "case"
-                if !command.contains("; fi") && !command.contains("; done") =>
-            {
-                depth += 1
-            }
-            "fi" | "done" | "esac" => depth = depth.saturating_sub(1),
-            "cd" => folder = joined(&folder, step.words.get(1).map_or("", String::as_str)),
-            // What may fail is no check.
-            _ if step.line.contains("|| true")
-                || step.line.starts_with('-')
-                || step.has("--exit-zero") =>
-            {
-                continue;
-            }
-            "" | "echo" => continue,
-            _ => {}
-        }
-        step.is_exact &= depth == 0 && !step.words.iter().any(|word| word.ends_with(';'));
-        steps.push((step, folder.clone()));
-    }
-    steps
-}
-
-fn joined(folder: &str, way: &str) -> String {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(way.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            part => parts.push(part),
-        }
-    }
-    parts.join("/")
 }

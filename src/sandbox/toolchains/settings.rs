@@ -24,19 +24,21 @@ impl Plan<'_> {
         // It lasts for one run, so that no setting is planted for the next.
         let own = self.site.temp.join(".config");
         let moves = !self.site.is_for_vendor && !self.site.may_write(&users);
-        let store = self.pnpm_store(&users);
+        let pnpm = read(&users.join("pnpm/rc"));
+        let npmrc = self.users.home().map(|home| read(&home.join(".npmrc"))).unwrap_or_default();
+        let store = self.pnpm_store(&format!("{pnpm}\n{npmrc}"));
         self.env.set("pnpm_config_store_dir", &store);
         if moves {
             self.env.set("XDG_CONFIG_HOME", &own);
             // npm complains of pnpm's settings, wherever else they stand.
-            let pnpm = format!("{}\nstore-dir={}\n", read(&users.join("pnpm/rc")), store.display());
+            let pnpm = format!("{pnpm}\nstore-dir={}\n", store.display());
             self.write(&own.join("pnpm/rc"), pnpm);
             self.homes.seeds.push(Seed::all_but(users.join("pnpm"), own.join("pnpm"), &[]));
             self.homes.seeds.push(Seed::all_but(users, own.clone(), &[]));
         } else if self.site.workspace.join("pnpm-lock.yaml").exists() {
             self.set("npm_config_store_dir", &store);
         }
-        self.carry_npmrc(&own);
+        self.carry_npmrc(&npmrc, &own);
 
         if !self.site.may_write(Path::new("/tmp")) {
             // Java ignores TMPDIR.
@@ -54,10 +56,8 @@ impl Plan<'_> {
         }
     }
 
-    /// The user's own, if commands may write that. `config` is the user's XDG folder.
-    fn pnpm_store(&mut self, config: &Path) -> PathBuf {
-        let home = self.users.home().unwrap_or_default();
-        let settings = [read(&config.join("pnpm/rc")), read(&home.join(".npmrc"))].join("\n");
+    /// The user's own, if commands may write that.
+    fn pnpm_store(&mut self, settings: &str) -> PathBuf {
         let configured = settings.lines().filter_map(|line| line.split_once('='));
         let configured = configured.rev().find(|(key, _)| key.trim() == "store-dir");
         let data = self.users.folder("XDG_DATA_HOME", ".local/share").unwrap_or_default();
@@ -77,7 +77,7 @@ impl Plan<'_> {
     }
 
     /// bun looks for it in `config`, the XDG folder.
-    fn carry_npmrc(&mut self, config: &Path) {
+    fn carry_npmrc(&mut self, npmrc: &str, config: &Path) {
         let Some(users) = self.users.home().map(|home| home.join(".npmrc")) else { return };
         let Ok(real) = users.canonicalize() else { return };
         let copy = config.join(".npmrc");
@@ -85,7 +85,7 @@ impl Plan<'_> {
             self.homes.settings.push(Entry { path: copy, content: Content::Link(real) });
             return;
         }
-        self.write(&copy, without_secrets(&read(&real)));
+        self.write(&copy, without_secrets(npmrc));
         if self.may_use_yarn() {
             let hook = self.base.join("yarn.cjs");
             self.homes.fixed.push(Entry {
