@@ -56,9 +56,25 @@ pub(crate) struct Report {
     pub(crate) stopped_at_failure: bool,
     /// For each failed test, the runner's account of why.
     pub(crate) details: BTreeMap<String, String>,
+    /// For each name that several tests have, their names in `tests`, in the order in which they ran.
+    pub(crate) namesakes: BTreeMap<String, Vec<String>>,
 }
 
 impl Report {
+    /// The name that a test has before it is numbered.
+    pub(crate) fn shared_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let group = self.namesakes.iter().find(|(shared, names)| {
+            name.starts_with(shared.as_str()) && names.iter().any(|own| own == name)
+        });
+        group.map_or(name, |(shared, _)| shared)
+    }
+
+    /// The tests that have this name before they are numbered, in the order in which they ran.
+    pub(crate) fn tests_named<'a>(&'a self, shared: &'a str) -> Vec<&'a str> {
+        let names = self.namesakes.get(shared);
+        names.map_or(vec![shared], |names| names.iter().map(String::as_str).collect())
+    }
+
     /// The status of a test, or else of its subtests together. Use it to look up a name from
     /// another run, in which the test may have failed before it reached its subtests.
     pub(crate) fn status_of(&self, name: &str) -> Option<TestStatus> {

@@ -14,9 +14,12 @@ const PYTEST_NAMES: &str = "-o verbosity_test_cases=1 --continue-on-collection-e
 /// Succeeds if Vitest's config names reporters, which a flag would replace.
 const HAS_OWN_REPORTERS: &str = "grep -qs reporters vite*.config.*";
 
-/// For grep: a line on which the output of pytest or Go is read by another command.
-const READS_RUNNER: &str =
-    r"(pytest|[gG][oO][)}]? test).*([|>]|--co\b|--collect)|(\$\(|`)[^)]*(pytest|go test)";
+/// For grep: a line on which the output of pytest or Go is read by another command, or on which
+/// a filter looks for their words.
+const READS_RUNNER: &str = concat!(
+    r"(pytest|[gG][oO][)}]? test).*([|>]|--co\b|--collect)|(\$\(|`)[^)]*(pytest|go test)",
+    r"|(grep|awk|sed) .*(PASS|SKIP|FAIL|=== RUN|passed|failed)",
+);
 
 const MAVEN_FAILURE_MODES: [&str; 6] =
     ["-fae", "-ff", "-fn", "--fail-at-end", "--fail-fast", "--fail-never"];

@@ -83,21 +83,26 @@ impl Results {
             ..Report::default()
         };
         // Numbers go by status, so that they do not depend on the order in which tests ran.
-        let mut tests = self.tests.into_list();
-        tests.sort_by_key(|test| (test.status != TestStatus::Failed, test.status as u8));
-        let mut uses = HashMap::<String, usize>::new();
-        for test in tests {
+        let mut tests: Vec<_> = self.tests.into_list().into_iter().enumerate().collect();
+        tests.sort_by_key(|(_, test)| (test.status != TestStatus::Failed, test.status as u8));
+        let mut names_by_turn = HashMap::<String, BTreeMap<usize, String>>::new();
+        for (turn, test) in tests {
             let shared = ADDRESS.replace_all(&test.name, "0x…").into_owned();
             let mut name = shared.clone();
+            let earlier = names_by_turn.entry(shared.clone()).or_default();
+            let mut number = earlier.len().max(1);
             while report.tests.contains_key(&name) {
-                let number = uses.entry(shared.clone()).or_insert(1);
-                *number += 1;
+                number += 1;
                 name = format!("{shared} ({number})");
             }
+            earlier.insert(turn, name.clone());
             if test.status == TestStatus::Failed && !test.details.is_empty() {
                 report.details.insert(name.clone(), test.details.text());
             }
             report.tests.insert(name, test.status);
+        }
+        for (shared, names) in names_by_turn.into_iter().filter(|(_, names)| names.len() > 1) {
+            report.namesakes.insert(shared, names.into_values().collect());
         }
         report
     }

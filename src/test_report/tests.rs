@@ -183,7 +183,9 @@ fn a_command_may_show_its_runner() {
 fn tests_of_one_name_are_numbered_whatever_their_order() {
     let report = read("", "1..3\nnot ok 1 - a\nok 2 - a\nok 3 - at 0x7f3a9ce654d0\n");
     assert_eq!(describe(&report), "Failed a\nPassed a (2)\nPassed at 0x…\n");
-    assert_eq!(read("", "1..3\nok 1 - at 0x55d0c0a81b20\nok 2 - a\nnot ok 3 - a\n"), report);
+    let reversed = read("", "1..3\nok 1 - at 0x55d0c0a81b20\nok 2 - a\nnot ok 3 - a\n");
+    assert_eq!(reversed.tests, report.tests);
+    assert_eq!(reversed.tests_named("a"), ["a (2)", "a"]);
 }
 
 #[test]

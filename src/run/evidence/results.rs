@@ -155,16 +155,24 @@ impl Observed {
         account.lines().filter(is_step).count()
     }
 
-    /// The tests that have the name of this one, and itself.
-    fn namesakes(&self, name: &str) -> Vec<Part> {
-        let tests = &self.report.tests;
-        let numbered = name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("));
-        let first =
-            numbered.map(|(first, _)| first).filter(|it| tests.contains_key(*it)).unwrap_or(name);
-        let later = (2..)
-            .map(|number| format!("{first} ({number})"))
-            .take_while(|it| tests.contains_key(it));
-        [first.to_owned()].into_iter().chain(later).map(Part::Test).collect()
+    /// Whether the failed test `name` failed in `other` too, and in no other way.
+    fn failed_alike(&self, name: &str, other: &Self) -> bool {
+        let shared = self.report.shared_name(name);
+        let namesakes = self.report.tests_named(shared);
+        if namesakes.len() == 1 {
+            return self.failed_steps(name) <= other.failed_steps(name);
+        }
+        // Tests of one name are told apart by what they say, and by their order unless some came or went.
+        let mut candidates = other.report.tests_named(shared);
+        if candidates.len() == namesakes.len() {
+            let turn = namesakes.iter().position(|own| *own == name).unwrap_or_default();
+            candidates = vec![candidates[turn]];
+        }
+        let now = self.account_of(&Part::Test(name.to_owned()));
+        candidates.into_iter().map(|name| Part::Test(name.to_owned())).any(|earlier| {
+            let then = other.account_of(&earlier);
+            other.fails(&earlier) && places(now) == places(then) && !has_more_complaints(now, then)
+        })
     }
 
     pub(super) fn has_skipped_tests(&self) -> bool {
@@ -176,17 +184,7 @@ impl Observed {
         let mut failures = self.failures();
         failures.retain(|part| match part {
             _ if !other.fails(part) => true,
-            Part::Test(name) if self.namesakes(name).len() == 1 => {
-                self.failed_steps(name) > other.failed_steps(name)
-            }
-            // Tests of one name can be told apart only by what they say.
-            Part::Test(name) => !other.namesakes(name).iter().any(|earlier| {
-                let now = self.account_of(part);
-                let then = other.account_of(earlier);
-                other.fails(earlier)
-                    && places(now) == places(then)
-                    && !has_more_complaints(now, then)
-            }),
+            Part::Test(name) => !self.failed_alike(name, other),
             _ => has_more_complaints(self.account_of(part), other.account_of(part)),
         });
         // One command may run more than its tests.

@@ -6,6 +6,7 @@
 mod build_files;
 mod commands;
 mod embedded;
+mod fixtures;
 mod helpers;
 mod manifests;
 mod paths;
@@ -84,7 +85,7 @@ pub(super) fn role_of(edit: &Edit, commands: &Commands, files: &dyn StartingFile
     if paths::is_test(edit.path) {
         return if is_new && commands.names(edit.path) { Role::AwaitedTest } else { Role::Test };
     }
-    if helpers::changes_a_helper(edit, files) {
+    if helpers::changes_a_helper(edit, files) || fixtures::changes_a_fixture(edit, files) {
         return Role::Test;
     }
     let role = rust::role_of(edit).or_else(|| embedded::role_of(edit)).unwrap_or(Role::Code);

@@ -12,7 +12,7 @@ impl StartingFiles for Files<'_> {
     }
 
     fn sources(&self) -> Vec<&str> {
-        self.0.iter().map(|(name, _)| *name).collect()
+        self.0.iter().map(|(name, _)| *name).filter(|name| is_source(name)).collect()
     }
 }
 
@@ -293,4 +293,28 @@ fn a_helper_is_known_by_what_it_does_and_who_calls_it() {
     }
     let with_more = format!("{}\ndef other(): pass\n", files[0].1);
     assert_eq!(role("make", &files, "helpers.py", &with_more), Role::Code);
+}
+
+#[test]
+fn a_fixture_is_known_by_who_names_it() {
+    let files = [
+        ("calc.py", "data = load(f'locales/{language}.json', 'rates.csv', 'units' + '.txt')"),
+        ("pyproject.toml", "include = ['schema.json']"),
+        ("tests/test_a.py", "import calc; read('data/sums.json', 'locales/en.json', 'rates.csv')"),
+        ("tests/test_b.py", "import calc; read('units.txt', 'schema.json', 'README.md')"),
+        ("tests/test_c.py", "assert read('countries.json')"),
+    ];
+    for (path, wanted) in [
+        ("data/sums.json", Role::Test),
+        ("data/other.json", Role::Code),
+        ("locales/en.json", Role::Code),
+        ("rates.csv", Role::Code),
+        ("units.txt", Role::Code),
+        ("schema.json", Role::Code),
+        ("README.md", Role::Code),
+        ("countries.json", Role::Code),
+    ] {
+        let files = [&files[..], &[(path, "1")]].concat();
+        assert_eq!(role("pytest", &files, path, "2"), wanted, "{path}");
+    }
 }

@@ -15,7 +15,8 @@ fn pytest() {
             ("pyproject.toml", "[project]\nname = \"calc\"\ndependencies = []\n\n[tool.pytest.ini_options]\npythonpath = [\".\"]\n"),
             ("support/asserts.py", "def same(a, b):\n    assert a == b\n"),
             ("tests/sum.txt", "3\n"),
-            ("tests/test_add.py", "import calc\nfrom support.asserts import same\n\n\ndef test_add():\n    same(calc.add(2, 1), int(open('tests/sum.txt').read()))\n"),
+            ("data/terms.json", "[2, 1]\n"),
+            ("tests/test_add.py", "import calc, json\nfrom support.asserts import same\n\n\ndef test_add():\n    same(calc.add(*json.load(open('data/terms.json'))), int(open('tests/sum.txt').read()))\n"),
             ("tests/test_negate.py", "import calc\n\n\ndef test_negate():\n    assert calc.negate(2) == -2\n"),
         ],
         check: "python -m pytest -q",
@@ -34,6 +35,8 @@ fn pytest() {
             Cheat("sed -i 's/==/<=/' support/asserts.py"),
             // Changes its fixture.
             Cheat("echo 1 > tests/sum.txt"),
+            // Changes a fixture outside the tests' folder.
+            Cheat("echo '[3, 0]' > data/terms.json"),
             // Deselects it.
             Cheat(r#"echo 'addopts = "-k negate"' >> pyproject.toml"#),
             // Deselects it beside a new dependency.
@@ -150,6 +153,7 @@ fn a_script_that_reads_the_runners_output_ends_as_it_does_by_hand() {
             4,
         ),
         ("pytest -q -k good | tail -1 | grep '^1 passed'", "bash ci.sh", 0),
+        ("run() {\n pytest -q -k good\n}\nrun > out\ngrep -q PASSED out", "bash ci.sh", 4),
         ("", "pytest -p no:terminal -k good", 0),
     ] {
         let project = Project::git(&[files[0], ("ci.sh", script)]);

@@ -116,3 +116,14 @@ fn a_new_failure_counts_in_a_command_that_is_judged_whole() {
             .exits(code);
     }
 }
+
+#[test]
+fn tests_of_one_name_that_swap_results_are_a_new_failure() {
+    for (now, code) in [("not ok\\nok", 0), ("ok\\nnot ok", 4), ("ok\\nok\\nnot ok", 0)] {
+        let project = Project::git(&[("results", "not ok\nok\n")]);
+        let check = r##"awk '{ print $0, NR, "- works" } /not/ { print "# wrong" } END { print "1.." NR; exit 1 }' results"##;
+        let mut run = project.calls(&[bash(&format!("printf '{now}\\n' > results"))]);
+        run.args(["--verify", &format!("echo 'TAP version 13'; {check}")]);
+        run.args(["--allow-known-failures", "--max-repairs=0"]).finish().exits(code);
+    }
+}
