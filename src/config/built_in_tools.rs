@@ -25,7 +25,7 @@ pub(crate) struct BuiltInTool {
     pub(crate) id: BuiltInId,
     pub(crate) name: &'static str,
     effect: Effect,
-    /// A vendor's CLI has its own version, and is not offered ours.
+    /// A vendor's CLI has its own version, unless its `Vendor` says otherwise.
     pub(crate) cli_has_own: bool,
 }
 

@@ -51,7 +51,7 @@ fn cli_project_names(kind: Kind) -> &'static [&'static str] {
             ".opencode/mode",
             ".opencode/modes",
         ],
-        Kind::Amp => &[".amp/settings.json"],
+        Kind::Amp => &[".amp/settings.json", ".amp/settings.jsonc", ".amp/plugins"],
         Kind::Rlm | Kind::Mock | Kind::Process => &[],
     }
 }

@@ -15,7 +15,12 @@ use tokio::process::Command;
 use super::error::GitError;
 use crate::environment::Environment;
 use crate::files::MIB;
-use crate::process::Group;
+use crate::process::{Group, Version};
+
+/// An older one ignores `safe.directory` on its command line.
+pub(crate) const OLDEST_GIT: Version = Version([2, 38, 0]);
+/// An older one ignores the settings that `for_remotes` puts into variables.
+const FIRST_WITH_CONFIG_VARIABLES: Version = Version([2, 31, 0]);
 
 const DEADLINE: Duration = Duration::from_secs(600);
 const MAX_OUTPUT: u64 = 256 * MIB;
@@ -122,6 +127,16 @@ impl Git {
 
     pub(crate) async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, GitError> {
         self.feed(args, &[]).await
+    }
+
+    /// As in `git version 2.47.3`.
+    pub(crate) async fn version(&self) -> Result<String, GitError> {
+        self.line(&["--version"]).await
+    }
+
+    /// Whether it is too old to take the settings of `for_remotes`.
+    pub(super) async fn ignores_settings(&self) -> bool {
+        self.version().await.is_ok_and(|version| FIRST_WITH_CONFIG_VARIABLES.is_after(&version))
     }
 
     /// The files that git tracks although a rule ignores them. Empty

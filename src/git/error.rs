@@ -6,6 +6,24 @@ use crate::text;
 
 const MAX_MESSAGE: usize = 500;
 
+/// What git, curl, ssh and Gitea's ssh command say when a server is down or busy.
+const OUTAGE: [&str; 14] = [
+    "returned error: 5",
+    "returned error: 429",
+    "Could not resolve",
+    "Failed to connect",
+    "unable to connect",
+    "ssh: connect to host",
+    "exchange_identification",
+    "Connection reset",
+    "Connection closed by",
+    "timed out",
+    "Empty reply from server",
+    "SSL_ERROR_SYSCALL",
+    "unexpected eof while reading",
+    "Internal Server",
+];
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GitError {
     #[error("cannot start git: {0}")]
@@ -19,10 +37,16 @@ pub(crate) enum GitError {
     TooMuchOutput { limit_mib: u64 },
     /// The remote refused a push, and would refuse it again.
     #[error("git: {stderr}")]
-    Rejected { stderr: String },
+    Rejected { stderr: String, is_about_workflows: bool },
     /// The remote wants credentials, or refused those that it got.
     #[error("git: {stderr}")]
     Auth { stderr: String },
+    /// The remote does not allow this to whoever asked.
+    #[error("git: {stderr}")]
+    Forbidden { stderr: String },
+    /// The network or the server failed, perhaps only for a moment.
+    #[error("git: {stderr}")]
+    Unreachable { stderr: String },
     /// The remote answered with a redirect, which was not followed.
     #[error("git: {stderr}")]
     Redirected { stderr: String },
@@ -37,15 +61,25 @@ impl GitError {
     pub(super) fn classify(code: Option<i32>, said: &str) -> Self {
         let stderr = text::tail(said.trim(), MAX_MESSAGE).to_string();
         if said.contains("rejected]") {
-            Self::Rejected { stderr }
+            let is_about_workflows = said.contains("to create or update workflow");
+            Self::Rejected { stderr, is_about_workflows }
         } else if said.contains("could not read Username") || said.contains("Authentication failed")
         {
             Self::Auth { stderr }
+        } else if said.contains("returned error: 403") {
+            Self::Forbidden { stderr }
+        } else if OUTAGE.iter().any(|words| said.contains(words)) {
+            Self::Unreachable { stderr }
         } else if said.contains("returned error: 30") {
             Self::Redirected { stderr }
         } else {
             Self::Exit { code, stderr }
         }
+    }
+
+    /// Whether the remote gave no answer, as opposed to refusing.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Timeout)
     }
 
     /// Whether git ran to its end and chose to fail.
@@ -81,7 +115,10 @@ mod tests {
             ("fatal: could not read Username for 'https://git.test'", "Auth"),
             ("fatal: Authentication failed for 'https://git.test/o/r/'", "Auth"),
             ("fatal: The requested URL returned error: 301", "Redirected"),
-            ("fatal: The requested URL returned error: 503", "Exit"),
+            ("fatal: The requested URL returned error: 503", "Unreachable"),
+            ("fatal: The requested URL returned error: 403", "Forbidden"),
+            ("ssh: connect to host git.test port 22: Connection refused", "Unreachable"),
+            ("git@git.test: Permission denied (publickey).", "Exit"),
             ("", "Exit"),
         ] {
             let found = format!("{:?}", GitError::classify(Some(128), said));

@@ -14,12 +14,12 @@ mod staging;
 mod submodules;
 mod work_tree;
 
-pub(crate) use command::{Git, fields};
+pub(crate) use command::{Git, OLDEST_GIT, fields};
 pub(crate) use error::GitError;
 pub(crate) use ids::{BlobId, CommitId, TreeId};
 pub(crate) use index::IndexEntry;
 pub(crate) use path::{key_of, nul_separated, path_of};
-pub(crate) use remote::{Connection, Login, RemoteError};
+pub(crate) use remote::{Connection, Login, REMOTE_RETRIES, RemoteError};
 pub(crate) use repository::Repository;
 pub(crate) use staging::{Difference, Slot, Staged};
 pub(crate) use submodules::Submodule;

@@ -1,16 +1,23 @@
 //! Cloning from, asking and pushing to another repository. Knows no forge.
 
 use std::path::Path;
+use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::command::Git;
+use super::command::{Git, OLDEST_GIT};
 use super::error::GitError;
 use super::ids::CommitId;
 use super::repository::Repository;
 use crate::advice::{Control, Hint};
 use crate::environment::Environment;
+
+/// For a remote that may be down for a moment.
+pub(crate) const REMOTE_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(2);
+const PUSH: [&str; 4] = ["push", "--quiet", "--no-follow-tags", "--no-recurse-submodules"];
 
 /// Credentials for HTTP.
 #[derive(Clone)]
@@ -30,21 +37,46 @@ impl Login {
 pub(crate) struct RemoteError {
     action: &'static str,
     url: String,
-    had_login: bool,
+    login: LoginUse,
     pub(crate) cause: GitError,
+}
+
+/// What became of reckon's login in a command that failed.
+#[derive(Clone, Copy, Debug)]
+enum LoginUse {
+    HadNone,
+    Sent,
+    GitTooOld,
 }
 
 impl RemoteError {
     pub(crate) fn hint(&self) -> Option<Hint> {
-        Some(match self.cause {
-            GitError::Auth { .. } if self.had_login => Hint(|_| "the token was refused".to_owned()),
-            GitError::Auth { .. } => Hint(|front| {
+        Some(match (&self.cause, self.login) {
+            (GitError::Rejected { is_about_workflows: true, .. }, _) => Hint(|_| {
+                "to change .github/workflows/, a token needs the `workflows` permission, or the \
+                 `workflow` scope if it is a classic one; GitHub Actions' own token cannot have it"
+                    .to_owned()
+            }),
+            (GitError::Auth { .. } | GitError::Forbidden { .. }, LoginUse::GitTooOld) => {
+                Hint(|_| {
+                    format!(
+                        "this git is too old to send the token; install git {OLDEST_GIT} or later"
+                    )
+                })
+            }
+            (GitError::Auth { .. }, LoginUse::Sent) => Hint(|_| "the token was refused".to_owned()),
+            (GitError::Auth { .. }, LoginUse::HadNone) => Hint(|front| {
                 let name_forge = front.set(Control::Forge);
                 format!(
                     "no token was sent: {name_forge} for this host, or give git credentials of its own"
                 )
             }),
-            GitError::Redirected { .. } => Hint(|_| "it has moved, so give its new URL".to_owned()),
+            (GitError::Forbidden { .. }, LoginUse::Sent) => Hint(|_| {
+                "check that the token may read and write the repository's contents".to_owned()
+            }),
+            (GitError::Redirected { .. }, _) => {
+                Hint(|_| "it has moved, so give its new URL".to_owned())
+            }
             _ => return None,
         })
     }
@@ -89,7 +121,7 @@ impl Connection {
         args.extend(branch.as_deref());
         args.extend(["--", &self.url, &target]);
         let git = self.git(git_dir.parent().unwrap_or(git_dir));
-        git.run(&args).await.map_err(|cause| self.error("clone", cause))?;
+        patiently(|| self.run_in(&git, "clone", &args)).await?;
         Ok(())
     }
 
@@ -112,7 +144,7 @@ impl Connection {
         let args =
             ["clone", "--quiet", "--bare", "--no-local", "--template=", "--", &self.url, &target];
         let folder = git_dir.ancestors().find(|folder| folder.is_dir()).unwrap_or(git_dir);
-        self.git(folder).run(&args).await.map_err(|cause| self.error("clone", cause))?;
+        self.run_in(&self.git(folder), "clone", &args).await?;
         let repository = Repository::bare(git_dir, &self.env);
         if !matches!(repository.commit_named(commit.as_ref()).await, Ok(Some(_))) {
             let fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
@@ -127,9 +159,7 @@ impl Connection {
         repository: &Repository,
         commit: &CommitId,
     ) -> Result<(), RemoteError> {
-        self.lfs(repository, "fetch", commit)
-            .await
-            .map_err(|cause| self.error("fetch LFS files from", cause))
+        self.lfs("fetch LFS files from", repository, "fetch", commit).await
     }
 
     /// Uploads the LFS objects that `commit` and its history need, and that the remote lacks.
@@ -138,17 +168,16 @@ impl Connection {
         repository: &Repository,
         commit: &CommitId,
     ) -> Result<(), RemoteError> {
-        self.lfs(repository, "push", commit)
-            .await
-            .map_err(|cause| self.error("push LFS files to", cause))
+        self.lfs("push LFS files to", repository, "push", commit).await
     }
 
     async fn lfs(
         &self,
+        action: &'static str,
         repository: &Repository,
         verb: &str,
         commit: &CommitId,
-    ) -> Result<(), GitError> {
+    ) -> Result<(), RemoteError> {
         // git-lfs takes a folder only as a URL.
         let scheme = if self.url.starts_with('/') { "file://" } else { "" };
         let mut settings = self.login_config.clone();
@@ -156,9 +185,8 @@ impl Connection {
         // The objects of older commits were never downloaded.
         settings.push(("lfs.allowIncompletePush".to_owned(), "true".to_owned()));
         let git = Git::for_remotes(&repository.git_dir, &self.env, settings);
-        git.with([("GIT_DIR", &repository.git_dir)])
-            .run(&["lfs", verb, "reckon", commit.as_ref()])
-            .await?;
+        let git = git.with([("GIT_DIR", &repository.git_dir)]);
+        self.run_in(&git, action, &["lfs", verb, "reckon", commit.as_ref()]).await?;
         Ok(())
     }
 
@@ -169,7 +197,7 @@ impl Connection {
         branch: &str,
     ) -> Result<Option<CommitId>, RemoteError> {
         let name = format!("refs/heads/{branch}");
-        let listing = self.run("ask", repository, &["ls-remote"], &name).await?;
+        let listing = patiently(|| self.run("ask", repository, &["ls-remote"], &name)).await?;
         let listing = String::from_utf8_lossy(&listing);
         let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
         Ok(refs.find(|(_, listed)| *listed == name).map(|(commit, _)| CommitId::new(commit)))
@@ -183,7 +211,8 @@ impl Connection {
     ) -> Result<(), RemoteError> {
         let command =
             ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
-        self.run("fetch from", repository, &command, &format!("refs/heads/{branch}")).await?;
+        let name = format!("refs/heads/{branch}");
+        patiently(|| self.run("fetch from", repository, &command, &name)).await?;
         Ok(())
     }
 
@@ -194,9 +223,24 @@ impl Connection {
         commit: &CommitId,
         branch: &str,
     ) -> Result<(), RemoteError> {
-        let command = ["push", "--quiet", "--no-follow-tags", "--no-recurse-submodules"];
-        self.run("push to", repository, &command, &format!("{commit}:refs/heads/{branch}")).await?;
+        self.run("push to", repository, &PUSH, &format!("{commit}:refs/heads/{branch}")).await?;
         Ok(())
+    }
+
+    /// Begins a push and sends nothing, which shows whether the remote takes pushes from us at all.
+    pub(crate) async fn rehearse_push(
+        &self,
+        repository: &Repository,
+        commit: &CommitId,
+        branch: &str,
+    ) -> Result<(), RemoteError> {
+        let command = [&PUSH[..], &["--dry-run"]].concat();
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        match self.run("push to", repository, &command, &refspec).await {
+            // The remote let us in, and has the branch at some other commit.
+            Ok(_) | Err(RemoteError { cause: GitError::Rejected { .. }, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     async fn run(
@@ -208,15 +252,38 @@ impl Connection {
     ) -> Result<Vec<u8>, RemoteError> {
         let git = self.git(&repository.git_dir).with([("GIT_DIR", &repository.git_dir)]);
         let args = [command, &["--", &self.url, refspec]].concat();
-        git.run(&args).await.map_err(|cause| self.error(action, cause))
+        self.run_in(&git, action, &args).await
     }
 
     fn git(&self, folder: &Path) -> Git {
         Git::for_remotes(folder, &self.env, self.login_config.clone())
     }
 
-    fn error(&self, action: &'static str, cause: GitError) -> RemoteError {
-        let had_login = !self.login_config.is_empty();
-        RemoteError { action, url: self.url.clone(), had_login, cause }
+    async fn run_in(
+        &self,
+        git: &Git,
+        action: &'static str,
+        args: &[&str],
+    ) -> Result<Vec<u8>, RemoteError> {
+        let cause = match git.run(args).await {
+            Ok(output) => return Ok(output),
+            Err(cause) => cause,
+        };
+        let login = if self.login_config.is_empty() {
+            LoginUse::HadNone
+        } else if git.ignores_settings().await {
+            LoginUse::GitTooOld
+        } else {
+            LoginUse::Sent
+        };
+        Err(RemoteError { action, url: self.url.clone(), login, cause })
     }
+}
+
+/// Repeats a command that only reads, while the remote is down.
+async fn patiently<F: Future<Output = Result<Vec<u8>, RemoteError>>>(
+    read: impl FnMut() -> F,
+) -> Result<Vec<u8>, RemoteError> {
+    let is_down = |error: &RemoteError| matches!(error.cause, GitError::Unreachable { .. });
+    read.retry(REMOTE_RETRIES).when(is_down).await
 }

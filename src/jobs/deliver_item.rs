@@ -10,6 +10,7 @@ use tokio::sync::mpsc::Receiver;
 use super::Standalone;
 use super::forge::description::Provenance;
 use super::publish::{Destination, Publication};
+use super::rehearsal::Rehearsal;
 use super::remote::Remote;
 use crate::advice::{Control, Hint};
 use crate::config::Settings;
@@ -95,7 +96,8 @@ impl ItemDelivery {
         let (private, lock) = items::hold(item, self.template.env())?;
         // Another process may have worked on it until now.
         let mut item = Item::open(&item.folder)?;
-        let (reporter, events) = Reporter::new(self.template.secrets(&self.settings));
+        let (mut reporter, events) = Reporter::new(self.template.secrets(&self.settings));
+        reporter.item_id = Some(item.id.clone());
         let template = self.template.clone();
         let mut group =
             RunGroup::new(template, &self.settings, reporter, canceller, &item.branch());
@@ -116,6 +118,10 @@ impl ItemDelivery {
         item: &mut Item,
         private: PathBuf,
     ) -> Result<Status, Failure> {
+        if let Err(failure) = self.rehearse(group, item).await {
+            group.task_outcome.next_phase = Some(item.record.phase.to_string());
+            return Err(failure);
+        }
         let assignment = Assignment {
             project_dir: &self.project_dir,
             repository: &self.repository,
@@ -144,6 +150,22 @@ impl ItemDelivery {
             saved?;
         }
         Ok(status)
+    }
+
+    /// Fails an item that is to be published in this start, and could not be.
+    async fn rehearse(&self, group: &RunGroup, item: &Item) -> Result<(), Failure> {
+        let Some(destination) = &self.destination else { return Ok(()) };
+        if !self.options.phases_for(item).contains(&Some(Phase::Pr.as_str())) {
+            return Ok(());
+        }
+        let repository = &self.repository;
+        let Some(commit) = repository.commit_named("HEAD").await? else { return Ok(()) };
+        let started_from = item.record.base.as_ref().and_then(|base| base.branch.clone());
+        let checked_out = repository.current_branch().await?;
+        let base = started_from.or(self.settings.base_branch.clone()).or(checked_out);
+        let base = base.unwrap_or_else(|| item.branch());
+        let base_branch = base.trim_start_matches("origin/");
+        Rehearsal { destination, repository, commit: &commit, base_branch }.run(group).await
     }
 
     async fn publish(

@@ -10,6 +10,7 @@ mod full_disk;
 mod keep;
 mod log;
 mod publish;
+mod rehearsal;
 mod remote;
 mod stages;
 mod store;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use tokio::time::{Instant, timeout};
 
 use super::forge::description::{Provenance, describe};
@@ -12,7 +12,7 @@ use super::{Lease, bulk};
 use crate::config::Settings;
 use crate::environment::{Environment, Secrets};
 use crate::event::{Failure, FailureKind};
-use crate::git::{CommitId, Connection, GitError, Login, RemoteError, Repository};
+use crate::git::{CommitId, Connection, GitError, Login, REMOTE_RETRIES, RemoteError, Repository};
 use crate::run::{StartError, StartErrorKind};
 use crate::text;
 use crate::workflow::commit_text::headline;
@@ -20,8 +20,6 @@ use crate::workflow::{Reporter, RunGroup, RunTemplate, TaskOutcome};
 
 /// Under this name a password from a URL joins the secrets that reckon knows.
 const PASSWORD_VARIABLE: &str = "RECKON_REMOTE_PASSWORD";
-const PUSH_RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_secs(1)).with_max_times(2);
 /// How long a push or a request to the forge may go on after a cancellation or the deadline.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long the remote or the forge then has to say what became of it.
@@ -82,7 +80,7 @@ impl Destination {
         self.forge.as_ref().map(|forge| forge.api.to_string())
     }
 
-    fn api<'a>(&'a self, group: &'a RunGroup) -> Option<ForgeApi<'a>> {
+    pub(super) fn api<'a>(&'a self, group: &'a RunGroup) -> Option<ForgeApi<'a>> {
         Some(ForgeApi {
             forge: self.forge.as_ref()?,
             reporter: &group.reporter,
@@ -180,7 +178,7 @@ impl Destination {
         let connection = self.connection(group.template.env());
         let branch = group.task_outcome.branch.clone();
         let push = || push_once(&connection, repository, commit, &branch);
-        let push = push.retry(PUSH_RETRIES).when(|error| may_pass(error) && !group.is_stopped());
+        let push = push.retry(REMOTE_RETRIES).when(|error| may_pass(error) && !group.is_stopped());
         let Step { result, stop } = Step::take(group, push).await;
         let is_there = match &result {
             Some(Ok(tip)) => Some(tip.as_ref() == Some(commit)),
@@ -307,7 +305,10 @@ fn may_pass(error: &RemoteError) -> bool {
 fn was_refused(error: &RemoteError) -> bool {
     matches!(
         error.cause,
-        GitError::Rejected { .. } | GitError::Auth { .. } | GitError::Redirected { .. }
+        GitError::Rejected { .. }
+            | GitError::Auth { .. }
+            | GitError::Forbidden { .. }
+            | GitError::Redirected { .. }
     )
 }
 

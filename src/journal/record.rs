@@ -138,6 +138,9 @@ pub(crate) enum Record {
     Spent {
         iterations: u64,
         usage: Option<Usage>,
+        /// The part of the input that was written to the cache.
+        #[serde(default)]
+        cache_write_tokens: u64,
         /// The CLI's own figure for the whole run, which replaces the sum so far.
         cost_so_far: Option<f64>,
     },

@@ -39,7 +39,7 @@ pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};
 pub(crate) use threads::{can_start_threads, start_runtime};
-pub(crate) use version::version_of;
+pub(crate) use version::{Version, version_of};
 pub(crate) use watchdog::{Breach, Resource, ResourceLimits, Role, Watch, Watchdog};
 
 /// How long a process has between SIGTERM and SIGKILL.

@@ -11,7 +11,7 @@ use crate::advice::Control;
 use crate::config::{CliConfig, Kind, Provider};
 use crate::environment::Environment;
 use crate::files;
-use crate::git::Git;
+use crate::git::{Git, OLDEST_GIT};
 use crate::model::chat_template_takes_tools;
 use crate::process::version_of;
 use crate::runners::CliSetup;
@@ -57,14 +57,9 @@ pub(crate) async fn diagnose(
     env: &Environment,
     spec: Result<RunSpec, String>,
 ) -> Diagnosis {
-    let git = Git::at(cwd, env).line(&["--version"]).await;
     let mut findings = vec![
         Diagnostic::new("reckon", Level::Ok, env!("CARGO_PKG_VERSION")),
-        Diagnostic::of(
-            "git",
-            Level::Warning,
-            git.map_err(|why| format!("{why}; without it, runs cannot be diffed or undone")),
-        ),
+        Diagnostic::of("git", Level::Warning, git(cwd, env).await),
         Diagnostic::of("state", Level::Error, writable_home(env)),
     ];
     match spec {
@@ -81,6 +76,17 @@ pub(crate) async fn diagnose(
     }
     let ok = findings.iter().all(|finding| finding.level != Level::Error);
     Diagnosis { ok, findings }
+}
+
+async fn git(cwd: &Path, env: &Environment) -> Result<String, String> {
+    match Git::at(cwd, env).version().await {
+        Err(why) => Err(format!("{why}; without it, runs cannot be diffed or undone")),
+        Ok(version) if OLDEST_GIT.is_after(&version) => Err(format!(
+            "{version}; reckon supports git {OLDEST_GIT} or later, and snapshots and jobs may fail \
+             until you update it"
+        )),
+        Ok(version) => Ok(version),
+    }
 }
 
 fn config(spec: &RunSpec) -> Vec<Diagnostic> {
@@ -147,13 +153,24 @@ async fn clis(cwd: &Path, env: &Environment, spec: &RunSpec) -> Vec<Diagnostic> 
             {
                 Ok(program.display().to_string())
             }
-            Some(program) => version_of(program, env)
-                .await
-                .map(|version| format!("{version} ({})", program.display())),
+            Some(program) => match version_of(program, env).await {
+                Ok(version) => return installed(&cli, &version, program),
+                Err(why) => Err(why),
+            },
         };
         Diagnostic::of(cli.kind.as_str(), if_not, version)
     });
     futures::future::join_all(findings).await
+}
+
+fn installed(cli: &CliSetup, version: &str, program: &Path) -> Diagnostic {
+    let found = format!("{version} ({})", program.display());
+    match cli.outdated(version) {
+        Some(advice) => {
+            Diagnostic::new(cli.kind.as_str(), Level::Warning, format!("{found}; {advice}"))
+        }
+        None => Diagnostic::new(cli.kind.as_str(), Level::Ok, found),
+    }
 }
 
 /// Runs a command in the real sandbox, and starts the MCP servers.

@@ -3,24 +3,26 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use itertools::Itertools;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use tokio::time::Instant;
 
+use super::complaint::complaint_in;
 use super::detect::Forge;
 use super::dialect::NewPullRequest;
-use super::error::ForgeError;
+use super::error::{ForgeError, Obstacle};
 use crate::event::{Failure, FailureKind};
+use crate::net;
 use crate::workflow::Reporter;
-use crate::{net, text};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_BODY: usize = 32 << 20;
 const ATTEMPTS: usize = 4;
 const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500));
+const RETRIES: ExponentialBuilder = BACKOFF.with_max_times(ATTEMPTS - 1);
+const OPEN: &str = "open a pull request on";
 const MAX_PAGES: usize = 200;
 /// What GitHub asks for when it names no time.
 const USUAL_WAIT: Duration = Duration::from_secs(60);
@@ -53,11 +55,14 @@ struct HeadRepository {
     full_name: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Complaint {
-    message: String,
-    errors: Option<Vec<Complaint>>,
+#[derive(Deserialize)]
+struct RepositoryRights {
+    permissions: Permissions,
+}
+
+#[derive(Deserialize)]
+struct Permissions {
+    push: bool,
 }
 
 pub(crate) struct ForgeApi<'a> {
@@ -70,7 +75,7 @@ impl ForgeApi<'_> {
     /// The open pull request from `branch`.
     pub(crate) async fn find_open(&self, branch: &str) -> Result<Option<PullRequest>, Failure> {
         let look = || self.look_for(branch);
-        let found = look.retry(BACKOFF.with_max_times(ATTEMPTS - 1)).when(ForgeError::is_transient);
+        let found = look.retry(RETRIES).when(ForgeError::is_transient);
         found.await.map_err(|error| self.failure("list the pull requests of", &error))
     }
 
@@ -95,13 +100,60 @@ impl ForgeApi<'_> {
         Err(ForgeError::TooManyPullRequests)
     }
 
+    /// Asks for a pull request from `base` into itself. No forge opens that, but each one looks at
+    /// the token's rights first. No other request shows them.
+    pub(crate) async fn rehearse_opening(&self, base: &str) -> Result<(), Obstacle> {
+        let pull = NewPullRequest {
+            title: "reckon checks that it may open pull requests".to_owned(),
+            body: String::new(),
+            head: base.to_owned(),
+            base: base.to_owned(),
+            draft: false,
+        };
+        let ask = || self.call::<PullRequest>(Method::POST, self.pulls_url(), Some(&pull));
+        let asked = ask.retry(RETRIES).when(ForgeError::is_transient).await;
+        match asked {
+            Err(error) if error.is_transient() => Err(Obstacle::Doubt(self.failure(OPEN, &error))),
+            Err(error) if !error.is_about_the_content() => {
+                Err(Obstacle::Refusal(self.failure(OPEN, &error)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The refusal that a push by the token's owner would meet, if a dry run would not show it.
+    pub(crate) async fn hidden_refusal_to_push(&self) -> Option<Failure> {
+        let Forge { dialect, owner, name, token_variable, .. } = self.forge;
+        if !dialect.lets_readers_begin_a_push() {
+            return None;
+        }
+        let rights: RepositoryRights = self.call(Method::GET, self.url_of(&[]), None).await.ok()?;
+        let message = format!(
+            "the owner of {token_variable} may only read {owner}/{name}; give them write access"
+        );
+        (!rights.permissions.push).then(|| Failure::new(FailureKind::Forge, message))
+    }
+
     /// The link to the new pull request, or to the one that its branch has already.
     pub(crate) async fn open(&self, mut pull: NewPullRequest) -> Result<String, Failure> {
         self.forge.dialect.adapt(&mut pull);
+        let mut opened = self.open_once(&pull).await;
+        if pull.draft && matches!(opened, Err(ForgeError::NoDrafts(_))) {
+            pull.mark_draft_in_title();
+            let warning = "the repository takes no drafts, so the pull request is an ordinary \
+                           one, with WIP in its title";
+            self.reporter.warn(warning.to_owned()).await;
+            opened = self.open_once(&pull).await;
+        }
+        opened.map_err(|error| self.failure(OPEN, &error))
+    }
+
+    /// Tries again after an outage, without ever opening a second one.
+    async fn open_once(&self, pull: &NewPullRequest) -> Result<String, ForgeError> {
         // Each pause comes before a look at whether the call took effect, also the last call's.
         let mut pauses = BACKOFF.with_max_times(ATTEMPTS).build().peekable();
         loop {
-            let opened = self.call::<PullRequest>(Method::POST, self.pulls_url(), Some(&pull));
+            let opened = self.call::<PullRequest>(Method::POST, self.pulls_url(), Some(pull));
             let error = match opened.await {
                 Ok(opened) => return Ok(opened.html_url),
                 Err(error) => error,
@@ -117,15 +169,22 @@ impl ForgeApi<'_> {
                 return Ok(open.html_url);
             }
             if !error.is_transient() || pauses.peek().is_none() {
-                return Err(self.failure("open a pull request on", &error));
+                return Err(error);
             }
         }
     }
 
     fn pulls_url(&self) -> Url {
+        self.url_of(&["pulls"])
+    }
+
+    /// Of the repository, or of something in it.
+    fn url_of(&self, parts: &[&str]) -> Url {
         let mut url = self.forge.api.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(["repos", &self.forge.owner, &self.forge.name, "pulls"]);
+            path.pop_if_empty()
+                .extend(["repos", &self.forge.owner, &self.forge.name])
+                .extend(parts);
         }
         url
     }
@@ -169,8 +228,7 @@ impl ForgeApi<'_> {
                         .await;
                     tokio::time::sleep(wait).await;
                 }
-                None if status.is_server_error() => return Err(ForgeError::Transient(said)),
-                None => return Err(ForgeError::Refused { status, said }),
+                None => return Err(ForgeError::of_answer(status, said)),
             }
         }
     }
@@ -183,15 +241,6 @@ impl ForgeApi<'_> {
         }
         Failure { hint: error.hint(), ..Failure::new(FailureKind::Forge, message) }
     }
-}
-
-/// The status of a refusal, and the reasons in its body.
-fn complaint_in(status: StatusCode, body: &[u8]) -> String {
-    let complaint: Complaint = serde_json::from_slice(body).unwrap_or_default();
-    let details = complaint.errors.into_iter().flatten().map(|detail| detail.message);
-    let parts = [status.to_string(), complaint.message].into_iter().chain(details);
-    let said = parts.filter(|part| !part.is_empty()).join(": ");
-    text::abridge(&said, 600).into_owned()
 }
 
 /// How long to wait, if the answer is a rate limit.

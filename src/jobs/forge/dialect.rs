@@ -13,6 +13,14 @@ pub(crate) struct NewPullRequest {
     pub(crate) draft: bool,
 }
 
+impl NewPullRequest {
+    /// For a forge that has no other way to say that it is a draft.
+    pub(super) fn mark_draft_in_title(&mut self) {
+        self.draft = false;
+        self.title.insert_str(0, "WIP: ");
+    }
+}
+
 pub(super) trait Dialect: Sync {
     /// Where its token is looked for, in this order.
     fn token_variables(&self) -> &'static [&'static str];
@@ -39,6 +47,11 @@ pub(super) trait Dialect: Sync {
     /// The query for one page, from 1, of the pull requests that may come from `branch`.
     /// `None` if there is no need to look at that page.
     fn search(&self, owner: &str, branch: &str, page: usize) -> Option<Query>;
+
+    /// Whether it lets anyone who may read begin a push, so that a dry run proves nothing.
+    fn lets_readers_begin_a_push(&self) -> bool {
+        false
+    }
 
     /// Puts a pull request into the form that this forge takes.
     fn adapt(&self, _pull: &mut NewPullRequest) {}

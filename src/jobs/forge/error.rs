@@ -5,7 +5,15 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 use crate::advice::{Control, Hint};
+use crate::event::Failure;
 use crate::net::{self, BodyError};
+
+/// Why a step of publishing could not be shown to work.
+pub(crate) enum Obstacle {
+    Refusal(Failure),
+    /// The step may work all the same, as it will once an outage is over.
+    Doubt(Failure),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ForgeError {
@@ -14,6 +22,9 @@ pub(super) enum ForgeError {
     Transient(String),
     #[error("{said}")]
     Refused { status: StatusCode, said: String },
+    /// On some of GitHub's plans, a private repository has no drafts.
+    #[error("{0}")]
+    NoDrafts(String),
     /// There is not enough time left to wait for the limit's end.
     #[error("{said}; its rate limit ends in {} s", wait.as_secs())]
     RateLimited { wait: Duration, said: String },
@@ -26,19 +37,31 @@ pub(super) enum ForgeError {
 }
 
 impl ForgeError {
+    /// For an answer that is neither a success nor a rate limit.
+    pub(super) fn of_answer(status: StatusCode, said: String) -> Self {
+        if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT {
+            Self::Transient(said)
+        } else if status == StatusCode::UNPROCESSABLE_ENTITY && said.contains("Draft pull requests")
+        {
+            Self::NoDrafts(said)
+        } else {
+            Self::Refused { status, said }
+        }
+    }
+
     pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Transient(_))
     }
 
+    /// Whether the forge took the token, and found fault with what was asked for.
+    pub(super) fn is_about_the_content(&self) -> bool {
+        let Self::Refused { status, .. } = self else { return false };
+        matches!(status.as_u16(), 400 | 409 | 422)
+    }
+
     /// Whether the pull request may exist, although the call to open it failed.
     pub(super) fn may_exist_already(&self) -> bool {
-        match self {
-            Self::Transient(_) => true,
-            Self::Refused { status, .. } => {
-                matches!(*status, StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY)
-            }
-            _ => false,
-        }
+        self.is_transient() || self.is_about_the_content()
     }
 
     /// What the user can do about a refusal, in words that suit every front.

@@ -36,11 +36,15 @@ impl Dialect for Gitea {
         Some(vec![("limit", PAGE_SIZE.to_string()), ("page", page.to_string())])
     }
 
+    /// A reader may push to `refs/for/`, to open a pull request.
+    fn lets_readers_begin_a_push(&self) -> bool {
+        true
+    }
+
     /// Gitea knows a draft by its title.
     fn adapt(&self, pull: &mut NewPullRequest) {
         if pull.draft {
-            pull.draft = false;
-            pull.title.insert_str(0, "WIP: ");
+            pull.mark_draft_in_title();
         }
     }
 }

@@ -4,6 +4,7 @@
 //! `ForgeKind` in the config, and a line each in `DIALECTS` and `dialect_of`, in `detect.rs`.
 
 mod api;
+mod complaint;
 pub(super) mod description;
 mod detect;
 mod dialect;
@@ -14,3 +15,4 @@ mod github;
 pub(super) use api::{ForgeApi, PullRequest};
 pub(super) use detect::{Forge, token_variables};
 pub(super) use dialect::NewPullRequest;
+pub(super) use error::Obstacle;

@@ -5,6 +5,7 @@ use crate::advice::{Control, Hint};
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, GitError};
 use crate::jobs::publish::Publication;
+use crate::jobs::rehearsal::Rehearsal;
 use crate::workflow::commit_text::{MOCK_MARK, title};
 
 impl Job {
@@ -13,17 +14,16 @@ impl Job {
         if !self.spec.push {
             return Ok(None);
         }
-        let connection = self.connection();
-        if self.group.bounded(connection.tip_of(&self.repository, "reckon")).await?.is_some() {
-            let message = "the remote has a branch named reckon, \
-                           so git can make none below reckon/; rename it";
-            return Err(Failure::new(FailureKind::Git, message));
-        }
         let is_first_of_its_branch = self.spec.name.is_none() && self.spec.attempt == 1;
         let open = match self.destination.open_pull_request(&self.group).await {
-            // The work is worth having even so, and the forge may be back by then.
-            Err(failure) if is_first_of_its_branch && failure.kind == FailureKind::Forge => {
-                self.group.reporter.warn(failure.worded(self.group.front()).message).await;
+            Err(failure) if failure.kind == FailureKind::Forge => {
+                // A branch that is not there has no pull request, whatever is wrong with the forge.
+                // The rehearsal finds out what that is.
+                if !is_first_of_its_branch
+                    && self.group.bounded(self.fetch_branch()).await?.is_some()
+                {
+                    return Err(failure);
+                }
                 None
             }
             open => open?,
@@ -38,6 +38,13 @@ impl Job {
             task_outcome.pr_url = Some(open.html_url);
             return self.account_for_open_pull_request(base).await.map(Some);
         }
+        let rehearsal = Rehearsal {
+            destination: &self.destination,
+            repository: &self.repository,
+            commit: &base.commit,
+            base_branch: &base.branch,
+        };
+        rehearsal.run(&self.group).await?;
         if !is_first_of_its_branch {
             self.earlier = self.group.bounded(self.earlier_work(base)).await?;
         }

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::toolbox::ToolboxServer;
-use crate::config::{BuiltInTool, McpToolName};
+use crate::config::McpToolName;
 use crate::text;
 use crate::tools::{Caller, Toolbox};
 
@@ -51,10 +51,13 @@ impl ToolEndpoint {
     }
 
     /// Offers every tool of which a CLI has no version of its own. `None` if there is no such tool.
-    pub(crate) async fn open(toolbox: &Arc<Toolbox>) -> io::Result<Option<Self>> {
+    pub(crate) async fn open(
+        toolbox: &Arc<Toolbox>,
+        cli_has_own: impl Fn(&str) -> bool,
+    ) -> io::Result<Option<Self>> {
         let mut routes = BTreeMap::<String, BTreeMap<String, String>>::new();
         for name in toolbox.names() {
-            if BuiltInTool::named(name).is_some_and(|tool| tool.cli_has_own) {
+            if cli_has_own(name) {
                 continue;
             }
             let McpToolName { server, tool } =

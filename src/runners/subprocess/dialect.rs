@@ -17,7 +17,7 @@ pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
 
 /// Made anew for each start of the CLI.
 pub(super) trait Dialect: Send {
-    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand>;
+    fn command(&mut self, invocation: &CliStart) -> std::io::Result<CliCommand>;
 
     /// Passes over whatever it does not know.
     fn parse_line(&mut self, line: Value) -> Vec<CliEvent>;
@@ -34,6 +34,8 @@ pub(super) struct CliStart<'a> {
     pub(super) args: &'a [String],
     /// The CLI may load the repository's own settings.
     pub(super) trusts_project: bool,
+    /// What it printed for `Vendor::feature_listing`, if that worked.
+    pub(super) features: Option<&'a str>,
     /// The CLI's conversation, if there is one to continue.
     pub(super) session: Option<&'a str>,
     /// What would be in a system prompt.
@@ -130,6 +132,21 @@ pub(super) struct CliUsage {
     pub(super) usage: Usage,
     /// The part of the input that was written to the cache.
     pub(super) cache_write: u64,
+}
+
+impl CliUsage {
+    /// The difference in tokens, without a cost.
+    pub(super) fn minus(self, part: Self) -> Self {
+        let usage = Usage {
+            input_tokens: self.usage.input_tokens.saturating_sub(part.usage.input_tokens),
+            cached_tokens: self.usage.cached_tokens.saturating_sub(part.usage.cached_tokens),
+            output_tokens: self.usage.output_tokens.saturating_sub(part.usage.output_tokens),
+            cost_usd: None,
+        };
+        // An older journal has no count of cache writes, so `part` may lack some.
+        let unread = usage.input_tokens.saturating_sub(usage.cached_tokens);
+        Self { usage, cache_write: self.cache_write.saturating_sub(part.cache_write).min(unread) }
+    }
 }
 
 /// Counts of tokens in which the input leaves out what was cached.

@@ -3,6 +3,7 @@
 
 mod briefing;
 mod dialect;
+mod inquiry;
 mod lenient;
 mod lines;
 mod response_reader;
@@ -29,10 +30,9 @@ pub(crate) use setup::CliSetup;
 use self::dialect::{CliCommand, CliStart, Dialect, TOKEN_VARIABLE};
 use self::lines::Piece;
 use self::response_reader::ResponseReader;
-use self::state::{Conversation, OpenCall};
+use self::state::{Conversation, OpenCall, spent};
 use self::vendor::Output;
 use super::{Briefing, Host, Message, Runner, giving_up};
-use crate::config::BuiltInTool;
 use crate::conversation::CallResult;
 use crate::event::{Failure, FailureKind, Stream};
 use crate::journal::Record;
@@ -50,6 +50,8 @@ pub(super) struct Subprocess {
     supervisor: Supervisor,
     toolbox: Arc<Toolbox>,
     endpoint: Option<ToolEndpoint>,
+    /// The CLI's list of its features, once it has given one.
+    features: Option<String>,
     briefing: String,
     limit: OutputLimit,
     conversation: Conversation,
@@ -75,6 +77,7 @@ impl Subprocess {
             supervisor: Supervisor::new(confinement),
             toolbox,
             endpoint: None,
+            features: None,
             limit: limit.clone(),
             conversation: Conversation::default(),
         }
@@ -85,11 +88,11 @@ impl Subprocess {
         Ok(())
     }
 
-    fn launch(&self, dialect: &dyn Dialect, host: &dyn Host) -> io::Result<Launch> {
+    fn launch(&self, dialect: &mut dyn Dialect, host: &dyn Host) -> io::Result<Launch> {
         let setup = &self.setup;
         let allowance = host.allowance();
         let mut tools = self.toolbox.names();
-        tools.retain(|name| BuiltInTool::named(name).is_some_and(|tool| tool.cli_has_own));
+        tools.retain(|name| setup.has_own(name));
         let CliCommand { args, mut env } = dialect.command(&CliStart {
             cwd: &setup.cwd,
             env: &setup.env,
@@ -97,6 +100,7 @@ impl Subprocess {
             max_tokens: setup.max_tokens,
             args: &setup.args,
             trusts_project: setup.trusts_project,
+            features: self.features.as_deref(),
             session: self.conversation.session.as_deref(),
             briefing: &self.briefing,
             tools,
@@ -115,11 +119,7 @@ impl Subprocess {
             env.insert("NO_PROXY".to_owned(), direct.clone());
             env.insert("no_proxy".to_owned(), direct);
         }
-        let program = match &setup.program {
-            Some(path) => path.to_string_lossy().into_owned(),
-            None => setup.command.clone(),
-        };
-        Ok(Launch { program, args, cwd: setup.cwd.clone(), env })
+        Ok(Launch { program: setup.executable(), args, cwd: setup.cwd.clone(), env })
     }
 
     /// What the CLI gets on stdin.
@@ -159,21 +159,25 @@ impl Subprocess {
 
     /// Starts the CLI once, and reads what it prints until it ends.
     async fn invoke(&mut self, prompt: String, host: &dyn Host) -> Result<String, Failure> {
-        let dialect = (self.setup.vendor.dialect)();
+        let mut dialect = (self.setup.vendor.dialect)();
         let command = self.setup.command.clone();
         let broken = |error: io::Error| {
             Failure::new(FailureKind::Runner, format!("`{command}` could not be run: {error}"))
         };
         if self.endpoint.is_none() {
-            self.endpoint = ToolEndpoint::open(&self.toolbox).await.map_err(broken)?;
+            let has_own = |tool: &str| self.setup.has_own(tool);
+            self.endpoint = ToolEndpoint::open(&self.toolbox, has_own).await.map_err(broken)?;
             if let Some((firewall, endpoint)) =
                 self.supervisor.firewall().zip(self.endpoint.as_ref())
             {
                 firewall.admit(endpoint.address);
             }
         }
+        if self.features.is_none() {
+            self.features = inquiry::features(&self.setup, &self.supervisor).await;
+        }
         crate::files::create_private_dir(self.limit.spill_folder.path()).map_err(broken)?;
-        let launch = self.launch(&*dialect, host).map_err(broken)?;
+        let launch = self.launch(&mut *dialect, host).map_err(broken)?;
         let (mut child, mut pieces) =
             self.start(&launch, self.input(prompt)).await.map_err(broken)?;
         let mut reader = ResponseReader::new(
@@ -195,7 +199,10 @@ impl Subprocess {
             }
         };
         drain(pieces, &mut reader, host).await?;
-        reader.conclude(status)
+        match reader.conclude(status) {
+            Err(failure) => Err(inquiry::blame_age(&self.setup, &self.supervisor, failure).await),
+            answer => answer,
+        }
     }
 }
 
@@ -244,7 +251,7 @@ impl Runner for Subprocess {
             }
             host.before_write().await;
             if self.setup.capabilities().output == Output::Text {
-                self.record(host, Record::Spent { iterations: 1, usage: None, cost_so_far: None })?;
+                self.record(host, spent(1, None, None))?;
             }
             let text = self.invoke(self.conversation.prompt(is_fresh), host).await?;
             if let Some(failure) = giving_up::failure_in(&text) {

@@ -7,13 +7,13 @@ use serde_json::Value;
 use super::CliSetup;
 use super::dialect::{CliEvent, CliUsage, Dialect};
 use super::lines::{MAX_LINE, Piece};
-use super::state::{Conversation, OpenCall};
+use super::state::{Conversation, OpenCall, spent};
 use super::vendor::{CostReports, Output};
 use crate::advice::{Control, Hint};
 use crate::config::Prices;
 use crate::conversation::CallResult;
 use crate::environment::StreamMask;
-use crate::event::{EventKind, Failure, FailureKind, Stream, Usage, now_ms};
+use crate::event::{EventKind, Failure, FailureKind, Stream, now_ms};
 use crate::journal::Record;
 use crate::mcp::ToolEndpoint;
 use crate::model::{cost_of, list_prices};
@@ -35,7 +35,7 @@ pub(super) struct ResponseReader<'a> {
     limit: &'a OutputLimit,
     prices: Option<Prices>,
     /// What the conversation had used before this response.
-    usage_before: Usage,
+    used_before: CliUsage,
     mask: StreamMask,
     last_text: String,
     stdout: String,
@@ -63,7 +63,7 @@ impl<'a> ResponseReader<'a> {
     ) -> Self {
         Self {
             prices: setup.known_prices(),
-            usage_before: conversation.usage,
+            used_before: conversation.used,
             mask: StreamMask::new(&limit.secrets),
             last_text: String::new(),
             stdout: String::new(),
@@ -177,10 +177,10 @@ impl<'a> ResponseReader<'a> {
             }
             CliEvent::Step { usage, goes_on } => self.step(usage, goes_on)?,
             CliEvent::ResponseTotal(total) => {
-                self.record_remainder(total, minus(self.conversation.usage, self.usage_before))?;
+                self.record_remainder(total, self.conversation.used.minus(self.used_before))?;
             }
             CliEvent::ConversationTotal(total) => {
-                self.record_remainder(total, self.conversation.usage)?;
+                self.record_remainder(total, self.conversation.used)?;
             }
             CliEvent::Retry { message, attempt, wait_ms } => {
                 self.host.show(EventKind::Retry { message, attempt, wait_ms });
@@ -235,9 +235,9 @@ impl<'a> ResponseReader<'a> {
     fn step(&mut self, usage: Option<CliUsage>, goes_on: bool) -> Result<(), Failure> {
         self.goes_on = goes_on;
         let usage = usage.map(|usage| self.priced(usage));
-        self.record(Record::Spent { iterations: 1, usage, cost_so_far: None })?;
+        self.record(spent(1, usage, None))?;
 
-        let is_unpriced = usage.is_some_and(|usage| usage.cost_usd.is_none());
+        let is_unpriced = usage.is_some_and(|used| used.usage.cost_usd.is_none());
         let needs_price = self.setup.capabilities().cost != CostReports::KeepsLimit;
         if is_unpriced && needs_price && goes_on && self.host.allowance().usd_limit.is_some() {
             let why = "the cost limit cannot be kept, as the model's price is not known";
@@ -251,27 +251,26 @@ impl<'a> ResponseReader<'a> {
     }
 
     /// The user's own prices go first, then the CLI's figure, then the list price.
-    fn priced(&self, reported: CliUsage) -> Usage {
+    fn priced(&self, mut reported: CliUsage) -> CliUsage {
         let at = |prices| cost_of(prices, reported.usage, reported.cache_write);
-        let cost_usd =
+        reported.usage.cost_usd =
             self.setup.prices.map(at).or(reported.usage.cost_usd).or(self.prices.map(at));
-        Usage { cost_usd, ..reported.usage }
+        reported
     }
 
     /// Records what a total adds to the part of it that has been `counted`.
-    fn record_remainder(&mut self, total: CliUsage, counted: Usage) -> Result<(), Failure> {
-        let mut usage =
-            self.priced(CliUsage { usage: minus(total.usage, counted), cache_write: 0 });
+    fn record_remainder(&mut self, total: CliUsage, counted: CliUsage) -> Result<(), Failure> {
+        let mut rest = self.priced(total.minus(counted));
         let mut cost_so_far = None;
         if self.setup.prices.is_none()
             && let Some(reported) = total.usage.cost_usd
         {
-            let recorded = self.conversation.usage.cost_usd.unwrap_or(0.0);
+            let recorded = self.conversation.used.usage.cost_usd.unwrap_or(0.0);
             let cost = reported.max(recorded);
-            usage.cost_usd = Some(cost - recorded);
+            rest.usage.cost_usd = Some(cost - recorded);
             cost_so_far = Some(cost);
         }
-        self.record(Record::Spent { iterations: 0, usage: Some(usage), cost_so_far })
+        self.record(spent(0, Some(rest), cost_so_far))
     }
 
     fn explained(&self, failure: Failure) -> Failure {
@@ -325,15 +324,5 @@ impl<'a> ResponseReader<'a> {
 fn keep_tail(kept: &mut String, size: usize) {
     if kept.len() > 2 * size {
         *kept = text::tail(kept, size).to_owned();
-    }
-}
-
-/// The difference in tokens, without a cost.
-fn minus(total: Usage, part: Usage) -> Usage {
-    Usage {
-        input_tokens: total.input_tokens.saturating_sub(part.input_tokens),
-        cached_tokens: total.cached_tokens.saturating_sub(part.cached_tokens),
-        output_tokens: total.output_tokens.saturating_sub(part.output_tokens),
-        cost_usd: None,
     }
 }

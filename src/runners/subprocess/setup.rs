@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::vendor::{Capabilities, Vendor};
 use super::vendors;
-use crate::config::{CliConfig, ConfigError, Kind, Prices, ProcessConfig};
+use crate::config::{BuiltInTool, CliConfig, ConfigError, Kind, Prices, ProcessConfig};
 use crate::environment::Environment;
 use crate::files;
 use crate::sandbox::StandIn;
@@ -96,6 +96,27 @@ impl CliSetup {
             "the program `{}` was not found; {}, or set agent.command to its path",
             self.command, self.vendor.install_advice
         ))
+    }
+
+    /// What to do, if `--version` printed one that is too old.
+    pub(crate) fn outdated(&self, printed: &str) -> Option<String> {
+        let oldest = self.vendor.oldest_version.filter(|oldest| oldest.is_after(printed))?;
+        let advice = self.vendor.install_advice;
+        Some(format!("reckon supports {} {oldest} or later; {advice}", self.kind))
+    }
+
+    /// Whether the CLI uses its own version of a tool, and so is not offered reckon's.
+    pub(super) fn has_own(&self, tool: &str) -> bool {
+        BuiltInTool::named(tool).is_some_and(|tool| tool.cli_has_own)
+            && !self.capabilities().lacks_tools.contains(&tool)
+    }
+
+    /// The program as it is started.
+    pub(super) fn executable(&self) -> String {
+        match &self.program {
+            Some(path) => path.to_string_lossy().into_owned(),
+            None => self.command.clone(),
+        }
     }
 
     /// The secret variables that are the CLI's own.

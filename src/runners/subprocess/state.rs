@@ -1,5 +1,6 @@
 //! Where a CLI's conversation stands: a fold over the run's records.
 
+use super::dialect::CliUsage;
 use crate::event::Usage;
 use crate::journal::Record;
 use crate::runners::{Message, is_instruction};
@@ -24,7 +25,17 @@ pub(super) struct Conversation {
     unanswered: Vec<Message>,
     pub(super) answer: Option<String>,
     pub(super) open_calls: Vec<OpenCall>,
-    pub(super) usage: Usage,
+    pub(super) used: CliUsage,
+}
+
+/// The record of what a CLI has used since the last one.
+pub(super) fn spent(iterations: u64, used: Option<CliUsage>, cost_so_far: Option<f64>) -> Record {
+    Record::Spent {
+        iterations,
+        usage: used.map(|used| used.usage),
+        cache_write_tokens: used.map_or(0, |used| used.cache_write),
+        cost_so_far,
+    }
 }
 
 impl Conversation {
@@ -48,11 +59,13 @@ impl Conversation {
             Record::CallFinished { call_id, .. } => {
                 self.open_calls.retain(|call| call.call_id != call_id);
             }
-            Record::Spent { usage: Some(usage), cost_so_far, .. } => {
+            Record::Spent { usage: Some(usage), cache_write_tokens, cost_so_far, .. } => {
+                let before = self.used.usage;
                 let cost_usd = cost_so_far
-                    .or(usage.cost_usd.map(|usd| usd + self.usage.cost_usd.unwrap_or(0.0)))
-                    .or(self.usage.cost_usd);
-                self.usage = Usage { cost_usd, ..usage.added_to(Some(self.usage)) };
+                    .or(usage.cost_usd.map(|usd| usd + before.cost_usd.unwrap_or(0.0)))
+                    .or(before.cost_usd);
+                self.used.usage = Usage { cost_usd, ..usage.added_to(Some(before)) };
+                self.used.cache_write = self.used.cache_write.saturating_add(cache_write_tokens);
             }
             _ => {}
         }

@@ -6,11 +6,16 @@ use std::path::{Path, PathBuf};
 use super::dialect::Dialect;
 use crate::config::{self, Kind};
 use crate::environment::Environment;
+use crate::process::Version;
 
 pub(super) struct Vendor {
     pub(super) kind: Kind,
-    /// What to do if the program is not found.
+    /// What to do if the program is not found, or is too old.
     pub(super) install_advice: &'static str,
+    /// The version against which its dialect was written.
+    pub(super) oldest_version: Option<Version>,
+    /// The arguments with which it lists its features, if its dialect needs to know them.
+    pub(super) feature_listing: Option<&'static [&'static str]>,
     /// What to do if its key is refused.
     pub(super) login_advice: &'static str,
     /// Picks the CLI's own secret variables from the run's, for the model that was chosen.
@@ -37,6 +42,8 @@ pub(crate) struct Capabilities {
     pub(super) instructions: Instructions,
     /// It can be told to drop a tool.
     pub(super) removes_tools: bool,
+    /// The built-in tools of which it has no version. It gets reckon's, as it gets MCP tools.
+    pub(super) lacks_tools: &'static [&'static str],
     /// One permission covers both Write and Edit.
     pub(super) couples_write_and_edit: bool,
     /// It keeps the limit on iterations itself, and then ends in better order than if stopped.

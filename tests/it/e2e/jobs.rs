@@ -7,6 +7,7 @@ use super::gitea::Gitea;
 use super::provided;
 use super::runners::{Cli, Scene};
 use crate::items::{self, BRANCH, FOLDER};
+use crate::jobs::rehearsal::refused_early;
 use crate::support::forge::Forge;
 use crate::support::model_server::Reply;
 use crate::support::tasks::{error_of, text};
@@ -62,6 +63,59 @@ fn pull_requests_on_gitea() {
         json!(["open", 0])
     );
     assert_eq!(project.sh(&format!("grep -rl {} .. || true", gitea.token)), "");
+}
+
+#[test]
+#[ignore = "needs Gitea and ssh: scripts/e2e jobs"]
+fn what_gitea_would_not_publish_is_not_run() {
+    let (port, project) = (super::free_port(), Project::plain());
+    let gitea = Gitea::with_ssh(port);
+    gitea.add_user("guest");
+    gitea.api("PUT", "/repos/team/app/collaborators/guest", json!({ "permission": "read" }));
+    let guests = gitea.token_for("guest", "write:repository");
+    let read_only = gitea.token_for("team", "read:repository");
+    for key in ["read", "write"] {
+        let public = project.sh(&format!("ssh-keygen -qt ed25519 -N '' -f {key}; cat {key}.pub"));
+        let body = json!({ "title": key, "key": public.trim(), "read_only": key == "read" });
+        gitea.api("POST", "/repos/team/app/keys", body);
+    }
+    // With a key, the remote is reached over ssh.
+    let job = |key: Option<&str>, token: &str| {
+        let mut job = project.job(&["touch a"]);
+        job.args(["--forge=gitea", "--forge-url", &gitea.url]).env("GITEA_TOKEN", token);
+        let Some(key) = key else { return job.args(["--repo", &gitea.repository()]).finish() };
+        let ssh = format!(
+            "ssh -F none -i {:?} -o IdentitiesOnly=yes -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -o LogLevel=error",
+            project.path(key)
+        );
+        job.arg(format!("--repo=ssh://forge@127.0.0.1:{port}/team/app.git"));
+        job.env("GIT_SSH_COMMAND", ssh).finish()
+    };
+    for (key, token, kind, said) in [
+        (None, read_only.as_str(), "git", "may read and write the repository's contents"),
+        (None, &guests, "forge", "the owner of GITEA_TOKEN may only read team/app"),
+        (Some("read"), &gitea.token, "git", "such as an ssh key"),
+        (Some("write"), &read_only, "forge", "GITEA_TOKEN may write pull requests"),
+        (Some("write"), "wrong-token-0123456789", "forge", "check GITEA_TOKEN"),
+    ] {
+        assert_has(refused_early(&job(key, token), kind), said);
+    }
+    for (setting, value, kind) in [("has_pull_requests", false, "forge"), ("archived", true, "git")]
+    {
+        gitea.api("PATCH", "/repos/team/app", json!({ setting: value }));
+        assert_has(refused_early(&job(None, &gitea.token), kind), "no agent was run");
+        gitea.api("PATCH", "/repos/team/app", json!({ setting: !value }));
+    }
+    let count = |path| gitea.get(path).as_array().unwrap().len();
+    assert_eq!([count("/branches"), count("/pulls?state=all")], [1, 0]);
+
+    let run = job(Some("write"), &gitea.token);
+    assert_eq!(run.delivers(0, "completed")["pr_url"], gitea.get("/pulls/1")["html_url"]);
+    assert_eq!(run.told_of("warning", "message"), json!([]));
+    // A reader's token can open the pull request for what a key has pushed.
+    let run = job(Some("write"), &guests);
+    run.delivers(0, "completed");
+    assert_has(run.told_of("warning", "message").to_string(), "pushes as somebody else");
 }
 
 #[cfg(feature = "redis")]
@@ -160,7 +214,7 @@ fn our_requests_fit_githubs_description() {
     let requests = forge.requests();
     assert_eq!(
         requests.iter().map(|request| text(&request["method"])).collect::<Vec<_>>(),
-        ["GET", "POST"]
+        ["GET", "POST", "POST"]
     );
     for request in &requests {
         let (operation, url) = (

@@ -72,7 +72,8 @@ impl Scene {
         if std::env::var_os("E2E_TRANSCRIPTS").is_some() {
             // tee writes to its stdout first, so the file has the line at which the CLI is stopped.
             let recorder = format!(
-                "#!/bin/bash\nset -o pipefail\n{command:?} \"$@\" | tee /dev/fd/3 3>&1 >>~/{}/transcript\n",
+                "#!/bin/bash\n[[ $1 == features || $1 == --version ]] && exec {command:?} \"$@\"\n\
+                 set -o pipefail\n{command:?} \"$@\" | tee /dev/fd/3 3>&1 >>~/{}/transcript\n",
                 cli.own_folder()
             );
             project.write("../outside/recorder", recorder);
@@ -328,5 +329,30 @@ fn with_allowed_hosts_each_reaches_its_provider_and_nothing_else() {
         let on_loopback: Vec<_> =
             refused.iter().filter(|it| it["host"] == "127.0.0.1").map(|it| &it["port"]).collect();
         assert_eq!(on_loopback, [port], "{}", cli.name());
+    }
+}
+
+#[test]
+#[ignore = "needs the real CLI: scripts/e2e runners"]
+fn codex_has_no_sub_agents_whatever_its_config_says() {
+    for config in ["", "[features]\nmulti_agent_v2 = true\nmemories = true\n"] {
+        let scene = Scene::new(Cli::Codex, vec![Reply::text("Done.")]);
+        scene.project.write("../home/.codex/config.toml", config);
+        // This model has them by default.
+        let run = scene.run(&["--model=gpt-6.2-sol"]);
+        assert_lacks(run.exits(0).warnings(), "deprecated");
+        assert_eq!(scene.model.request_count(), 1);
+        assert_lacks(scene.model.requests()[0].body.to_string(), "spawn_agent");
+    }
+}
+
+#[test]
+#[ignore = "needs the real CLIs: scripts/e2e runners"]
+fn doctor_accepts_the_versions_that_are_tested() {
+    for cli in [Cli::Claude, Cli::Codex, Cli::Opencode] {
+        let report = Scene::new(cli, vec![]).project.reckon(&["doctor", "--json"]).finish();
+        let findings = report.exits(0).json()["findings"].take();
+        let own = findings.as_array().unwrap().iter().find(|it| it["name"] == cli.name());
+        assert_eq!(own.unwrap()["level"], "ok", "{findings}");
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::json;
 
 use super::{BROKEN, CHECK, FIX};
-use crate::support::forge::{Forge, Mishap, TOKEN};
+use crate::support::forge::{Forge, Mishap, TOKEN, invalid};
 use crate::support::model_server::http::{Listener, Response};
 use crate::support::tasks::{error_of, file_at, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
@@ -107,10 +107,14 @@ fn rate_limits_are_waited_out_and_a_lost_answer_makes_no_second_pull_request() {
 #[test]
 fn a_forge_that_refuses_fails_the_job_and_a_retry_opens_the_pull_request() {
     let refusal = |status, message| Response::json(status, json!({ "message": message }));
+    let with_errors =
+        |errors| Response::json(422, json!({ "message": "Validation Failed", "errors": errors }));
     for (response, said) in [
         (refusal(403, "Resource not accessible"), "GITHUB_TOKEN may write pull requests"),
         (refusal(429, "later").header("retry-after", 7200), "after the --timeout"),
         (refusal(307, "moved").header("location", "http://127.0.0.1:1/"), "has moved"),
+        (with_errors(json!([{ "field": "base", "code": "invalid" }])), "Failed: `base` is invalid"),
+        (with_errors(json!(["too long"])), "Validation Failed: too long"),
         (Response::web_page(), "not that of a forge's API"),
     ] {
         let (project, forge) =
@@ -123,6 +127,31 @@ fn a_forge_that_refuses_fails_the_job_and_a_retry_opens_the_pull_request() {
         assert_eq!(job().delivers(0, "completed")["commit"], failed["commit"]);
         assert_eq!(forge.pulls().len(), 1);
     }
+}
+
+#[test]
+fn where_there_are_no_drafts_the_title_says_it() {
+    let why = "Draft pull requests are not supported in this repository.";
+    for refusal in [invalid(why), Response::json(422, json!({ "message": why }))] {
+        let forge = Forge::start(vec![Mishap::Refused(refusal)]);
+        let run = Project::cloned(BROKEN).job(&[FIX]).arg("--draft").args(forge.flags()).finish();
+        run.delivers(0, "completed");
+        assert_has(run.told_of("warning", "message").to_string(), "takes no drafts");
+        let pull = &forge.pulls()[0];
+        assert_eq!(json!([pull["title"], pull["draft"]]), json!(["WIP: Fix the sum", null]));
+    }
+}
+
+#[test]
+fn a_push_that_may_not_change_workflows_names_the_permission() {
+    let project = Project::cloned(BROKEN);
+    project.origin_hook(
+        "pre-receive",
+        "echo 'refusing to allow a GitHub App to create or update workflow `.github/workflows/ci.yml`'; exit 1",
+    );
+    let job = project.job(&[FIX]).finish().delivers(1, "failed");
+    assert_has(error_of(&job, "git"), "needs the `workflows` permission");
+    assert_has(file_at(&job["patch"]), "+right");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod kills;
 #[cfg(feature = "grpc")]
 mod log_limit;
 pub mod publishing;
+pub mod rehearsal;
 mod settings;
 mod side_work;
 mod submodules;

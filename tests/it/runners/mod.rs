@@ -1,5 +1,6 @@
 //! reckon's own loop, and vendors' CLIs.
 
+mod amp;
 mod compaction;
 mod images;
 mod replies;

@@ -1,5 +1,5 @@
 //! Subprocess runners, with shell scripts in the CLIs' place. The transcripts that they print were
-//! recorded from the real ones by `e2e::runners`. Amp's events are written from its SDK's types.
+//! recorded from the real ones by `e2e::runners`.
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ const RECORDED: [&str; 3] = ["claude", "codex", "opencode"];
 const SUCCESS: &str = r#"echo '{"type":"result","subtype":"success","result":"Done."}'"#;
 
 /// The agent `kind` is this script, found on PATH as the real one would be.
-fn with_cli(kind: &str, script: &str) -> Project {
+pub(super) fn with_cli(kind: &str, script: &str) -> Project {
     let project = Project::git(&[]);
     project.write(&format!("../outside/{kind}"), format!("#!/bin/bash\n{script}\n"));
     project.sh("chmod +x ../outside/*");
@@ -26,7 +26,7 @@ fn reckon(project: &Project, args: &[&str]) -> std::process::Command {
     command
 }
 
-fn run(project: &Project, kind: &str, flags: &[&str]) -> Finished {
+pub(super) fn run(project: &Project, kind: &str, flags: &[&str]) -> Finished {
     reckon(project, &["run", "the task", "--json", "--agent", kind]).args(flags).finish()
 }
 
@@ -34,7 +34,8 @@ fn run(project: &Project, kind: &str, flags: &[&str]) -> Finished {
 fn replaying(kind: &str, turns: &[String]) -> Project {
     let project = with_cli(
         kind,
-        r#"n=1; while [ -e $n.args ]; do ((n++)); done
+        r#"[ $1 = features ] && exec cat ../outside/features
+        n=1; while [ -e $n.args ]; do ((n++)); done
         echo "$@" >$n.args; cat >$n.stdin; env >$n.env; cat ../outside/$n.jsonl"#,
     );
     for (index, turn) in turns.iter().enumerate() {
@@ -127,28 +128,70 @@ fn a_recorded_bad_key_is_named() {
 }
 
 #[test]
-fn amp_loses_its_other_tools_and_continues_its_thread() {
-    let usage = json!({ "input_tokens": 100, "output_tokens": 5 });
-    let reply =
-        |block| json!({ "type": "assistant", "message": { "content": [block], "usage": usage } });
-    let events = [
-        json!({ "type": "system", "subtype": "init", "session_id": "T-1" }),
-        reply(json!({ "type": "tool_use", "id": "a", "name": "create_file", "input": {} })),
-        json!({ "type": "user", "message": { "content": [{ "type": "tool_result", "tool_use_id": "a", "content": "ok" }] } }),
-        reply(json!({ "type": "text", "text": "Done." })),
-        json!({ "type": "result", "subtype": "success", "is_error": false, "result": "Done." }),
-    ];
-    let turn = events.map(|event| format!("{event}\n")).concat();
-    let project = replaying("amp", &[turn.clone(), turn]);
-    let run =
-        run(&project, "amp", &["--allowed-tools", "Read,Write", "--verify", "test -e 2.args"]);
-    assert_eq!(run.exits(0).texts("tool_finished", "tool"), ["Write", "Write"]);
-    assert_eq!(run.outcome()["usage"]["input_tokens"], 400);
-    let args = project.read("2.args");
-    assert!(args.starts_with("threads continue T-1 --execute"), "{args}");
-    let settings = std::fs::read(args.split_whitespace().last().unwrap()).unwrap();
-    let settings: Value = serde_json::from_slice(&settings).unwrap();
-    assert_eq!(settings["amp.tools.enable"], json!(["Read", "create_file", "none"]));
+fn codex_is_told_to_disable_only_the_features_that_it_knows() {
+    let all = "multi_agent_v2 memories image_generation apps plugins unbounded_connection_retries";
+    for (listing, disabled) in [
+        (
+            Some("apps  stable  true\nplugins_v2  stable  true\nmemories  stable  false\n"),
+            "memories apps",
+        ),
+        (None, all),
+    ] {
+        let project = replaying("codex", &recorded("codex", "repair"));
+        if let Some(listing) = listing {
+            project.write("../outside/features", listing);
+        }
+        run(&project, "codex", &[]).exits(0);
+        let args = project.read("1.args");
+        let names = args.split("--disable ").skip(1).map(|rest| rest.split(' ').next().unwrap());
+        assert_eq!(names.collect::<Vec<_>>().join(" "), disabled);
+        assert_has(args, "-c agents.enabled=false");
+    }
+}
+
+#[test]
+fn codexs_cache_writes_have_their_own_price_and_are_paid_once() {
+    // Each turn ends with the total so far: 2000 in, of which 800 were cached, and then twice that.
+    let mut turns = recorded("codex", "repair");
+    for (turn, written) in turns.iter_mut().zip([1000, 1500]) {
+        *turn =
+            turn.replace(r#"write_input_tokens":0"#, &format!(r#"write_input_tokens":{written}"#));
+    }
+    let project = replaying("codex", &turns);
+    let prices = json!({ "input": 100, "output": 0, "cacheRead": 0, "cacheWrite": 1000 });
+    project.user_config(json!({ "agent": { "kind": "codex", "prices": prices } }));
+    let cost = |run: &Finished| {
+        (run.exits(0).outcome()["usage"]["cost_usd"].as_f64().unwrap() * 100.0).round()
+    };
+    assert_eq!(cost(&run(&project, "codex", &[])), 102.0);
+    assert_eq!(cost(&reckon(&project, &["resume", "--last", "go on", "--json"]).finish()), 159.0);
+}
+
+#[test]
+fn a_cli_that_is_too_old_is_named_by_doctor_and_when_it_fails() {
+    for (kind, old, supported) in [
+        ("claude", "2.1.99 (Claude Code)", "2.1.358 (Claude Code)"),
+        ("codex", "codex-cli 0.98.0", "codex-cli 0.1000.0"),
+        ("opencode", "1.19.4", "2.0.0"),
+        ("amp", "0.0.1768000000-g0abc (released 2026-01-09)", "0.0.1790142911-g7618fb"),
+    ] {
+        for (version, level) in [(old, "warning"), (supported, "ok"), ("local build", "ok")] {
+            let script =
+                format!("[ $1 = --version ] && exec echo '{version}'; echo bad flag >&2; exit 2");
+            let project = with_cli(kind, &script);
+            let report = reckon(&project, &["doctor", "--json", "--agent", kind]).finish();
+            let findings = report.exits(0).json()["findings"].take();
+            let finding =
+                findings.as_array().unwrap().iter().find(|it| it["name"] == kind).unwrap();
+            assert_eq!(finding["level"], level, "{finding}");
+
+            let failure = run(&project, kind, &[]).fails(1, "failed", "runner");
+            assert_has(&failure, "bad flag");
+            for said in [failure, finding.to_string()] {
+                assert_eq!(said.contains("or later; install it with"), version == old, "{said}");
+            }
+        }
+    }
 }
 
 #[test]

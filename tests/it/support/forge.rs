@@ -9,7 +9,7 @@ use super::model_server::http::{Incoming, Listener, Response};
 
 pub const TOKEN: &str = "forge-token-0123456789";
 
-/// What happens to the next request to open a pull request.
+/// What happens to the next valid request to open a pull request.
 pub enum Mishap {
     Refused(Response),
     /// It is opened, and the answer is a 502.
@@ -23,6 +23,9 @@ struct State {
     pulls: Vec<Value>,
     requests: Vec<Value>,
     mishaps: VecDeque<Mishap>,
+    /// How many more requests get a 503.
+    outage: usize,
+    is_read_only: bool,
 }
 
 pub struct Forge {
@@ -50,6 +53,15 @@ impl Forge {
         self.state.lock().unwrap().pulls.clone()
     }
 
+    pub fn go_down_for(&self, requests: usize) {
+        self.state.lock().unwrap().outage = requests;
+    }
+
+    /// From now on the token may list pull requests, and open none.
+    pub fn make_read_only(&self) {
+        self.state.lock().unwrap().is_read_only = true;
+    }
+
     pub fn close_all(&self) {
         self.state.lock().unwrap().pulls.clear();
     }
@@ -60,12 +72,21 @@ impl Forge {
     }
 }
 
+pub fn invalid(why: &str) -> Response {
+    let detail = json!({ "resource": "PullRequest", "code": "custom", "message": why });
+    Response::json(422, json!({ "message": "Validation Failed", "errors": [detail] }))
+}
+
 fn answer(shared: &Mutex<State>, Incoming { method, target, headers, body }: Incoming) -> Response {
     let mut state = shared.lock().unwrap();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     state
         .requests
         .push(json!({ "method": method, "target": target, "headers": headers, "body": body }));
+    if state.outage > 0 {
+        state.outage -= 1;
+        return Response::json(503, json!({}));
+    }
     if headers.get("authorization") != Some(&format!("Bearer {TOKEN}")) {
         return Response::json(401, json!({ "message": "Bad credentials" }));
     }
@@ -83,9 +104,15 @@ fn answer(shared: &Mutex<State>, Incoming { method, target, headers, body }: Inc
             .map(|(index, pull)| shown(index + 1, &pull["head"], "team/app"));
         return Response::json(200, [fork].into_iter().chain(own).collect());
     }
+    if state.is_read_only {
+        let message = "Resource not accessible by personal access token";
+        return Response::json(403, json!({ "message": message }));
+    }
+    if body["head"] == body["base"] {
+        return invalid("No commits between main and main");
+    }
     if state.pulls.iter().any(|pull| pull["head"] == body["head"]) {
-        let detail = json!({ "resource": "PullRequest", "code": "custom", "message": "A pull request already exists" });
-        return Response::json(422, json!({ "message": "Validation Failed", "errors": [detail] }));
+        return invalid("A pull request already exists");
     }
     let opened = Response::json(201, shown(state.pulls.len() + 1, &body["head"], "team/app"));
     let mishap = state.mishaps.pop_front();

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config::Kind;
 use crate::event::{Failure, FailureKind};
+use crate::process::Version;
 use crate::runners::subprocess::dialect::{
     CliCommand, CliEvent, CliStart, CliUsage, Dialect, ResultContent, TokenCounts, provider_failure,
 };
@@ -17,6 +18,8 @@ use crate::runners::subprocess::vendor::{
 pub(super) static VENDOR: Vendor = Vendor {
     kind: Kind::Claude,
     install_advice: "install it with `npm install -g @anthropic-ai/claude-code`",
+    oldest_version: Some(Version([2, 1, 358])),
+    feature_listing: None,
     login_advice: "Check ANTHROPIC_API_KEY, or log in with `claude /login`.",
     credentials: |env, _| {
         env.filtered(|name| starts_with_any(name, &["ANTHROPIC_", "CLAUDE_CODE_"]))
@@ -49,6 +52,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         cost: CostReports::KeepsLimit,
         instructions: Instructions::ReadsClaudeMdIfTrusted,
         removes_tools: true,
+        lacks_tools: &[],
         couples_write_and_edit: false,
         limits_iterations: true,
         limits_output_tokens: true,
@@ -75,7 +79,7 @@ struct StreamedReply {
 }
 
 impl Dialect for Claude {
-    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
+    fn command(&mut self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(["-p", "--verbose", "--output-format", "stream-json"]);
         command.add(["--include-partial-messages"]);

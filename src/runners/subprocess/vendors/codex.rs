@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::config::Kind;
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind, Usage};
+use crate::process::Version;
 use crate::runners::subprocess::dialect::{
     CliCommand, CliEvent, CliStart, CliUsage, Dialect, ResultContent, TOKEN_VARIABLE,
     provider_failure,
@@ -24,6 +25,8 @@ use crate::{files, text};
 pub(super) static VENDOR: Vendor = Vendor {
     kind: Kind::Codex,
     install_advice: "install it with `npm install -g @openai/codex`",
+    oldest_version: Some(Version([0, 177, 3])),
+    feature_listing: Some(&["features", "list"]),
     login_advice: "Check OPENAI_API_KEY, or log in with `codex login`.",
     credentials: |env, _| {
         let config = CodexConfig::of_user(env);
@@ -56,6 +59,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         cost: CostReports::Never,
         instructions: Instructions::ReadsAllIfTrusted,
         removes_tools: false,
+        lacks_tools: &[],
         couples_write_and_edit: false,
         limits_iterations: false,
         limits_output_tokens: false,
@@ -65,6 +69,17 @@ pub(super) static VENDOR: Vendor = Vendor {
     },
 };
 
+const UNWANTED_FEATURES: [&str; 6] = [
+    // These call models, and Codex leaves that out of its usage.
+    "multi_agent_v2",
+    "memories",
+    "image_generation",
+    // These bring tools that would get past the allowlist.
+    "apps",
+    "plugins",
+    // With this it would wait for ever for a provider that is down.
+    "unbounded_connection_retries",
+];
 /// Added to a server's name where Codex's config has one of that name, since the two would merge.
 const RENAMED: &str = "_reckon";
 /// The briefing goes in one argument, whose length the system limits.
@@ -112,13 +127,16 @@ struct Codex {
 }
 
 impl Dialect for Codex {
-    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
+    fn command(&mut self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(["exec", "--json", "--skip-git-repo-check"]);
         // Its own sandbox cannot start inside reckon's, which confines all of it.
         command.add(["--dangerously-bypass-approvals-and-sandbox"]);
-        for feature in ["multi_agent", "apps", "plugins", "unbounded_connection_retries"] {
-            command.add(["--disable", feature]);
+        for feature in UNWANTED_FEATURES {
+            // A name that it does not know is fatal to it.
+            if invocation.features.is_none_or(|listing| lists(listing, feature)) {
+                command.add(["--disable", feature]);
+            }
         }
         command.option("-m", invocation.model);
         for setting in settings(invocation) {
@@ -162,11 +180,18 @@ impl Dialect for Codex {
     }
 }
 
+/// Each line of `codex features list` starts with a name.
+fn lists(listing: &str, feature: &str) -> bool {
+    listing.lines().any(|line| line.split_whitespace().next() == Some(feature))
+}
+
 /// The values for `-c`, in TOML. A JSON string is a TOML string too.
 fn settings(invocation: &CliStart) -> Vec<String> {
     let briefing = text::abridge(invocation.briefing, MAX_BRIEFING);
     let mut settings = vec![
         r#"web_search="disabled""#.to_owned(),
+        // Its usage would leave out that of its sub-agents.
+        "agents.enabled=false".to_owned(),
         format!("developer_instructions={}", json!(briefing)),
     ];
     if let Some(url) = invocation.env.get("OPENAI_BASE_URL") {
@@ -285,6 +310,7 @@ struct ErrorMessage {
 struct Tokens {
     input_tokens: Lenient<u64>,
     cached_input_tokens: Lenient<u64>,
+    cache_write_input_tokens: Lenient<u64>,
     output_tokens: Lenient<u64>,
 }
 
@@ -296,7 +322,7 @@ impl From<Tokens> for CliUsage {
             output_tokens: tokens.output_tokens.0,
             cost_usd: None,
         };
-        Self { usage, cache_write: 0 }
+        Self { usage, cache_write: tokens.cache_write_input_tokens.0 }
     }
 }
 

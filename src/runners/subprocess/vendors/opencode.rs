@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::config::{BuiltInTool, Kind};
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind};
+use crate::process::Version;
 use crate::runners::subprocess::dialect::{
     CliCommand, CliEvent, CliStart, Dialect, TOKEN_VARIABLE, TokenCounts, provider_failure,
 };
@@ -22,6 +23,8 @@ use crate::{config, files, text};
 pub(super) static VENDOR: Vendor = Vendor {
     kind: Kind::Opencode,
     install_advice: "install it with `npm install -g opencode-ai`",
+    oldest_version: Some(Version([1, 19, 5])),
+    feature_listing: None,
     login_advice: "Check the provider's key, or log in with `opencode auth login`.",
     credentials,
     provider_urls,
@@ -53,6 +56,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         cost: CostReports::PerStep,
         instructions: Instructions::ReadsAllIfTrusted,
         removes_tools: true,
+        lacks_tools: &[],
         couples_write_and_edit: true,
         limits_iterations: false,
         limits_output_tokens: true,
@@ -103,7 +107,7 @@ fn provider_urls(env: &Environment, model: Option<&str>) -> Vec<String> {
 struct Opencode;
 
 impl Dialect for Opencode {
-    fn command(&self, invocation: &CliStart) -> io::Result<CliCommand> {
+    fn command(&mut self, invocation: &CliStart) -> io::Result<CliCommand> {
         let mut command = CliCommand::default();
         // With a title it makes no model call to find one.
         command.add(["run", "--format", "json", "--auto", "--title", "reckon"]);

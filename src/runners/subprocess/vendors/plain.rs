@@ -12,6 +12,8 @@ use crate::runners::subprocess::vendor::{
 pub(super) static VENDOR: Vendor = Vendor {
     kind: Kind::Process,
     install_advice: "install it, with its arguments in agent.args",
+    oldest_version: None,
+    feature_listing: None,
     login_advice: "Give it its key in agent.env.",
     credentials: |_, _| Environment::default(),
     provider_urls: |_, _| Vec::new(),
@@ -26,6 +28,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         cost: CostReports::Never,
         instructions: Instructions::NotWanted,
         removes_tools: false,
+        lacks_tools: &[],
         couples_write_and_edit: false,
         limits_iterations: false,
         limits_output_tokens: false,
@@ -38,7 +41,7 @@ pub(super) static VENDOR: Vendor = Vendor {
 struct Plain;
 
 impl Dialect for Plain {
-    fn command(&self, invocation: &CliStart) -> std::io::Result<CliCommand> {
+    fn command(&mut self, invocation: &CliStart) -> std::io::Result<CliCommand> {
         let mut command = CliCommand::default();
         command.add(invocation.args);
         if invocation.endpoint.is_some() {
