@@ -11,6 +11,7 @@ use super::ui::render::one_line;
 use crate::config::{Requirement, mcp_prefix};
 use crate::event::{RunStarted, SkippedCheck};
 use crate::run::{Mode, Plan, RunRequest, RunSpec, Services, StartError, check_message};
+use crate::tools::RemoteTools;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename = "dry_run")]
@@ -78,8 +79,8 @@ pub(crate) fn warn(spec: &RunSpec, warnings: &[String]) {
 impl DryRun {
     /// Starts no MCP server, so a server's tools are shown as a pattern.
     fn of(spec: &RunSpec, prompt: &str, can_start: Result<(), StartError>) -> Self {
-        let mut run =
-            spec.run_started(&Services::new(spec).toolbox(spec, Vec::new()).names(), false);
+        let mut run = spec
+            .run_started(&Services::new(spec).toolbox(spec, RemoteTools::default()).names(), false);
         let mut warnings = spec.warnings.clone();
         for server in &spec.tools.servers {
             run.tools.push(mcp_prefix(&server.name) + "*");

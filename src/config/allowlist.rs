@@ -108,6 +108,12 @@ impl Allowlist {
         self.0.iter().any(|pattern| may_match_under(pattern, &mcp_prefix(server)))
     }
 
+    /// Whether a tool of an MCP server could be allowed that is not among its `known` ones.
+    pub(crate) fn may_allow_more_of(&self, server: &str, known: &[&str]) -> bool {
+        let mut open = self.0.iter().filter(|pattern| !known.contains(&pattern.as_str()));
+        open.any(|pattern| may_match_under(pattern, &mcp_prefix(server)))
+    }
+
     /// The entries that match none of `tools`.
     pub(crate) fn unmatched<'a>(&'a self, tools: &[&str]) -> Vec<&'a str> {
         let patterns = self.0.iter().map(String::as_str);

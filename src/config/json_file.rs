@@ -156,6 +156,16 @@ fn wanted(schema: &Value) -> Option<&str> {
     }
 }
 
+fn describes_server(schema: &Value) -> bool {
+    schema["properties"].get("command").is_some()
+}
+
+/// Whether `node` is an MCP server, in an object that may have such beside its known keys.
+fn is_stray_server(node: &ast::Value, parent_schema: &Value) -> bool {
+    let has = |key| node.as_object().is_some_and(|object| object.get(key).is_some());
+    describes_server(&parent_schema["additionalProperties"]) && (has("command") || has("url"))
+}
+
 struct Validator<'a> {
     source: &'a str,
     format: Format,
@@ -245,6 +255,9 @@ impl Validator<'_> {
                     let is_meant = |key: &str| key == written || snake_case(key) == written;
                     match known.iter().find(|(key, _)| is_meant(key)) {
                         Some((key, inner)) => (key.as_str(), inner),
+                        None if is_stray_server(&property.value, schema) => {
+                            (written, &schema["additionalProperties"])
+                        }
                         None if self.format == Format::Foreign => continue,
                         None => {
                             let keys: Vec<_> = known.keys().map(String::as_str).collect();
@@ -260,8 +273,7 @@ impl Validator<'_> {
                 ref value => match self.fit(value, inner, &path(key), depth + 1) {
                     // One server's entry costs only that server.
                     Err(ParseError { line, message })
-                        if self.format == Format::Foreign
-                            && inner["properties"].get("command").is_some() =>
+                        if self.format == Format::Foreign && describes_server(inner) =>
                     {
                         serde_json::json!({ "fault": format!("line {line}: {message}") })
                     }

@@ -1,17 +1,15 @@
 //! Finds the config files, variables and flags of a run, and lays them over each other in order.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::hosts::AllowedHosts;
 use super::json_file::{self, Format};
 use super::layers::{self, Layer, Source, flags_tree, overlay};
+use super::mcp_file::{McpFile, fill_in_plugin_root};
 use super::schema::agent::Kind;
-use super::schema::mcp::McpServer;
 use super::schema::sections::VerifySettings;
 use super::schema::settings::Settings;
 use super::trust::{self, TrustRequest};
@@ -75,31 +73,6 @@ pub(crate) struct Config {
     pub(crate) warnings: Vec<String>,
 }
 
-/// An `mcpServers` file of another tool.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-struct McpFile {
-    mcp_servers: BTreeMap<String, McpServer>,
-    /// VS Code's name for the same.
-    servers: BTreeMap<String, McpServer>,
-    /// Its place in VS Code's settings.
-    mcp: EditorSettings,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-struct EditorSettings {
-    servers: BTreeMap<String, McpServer>,
-}
-
-impl McpFile {
-    fn into_settings(mut self) -> Settings {
-        self.servers.append(&mut self.mcp.servers);
-        self.servers.append(&mut self.mcp_servers);
-        Settings { mcp_servers: self.servers, ..Settings::default() }
-    }
-}
-
 impl Config {
     pub(crate) fn load(query: &Query) -> Result<Self, ConfigError> {
         let mut config = Self::default();
@@ -134,8 +107,9 @@ impl Config {
             self.add(Source::File(path.clone()), settings.to_tree())?;
         }
         for path in &query.sources.mcp_files {
-            let settings =
-                json_file::load_settings::<McpFile>(path, Format::Foreign)?.into_settings();
+            let file = json_file::load_settings::<McpFile>(path, Format::Foreign)?;
+            let mut settings = file.into_settings(path, &mut self.warnings);
+            fill_in_plugin_root(&mut settings, path, query.env);
             if settings.mcp_servers.is_empty() {
                 self.warnings.push(format!("{} has no `mcpServers`", path.display()));
             }
@@ -332,10 +306,15 @@ impl Config {
             }
             loaded => loaded?,
         };
-        let mut settings = loaded.unwrap_or_default().into_settings();
+        let loaded = loaded.unwrap_or_default();
+        if !loaded.is_about_servers() {
+            self.warnings.push(format!("{} has no `mcpServers`", file.display()));
+        }
+        let mut settings = loaded.into_settings(&file, &mut self.warnings);
         let keys = trust::scrutinise(&settings.to_tree(), user)?.restricted;
         let request = TrustRequest { file: file.clone(), keys };
         if query.trust || request.untrusted_keys(query.env).is_empty() {
+            fill_in_plugin_root(&mut settings, &file, query.env);
             start_servers_in(folder, &mut settings);
             self.replace_servers(&file, &settings)?;
         } else {

@@ -10,6 +10,7 @@ mod instructions;
 mod json_file;
 mod layers;
 mod load;
+mod mcp_file;
 pub(crate) mod redact;
 mod schema;
 mod tool_names;
@@ -33,8 +34,8 @@ pub use schema::agent::{
 pub use schema::keyword::UnknownKeyword;
 pub(crate) use schema::keyword::{keywords, same_word};
 pub(crate) use schema::mcp::{
-    DEFAULT_MAX_MCP_TOOLS, Grant, McpRevision, McpServer, McpTransport, OAuthSettings,
-    SigningAlgorithm,
+    DEFAULT_MAX_MCP_TOOLS, Grant, IdentityProviderSettings, McpRevision, McpServer, McpTransport,
+    OAuthSettings, SigningAlgorithm,
 };
 pub use schema::mcp_builder::McpServerConfig;
 pub(crate) use schema::sections::{

@@ -166,6 +166,22 @@ pub(crate) struct CallResult {
     /// The result had images that the journal or the history had no room for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) images_dropped: bool,
+    /// Where in `text` a note of reckon's begins that is not about this call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) note_at: Option<usize>,
+}
+
+impl CallResult {
+    pub(crate) fn add_note(&mut self, note: &str) {
+        self.note_at.get_or_insert(self.text.len());
+        self.text += "\n\n";
+        self.text += note;
+    }
+
+    /// The text with no such note.
+    pub(crate) fn own_text(&self) -> &str {
+        self.note_at.and_then(|end| self.text.get(..end)).unwrap_or(&self.text)
+    }
 }
 
 /// What a call did with a file.

@@ -9,6 +9,8 @@ mod variables;
 
 pub(crate) use client::find_tool::find_tool;
 pub(crate) use client::finding::{Finding, Severity};
+pub(crate) use client::listing::{Prompt, Prompts};
+pub(crate) use client::live_tools::LiveTools;
 pub(crate) use client::report::ServerReport;
 pub(crate) use client::servers::Servers;
 pub(crate) use client::spec::ServerSpec;

@@ -11,7 +11,9 @@ use super::guard_set::GuardSet;
 use super::session::Services;
 use super::{Canceller, RunSpec};
 use crate::mcp::serve_stdio;
-use crate::tools::{Caller, DescribedTool, Reader, Tool, ToolCall, ToolOutput, Toolbox, dispatch};
+use crate::tools::{
+    Caller, DescribedTool, Reader, RemoteTools, Tool, ToolCall, ToolOutput, Toolbox, dispatch,
+};
 use crate::workspace::listings::Listings;
 use crate::workspace::restorer::Findings;
 
@@ -53,7 +55,7 @@ pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result
         untold: Mutex::default(),
         failure: Mutex::default(),
     });
-    let toolbox = services.toolbox(spec, Vec::new());
+    let toolbox = services.toolbox(spec, RemoteTools::default());
     let ended = tokio::select! {
         served = serve_stdio(toolbox, client.clone()) => served.map(|()| 0),
         () = canceller.cancelled() => Ok(canceller.exit_code().unwrap_or_default()),
@@ -80,7 +82,13 @@ pub(crate) async fn call_by_hand(
 ) -> ToolOutput {
     let tool = DescribedTool::new(tool);
     let call = ToolCall { id: "1".to_owned(), tool: tool.spec.name.clone(), arguments };
-    let toolbox = Toolbox::new(vec![tool], |_| true, usize::MAX, spec.tools.output.clone());
+    let toolbox = Toolbox::new(
+        vec![tool],
+        |_| true,
+        RemoteTools::default(),
+        usize::MAX,
+        spec.tools.output.clone(),
+    );
     let output = dispatch(&toolbox, call, &Person, &CancellationToken::new()).await;
     output.unwrap_or_else(|failure| ToolOutput::error(failure.message))
 }

@@ -210,8 +210,11 @@ fn prepare(
     how: RunStart,
     spec: &RunSpec,
     services: &Services,
-    connected: Connected,
+    mut connected: Connected,
 ) -> Result<Prepared, StartError> {
+    if let RunStart::Resumed { earlier, .. } = &how {
+        connected.tools.start_from(&earlier.ledger.offered_tools);
+    }
     let toolbox = Arc::new(services.toolbox(spec, connected.tools));
     let run_started = match &request.start_of_tries {
         Some(run_started) => run_started.clone(),

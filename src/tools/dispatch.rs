@@ -1,7 +1,7 @@
 //! The one path of every tool call, whoever makes it:
 //!
 //! allowlist, wait for a turn, `before_write`, record the start, run, `after_write`, mask and cap,
-//! record the finish.
+//! tell of changed tools, record the finish.
 
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
@@ -68,7 +68,9 @@ pub(crate) async fn dispatch(
     caller: &dyn Caller,
     cancellation: &CancellationToken,
 ) -> Result<ToolOutput, Failure> {
-    let target = toolbox.look_up(&call.tool, call.arguments);
+    let found = toolbox.look_up(&call.tool, call.arguments);
+    let found = cancellation.run_until_cancelled(found).await;
+    let target = found.unwrap_or_else(|| Target::Answered(ToolOutput::cancelled()));
     let may_write = target.may_write();
     let _turn = toolbox.wait_for_turn(may_write).await;
     if may_write {
@@ -78,9 +80,9 @@ pub(crate) async fn dispatch(
     caller.record_start()?;
     let began = Instant::now();
     let mut output = match target {
-        Target::Tool { tool, arguments } => {
+        Target::Tool { tool, arguments, .. } => {
             let context = CallContext::new(call.id, cancellation.child_token());
-            run_tool(&*tool.tool, arguments, &context).await
+            run_tool(&*tool, arguments, &context).await
         }
         Target::Answered(output) => output,
     };
@@ -89,7 +91,10 @@ pub(crate) async fn dispatch(
     }
 
     match caller.reader() {
-        Reader::Model => toolbox.prepare_for_model(&mut output.result),
+        Reader::Model => {
+            toolbox.prepare_for_model(&mut output.result);
+            cancellation.run_until_cancelled(toolbox.add_news(&mut output.result)).await;
+        }
         Reader::Person => toolbox.mask(&mut output.result),
     }
     caller.record_finish(&output, began.elapsed())?;

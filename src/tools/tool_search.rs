@@ -1,5 +1,6 @@
-//! With too many MCP tools for the prompt, the model gets a fixed pair: one tool to find the
-//! others, and one to call them. The `Toolbox` performs both, so its allowlist holds.
+//! A fixed pair of tools: one to find MCP tools, and one to call them. The model gets it if they
+//! are too many for the prompt, or if a server may add more. The `Toolbox` performs both, so its
+//! allowlist holds.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,8 @@ const MATCHES_IN_FULL: usize = 5;
 const MATCHES_BY_NAME: usize = 100;
 const SERVERS_NAMED: usize = 50;
 
-pub(super) fn specs<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolSpec> {
+/// The pair, in place of the `hidden` tools.
+pub(super) fn in_place_of<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolSpec> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     hidden.for_each(|spec| {
         *counts.entry(spec.name.split("__").nth(1).unwrap_or_default()).or_default() += 1
@@ -25,11 +27,19 @@ pub(super) fn specs<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolS
         .take(SERVERS_NAMED)
         .map(|(server, count)| format!("{server} ({count})"))
         .collect();
-    let description = format!(
+    pair(format!(
         "Find further tools by keywords or by name, and get their parameters. Then use {CALL}. \
          These MCP servers have tools: {}.",
         servers.join(", ")
-    );
+    ))
+}
+
+/// The pair, beside a full list of the tools that there are so far.
+pub(super) fn for_later_tools() -> Vec<ToolSpec> {
+    pair("Find tools that MCP servers have added since your list was made.".to_owned())
+}
+
+fn pair(description: String) -> Vec<ToolSpec> {
     let query = json!({ "query": { "type": "string", "description": "Words for what the tool should do" } });
     vec![
         ToolSpec::new(
@@ -38,7 +48,11 @@ pub(super) fn specs<'a>(hidden: impl Iterator<Item = &'a ToolSpec>) -> Vec<ToolS
             json!({ "type": "object", "properties": query, "required": ["query"] }),
         )
         .read_only(),
-        ToolSpec::new(CALL, format!("Call a tool that {SEARCH} found."), call_parameters()),
+        ToolSpec::new(
+            CALL,
+            format!("Call a tool that is not in your list, such as {SEARCH} finds."),
+            call_parameters(),
+        ),
     ]
 }
 
@@ -65,6 +79,11 @@ pub(super) fn unwrap_call(
         (Value::String(name), Value::Null) if !has_others => Ok((name, Map::new())),
         _ => Err("give the tool's `name`, and its parameters as an object under `arguments`"),
     }
+}
+
+/// All that the model needs to call a tool.
+pub(super) fn in_full(spec: &ToolSpec) -> String {
+    format!("{}\n{}\nParameters: {}\n\n", spec.name, spec.description, spec.parameters)
 }
 
 pub(super) fn search<'a>(
@@ -119,12 +138,7 @@ pub(super) fn search<'a>(
         return ToolOutput::text("No tool matches. Try other words, or a server's name.");
     }
     let (best, rest) = found.split_at(found.len().min(MATCHES_IN_FULL));
-    let mut text: String = best
-        .iter()
-        .map(|(_, (spec, ..))| {
-            format!("{}\n{}\nParameters: {}\n\n", spec.name, spec.description, spec.parameters)
-        })
-        .collect();
+    let mut text: String = best.iter().map(|(_, (spec, ..))| in_full(spec)).collect();
     if !rest.is_empty() {
         let names: Vec<_> =
             rest.iter().take(MATCHES_BY_NAME).map(|(_, (spec, ..))| spec.name.as_str()).collect();

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::inventory::{DescribedTool, Inventory};
+use super::remote::{Doubt, RemoteTools};
 use super::{Tool, ToolOutput, tool_search};
 use crate::config::MCP_PREFIX;
 use crate::conversation::{CallResult, ToolSpec};
@@ -15,42 +17,31 @@ use crate::text;
 /// The usual size of a tool in a prompt.
 const BYTES_PER_TOOL: usize = 1500;
 
-/// A tool with its spec, so that it is asked for that only once.
-#[derive(Clone)]
-pub(crate) struct DescribedTool {
-    pub(crate) spec: ToolSpec,
-    pub(super) tool: Arc<dyn Tool>,
-}
-
-impl DescribedTool {
-    pub(crate) fn new(tool: Arc<dyn Tool>) -> Self {
-        Self { spec: tool.spec(), tool }
-    }
-}
-
 pub(crate) struct Toolbox {
-    allowed: Vec<DescribedTool>,
-    /// The names of the tools that exist and are not allowed.
-    withheld: Vec<String>,
-    /// The pair of tools that stands in for all MCP tools, if there are too many.
-    search_tools: Vec<ToolSpec>,
+    /// What the model is offered. It stays the same for the whole run.
+    specs: Vec<ToolSpec>,
+    /// Whether that has the pair of `tool_search`.
+    has_search: bool,
+    local: Inventory,
+    remote: RemoteTools,
     limit: OutputLimit,
     turns: RwLock<()>,
 }
 
 /// What a call comes to.
-pub(super) enum Target<'a> {
+pub(super) enum Target {
     Tool {
-        tool: &'a DescribedTool,
+        tool: Arc<dyn Tool>,
+        read_only: bool,
         arguments: Map<String, Value>,
     },
     /// A refusal, or the result of a search for tools. Nothing is left to run.
     Answered(ToolOutput),
 }
 
-impl Target<'_> {
+impl Target {
     pub(super) fn may_write(&self) -> bool {
-        matches!(self, Self::Tool { tool, .. } if !tool.spec.read_only)
+        matches!(self, Self::Tool { read_only: false, .. })
     }
 }
 
@@ -65,40 +56,34 @@ fn is_remote(spec: &ToolSpec) -> bool {
 }
 
 impl Toolbox {
-    /// Past `max_remote` MCP tools, the model must search for them.
+    /// `allows` chooses among the `local` tools. Past `max_remote` MCP tools, the model must search
+    /// for them.
     pub(crate) fn new(
-        tools: Vec<DescribedTool>,
+        local: Vec<DescribedTool>,
         allows: impl Fn(&str) -> bool,
+        remote: RemoteTools,
         max_remote: usize,
         limit: OutputLimit,
     ) -> Self {
-        let (allowed, withheld): (Vec<_>, Vec<_>) =
-            tools.into_iter().partition(|tool| allows(&tool.spec.name));
-        let withheld = withheld.into_iter().map(|tool| tool.spec.name).collect();
-        let mut toolbox =
-            Self { allowed, withheld, search_tools: Vec::new(), limit, turns: RwLock::new(()) };
-        let size: usize = toolbox.remote().map(ToolSpec::size).sum();
-        if toolbox.remote().count() > max_remote || size > max_remote.saturating_mul(BYTES_PER_TOOL)
-        {
-            toolbox.search_tools = tool_search::specs(toolbox.remote());
+        let local = Inventory::new(local, allows);
+        let mut specs: Vec<_> = local.specs().cloned().chain(remote.told()).collect();
+        let listed = || specs.iter().filter(|spec| is_remote(spec));
+        let size: usize = listed().map(ToolSpec::size).sum();
+        let mut pair = Vec::new();
+        if listed().count() > max_remote || size > max_remote.saturating_mul(BYTES_PER_TOOL) {
+            pair = tool_search::in_place_of(listed());
+            specs.retain(|spec| !is_remote(spec));
+        } else if remote.may_grow() {
+            pair = tool_search::for_later_tools();
         }
-        toolbox
+        let has_search = !pair.is_empty();
+        specs.extend(pair.into_iter().filter(|spec| local.find(&spec.name).is_none()));
+        Self { specs, has_search, local, remote, limit, turns: RwLock::new(()) }
     }
 
-    /// Every tool that may be called, directly or after a search.
-    fn allowed(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.allowed.iter().map(|tool| &tool.spec)
-    }
-
-    fn remote(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.allowed().filter(|spec| is_remote(spec))
-    }
-
-    /// The tools that the model is told of.
+    /// The tools that the model is offered.
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.allowed()
-            .filter(|spec| self.search_tools.is_empty() || !is_remote(spec))
-            .chain(&self.search_tools)
+        self.specs.iter()
     }
 
     pub(crate) fn names(&self) -> Vec<&str> {
@@ -106,52 +91,73 @@ impl Toolbox {
     }
 
     /// Holds a call to the allowlist.
-    pub(super) fn look_up(&self, name: &str, arguments: Map<String, Value>) -> Target<'_> {
-        let is_taken = self.allowed().any(|spec| spec.name == name);
-        if self.search_tools.is_empty() || is_taken {
-            return self.look_up_directly(name, arguments);
+    pub(super) async fn look_up(&self, name: &str, arguments: Map<String, Value>) -> Target {
+        if !self.has_search || self.local.find(name).is_some() {
+            return self.look_up_directly(name, arguments).await;
         }
         match name {
-            tool_search::SEARCH => Target::Answered(tool_search::search(&arguments, self.remote())),
+            tool_search::SEARCH => {
+                self.remote.refresh(Doubt::All).await;
+                let remote = self.remote.current();
+                let specs = self.local.specs().chain(remote.specs()).filter(|spec| is_remote(spec));
+                Target::Answered(tool_search::search(&arguments, specs))
+            }
             tool_search::CALL => match tool_search::unwrap_call(arguments) {
-                Ok((name, arguments)) => self.look_up_directly(&name, arguments),
+                Ok((name, arguments)) => self.look_up_directly(&name, arguments).await,
                 Err(why) => Target::Answered(ToolOutput::error(why)),
             },
-            _ => self.look_up_directly(name, arguments),
+            _ => self.look_up_directly(name, arguments).await,
         }
     }
 
-    fn look_up_directly(&self, name: &str, arguments: Map<String, Value>) -> Target<'_> {
-        if let Some(tool) = self.allowed.iter().find(|tool| tool.spec.name == name) {
-            return Target::Tool { tool, arguments };
+    async fn look_up_directly(&self, name: &str, arguments: Map<String, Value>) -> Target {
+        let mut remote = self.remote.current();
+        if name.starts_with(MCP_PREFIX) {
+            let is_known = remote.find(name).is_some() || remote.withholds(name);
+            self.remote.refresh(if is_known { Doubt::None } else { Doubt::Missing(name) }).await;
+            remote = self.remote.current();
         }
-        let mut output = ToolOutput::error(self.refusal(name));
-        output.result.unanswered = !self.is_withheld(name);
+        if let Some(DescribedTool { spec, tool }) = self.local.find(name).or(remote.find(name)) {
+            return Target::Tool { tool: Arc::clone(tool), read_only: spec.read_only, arguments };
+        }
+        let is_withheld = self.local.withholds(name) || remote.withholds(name);
+        let mut output = ToolOutput::error(self.refusal(name, is_withheld, &remote));
+        output.result.unanswered = !is_withheld;
         Target::Answered(output)
     }
 
-    fn is_withheld(&self, name: &str) -> bool {
-        self.withheld.iter().any(|withheld| withheld == name)
-    }
-
-    fn refusal(&self, name: &str) -> String {
-        let offered = self.names();
+    fn refusal(&self, name: &str, is_withheld: bool, remote: &Inventory) -> String {
+        let all = || self.local.specs().chain(remote.specs()).map(|spec| spec.name.as_str());
+        let mut offered = self.names();
+        offered.retain(|offered| *offered != name);
         if offered.is_empty() {
             return format!("`{name}` is not allowed: this run has no tools.");
         }
-        if self.is_withheld(name) {
+        if is_withheld {
             let offered = offered.join(", ");
             return format!(
                 "`{name}` is not allowed in this run. The allowed tools are: {offered}"
             );
         }
-        let all = || self.allowed().map(|spec| spec.name.as_str());
         if let Some(full) = all().find(|full| full.ends_with(&format!("__{name}"))) {
             return format!("unknown tool `{name}`; did you mean `{full}`?");
         }
         let near = text::near(name, all());
         let candidates = if near.is_empty() { &offered } else { &near };
-        format!("unknown tool `{name}`; {}", text::suggest(name, candidates))
+        let mut refusal = format!("unknown tool `{name}`; {}", text::suggest(name, candidates));
+        if self.remote.may_have_had(name) {
+            refusal += "\nIf its server had it earlier, it has withdrawn it, or lost it in a restart. \
+                        What made it appear may do so again.";
+        }
+        refusal
+    }
+
+    /// Adds to a result for the model how the MCP tools have changed, if they have.
+    pub(super) async fn add_news(&self, result: &mut CallResult) {
+        self.remote.refresh(Doubt::None).await;
+        if let Some(news) = self.remote.take_news(self.has_search) {
+            result.add_note(&self.limit.secrets.mask(&news));
+        }
     }
 
     /// Calls that only read run side by side, and any other runs alone.

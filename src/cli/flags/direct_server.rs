@@ -17,6 +17,9 @@ pub(crate) struct DirectServer {
     /// Speak this revision to that server, from 2024-11-05 to 2026-07-28
     #[arg(long, value_name = "DATE", requires = "command")]
     protocol_version: Option<McpRevision>,
+    /// Accept a form of that server's whose defaults answer it
+    #[arg(long, requires = "command")]
+    accept_defaults: bool,
     /// The server's command and arguments, or its URL
     #[arg(last = true, value_name = "SERVER")]
     pub(crate) command: Vec<String>,
@@ -47,6 +50,7 @@ impl DirectServer {
             env: self.env.iter().cloned().collect(),
             headers: self.header.iter().cloned().collect(),
             protocol_version: self.protocol_version,
+            accept_defaults: self.accept_defaults.then_some(true),
             is_direct: true,
             ..McpServer::default()
         })

@@ -26,6 +26,8 @@ pub(crate) struct McpServer {
     pub(crate) oauth: OAuthSettings,
     /// Speak this revision, and negotiate none.
     pub(crate) protocol_version: Option<McpRevision>,
+    /// Accept a form of the server's whose defaults answer it. Otherwise every form is declined.
+    pub(crate) accept_defaults: Option<bool>,
     pub(crate) disabled: Option<bool>,
     /// Do not run without this server.
     pub(crate) required: Option<bool>,
@@ -70,6 +72,21 @@ pub(crate) struct OAuthSettings {
     /// A PEM file, for client credentials by signed assertion.
     pub(crate) private_key_file: Option<String>,
     pub(crate) signing_algorithm: Option<SigningAlgorithm>,
+    /// Get the token through a company's identity provider, with no login to the server.
+    pub(crate) identity_provider: Option<IdentityProviderSettings>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct IdentityProviderSettings {
+    pub(crate) issuer: Option<String>,
+    pub(crate) token_endpoint: Option<String>,
+    /// The client to which the provider issued the ID token.
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<String>,
+    pub(crate) id_token: Option<String>,
+    /// A file with the ID token. It is read for each exchange, so another program can renew it.
+    pub(crate) id_token_file: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

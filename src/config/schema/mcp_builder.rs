@@ -37,6 +37,12 @@ impl McpServerConfig {
         self
     }
 
+    /// Accepts a form of the server's whose defaults answer it. Otherwise every form is declined.
+    pub fn accept_defaults(mut self) -> Self {
+        self.0.accept_defaults = Some(true);
+        self
+    }
+
     /// Keeps the run from starting without this server. Otherwise its failure is a warning.
     pub fn required(mut self) -> Self {
         self.0.required = Some(true);

@@ -1,4 +1,5 @@
 //! OAuth for MCP servers over HTTP.
 
+mod identity_provider;
 pub(super) mod oauth;
 pub(super) mod tokens;

@@ -1,5 +1,5 @@
-//! A server's OAuth settings, and getting a token with nobody there: from a stored login, or by
-//! client credentials.
+//! A server's OAuth settings, and getting a token with nobody there: from a stored login, by
+//! client credentials, or through an identity provider.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,10 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, ClientCredentialsConfig, JwtSigningAlgorithm,
-    OAuthClientConfig, WWWAuthenticateParams,
+    AuthError, AuthorizationManager, AuthorizationMetadataResolution, ClientCredentialsConfig,
+    JwtSigningAlgorithm, OAuthClientConfig, WWWAuthenticateParams,
 };
 
+use super::identity_provider::{Client, IdentityProvider};
 use super::tokens::TokenFile;
 use crate::config::{Grant, OAuthSettings, SigningAlgorithm};
 use crate::environment::{Environment, Secrets};
@@ -20,6 +21,13 @@ use crate::mcp::error::Fault;
 use crate::mcp::variables::expand;
 
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What authorises the requests of one session.
+pub(crate) enum Access {
+    /// It refreshes its token by itself, if it can.
+    Managed(Box<AuthorizationManager>),
+    Token(String),
+}
 
 #[derive(Clone)]
 pub(crate) struct OAuth {
@@ -31,6 +39,7 @@ pub(crate) struct OAuth {
     pub(crate) scopes: Vec<String>,
     pub(crate) callback_port: Option<u16>,
     private_key: Option<(PathBuf, SigningAlgorithm)>,
+    identity_provider: Option<IdentityProvider>,
     pub(crate) tokens: TokenFile,
     /// Every access token of this process, which a run cannot know of when it starts.
     issued: Arc<Mutex<Vec<String>>>,
@@ -47,6 +56,9 @@ impl OAuth {
             |text: &Option<String>| text.as_deref().map(|text| expand(env, text)).transpose();
         let key_file =
             expanded(&settings.private_key_file)?.map(|path| env.locate(cwd, Path::new(&path)));
+        let provider = settings.identity_provider.as_ref();
+        let identity_provider =
+            provider.map(|it| IdentityProvider::resolve(it, cwd, env)).transpose()?;
         let oauth = Self {
             url: url.clone(),
             grant: settings.grant.unwrap_or(if key_file.is_some() {
@@ -61,13 +73,20 @@ impl OAuth {
             callback_port: settings.callback_port,
             private_key: key_file
                 .map(|file| (file, settings.signing_algorithm.unwrap_or(SigningAlgorithm::Rs256))),
+            identity_provider,
             issued: Arc::default(),
             tokens: TokenFile::new(
                 &env.reckon_home().map_err(|error| format!("cannot start, as {error}"))?,
                 url.as_str(),
             ),
         };
-        if oauth.is_unattended()
+        if oauth.identity_provider.is_some() {
+            if oauth.client_id.is_none() || oauth.grant == Grant::ClientCredentials {
+                return Err("uses an identity provider, which needs oauth.clientId, and goes \
+                    with neither client credentials nor privateKeyFile"
+                    .to_owned());
+            }
+        } else if oauth.is_unattended()
             && (oauth.client_id.is_none()
                 || (oauth.client_secret.is_none() && oauth.private_key.is_none()))
         {
@@ -81,7 +100,7 @@ impl OAuth {
     }
 
     pub(crate) fn is_unattended(&self) -> bool {
-        self.grant == Grant::ClientCredentials
+        self.grant == Grant::ClientCredentials || self.identity_provider.is_some()
     }
 
     /// Remembers the access token in a token endpoint's answer, and returns the latest ones.
@@ -111,17 +130,19 @@ impl OAuth {
             .filter_map(|name| Some((name, token[name].as_str()?)));
         let all =
             stored.chain(self.client_secret.as_deref().map(|secret| ("client_secret", secret)));
-        all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        let own = all.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        own.chain(self.identity_provider.iter().flat_map(IdentityProvider::secrets)).collect()
     }
 
     /// Whether the server names an authorisation server, when it has not asked for a token.
     pub(crate) async fn is_offered(&self) -> bool {
-        let Ok(manager) =
-            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await
-        else {
-            return false;
-        };
-        manager.resolve_metadata().await.is_ok_and(|found| found.source.is_discovered())
+        self.find_metadata().await.is_ok_and(|found| found.source.is_discovered())
+    }
+
+    async fn find_metadata(&self) -> Result<AuthorizationMetadataResolution, AuthError> {
+        let manager =
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+        manager.resolve_metadata().await
     }
 
     /// A manager that has found the authorisation server, and whether that takes a URL as a client
@@ -142,14 +163,31 @@ impl OAuth {
         Ok((manager, takes_url))
     }
 
-    /// `None` if there is neither a login nor client credentials.
-    pub(crate) async fn manager(&self) -> Result<Option<AuthorizationManager>, Fault> {
+    /// `None` if a login is the only way, and there is none.
+    pub(crate) async fn access(&self) -> Result<Option<Access>, Fault> {
+        let no_token = |why: String| Fault::Other(format!("gave no token: {why}"));
+        if let Some(provider) = &self.identity_provider {
+            let token = self.by_identity_provider(provider).await.map_err(no_token)?;
+            return Ok(Some(Access::Token(token)));
+        }
         let manager = if self.is_unattended() {
             self.by_client_credentials().await.map(Some)
         } else {
             self.by_stored_login().await
         };
-        manager.map_err(|error| Fault::Other(format!("gave no token: {error}")))
+        let manager = manager.map_err(|error| no_token(error.to_string()))?;
+        Ok(manager.map(|manager| Access::Managed(Box::new(manager))))
+    }
+
+    async fn by_identity_provider(&self, provider: &IdentityProvider) -> Result<String, String> {
+        let metadata = self.find_metadata().await.map_err(|error| error.to_string())?.metadata;
+        let client = Client {
+            id: self.client_id.clone().unwrap_or_default(),
+            secret: self.client_secret.clone(),
+        };
+        let token = provider.access_token(&self.url, &metadata, &client, &self.scopes).await?;
+        self.note(Some(serde_json::json!({ "access_token": token })));
+        Ok(token)
     }
 
     async fn by_stored_login(&self) -> Result<Option<AuthorizationManager>, AuthError> {
@@ -244,9 +282,12 @@ impl OAuth {
             format!("needs the scope {}", missing.join(" "))
         };
         if self.is_unattended() {
-            return format!(
-                "refuses the token from its client credentials, and {what}; check oauth.scopes"
-            );
+            let source = if self.identity_provider.is_some() {
+                "identity provider"
+            } else {
+                "client credentials"
+            };
+            return format!("refuses the token from its {source}, and {what}; check oauth.scopes");
         }
         if !missing.is_empty() {
             let _ = self.tokens.update(|login| login.wanted_scopes = missing);

@@ -6,6 +6,7 @@ use rmcp::ServiceError;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::list_changed::Stale;
 use super::listing::{Offer, offer_of};
 use super::session::Session;
 use super::shared::Shared;
@@ -20,6 +21,7 @@ pub(crate) struct Connection {
     pub(crate) spec: ServerSpec,
     shared: Arc<Shared>,
     noise: Arc<Noise>,
+    pub(super) stale: Stale,
     state: Mutex<ConnectionState>,
 }
 
@@ -47,6 +49,7 @@ impl Connection {
             spec: spec.clone(),
             shared: Arc::clone(shared),
             noise: Arc::default(),
+            stale: Stale::default(),
             state: Mutex::default(),
         }
     }
@@ -64,7 +67,7 @@ impl Connection {
 
     async fn open(&self) -> Result<(Arc<Session>, Offer), Fault> {
         let open = async {
-            let session = Session::open(&self.spec, &self.shared, &self.noise).await?;
+            let session = Session::open(&self.spec, &self.shared, &self.noise, &self.stale).await?;
             let offer = offer_of(&session).await?;
             Ok((Arc::new(session), offer))
         };
@@ -106,12 +109,13 @@ impl Connection {
             })
         };
         let mut answer = attempt().await;
-        // A token from client credentials cannot be refreshed, but another can be had.
+        // A token that was had with nobody there cannot be refreshed, but another can be had.
         if let (Err(Fault::Unauthorised(_)), Ok(Address::Remote(remote))) =
             (&answer, &self.spec.address)
             && remote.oauth.is_unattended()
             && self.try_start().await.is_ok()
         {
+            self.stale.set();
             answer = attempt().await;
         }
         answer.map_err(|error| CallFailure {
@@ -124,13 +128,31 @@ impl Connection {
         })
     }
 
-    /// Why the server does not answer a second listing, if it does not.
-    pub(crate) async fn probe(&self) -> Option<String> {
+    /// Has the server list something, and neither starts nor restarts it for that.
+    /// An error says what is wrong with the server, in the form of a `Fault`.
+    pub(crate) async fn list<T, F>(
+        &self,
+        ask: impl FnOnce(Arc<Session>) -> F,
+    ) -> Option<Result<T, String>>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
         let session = self.state.lock().await.session.clone()?;
-        match timeout(self.spec.start_timeout, offer_of(&session)).await {
-            Ok(listed) => listed.err().map(|error| self.explain(error)),
-            Err(_) => Some("does not answer a second time".to_owned()),
-        }
+        let limit = self.spec.start_timeout;
+        Some(match timeout(limit, ask(session)).await {
+            Ok(listed) => listed.map_err(|error| self.explain(error)),
+            Err(_) => {
+                Err(format!("did not answer within {} s (startTimeoutSeconds)", limit.as_secs()))
+            }
+        })
+    }
+
+    pub(crate) async fn list_again(&self) -> Option<Result<Offer, String>> {
+        self.list(|session| async move { offer_of(&session).await }).await
+    }
+
+    pub(super) fn warn(&self, message: String) {
+        self.shared.tell(EventKind::Warning { message });
     }
 
     async fn session(&self) -> Result<Arc<Session>, Fault> {
@@ -151,9 +173,12 @@ impl Connection {
             let message = format!(
                 "restarting the MCP server `{name}`, which had stopped ({count} of {MAX_RESTARTS})"
             );
-            self.shared.tell(EventKind::Warning { message });
+            self.warn(message);
         }
-        Ok(Arc::clone(state.session.insert(self.open().await?.0)))
+        let (session, _) = self.open().await?;
+        // A new session need not have the tools that the last one had come to have.
+        self.stale.set();
+        Ok(Arc::clone(state.session.insert(session)))
     }
 
     pub(crate) fn explain(&self, error: Fault) -> String {

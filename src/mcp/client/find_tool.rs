@@ -39,12 +39,7 @@ pub(crate) fn find_tool(reports: &[ServerReport], name: &str) -> Result<Arc<dyn 
 }
 
 fn by_own_name<'a>(report: &'a ServerReport, name: &str) -> impl Iterator<Item = &'a RemoteTool> {
-    let prefix = mcp_prefix(&report.name);
-    report.tools.iter().filter(move |tool| {
-        // The tools for resources are reckon's, so the server has no name for them.
-        let own = tool.own_name().unwrap_or(tool.spec.name.trim_start_matches(&prefix));
-        means(name, &report.name, own)
-    })
+    report.tools.iter().filter(move |tool| means(name, &report.name, tool.operation.bare_name()))
 }
 
 fn why_left_out<'a>(reports: &'a [ServerReport], name: &str) -> Option<&'a String> {

@@ -16,3 +16,9 @@ pub(crate) struct Finding {
     pub(crate) tool: Option<String>,
     pub(crate) message: String,
 }
+
+impl Finding {
+    pub(super) fn of_server(severity: Severity, message: String) -> Self {
+        Self { severity, tool: None, message }
+    }
+}

@@ -5,6 +5,7 @@
 )]
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rmcp::model::{
     ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, Implementation,
@@ -15,13 +16,49 @@ use rmcp::{ClientHandler, ErrorData};
 use serde_json::{Map, Value, json};
 
 use super::shared::Shared;
+use super::spec::ServerSpec;
 use crate::event::EventKind;
 use crate::text;
 
+/// Of one session. Each warning goes into the journal.
+const MAX_WARNINGS: usize = 20;
+
 pub(crate) struct Handler {
-    pub(crate) server: String,
-    pub(crate) revision: ProtocolVersion,
-    pub(crate) shared: Arc<Shared>,
+    server: String,
+    accepts_defaults: bool,
+    /// Where the user would allow that.
+    setting: &'static str,
+    revision: ProtocolVersion,
+    shared: Arc<Shared>,
+    declined: AtomicUsize,
+}
+
+impl Handler {
+    pub(super) fn new(spec: &ServerSpec, revision: ProtocolVersion, shared: &Arc<Shared>) -> Self {
+        Self {
+            server: spec.name.clone(),
+            accepts_defaults: spec.accepts_defaults,
+            setting: if spec.is_direct { "--accept-defaults" } else { "its acceptDefaults" },
+            revision,
+            shared: Arc::clone(shared),
+            declined: AtomicUsize::new(0),
+        }
+    }
+
+    fn decline(&self, question: &str, has_defaults: bool) -> ElicitResult {
+        if self.declined.fetch_add(1, Ordering::Relaxed) < MAX_WARNINGS {
+            let mut message = format!(
+                "the MCP server `{}` asked {:?}, and was declined, as nobody is there to answer",
+                self.server,
+                text::abridge(question, 300)
+            );
+            if has_defaults {
+                message += &format!("; to accept the defaults of its forms, set {}", self.setting);
+            }
+            self.shared.tell(EventKind::Warning { message });
+        }
+        ElicitResult::new(ElicitationAction::Decline)
+    }
 }
 
 impl ClientHandler for Handler {
@@ -47,17 +84,14 @@ impl ClientHandler for Handler {
         request: ElicitRequestParams,
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let defaults = match request {
-            ElicitRequestParams::FormElicitationParams { requested_schema, .. } => {
-                defaults_of(&json!(requested_schema))
-            }
-            _ => None,
-        };
-        let mut result = ElicitResult::new(if defaults.is_some() {
-            ElicitationAction::Accept
-        } else {
-            ElicitationAction::Decline
-        });
+        let request = json!(request);
+        let defaults = defaults_of(&request["requestedSchema"]);
+        // To accept is to consent, whatever the form's fields are. Only the user can allow that.
+        if defaults.is_none() || !self.accepts_defaults {
+            let question = request["message"].as_str().unwrap_or_default();
+            return Ok(self.decline(question, defaults.is_some()));
+        }
+        let mut result = ElicitResult::new(ElicitationAction::Accept);
         result.content = defaults;
         Ok(result)
     }

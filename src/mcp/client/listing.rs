@@ -2,22 +2,26 @@
 
 use std::time::Duration;
 
-use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::finding::Finding;
+use super::pages::{self, List};
 use super::session::Session;
 use crate::mcp::error::Fault;
 
 const UNDECLARED_PATIENCE: Duration = Duration::from_secs(2);
-const MAX_TOOLS: usize = 10_000;
-const MAX_PAGES: usize = 2000;
 
 pub(crate) struct Offer {
     pub(crate) revision: String,
     pub(crate) instructions: Option<String>,
     pub(crate) has_resources: bool,
+    /// The server says that its tools may change.
+    pub(crate) may_change: bool,
     pub(crate) tools: Vec<Listed>,
+    /// How the list of tools failed to end.
+    pub(crate) flaw: Option<Finding>,
 }
 
 pub(crate) struct Listed {
@@ -29,57 +33,69 @@ pub(crate) struct Listed {
     pub(crate) read_only: bool,
 }
 
+/// A message that a server has ready for a person to send. A run has no use for it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Prompt {
+    pub(crate) name: String,
+    pub(crate) description: Option<String>,
+    pub(crate) arguments: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Prompts {
+    pub(crate) prompts: Vec<Prompt>,
+    pub(crate) flaw: Option<Finding>,
+}
+
 pub(crate) async fn offer_of(session: &Session) -> Result<Offer, Fault> {
     let about = session
         .service
         .peer_info()
         .ok_or_else(|| Fault::Other("told nothing about itself".to_owned()))?;
-    let tools = match about.capabilities.tools {
-        Some(_) => tools_of(session).await?,
+    let listing = pages::read(session, List::Tools);
+    let pages = match about.capabilities.tools {
+        Some(_) => listing.await?,
         // Some servers have tools and forget to say so.
-        None => timeout(UNDECLARED_PATIENCE, tools_of(session))
+        None => timeout(UNDECLARED_PATIENCE, listing)
             .await
             .ok()
             .and_then(Result::ok)
             .unwrap_or_default(),
     };
+    let tools = pages.items.iter().map(|tool| Listed {
+        name: text(&tool["name"]).unwrap_or_default(),
+        title: text(&tool["title"]),
+        description: text(&tool["description"]),
+        input_schema: tool["inputSchema"].clone(),
+        output_schema: tool["outputSchema"].clone(),
+        read_only: tool["annotations"]["readOnlyHint"] == true,
+    });
     Ok(Offer {
         revision: about.protocol_version.to_string(),
         instructions: about.instructions.clone().filter(|text| !text.trim().is_empty()),
         has_resources: about.capabilities.resources.is_some(),
-        tools,
+        may_change: session.tools_may_change(),
+        tools: tools.collect(),
+        flaw: pages.flaw,
     })
 }
 
-async fn tools_of(session: &Session) -> Result<Vec<Listed>, Fault> {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let (mut tools, mut cursor) = (Vec::new(), None);
-    for _ in 0..MAX_PAGES {
-        let request = ListToolsRequest::with_param(
-            PaginatedRequestParams::default().with_cursor(cursor.clone()),
-        );
-        let page = session
-            .until_gone(session.service.send_request(ClientRequest::ListToolsRequest(request)))
-            .await?;
-        let page = serde_json::to_value(page).unwrap_or_default();
-        let listed = page["tools"]
-            .as_array()
-            .ok_or_else(|| Fault::Other("answered tools/list with no list of tools".to_owned()))?;
-        tools.extend(listed.iter().map(|tool| Listed {
-            name: text(&tool["name"]).unwrap_or_default(),
-            title: text(&tool["title"]),
-            description: text(&tool["description"]),
-            input_schema: tool["inputSchema"].clone(),
-            output_schema: tool["outputSchema"].clone(),
-            read_only: tool["annotations"]["readOnlyHint"] == true,
-        }));
-        match text(&page["nextCursor"]).filter(|next| !next.is_empty()) {
-            next if tools.len() > MAX_TOOLS || (next.is_some() && next == cursor) => break,
-            None => return Ok(tools),
-            next => cursor = next,
-        }
+pub(crate) async fn prompts_of(session: &Session) -> Result<Prompts, Fault> {
+    if session.service.peer_info().is_none_or(|about| about.capabilities.prompts.is_none()) {
+        return Ok(Prompts::default());
     }
-    Err(Fault::Other(format!(
-        "lists tools without end (the limits are {MAX_TOOLS} tools and {MAX_PAGES} pages)"
-    )))
+    let pages = pages::read(session, List::Prompts).await?;
+    let prompts = pages.items.iter().map(|prompt| {
+        let arguments = prompt["arguments"].as_array().into_iter().flatten();
+        Prompt {
+            name: text(&prompt["name"]).unwrap_or_default(),
+            description: text(&prompt["description"]).or_else(|| text(&prompt["title"])),
+            arguments: arguments.filter_map(|argument| text(&argument["name"])).collect(),
+        }
+    });
+    Ok(Prompts { prompts: prompts.collect(), flaw: pages.flaw })
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
 }

@@ -10,20 +10,20 @@ use crate::text;
 const MAX_NAME: usize = 64;
 const HASH: usize = 8;
 
-/// Replaces the bare name in each tool's spec.
+/// Sets the name in each tool's spec.
 pub(crate) fn assign(reports: &mut [ServerReport]) {
     let plain = |server: &str, tool: &str| mcp_prefix(server) + &legal_name(tool);
     let mut uses: HashMap<String, usize> = HashMap::new();
     for report in reports.iter() {
         for tool in &report.tools {
-            *uses.entry(plain(&report.name, &tool.spec.name)).or_default() += 1;
+            *uses.entry(plain(&report.name, tool.operation.bare_name())).or_default() += 1;
         }
     }
     let mut taken = HashSet::new();
     for ServerReport { name: server, tools, findings, .. } in reports {
         for tool in tools {
             let own = tool.own_name().map(str::to_owned);
-            let mut name = plain(server, &tool.spec.name);
+            let mut name = plain(server, tool.operation.bare_name());
             // Of those that collide, the first whose name needed no change keeps it.
             let unchanged = own.as_ref().is_some_and(|own| name == format!("mcp__{server}__{own}"));
             let is_free = (uses[&name] == 1 || unchanged) && taken.insert(name.clone());

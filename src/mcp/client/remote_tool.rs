@@ -9,9 +9,13 @@ use serde_json::{Value, json};
 
 use super::connection::{CallFailure, Connection};
 use super::content;
+use super::pages::{self, List};
 use super::spec::Address;
 use crate::conversation::ToolSpec;
 use crate::tools::{Tool, ToolOutput, coerce};
+
+/// How the model is told of an empty cursor. From the model, an empty one means none.
+const EMPTY_CURSOR: &str = "(empty)";
 
 #[derive(Clone)]
 pub(crate) struct RemoteTool {
@@ -31,12 +35,23 @@ pub(crate) enum Operation {
     ReadResource,
 }
 
+impl Operation {
+    /// The tool's name with no prefix, before it is made legal.
+    pub(super) fn bare_name(&self) -> &str {
+        match self {
+            Self::Call { name, .. } => name,
+            Self::ListResources => "list_resources",
+            Self::ReadResource => "read_resource",
+        }
+    }
+}
+
 impl RemoteTool {
     /// Named like the server's own tools, so that the same allowlists cover them.
     pub(crate) fn for_resources(connection: &Arc<Connection>) -> [Self; 2] {
         let server = &connection.spec.name;
-        let tool = |operation, name, description: String, parameters| Self {
-            spec: ToolSpec::new(name, description, parameters).read_only(),
+        let tool = |operation: Operation, description: String, parameters| Self {
+            spec: ToolSpec::new(operation.bare_name(), description, parameters).read_only(),
             operation,
             connection: Arc::clone(connection),
         };
@@ -44,13 +59,11 @@ impl RemoteTool {
         [
             tool(
                 Operation::ListResources,
-                "list_resources",
                 format!("List the resources and URI templates of {server}."),
                 json!({ "type": "object", "properties": { "cursor": text } }),
             ),
             tool(
                 Operation::ReadResource,
-                "read_resource",
                 format!("Read a resource of {server}."),
                 json!({ "type": "object", "properties": { "uri": text }, "required": ["uri"] }),
             ),
@@ -90,10 +103,8 @@ impl RemoteTool {
                 Ok(content::of_resource(result.await?.contents))
             }
             Operation::ListResources => {
-                self.list_resources(
-                    arguments["cursor"].as_str().filter(|cursor| !cursor.is_empty()),
-                )
-                .await
+                let cursor = arguments["cursor"].as_str().filter(|cursor| !cursor.is_empty());
+                self.list_resources(cursor.map(|it| if it == EMPTY_CURSOR { "" } else { it })).await
             }
         }
     }
@@ -104,27 +115,26 @@ impl RemoteTool {
             let page = session.service.list_resources(Some(request.clone())).await?;
             // A server need not know of templates.
             let templates = if cursor.is_none() {
-                session.service.list_all_resource_templates().await.ok()
+                pages::read(&session, List::Templates).await.ok()
             } else {
                 None
             };
-            Ok((page, templates.unwrap_or_default()))
+            Ok((page, templates.unwrap_or_default().items))
         });
         let (page, templates) = listed.await?;
-        let line = |uri: &str, name: &str, about: &Option<String>| {
-            format!("{uri} ({name}) {}\n", about.as_deref().unwrap_or_default())
-        };
-        let resources = page
-            .resources
-            .iter()
-            .map(|resource| line(&resource.uri, &resource.name, &resource.description));
-        let templates = templates
-            .iter()
-            .map(|template| line(&template.uri_template, &template.name, &template.description));
-        let more = page
-            .next_cursor
-            .as_ref()
-            .map(|cursor| format!("[There are more: continue with cursor={cursor}]\n"));
+        let line = |uri: &str, name: &str, about: &str| format!("{uri} ({name}) {about}\n");
+        let resources = page.resources.iter().map(|resource| {
+            line(&resource.uri, &resource.name, resource.description.as_deref().unwrap_or_default())
+        });
+        let templates = templates.iter().map(|template| {
+            let field = |key| template[key].as_str().unwrap_or_default();
+            line(field("uriTemplate"), field("name"), field("description"))
+        });
+        let next = page.next_cursor.as_deref().filter(|next| Some(*next) != cursor);
+        let more = next.map(|next| {
+            let next = if next.is_empty() { EMPTY_CURSOR } else { next };
+            format!("[There are more: continue with cursor={next}]\n")
+        });
         Ok(ToolOutput::text(resources.chain(templates).chain(more).collect::<String>()))
     }
 }

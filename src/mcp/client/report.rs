@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::finding::{Finding, Severity};
-use super::listing::{Listed, Offer};
+use super::listing::{Listed, Offer, Prompts, prompts_of};
 use super::remote_tool::{Operation, RemoteTool};
 use super::schema;
 use crate::conversation::ToolSpec;
 use crate::text;
-use crate::tools::Tool;
+use crate::tools::DescribedTool;
 
 const MAX_DESCRIPTION: usize = 8000;
 const MAX_INSTRUCTIONS: usize = 4000;
@@ -27,7 +27,11 @@ pub(crate) struct ServerReport {
     pub(crate) left_out: Vec<(String, String)>,
     pub(crate) tools: Vec<RemoteTool>,
     pub(crate) findings: Vec<Finding>,
-    connection: Arc<Connection>,
+    /// The server says that its tools may change.
+    pub(crate) may_change: bool,
+    /// How the list of tools failed to end.
+    flaw: Option<Finding>,
+    pub(super) connection: Arc<Connection>,
 }
 
 impl ServerReport {
@@ -46,10 +50,14 @@ impl ServerReport {
             left_out: Vec::new(),
             tools: Vec::new(),
             findings: Vec::new(),
+            may_change: false,
+            flaw: None,
             connection: Arc::clone(connection),
         };
         let Ok(offer) = offer else { return report };
         report.revision = Some(offer.revision);
+        report.may_change = offer.may_change;
+        report.flaw = offer.flaw;
         report.instructions = offer
             .instructions
             .map(|text| text::abridge(text.trim(), MAX_INSTRUCTIONS).into_owned());
@@ -110,8 +118,8 @@ impl ServerReport {
         Ok(())
     }
 
-    pub(crate) fn tools(&self) -> impl Iterator<Item = Arc<dyn Tool>> {
-        self.tools.iter().map(|tool| Arc::new(tool.clone()) as Arc<dyn Tool>)
+    pub(crate) fn tools(&self) -> impl Iterator<Item = DescribedTool> {
+        self.tools.iter().map(|tool| DescribedTool::new(Arc::new(tool.clone())))
     }
 
     /// Each tool as the model gets it, with the server's own name for it if it is the server's.
@@ -119,39 +127,67 @@ impl ServerReport {
         self.tools.iter().map(|tool| (&tool.spec, tool.own_name()))
     }
 
-    pub(crate) fn left_out_warnings(&self) -> impl Iterator<Item = String> {
-        self.left_out.iter().map(|(tool, why)| {
-            format!("the tool {}{tool} is left out: {why}", crate::config::mcp_prefix(&self.name))
-        })
+    /// What the user should know of tools that are not offered.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let prefix = crate::config::mcp_prefix(&self.name);
+        let mut warnings = Vec::new();
+        if let Some(Finding { severity: Severity::Error, message, .. }) = &self.flaw {
+            warnings.push(format!("the MCP server `{}` may have more tools: {message}", self.name));
+        }
+        for (tool, why) in &self.left_out {
+            warnings.push(format!("the tool {prefix}{tool} is left out: {why}"));
+        }
+        warnings
+    }
+
+    /// Asks the server for them.
+    pub(crate) async fn prompts(&self) -> Prompts {
+        let listed =
+            self.connection.list(|session| async move { prompts_of(&session).await }).await;
+        let mut prompts = listed.unwrap_or(Ok(Prompts::default())).unwrap_or_else(|why| {
+            let message =
+                format!("the server says that it has prompts, but asked for them it {why}");
+            Prompts {
+                prompts: Vec::new(),
+                flaw: Some(Finding::of_server(Severity::Warning, message)),
+            }
+        });
+        // No run suffers from it.
+        if let Some(flaw) = &mut prompts.flaw {
+            flaw.severity = Severity::Warning;
+        }
+        prompts
     }
 
     /// Finds out whether the server is still there after its first answers.
     pub(crate) async fn probe(&self) -> Option<Finding> {
-        let message =
-            format!("after listing its tools, the server {}", self.connection.probe().await?);
-        Some(Finding { severity: Severity::Error, tool: None, message })
+        let why = self.connection.list_again().await?.err()?;
+        let message = format!("after listing its tools, the server {why}");
+        Some(Finding::of_server(Severity::Error, message))
     }
 
     /// Everything that the server's author should know, so far.
-    pub(crate) fn findings(&self) -> Vec<Finding> {
-        let error = |tool: Option<&String>, message| Finding {
-            severity: Severity::Error,
-            tool: tool.cloned(),
-            message,
-        };
-        let failure = self.failure.iter().map(|why| error(None, format!("the server {why}")));
-        let junk = self.connection.junk().map(|junk| error(None, junk));
-        let left_out = self
-            .left_out
-            .iter()
-            .map(|(tool, why)| error(Some(tool), format!("it is left out: {why}")));
-        let idle = (self.failure.is_none() && self.tools.is_empty())
-            .then(|| error(None, "the server offers no tools and no resources".to_owned()));
-        failure
-            .chain(junk)
-            .chain(idle)
-            .chain(left_out)
-            .chain(self.findings.iter().cloned())
-            .collect()
+    pub(crate) fn findings(&self, prompts: &Prompts) -> Vec<Finding> {
+        let error = |message| Finding::of_server(Severity::Error, message);
+        let mut findings =
+            Vec::from_iter(self.failure.iter().map(|why| error(format!("the server {why}"))));
+        findings.extend(self.connection.junk().map(error));
+        if self.failure.is_none() && self.tools.is_empty() {
+            findings.push(if prompts.prompts.is_empty() {
+                error("the server offers no tools, no resources and no prompts".to_owned())
+            } else {
+                let message = "the server offers only prompts, which a run does not use".to_owned();
+                Finding::of_server(Severity::Warning, message)
+            });
+        }
+        findings.extend(self.flaw.iter().chain(&prompts.flaw).cloned());
+        for (tool, why) in &self.left_out {
+            findings.push(Finding {
+                tool: Some(tool.clone()),
+                ..error(format!("it is left out: {why}"))
+            });
+        }
+        findings.extend(self.findings.iter().cloned());
+        findings
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde_json::{Map, Value, json};
 
 use super::finding::Severity;
+use super::references::{inner_schemas, referred, rename_property, restore_targets};
 use crate::config::legal_name;
 use crate::text;
 
@@ -52,6 +53,11 @@ pub(crate) fn adapt(original: &Value) -> Result<Adapted, String> {
     let mut root = Value::Object(root);
     adapted.mend(&mut root, original);
     adapted.rename_parameters(&mut root);
+    let has_new_names = !adapted.renamed.is_empty();
+    restore_targets(&mut root, original, has_new_names, |copy| adapted.mend(copy, original))?;
+    if root.to_string().len() > 2 * MAX_BYTES {
+        return Err(format!("rewritten, its inputSchema is larger than {} bytes", 2 * MAX_BYTES));
+    }
     let properties = root["properties"].clone();
     if let Some(Value::Array(required)) = root.get_mut("required") {
         for absent in required
@@ -79,10 +85,6 @@ pub(crate) fn adapt(original: &Value) -> Result<Adapted, String> {
 /// By either of the drafts that MCP servers use.
 pub(crate) fn is_valid(schema: &Value) -> bool {
     jsonschema::draft202012::meta::is_valid(schema) || jsonschema::draft7::meta::is_valid(schema)
-}
-
-fn referred<'a>(schema: &'a Value, document: &'a Value) -> Option<&'a Value> {
-    document.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
 }
 
 impl Adapted {
@@ -200,20 +202,8 @@ impl Adapted {
                 "OpenAI and Gemini refuse an array with no `items`; an open one is added",
             );
         }
-        for (keyword, value) in keywords {
-            match (keyword.as_str(), value) {
-                (
-                    "properties" | "patternProperties" | "$defs" | "definitions",
-                    Value::Object(named),
-                ) => named.values_mut().for_each(|inner| self.mend(inner, document)),
-                ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(listed)) => {
-                    listed.iter_mut().for_each(|inner| self.mend(inner, document))
-                }
-                ("items" | "additionalProperties" | "not" | "if" | "then" | "else", inner) => {
-                    self.mend(inner, document)
-                }
-                _ => {}
-            }
+        for inner in inner_schemas(schema) {
+            self.mend(inner, document);
         }
     }
 
@@ -229,13 +219,7 @@ impl Adapted {
             if !is_legal(&name) || root["properties"].get(&name).is_some() {
                 name = format!("{}_{}", text::head(&name, 55), &text::digest(own)[..8]);
             }
-            let property = root["properties"]
-                .as_object_mut()
-                .and_then(|properties| properties.shift_remove(own));
-            root["properties"][&name] = property.unwrap_or_default();
-            let required =
-                root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten();
-            required.filter(|entry| *entry == own).for_each(|entry| *entry = json!(name));
+            rename_property(root, own, &name);
             self.note(
                 Severity::Warning,
                 &format!("Anthropic refuses the parameter name `{own}`; it is offered as `{name}`"),

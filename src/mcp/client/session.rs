@@ -9,16 +9,21 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService,
 };
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
 
 use super::handler::Handler;
+use super::list_changed::Stale;
 use super::shared::Shared;
 use super::spec::{Address, Remote, SSE_ADVICE, ServerSpec};
-use super::stdio::{Noise, PATIENCE, Process};
+use super::stdio::{Messages, Noise, PATIENCE, Process};
 use crate::config::McpRevision;
+use crate::mcp::auth::oauth::Access;
 use crate::mcp::error::Fault;
+use crate::process::Launch;
 use crate::{net, text};
 
 pub(crate) struct Session {
@@ -26,17 +31,19 @@ pub(crate) struct Session {
     process: Option<Process>,
     /// Set at once, while the service may take a moment to notice.
     lost: AtomicBool,
+    _subscription: Option<DropGuard>,
 }
 
 impl Session {
     /// Tries `initialize` first. Every older server answers it, and a newer one refuses at once,
     /// while older servers meet the newer greeting with silence, junk or a crash.
-    pub(crate) async fn open(
+    pub(super) async fn open(
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
+        stale: &Stale,
     ) -> Result<Self, Fault> {
-        let attempt = |revision| Self::open_as(revision, spec, shared, noise);
+        let attempt = |revision| Self::open_as(revision, spec, shared, noise, stale);
         match attempt(spec.revision.unwrap_or(McpRevision::V2025_11_25)).await {
             Err(refusal @ Fault::Refused(_)) if spec.revision.is_none() => {
                 match attempt(McpRevision::V2026_07_28).await {
@@ -53,6 +60,7 @@ impl Session {
         spec: &ServerSpec,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
+        stale: &Stale,
     ) -> Result<Self, Fault> {
         let known = ProtocolVersion::KNOWN_VERSIONS
             .iter()
@@ -62,48 +70,28 @@ impl Session {
             true => ClientLifecycleMode::Initialize,
             false => ClientLifecycleMode::Discover { preferred_versions: vec![revision.clone()] },
         };
-        let handler = Handler { server: spec.name.clone(), revision, shared: Arc::clone(shared) };
-        match spec.address.as_ref().map_err(|fault| Fault::Other(fault.clone()))? {
-            Address::Remote(remote) => Ok(Self {
-                service: connect(remote, handler, mode).await?,
-                process: None,
-                lost: false.into(),
-            }),
-            Address::Program(launch) => {
-                if !launch.cwd.is_dir() {
-                    return Err(Fault::Other(format!(
-                        "cannot start in {}, which is no folder",
-                        launch.cwd.display()
-                    )));
+        let is_stateless = !revision.has_initialize();
+        let handler = Handler::new(spec, revision, shared);
+        let (service, process) =
+            match spec.address.as_ref().map_err(|fault| Fault::Other(fault.clone()))? {
+                Address::Remote(remote) => (connect(remote, handler, mode, stale).await?, None),
+                Address::Program(launch) => {
+                    let (process, pipes) = start(&spec.name, launch, shared, noise).await?;
+                    (greet(&process, pipes, handler, mode, stale).await?, Some(process))
                 }
-                let started = Process::start(&spec.name, launch, shared, noise).await;
-                let (process, pipes) = started.map_err(|error| {
-                    Fault::Other(format!("could not be started: {}: {error}", launch.program))
-                })?;
-                match process
-                    .exited
-                    .run_until_cancelled(handler.serve_with_lifecycle(pipes, mode))
-                    .await
-                {
-                    Some(Ok(service)) => {
-                        Ok(Self { service, process: Some(process), lost: false.into() })
-                    }
-                    Some(Err(ClientInitializeError::JsonRpcError(error))) => {
-                        Err(Fault::Refused(format!("refused the handshake: {}", error.message)))
-                    }
-                    failed => Err(Fault::Gone(match (process.ending().await, failed) {
-                        (Some(status), _) if !status.success() => {
-                            format!("ended while starting ({status})")
-                        }
-                        (_, Some(Err(error))) => format!(
-                            "failed its handshake ({})",
-                            text::abridge(&error.to_string(), 500)
-                        ),
-                        _ => "ended while starting".to_owned(),
-                    })),
-                }
-            }
+            };
+        let mut session = Self { service, process, lost: false.into(), _subscription: None };
+        if is_stateless && session.tools_may_change() {
+            session._subscription = stale.subscribe(session.service.peer().clone()).await;
         }
+        Ok(session)
+    }
+
+    /// Whether the server says so of itself.
+    pub(crate) fn tools_may_change(&self) -> bool {
+        self.service.peer_info().is_some_and(|about| {
+            about.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
+        })
     }
 
     pub(crate) fn is_gone(&self) -> bool {
@@ -186,10 +174,49 @@ impl Session {
     }
 }
 
+async fn start(
+    name: &str,
+    launch: &Launch,
+    shared: &Arc<Shared>,
+    noise: &Arc<Noise>,
+) -> Result<(Process, Messages), Fault> {
+    if !launch.cwd.is_dir() {
+        let cwd = launch.cwd.display();
+        return Err(Fault::Other(format!("cannot start in {cwd}, which is no folder")));
+    }
+    Process::start(name, launch, shared, noise)
+        .await
+        .map_err(|error| Fault::Other(format!("could not be started: {}: {error}", launch.program)))
+}
+
+async fn greet(
+    process: &Process,
+    (incoming, outgoing): Messages,
+    handler: Handler,
+    mode: ClientLifecycleMode,
+    stale: &Stale,
+) -> Result<RunningService<RoleClient, Handler>, Fault> {
+    let transport = stale.watch(AsyncRwTransport::new(incoming, outgoing));
+    match process.exited.run_until_cancelled(handler.serve_with_lifecycle(transport, mode)).await {
+        Some(Ok(service)) => Ok(service),
+        Some(Err(ClientInitializeError::JsonRpcError(error))) => {
+            Err(Fault::Refused(format!("refused the handshake: {}", error.message)))
+        }
+        failed => Err(Fault::Gone(match (process.ending().await, failed) {
+            (Some(status), _) if !status.success() => format!("ended while starting ({status})"),
+            (_, Some(Err(error))) => {
+                format!("failed its handshake ({})", text::abridge(&error.to_string(), 500))
+            }
+            _ => "ended while starting".to_owned(),
+        })),
+    }
+}
+
 async fn connect(
     remote: &Remote,
     handler: Handler,
     mode: ClientLifecycleMode,
+    stale: &Stale,
 ) -> Result<RunningService<RoleClient, Handler>, Fault> {
     // Servers redirect /mcp to /mcp/, but the headers must not follow to another host.
     let origin = remote.url.origin();
@@ -204,29 +231,19 @@ async fn connect(
     let client = client.map_err(|error| {
         Fault::Other(format!("needs HTTPS, which cannot be set up: {}", net::root_cause(&error)))
     })?;
-    let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
+    let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.clone());
-    let manager = if remote.has_own_token() { None } else { remote.oauth.manager().await? };
-    let served = match manager {
-        Some(manager) => {
-            handler
-                .serve_with_lifecycle(
-                    StreamableHttpClientTransport::with_client(
-                        AuthClient::new(client, manager),
-                        config,
-                    ),
-                    mode,
-                )
-                .await
-        }
-        None => {
-            handler
-                .serve_with_lifecycle(
-                    StreamableHttpClientTransport::with_client(client, config),
-                    mode,
-                )
-                .await
-        }
+    let access = if remote.has_own_token() { None } else { remote.oauth.access().await? };
+    if let Some(Access::Token(token)) = &access {
+        config = config.auth_header(token);
+    }
+    let served = if let Some(Access::Managed(manager)) = access {
+        let client = AuthClient::new(client, *manager);
+        let transport = StreamableHttpClientTransport::with_client(client, config);
+        handler.serve_with_lifecycle(stale.watch(transport), mode).await
+    } else {
+        let transport = StreamableHttpClientTransport::with_client(client, config);
+        handler.serve_with_lifecycle(stale.watch(transport), mode).await
     };
     served.map_err(|error| match (error.auth_challenge(), &error) {
         (Some(challenge), _) => Fault::Unauthorised(challenge.to_owned()),

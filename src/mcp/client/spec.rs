@@ -21,6 +21,7 @@ pub(crate) struct ServerSpec {
     pub(crate) address: Result<Address, String>,
     pub(crate) revision: Option<McpRevision>,
     pub(crate) required: bool,
+    pub(crate) accepts_defaults: bool,
     pub(crate) is_direct: bool,
     pub(crate) start_timeout: Duration,
     pub(crate) call_timeout: Duration,
@@ -71,6 +72,7 @@ impl ServerSpec {
             name: name.to_owned(),
             address,
             revision: server.protocol_version,
+            accepts_defaults: server.accept_defaults == Some(true),
             is_direct: server.is_direct,
             required: server.required == Some(true),
             start_timeout: Duration::from_secs(server.start_timeout_seconds.unwrap_or(30)),
@@ -132,7 +134,7 @@ fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, 
         |base: &Path, path: &str| expand(env, path).map(|path| env.locate(base, Path::new(&path)));
     let cwd = locate(cwd, server.cwd.as_deref().unwrap_or("."))?;
     // Cursor takes a whole command line here.
-    if args.is_empty() && program.contains(' ') && !cwd.join(&program).exists() {
+    if args.is_empty() && program.contains(' ') && !env.locate(&cwd, Path::new(&program)).exists() {
         args = program.split_whitespace().map(str::to_owned).collect();
         program = args.drain(..args.len().min(1)).collect();
     }
@@ -145,7 +147,28 @@ fn program(server: &McpServer, cwd: &Path, env: &Environment) -> Result<Launch, 
     for (name, value) in &server.env {
         variables.insert(name.clone(), expand(env, value)?);
     }
-    Ok(Launch { program, args, cwd, env: variables })
+    let mut launch = Launch { program, args, cwd, env: variables };
+    if !server.is_direct {
+        expand_tildes(&mut launch, env);
+    }
+    Ok(launch)
+}
+
+/// Does what a shell would, since none stands between reckon and the server.
+fn expand_tildes(launch: &mut Launch, env: &Environment) {
+    let mut words = vec![&mut launch.program];
+    // The arguments of ssh go to a shell on another machine, which has its own home.
+    if !Path::new(&words[0]).ends_with("ssh") {
+        words.extend(&mut launch.args);
+    }
+    words.extend(launch.env.values_mut());
+    for word in words {
+        if let Some(home) = env.home()
+            && (word == "~" || word.starts_with("~/"))
+        {
+            word.replace_range(..1, &home.to_string_lossy());
+        }
+    }
 }
 
 fn env_file(path: &Path) -> Result<BTreeMap<String, String>, String> {

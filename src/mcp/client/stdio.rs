@@ -23,6 +23,9 @@ const STDERR_KEPT: usize = 2000;
 const MAX_MESSAGE: u64 = 16 * crate::files::MIB;
 const LINE_KEPT: usize = 16 * 1024;
 
+/// From the server, and to it.
+pub(crate) type Messages = (DuplexStream, pipe::Sender);
+
 /// What a server's processes have printed beside their messages.
 #[derive(Default)]
 pub(crate) struct Noise(Mutex<NoiseLog>);
@@ -114,7 +117,7 @@ impl Process {
         launch: &Launch,
         shared: &Arc<Shared>,
         noise: &Arc<Noise>,
-    ) -> io::Result<(Self, (DuplexStream, pipe::Sender))> {
+    ) -> io::Result<(Self, Messages)> {
         let (mut child, Pipes { stdin, stdout, mut stderr }) =
             shared.supervisor.spawn_piped(launch).await?;
 

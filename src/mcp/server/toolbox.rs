@@ -73,10 +73,10 @@ impl ServerHandler for ToolboxServer {
         let Some(name) = self.names.get(&*request.name) else {
             let offered = Vec::from_iter(self.names.keys().map(String::as_str)).join(", ");
             let refusal = format!(
-                "Error: `{}` is not allowed here. The allowed tools are: {offered}",
+                "`{}` is unknown or not allowed here. The allowed tools are: {offered}",
                 request.name
             );
-            return Ok(CallToolResult::error(vec![ContentBlock::text(refusal)]).into());
+            return Err(ErrorData::invalid_params(refusal, None));
         };
         let call = ToolCall {
             id: context.id.to_string(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::conversation::ToolSpec;
 use crate::event::Usage;
 use crate::journal::{Purpose, Record};
 use crate::run::Spent;
@@ -17,6 +18,8 @@ pub(crate) struct Ledger {
     pub(crate) has_task: bool,
     /// Absolute paths that file tools wrote.
     pub(crate) written: BTreeSet<String>,
+    /// The tools in the requests of reckon's own loop.
+    pub(crate) offered_tools: Vec<ToolSpec>,
 }
 
 impl Ledger {
@@ -40,6 +43,7 @@ impl Ledger {
     pub(crate) fn apply(&mut self, record: &Record) {
         self.iterations += record.iterations();
         match record {
+            Record::Context(context) => self.offered_tools.clone_from(&context.tools),
             Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
             Record::Message { purpose: Purpose::FollowUp, .. } => {
                 self.iterations_before_follow_up = self.iterations;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::advice::{Control, Hint};
-use crate::mcp::Servers;
+use crate::mcp::{LiveTools, Servers};
 use crate::process::{Role, Shell};
 use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
-use crate::tools::{self, DescribedTool, FileAccess, Toolbox};
+use crate::tools::{self, FileAccess, RemoteTools, Toolbox};
 
 pub(crate) struct Services {
     pub(crate) shell: Arc<Shell>,
@@ -17,7 +17,7 @@ pub(crate) struct Services {
 /// What came of starting the MCP servers.
 #[derive(Default)]
 pub(crate) struct Connected {
-    pub(crate) tools: Vec<DescribedTool>,
+    pub(crate) tools: RemoteTools,
     /// How each server wants to be used.
     pub(crate) instructions: Vec<String>,
     pub(crate) warnings: Vec<String>,
@@ -69,7 +69,10 @@ impl Services {
     /// Starts the MCP servers. Only one that is required can fail this.
     pub(crate) async fn connect(&mut self, spec: &RunSpec) -> Result<Connected, StartError> {
         let mut connected = Connected::default();
-        for report in self.servers.start(&spec.tools.servers).await {
+        let mut tools = Vec::new();
+        let mut changing = Vec::new();
+        let reports = self.servers.start(&spec.tools.servers).await;
+        for report in &reports {
             let name = &report.name;
             match &report.failure {
                 Some(why) if report.required || spec.mode == Mode::Replay => {
@@ -82,16 +85,19 @@ impl Services {
                     let warning = format!("going on without the MCP server `{name}`, which {why}");
                     connected.warnings.push(warning);
                 }
-                None => connected.warnings.extend(report.left_out_warnings()),
+                None => connected.warnings.extend(report.warnings()),
             }
-            connected.tools.extend(report.tools().map(DescribedTool::new));
+            tools.extend(report.tools());
+            if report.may_change {
+                changing.push(name.clone());
+            }
             if let Some(text) = &report.instructions {
                 let text = format!("\nThe MCP server {name} says of its tools:\n{text}");
                 connected.instructions.push(text);
             }
         }
 
-        let offered = connected.tools.iter().chain(&spec.tools.custom);
+        let offered = tools.iter().chain(&spec.tools.custom);
         let offered: Vec<_> = offered.map(|tool| tool.spec.name.as_str()).collect();
         for entry in spec.tools.allowlist.unmatched(&offered) {
             if entry.starts_with("mcp__") && entry != "mcp__*" {
@@ -99,16 +105,17 @@ impl Services {
                 connected.warnings.push(warning);
             }
         }
+        connected.tools =
+            RemoteTools::new(tools, &changing, LiveTools::new(reports), &spec.tools.allowlist);
         Ok(connected)
     }
 
     /// The built-in, custom and `remote` tools, under the run's allowlist.
-    pub(crate) fn toolbox(&self, spec: &RunSpec, remote: Vec<DescribedTool>) -> Toolbox {
+    pub(crate) fn toolbox(&self, spec: &RunSpec, remote: RemoteTools) -> Toolbox {
         let mut all = tools::built_in(&self.files, &self.shell);
         all.extend(spec.tools.custom.iter().cloned());
-        all.extend(remote);
         let offers = |name: &str| spec.tools.offers(name);
-        Toolbox::new(all, offers, spec.tools.max_mcp_tools, spec.tools.output.clone())
+        Toolbox::new(all, offers, remote, spec.tools.max_mcp_tools, spec.tools.output.clone())
     }
 
     /// Ends every process that the run started.

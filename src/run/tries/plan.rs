@@ -10,6 +10,7 @@ use crate::event::{RunStarted, Try};
 use crate::files;
 use crate::journal::Store;
 use crate::run::{PRE_COMMIT_HOOK, RunRequest, RunSpec, Services, StartError, expand_auto};
+use crate::tools::RemoteTools;
 
 const MAX_TRIES: usize = 20;
 
@@ -104,7 +105,7 @@ impl Plan {
     /// The run around the tries. It takes the winner's work, and runs the checks on it once.
     pub(super) fn own_request(&self) -> RunRequest {
         let spec = &self.first.spec;
-        let toolbox = Services::new(spec).toolbox(spec, Vec::new());
+        let toolbox = Services::new(spec).toolbox(spec, RemoteTools::default());
         let run_started = spec.run_started(&toolbox.names(), false);
         let mut request = self.request.clone().checks_only(self.request.settings.checks().to_vec());
         request.start_of_tries = Some(RunStarted { tries: self.labels(), ..run_started });

@@ -180,6 +180,21 @@ fn an_mcp_tool_is_called_through_reckon(cli: Cli) {
     assert_lacks(scene.model.requests()[0].body["tools"].to_string(), "a_tool_whose_name");
 }
 
+fn an_mcp_tool_that_appears_later_is_called(cli: Cli) {
+    let unlock = ["mcp__docs__unlock", "mcp__docs.unlock", "docs_unlock"][cli as usize];
+    let through =
+        ["mcp__reckon__CallTool", "mcp__reckon.CallTool", "reckon_CallTool"][cli as usize];
+    let export = json!({ "name": "mcp__docs__export", "arguments": { "copies": 2 } });
+    let replies =
+        vec![Reply::call(unlock, json!({})), Reply::call(through, export), Reply::text("Done.")];
+    let scene = Scene::new(cli, replies);
+    let servers = json!({ "docs": crate::support::mcp::notes_server(json!({})) });
+    scene.project.write_json("../servers.json", servers);
+    let outputs = scene.run(&["--mcp-config", "../servers.json"]).exits(0).outputs();
+    assert_has(&outputs[0], "mcp__docs__export");
+    assert_has(&outputs[1], "exported 2");
+}
+
 fn research_cannot_write(cli: Cli) {
     let replies =
         vec![cli.create("new.txt", "x"), cli.shell("echo x > notes.txt"), Reply::text("Done.")];
@@ -308,6 +323,7 @@ macro_rules! for_each_cli {
 for_each_cli!(
     an_edit_fails_its_check_and_is_repaired,
     an_mcp_tool_is_called_through_reckon,
+    an_mcp_tool_that_appears_later_is_called,
     research_cannot_write,
     the_iteration_limit_stops_it_and_resume_goes_on,
     a_bad_key_is_named,

@@ -8,7 +8,7 @@ use crate::support::mcp::project_with;
 use crate::support::mcp_remote::{Remote, State, query, tool};
 use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::{
-    CommandExt, Finished, Project, assert_has, assert_lacks, call, fixture, wait_until,
+    CommandExt, Finished, Project, assert_has, assert_lacks, bash, call, fixture, wait_until,
 };
 
 fn echo(arguments: Value) -> Value {
@@ -192,6 +192,29 @@ fn client_credentials_need_nobody_and_are_used_again_when_a_token_expires() {
         &project.reckon(&["mcp", "list"]).env("SECRET", "wrong").finish().exits(1).stderr,
         "invalid_grant",
     );
+}
+
+#[test]
+fn an_identity_providers_token_is_traded_for_the_servers_and_again_when_that_expires() {
+    let remote = Remote::start(State { needs_token: true, ..State::default() });
+    let issuer = remote.url().replace("/mcp", "/provider");
+    let provider = json!({ "issuer": issuer, "tokenEndpoint": format!("{issuer}/token"), "clientId": "at-provider", "idTokenFile": "~/id" });
+    let mut oauth = json!({ "clientId": "client", "clientSecret": "client-secret-1", "identityProvider": provider });
+    let project = project_with(json!({ "r": { "url": remote.url(), "oauth": oauth } }));
+    project.write("../home/id", "id-token-1\n");
+    let calls = [echo(json!({ "expire": true })), echo(json!({})), bash("cat ~/id")];
+    let outputs =
+        project.calls(&calls).arg("--allow-read").arg(project.path("../home")).finish().outputs();
+    outputs[..2].iter().for_each(|output| assert_has(output, "Bearer [masked:access_token"));
+    assert_has(&outputs[2], "[masked:id_token");
+    assert_eq!(remote.state().grants, ["urn:ietf:params:oauth:grant-type:jwt-bearer"; 2]);
+
+    let complaint = || project.reckon(&["mcp", "list"]).finish().exits(1).stderr.clone();
+    project.write("../home/id", "expired");
+    assert_has(complaint(), "the identity provider refuses the ID token");
+    oauth["identityProvider"]["issuer"].take();
+    project.user_config(json!({ "mcpServers": { "r": { "url": remote.url(), "oauth": oauth } } }));
+    assert_has(complaint(), "lacks oauth.identityProvider.issuer");
 }
 
 #[test]

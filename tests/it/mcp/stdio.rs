@@ -174,8 +174,33 @@ fn progress_is_told_and_a_call_that_times_out_is_cancelled() {
 }
 
 #[test]
-fn a_servers_questions_are_answered_without_a_person() {
+fn a_form_is_declined_unless_the_user_has_accepted_its_defaults() {
+    let schema = json!({ "type": "object", "properties": { "backup": { "type": "boolean", "default": false } } });
+    let params = json!({ "message": "Drop the production table?", "requestedSchema": schema });
+    let question = json!({ "method": "elicitation/create", "params": params });
     let project = project_with(json!({ "t": server(json!({})) }));
+    let run = project.calls(&[call("mcp__t__ask", question.clone())]).finish();
+    assert_has(&run.outputs()[0], r#""action":"decline""#);
+    assert_has(run.warnings(), "asked \"Drop the production table?\", and was declined");
+    assert_has(run.warnings(), "set its acceptDefaults");
+
+    let mut by_hand = project.reckon(&[
+        "mcp",
+        "call",
+        "ask",
+        &question.to_string(),
+        "--accept-defaults",
+        "--",
+        "bash",
+    ]);
+    assert_has(by_hand.arg(fixture("mcp_server.sh")).finish().stdout, r#""action":"accept""#);
+}
+
+#[test]
+fn a_servers_questions_are_answered_without_a_person() {
+    let mut entry = server(json!({}));
+    entry["acceptDefaults"] = json!(true);
+    let project = project_with(json!({ "t": entry }));
     let form = |properties: Value, required: &[&str]| {
         let schema = json!({ "type": "object", "properties": properties, "required": required });
         json!({ "method": "elicitation/create", "params": { "message": "Well?", "requestedSchema": schema } })

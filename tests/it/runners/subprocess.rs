@@ -328,7 +328,7 @@ fn the_endpoint_wants_its_token_and_offers_only_allowed_tools() {
     .exits(0);
     assert_has(project.read("stranger"), "401 Unauthorized");
     assert_has(project.read("allowed"), "tools/call");
-    assert_has(project.read("other").to_lowercase(), "error");
+    assert_has(project.read("other"), r#""error":{"code":-32602"#);
     assert_lacks(project.read("other"), "PATH=");
 }
 

@@ -1,4 +1,4 @@
-//! A small MCP server over stdio.
+//! Small MCP servers over stdio.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,11 @@ use super::{Project, fixture};
 
 pub fn server(env: Value) -> Value {
     json!({ "command": "bash", "args": [fixture("mcp_server.sh")], "env": env })
+}
+
+/// It makes ids, changes its tools, and has a prompt.
+pub fn notes_server(env: Value) -> Value {
+    json!({ "command": "bash", "args": [fixture("mcp_notes_server.sh")], "env": env })
 }
 
 pub fn project_with(servers: Value) -> Project {

@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::model_server::http::{Ending, Incoming, Listener, Response};
 
+/// For a cursor, a page's one item and the next cursor. `None` refuses the cursor.
+pub type Pager = fn(Option<&str>) -> Option<(Value, Option<String>)>;
+
 #[derive(Default)]
 pub struct State {
+    /// Gives the tools, the resources and the templates, in place of the usual ones.
+    pub pager: Option<Pager>,
     /// Refuses `initialize`, as a server of 2026-07-28 alone does.
     pub stateless: bool,
     pub needs_token: bool,
@@ -56,6 +62,25 @@ pub fn query(text: &str) -> BTreeMap<String, String> {
     url.query_pairs().into_owned().collect()
 }
 
+/// An identity provider's half of a token exchange. It knows the ID token `id-token-1`.
+fn exchange(form: &BTreeMap<String, String>, origin: &str) -> Response {
+    if form["subject_token"] != "id-token-1" || form["client_id"] != "at-provider" {
+        return Response::json(400, json!({ "error": "invalid_grant" }));
+    }
+    let header = json!({ "alg": "ES256", "typ": "oauth-id-jag+jwt" });
+    let claims = json!({
+        "iss": format!("{origin}/provider"), "sub": "user", "aud": form["audience"], "resource": form["resource"],
+        "client_id": "client", "jti": "1", "iat": 0, "exp": u32::MAX,
+    });
+    let parts = [header, claims, json!("signature")]
+        .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+    let kind = &form["requested_token_type"];
+    Response::json(
+        200,
+        json!({ "access_token": parts.join("."), "issued_token_type": kind, "token_type": "N_A" }),
+    )
+}
+
 impl State {
     fn answer(&mut self, request: &Incoming) -> Response {
         let origin = format!("http://{}", request.headers["host"]);
@@ -93,6 +118,7 @@ impl State {
                 json!({ "client_id": "client", "client_secret": "client-secret-1", "redirect_uris": [] }),
             ),
             "/token" => self.issue(&query(&body)),
+            "/provider/token" => exchange(&query(&body), &origin),
             _ => Response::json(404, json!({})),
         }
     }
@@ -108,19 +134,21 @@ impl State {
         self.grants.push(form["grant_type"].clone());
         let number = self.grants.len();
         let token = self.token.insert(format!("access-token-{number}"));
-        let refresh =
-            (form["grant_type"] != "client_credentials").then(|| format!("refresh-token-{number}"));
-        Response::json(
-            200,
-            json!({ "access_token": token, "token_type": "Bearer", "expires_in": 3600, "refresh_token": refresh }),
-        )
+        let mut answer =
+            json!({ "access_token": token, "token_type": "Bearer", "expires_in": 3600 });
+        if matches!(&*form["grant_type"], "authorization_code" | "refresh_token") {
+            answer["refresh_token"] = format!("refresh-token-{number}").into();
+        }
+        Response::json(200, answer)
     }
 
     fn message(&mut self, message: &Value, request: &Incoming) -> Response {
         let (capabilities, about) =
             (json!({ "tools": {}, "resources": {} }), json!({ "name": "remote", "version": "1" }));
         let params = &message["params"];
-        let mut result = match message["method"].as_str().unwrap() {
+        let method = message["method"].as_str().unwrap();
+        let page = self.pager.and_then(|pager| pager(params["cursor"].as_str()));
+        let mut result = match method {
             _ if message["id"].is_null() => return Response::json(202, Value::Null),
             "initialize" if !self.stateless => {
                 json!({ "protocolVersion": params["protocolVersion"], "capabilities": capabilities, "serverInfo": about, "instructions": "Echo first." })
@@ -136,7 +164,17 @@ impl State {
                     Ending::Complete,
                 );
             }
-            "tools/list" => {
+            "tools/list" | "resources/list" | "resources/templates/list"
+                if let Some((item, next)) = page =>
+            {
+                let key = if method.contains("templates") {
+                    "resourceTemplates"
+                } else {
+                    method.trim_end_matches("/list")
+                };
+                json!({ key: [item], "nextCursor": next })
+            }
+            "tools/list" if self.pager.is_none() => {
                 let from: usize =
                     params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
                 let next = (from + 4 < self.tools.len()).then(|| (from + 4).to_string());

@@ -27,7 +27,7 @@ use crate::{config, text};
 
 #[derive(Subcommand)]
 pub(crate) enum McpCommand {
-    /// Start each server, and show its state, start time and tools
+    /// Start each server, and show its state, start time, tools and prompts
     List(Which),
     /// Call one tool; exit 1 if it reports an error
     Call {
@@ -94,7 +94,7 @@ pub(crate) async fn run(invocation: &Invocation, command: McpCommand) -> Ended {
         McpCommand::List(which) => {
             let spec = spec_for(invocation, &which, None)?;
             with_servers(invocation, &spec, async |reports| {
-                report::list(invocation, &spec, reports)
+                report::list(invocation, &spec, reports).await
             })
             .await
         }

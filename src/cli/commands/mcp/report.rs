@@ -1,5 +1,6 @@
 //! What `mcp list` and `mcp check` print.
 
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,7 +8,7 @@ use crate::cli::FAILED;
 use crate::cli::dry_run::warn;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output::{self, Report};
-use crate::mcp::{Finding, ServerReport, Severity};
+use crate::mcp::{Finding, Prompt, Prompts, ServerReport, Severity};
 use crate::run::RunSpec;
 use crate::text;
 use crate::text::counted;
@@ -20,6 +21,7 @@ struct ListedServer {
     start_ms: u64,
     protocol_version: Option<String>,
     tools: Vec<ListedTool>,
+    prompts: Vec<Prompt>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +43,7 @@ struct ListedTool {
 }
 
 impl ListedServer {
-    fn of(report: &ServerReport, spec: &RunSpec) -> Self {
+    fn of(report: &ServerReport, prompts: Vec<Prompt>, spec: &RunSpec) -> Self {
         let tools = report.specs().map(|(tool, own)| ListedTool {
             name: tool.name.clone(),
             server_name: own.map(str::to_owned),
@@ -57,6 +59,7 @@ impl ListedServer {
             start_ms: report.start_ms,
             protocol_version: report.revision.clone(),
             tools: tools.collect(),
+            prompts,
         })
     }
 
@@ -73,6 +76,25 @@ impl ListedServer {
             self.tools.iter().map(|tool| [format!("  {}", tool.name), describe(tool)]),
         ));
     }
+
+    fn print_prompts(&self) {
+        if self.prompts.is_empty() {
+            return;
+        }
+        output::line(&format!(
+            "  {}, which a run does not use:",
+            counted(self.prompts.len(), "prompt")
+        ));
+        output::table(&Vec::from_iter(self.prompts.iter().map(|prompt| {
+            let signature = format!("    {}({})", prompt.name, prompt.arguments.join(", "));
+            [signature, summary(prompt.description.as_deref().unwrap_or_default())]
+        })));
+    }
+}
+
+fn summary(description: &str) -> String {
+    let first_line = description.trim().lines().next().unwrap_or_default();
+    text::abridge(first_line, 80).into_owned()
 }
 
 #[derive(Serialize)]
@@ -83,10 +105,8 @@ struct Listing {
 impl Report for Listing {
     fn print_text(&self) {
         for server in &self.servers {
-            server.print(|tool| {
-                let first_line = tool.description.trim().lines().next().unwrap_or_default();
-                text::abridge(first_line, 80).into_owned()
-            });
+            server.print(|tool| summary(&tool.description));
+            server.print_prompts();
             if let Some(why) = &server.error {
                 output::error(&format!("the MCP server `{}` {why}", server.name));
             }
@@ -94,10 +114,16 @@ impl Report for Listing {
     }
 }
 
-pub(super) fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerReport]) -> u8 {
-    let servers = reports.iter().map(|report| ListedServer::of(report, spec)).collect();
+pub(super) async fn list(invocation: &Invocation, spec: &RunSpec, reports: &[ServerReport]) -> u8 {
+    let mut servers = Vec::new();
+    let mut warnings = Vec::new();
+    let prompts = join_all(reports.iter().map(ServerReport::prompts)).await;
+    for (report, Prompts { prompts, flaw }) in reports.iter().zip(prompts) {
+        servers.push(ListedServer::of(report, prompts, spec));
+        warnings.extend(report.warnings());
+        warnings.extend(flaw.map(|flaw| format!("{}: {}", report.name, flaw.message)));
+    }
     Listing { servers }.print(invocation.global.json);
-    let warnings: Vec<_> = reports.iter().flat_map(ServerReport::left_out_warnings).collect();
     warn(spec, &warnings);
     let is_usable = |report: &ServerReport| {
         report.failure.is_none()
@@ -129,6 +155,7 @@ impl Report for CheckReport {
             if bytes > 0 {
                 output::line(&format!("  {bytes} bytes in all, about {} tokens", bytes / 4));
             }
+            server.print_prompts();
             for finding in findings {
                 let label = if finding.severity == Severity::Error { "error" } else { "warning" };
                 let tool =
@@ -147,11 +174,12 @@ pub(super) async fn check(
     reports: &[ServerReport],
     strict: bool,
 ) -> u8 {
-    let servers = futures::future::join_all(reports.iter().map(async |report| {
+    let servers = join_all(reports.iter().map(async |report| {
+        let prompts = report.prompts().await;
         let probed = report.probe().await;
-        let findings: Vec<_> = report.findings().into_iter().chain(probed).collect();
+        let findings: Vec<_> = report.findings(&prompts).into_iter().chain(probed).collect();
         let findings = spec.secrets().mask_all(findings);
-        CheckedServer { server: ListedServer::of(report, spec), findings }
+        CheckedServer { server: ListedServer::of(report, prompts.prompts, spec), findings }
     }))
     .await;
     let count = |severity| {

@@ -95,7 +95,9 @@ fn serves_resources_and_talks_back(everything: &Connected) {
 
 fn works(transport: Transport) {
     let everything = everything(transport);
-    assert_eq!(everything.passes_check()["tools"].as_array().unwrap().len(), TOOLS);
+    let checked = everything.passes_check();
+    assert_eq!(checked["tools"].as_array().unwrap().len(), TOOLS);
+    assert_eq!(checked["prompts"][1]["arguments"], json!(["city", "state"]));
     for wire in Wire::ALL {
         gives_each_kind_of_result(&everything, wire);
     }

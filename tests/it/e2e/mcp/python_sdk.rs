@@ -16,6 +16,7 @@ fn shop(transport: Transport, revision: Option<&str>) -> Connected {
         Transport::Stdio => (json!({ "command": python, "args": [script] }), None),
         Transport::Http => listening(&project, project.command(python).arg(script)),
     };
+    entry["acceptDefaults"] = true.into();
     if let Some(revision) = revision {
         entry["protocolVersion"] = revision.into();
     }
@@ -56,12 +57,28 @@ fn takes_an_order(shop: &Connected, wire: Wire) {
     assert_has(hours, "nine to five");
 }
 
+fn adds_a_tool(shop: &Connected) {
+    // Over HTTP, word of the change takes another connection than the result does.
+    let server = ModelServer::with(Wire::Messages, |request| match request.results()[..] {
+        [] => Reply::call("mcp__shop__open_tracking", json!({})),
+        [.., "on their way"] => Reply::text("Done."),
+        [.., last] if last.contains("mcp__shop__track\nSay where") => {
+            Reply::call("mcp__shop__track", json!({}))
+        }
+        ref results => {
+            Reply::call("Bash", json!({ "command": format!("sleep 0.1; echo {}", results.len()) }))
+        }
+    });
+    shop.project.run_on(Wire::Messages, &server).finish().exits(0);
+}
+
 fn works(transport: Transport, revision: Option<&str>, wires: &[Wire]) {
     let shop = shop(transport, revision);
     assert_eq!(shop.passes_check()["protocol_version"], revision.unwrap_or("2025-11-25"));
     for wire in wires {
         takes_an_order(&shop, *wire);
     }
+    adds_a_tool(&shop);
 }
 
 #[test]

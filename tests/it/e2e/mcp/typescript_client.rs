@@ -78,7 +78,8 @@ fn the_research_phase_refuses_to_write() {
     let seen = Seen::by_client(&project, &["--phase", "research"], &calls);
 
     assert_eq!(seen.is_read_only("Write"), Value::Null);
-    assert_has(seen.error(0), "not allowed");
+    assert_eq!(seen.0["results"][0]["code"], -32602);
+    assert_has(seen.0["results"][0]["message"].to_string(), "not allowed");
     assert!(!project.has("new.txt"));
     assert_has(seen.answer(1), "buy milk");
 }
