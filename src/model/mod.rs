@@ -13,7 +13,7 @@ use async_trait::async_trait;
 pub(crate) use catalog::{cost_of, list_prices, warm_up};
 pub(crate) use client::{Client, ModelHost};
 pub(crate) use providers::transport::chat_template_takes_tools;
-pub(crate) use script::{ScriptFile, ScriptMode, ScriptedCall, ScriptedStep};
+pub(crate) use script::{Capture, ScriptFile, ScriptMode, ScriptedCall, ScriptedStep, json_in};
 
 use crate::advice::{Control, Hint, Notice};
 use crate::config::{ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig};

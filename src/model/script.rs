@@ -1,17 +1,25 @@
 //! The `script` provider: replies from a file stand in for the model.
 
+mod capture;
+mod expectation;
+mod file;
+
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use parking_lot::Mutex;
 
+pub(crate) use self::capture::{Capture, json_in};
+use self::capture::{Captured, is_name, names_in};
+use self::expectation::{complaint, with_result};
+pub(crate) use self::file::{ScriptFile, ScriptedCall, ScriptedStep};
 use super::{
     Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ScriptPosition, Tokens,
 };
 use crate::config::{ConfigError, Format};
+use crate::conversation::history::HistoryEntry;
 use crate::conversation::{Block, Call, CallResult, Content, Reply, Stop};
 use crate::event::FailureKind;
 use crate::{config, files, text};
@@ -25,56 +33,14 @@ pub(crate) enum ScriptMode {
     Replay,
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ScriptFile {
-    /// The task of a replay, unless the command line gives one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) prompt: Option<String>,
-    /// The phase of a replay, unless the command line gives one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) phase: Option<String>,
-    /// The allowlist of a replay, unless the command line gives one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) allowed_tools: Option<Vec<String>>,
-    pub(crate) steps: Vec<ScriptedStep>,
-}
-
-impl ScriptFile {
-    /// In arguments and expectations, the workspace's path.
-    pub(crate) const WORKSPACE: &str = "{{workspace}}";
-    /// In an expectation, any text.
-    pub(crate) const ANYTHING: &str = "{{*}}";
-    /// In an expectation, the result's two ends.
-    pub(crate) const START: &str = "{{start}}";
-    pub(crate) const END: &str = "{{end}}";
-}
-
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(crate) struct ScriptedStep {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(crate) text: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) calls: Vec<ScriptedCall>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ScriptedCall {
-    pub(crate) tool: String,
-    #[serde(default)]
-    pub(crate) arguments: Map<String, Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) expect: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) expect_error: Option<bool>,
-}
-
 #[derive(Clone)]
 pub(super) struct ScriptModel {
     steps: Arc<[NumberedStep]>,
     mode: ScriptMode,
+    /// Every name that some call captures.
+    names: Arc<BTreeSet<String>>,
+    /// Absent before the first reply of this process.
+    captured: Arc<Mutex<Option<Captured>>>,
 }
 
 struct NumberedStep {
@@ -91,21 +57,81 @@ impl ScriptModel {
             Some(text.replace(ScriptFile::WORKSPACE, &workspace))
         });
         let steps = (1..).zip(steps).map(|(number, step)| NumberedStep { number, step });
-        let steps = match mode {
+        let steps: Arc<[_]> = match mode {
             ScriptMode::Play => steps.collect(),
             ScriptMode::Replay => one_call_at_a_time(steps).into(),
         };
-        Ok(Self { steps, mode })
+        let calls = steps.iter().flat_map(|numbered| &numbered.step.calls);
+        let names = Arc::new(calls.flat_map(|call| call.capture.keys().cloned()).collect());
+        let model = Self { steps, mode, names, captured: Arc::default() };
+        model
+            .check_captures()
+            .map_err(|why| ConfigError::invalid(format!("{}: {why}", path.display())))?;
+        Ok(model)
+    }
+
+    /// Refuses a capture that is faulty, or that comes after its use.
+    fn check_captures(&self) -> Result<(), String> {
+        let mut earlier = BTreeSet::new();
+        for NumberedStep { number, step } in self.steps.iter() {
+            if let Some(name) = self.needed_by(step).find(|name| !earlier.contains(name)) {
+                return Err(format!(
+                    "step {number} uses {} before a result has given it",
+                    ScriptFile::placeholder(&name)
+                ));
+            }
+            for (name, source) in step.calls.iter().flat_map(|call| &call.capture) {
+                let fault = |why: &str| format!("in step {number}, the capture `{name}` {why}");
+                if !is_name(name) {
+                    return Err(fault(
+                        "needs a name of A-Z a-z 0-9 _ - other than workspace, start and end",
+                    ));
+                }
+                Capture::parse(source).map_err(|why| fault(&why))?;
+                earlier.insert(name.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The names of the captured values that a step's arguments use.
+    fn needed_by(&self, step: &ScriptedStep) -> impl Iterator<Item = String> {
+        let mut needed = Vec::new();
+        if !self.names.is_empty() {
+            for value in step.calls.iter().flat_map(|call| call.arguments.values()) {
+                needed.extend(names_in(&value.to_string()).map(str::to_owned));
+            }
+        }
+        needed.into_iter().filter(|name| self.names.contains(name))
+    }
+
+    /// What the first `played` steps captured, as far as `history` still has their results.
+    fn recall(&self, played: usize, history: &[HistoryEntry]) -> Captured {
+        let exchanges: Vec<_> = history.iter().filter_map(HistoryEntry::exchange).collect();
+        let steps = self.steps.iter().skip(played.saturating_sub(exchanges.len()));
+        let mut captured = Captured::default();
+        for (NumberedStep { step, .. }, exchange) in steps.zip(exchanges) {
+            for (call, (_, result)) in step.calls.iter().zip(exchange.answered()) {
+                call.capture_from(result, &mut captured);
+            }
+        }
+        captured
     }
 
     /// Holds the results of the step that was played last to its expectations.
-    fn check_results(&self, position: &ScriptPosition) -> Result<(), ModelError> {
+    fn check_results(
+        &self,
+        position: &ScriptPosition,
+        captured: &mut Captured,
+    ) -> Result<(), ModelError> {
         let last = (position.replies as usize).checked_sub(1);
         let Some(NumberedStep { number, step }) = last.and_then(|last| self.steps.get(last)) else {
             return Ok(());
         };
         for (call, result) in step.calls.iter().zip(&position.last_results) {
-            if let Some(complaint) = call.complaint(result, self.mode) {
+            let not_found = call.capture_from(result, captured);
+            let complaint = complaint(call, result, captured, self.mode == ScriptMode::Replay);
+            if let Some(complaint) = complaint.or(not_found) {
                 let message = format!("in step {number} of the script, {} {complaint}", call.tool);
                 return Err(ModelError::permanent(FailureKind::ScriptMismatch, message));
             }
@@ -130,66 +156,36 @@ fn one_call_at_a_time(steps: impl Iterator<Item = NumberedStep>) -> Vec<Numbered
 }
 
 impl ScriptedCall {
-    /// How `result` falls short of what the script expects.
-    fn complaint(&self, result: &CallResult, mode: ScriptMode) -> Option<String> {
-        let got = text::abridge(&result.text, 4000);
-        let wrong_ending = self.wrong_ending(result, mode);
-        let expected = self.expect.as_deref().unwrap_or_default();
-        if holds(expected, &result.text) {
-            return wrong_ending.map(|how| format!("{how}. It gave:\n{got}"));
+    /// Returns a complaint if a value is not in the result.
+    fn capture_from(&self, result: &CallResult, captured: &mut Captured) -> Option<String> {
+        for (name, source) in &self.capture {
+            let Some(value) = Capture::parse(source).ok().and_then(|it| it.find_in(result)) else {
+                return Some(with_result(
+                    &format!("gave nothing to capture as `{name}` by `{source}`"),
+                    result,
+                ));
+            };
+            captured.0.insert(name.clone(), value);
         }
-        let expected =
-            expected.trim_start_matches(ScriptFile::START).trim_end_matches(ScriptFile::END);
-        let expected = format!("{}\n", expected.trim_end());
-        let got = format!("{}\n", got.trim_end());
-        let diff = similar::TextDiff::from_lines(&expected, &got)
-            .unified_diff()
-            .header("expected", "result")
-            .to_string();
-        let how = wrong_ending.unwrap_or("did not give the expected text");
-        Some(format!("{how}:\n{}", diff.trim_end()))
+        None
     }
-
-    /// Says so if the call failed where it should have succeeded, or the reverse.
-    fn wrong_ending(&self, result: &CallResult, mode: ScriptMode) -> Option<&'static str> {
-        match (self.expect_error, mode) {
-            (Some(true), _) if !result.is_error => Some("was expected to fail"),
-            (Some(true), ScriptMode::Replay) if result.unanswered && self.expect.is_none() => {
-                Some("was expected to answer with an error, and did not answer")
-            }
-            (Some(false), _) | (None, ScriptMode::Replay) if result.is_error => {
-                Some("was expected to succeed")
-            }
-            _ => None,
-        }
-    }
-}
-
-/// Whether a result's text holds the pieces of an expectation, in order.
-fn holds(expected: &str, result: &str) -> bool {
-    let is_anchored = expected.contains(ScriptFile::START) || expected.contains(ScriptFile::END);
-    let anchored = [ScriptFile::START, result.trim_end(), ScriptFile::END].concat();
-    let mut rest = if is_anchored { &anchored } else { result };
-    for piece in expected.split(ScriptFile::ANYTHING) {
-        let Some((_, after)) = rest.split_once(piece) else { return false };
-        rest = after;
-    }
-    true
 }
 
 impl ScriptedStep {
     /// `ordinal` counts the run's replies, and makes the ids of the calls unique.
-    fn reply(&self, ordinal: usize) -> Reply {
+    fn reply(&self, ordinal: usize, captured: &Captured) -> Reply {
         let mut contents = Vec::new();
         if !self.text.is_empty() {
-            contents.push(Content::Text { text: self.text.clone() });
+            contents.push(Content::Text { text: captured.fill_text(&self.text) });
         }
         for (number, call) in (1..).zip(&self.calls) {
+            let mut arguments = call.arguments.clone();
+            arguments.values_mut().for_each(|value| captured.fill(value));
             contents.push(Content::Call(Call {
                 id: format!("script_{ordinal}_{number}"),
                 local_id: false,
                 tool: call.tool.clone(),
-                arguments: call.arguments.clone(),
+                arguments,
                 malformed: false,
             }));
         }
@@ -205,19 +201,31 @@ impl Model for ScriptModel {
         request: &ModelRequest<'_>,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
-        let mut played = 0;
-        if let Some(position) = &request.script_position {
-            self.check_results(position)?;
-            played = position.replies as usize;
+        let position = request.script_position.as_ref();
+        let played = position.map_or(0, |position| position.replies as usize);
+        let mut kept = self.captured.lock();
+        let mut unused = Captured::default();
+        let mut captured = &mut unused;
+        if let Some(position) = position {
+            captured = kept.get_or_insert_with(|| self.recall(played, request.history));
+            self.check_results(position, captured)?;
         }
-        let Some(NumberedStep { step, .. }) = self.steps.get(played) else {
+        let Some(NumberedStep { number, step }) = self.steps.get(played) else {
             let message = format!(
                 "the script has {}, and the run needs another; add one with a final `text`",
                 text::counted(self.steps.len(), "step")
             );
             return Err(ModelError::permanent(FailureKind::Provider, message));
         };
-        on_fragment(Fragment::Text(&step.text));
-        Ok(Answer { reply: step.reply(played + 1), tokens: Some(Tokens::default()) })
+        if let Some(name) = self.needed_by(step).find(|name| !captured.0.contains_key(name)) {
+            let message = format!(
+                "step {number} of the script uses {}, whose result was compacted away before the \
+                 resume; play the script from its start",
+                ScriptFile::placeholder(&name)
+            );
+            return Err(ModelError::permanent(FailureKind::Provider, message));
+        }
+        on_fragment(Fragment::Text(&captured.fill_text(&step.text)));
+        Ok(Answer { reply: step.reply(played + 1, captured), tokens: Some(Tokens::default()) })
     }
 }

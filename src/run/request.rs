@@ -163,6 +163,10 @@ impl RunRequest {
         &self.env
     }
 
+    pub(crate) fn is_replay(&self) -> bool {
+        self.mode == Mode::Replay
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
         &self.settings
     }

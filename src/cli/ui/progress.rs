@@ -57,8 +57,16 @@ impl Progress {
         Self { is_one_among_several: true, ..Self::new(global) }
     }
 
+    pub(crate) fn of_replay(global: &GlobalFlags) -> Self {
+        let mut progress = Self::new(global);
+        progress.renderer.is_replay = true;
+        progress
+    }
+
     pub(crate) fn show(&mut self, kind: &EventKind, run_id: &str) {
         match kind {
+            // A script has its whole text at once.
+            EventKind::TextDelta { .. } if self.renderer.is_replay => return,
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
             EventKind::Text { .. } if self.streaming => return,
             EventKind::Text { text } => self.shown_text.clone_from(text),

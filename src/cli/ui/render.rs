@@ -26,11 +26,23 @@ pub(crate) struct Renderer {
     has_agent: bool,
     /// A run with tries cannot be resumed, even if none of them began.
     has_tries: bool,
+    pub(crate) is_replay: bool,
+    /// The last call of a replay failed so. If the script goes on, that was expected. Otherwise
+    /// the run's failure shows it.
+    held_error: Option<String>,
 }
 
 impl Renderer {
     pub(crate) fn new(fancy: bool, verbose: bool) -> Self {
-        Self { fancy, verbose, calls: OpenCalls::default(), has_agent: true, has_tries: false }
+        Self {
+            fancy,
+            verbose,
+            calls: OpenCalls::default(),
+            has_agent: true,
+            has_tries: false,
+            is_replay: false,
+            held_error: None,
+        }
     }
 
     fn dim(&self, text: &str) -> String {
@@ -39,6 +51,16 @@ impl Renderer {
 
     /// Every line is harmless.
     pub(crate) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
+        let goes_on = matches!(event, EventKind::Text { .. } | EventKind::ToolStarted { .. });
+        let mut lines = Vec::new();
+        if goes_on && let Some(error) = self.held_error.take() {
+            lines.push(self.dim(&format!("  ✓ an error, as expected: {error}")));
+        }
+        lines.extend(self.lines_of(event, run_id));
+        lines
+    }
+
+    fn lines_of(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
         match event {
             EventKind::RunStarted(started) if !started.has_agent() => {
                 self.has_agent = false;
@@ -55,6 +77,12 @@ impl Renderer {
                 let line =
                     labelled(&label, Style::new().cyan(), &one_line(&subject(input)), self.fancy);
                 self.calls.start(call_id, line)
+            }
+            EventKind::ToolFinished { call_id, output, is_error: true, .. } if self.is_replay => {
+                let error = output.strip_prefix("Error: ").unwrap_or(output);
+                self.held_error =
+                    Some(if self.verbose { error.to_owned() } else { one_line(error) });
+                self.calls.finish(call_id, Vec::new())
             }
             EventKind::ToolFinished { call_id, output, is_error, diff, .. } => {
                 let result = match diff {
@@ -208,6 +236,7 @@ impl Renderer {
                 &format!("{} passed", counted(outcome.checks.len(), "check")),
                 self.fancy,
             ),
+            None if self.is_replay => paint("✓ replay passed", Style::new().green(), self.fancy),
             None => labelled(
                 "✓ completed, not verified:",
                 Style::new().yellow(),
@@ -232,7 +261,7 @@ impl Renderer {
             changed
         };
         let has_tries = self.has_tries || !outcome.tries.is_empty();
-        let resume = (outcome.status != Status::Completed && !has_tries)
+        let resume = (outcome.status != Status::Completed && !has_tries && !self.is_replay)
             .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
         let mut lines = vec![String::new(), headline];
         lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));

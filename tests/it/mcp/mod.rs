@@ -5,5 +5,6 @@ mod changing_tools;
 mod entries;
 mod http;
 mod listing;
+mod scripts;
 mod stdio;
 mod workbench;

@@ -32,6 +32,7 @@ enum TranscriptEntry {
 
 pub(super) fn show(invocation: &Invocation, folder: &RunFolder) -> Ended {
     let (header, records) = Reader::open(folder)?;
+    let is_replay = header.options.is_replay;
     let run = ListedRun::of(folder, header);
     let json = invocation.global.json;
     if !json {
@@ -40,6 +41,7 @@ pub(super) fn show(invocation: &Invocation, folder: &RunFolder) -> Ended {
     }
 
     let mut renderer = stdout_renderer(invocation);
+    renderer.is_replay = is_replay;
     let mut transcript = Vec::new();
     let mut iteration = 0;
     let store = invocation.store()?;

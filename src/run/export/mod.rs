@@ -1,9 +1,13 @@
 //! A run's journal as a script, free of what would differ the next time.
 
+mod ids;
+mod locate;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use self::ids::Ids;
 use super::StartError;
 use crate::conversation::{CallResult, Reply, Stop};
 use crate::journal::{Reader, Record, RunFolder};
@@ -25,7 +29,7 @@ static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
         // Dates, times of day, Unix times and durations.
         r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +)?(?:\d{1,2} +)?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d{1,4}(?:,? \d{4})?\b",
-        r"\b\d{4}-\d\d-\d\dT?|\b\d{1,2}/\d{1,2}/\d{4}",
+        r"\b\d{4}-\d\d-\d\dT?|\b\d{4}/\d\d?/\d\d?|\b\d{1,2}/\d{1,2}/\d{4}",
         r"\d{1,2}:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d|\s[AP]M)?(?: [A-Z]{3,4} \d{4})?|\s\d\d:\d\d\s",
         r"\b[12]\d{9}(?:\d{3}|\d{6}|\d{9})?(?:\.\d+)?\b",
         r"\b(?:\d+m)?\d+(?:\.\d+)? ?(?:ns|µs|ms|s|secs?|seconds?)\b",
@@ -45,8 +49,10 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
     }
     let (mut steps, mut options) = (Vec::<ScriptedStep>::new(), header.options);
     let mut last_reply: Option<Reply> = None;
+    let mut ids = Ids::default();
     let (workspace, spill) =
         (header.workspace.to_string_lossy(), run.spill().to_string_lossy().into_owned());
+    ids.rule_out(&workspace);
     for record in records {
         match record? {
             Record::Resumed { options: later, .. } => options = *later,
@@ -58,7 +64,10 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
             }
             // What did not run to its end, and what followed it in that reply, has no result to expect.
             Record::CallFinished { result, .. } if result.interrupted => last_reply = None,
-            Record::Message { .. } => last_reply = None,
+            Record::Message { text, .. } => {
+                last_reply = None;
+                ids.rule_out(&text);
+            }
             Record::CallFinished { index, result, .. } => {
                 let call = last_reply.as_ref().and_then(|reply| reply.calls().nth(index));
                 let call = call.filter(|call| {
@@ -66,13 +75,15 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
                         && !call.arguments.values().any(|value| value.to_string().contains(&spill))
                 });
                 if let Some((call, step)) = call.zip(steps.last_mut()) {
-                    let (tool, arguments) = (call.tool.clone(), call.arguments.clone());
-                    step.calls.push(ScriptedCall {
-                        tool,
-                        arguments,
+                    let call = ScriptedCall {
+                        tool: call.tool.clone(),
+                        arguments: call.arguments.clone(),
                         expect: Some(expectation(&result, &workspace)),
                         expect_error: result.is_error.then_some(true),
-                    });
+                        ..ScriptedCall::default()
+                    };
+                    ids.note_call(&call, result);
+                    step.calls.push(call);
                 }
             }
             _ => {}
@@ -91,7 +102,9 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
         allowed_tools: options.allowed_tools,
         steps,
     };
-    Ok(text::rewrite_strings(script, &|text| Some(portable(text, &workspace))))
+    let mut script = text::rewrite_strings(script, &|text| Some(portable(text, &workspace)));
+    ids.write_into(&mut script.steps);
+    Ok(script)
 }
 
 fn portable(text: &str, workspace: &str) -> String {
@@ -99,19 +112,17 @@ fn portable(text: &str, workspace: &str) -> String {
 }
 
 fn expectation(result: &CallResult, workspace: &str) -> String {
-    let portable = portable(&result.text, workspace);
+    let portable = portable(result.own_text(), workspace);
     let steady = steady_start(&portable);
     let mut start = text::head(&steady, MAX_EXPECTATION);
     if start.len() < steady.len() {
-        // Not in the middle of a line, nor of a placeholder.
-        start = &start[..start
-            .rfind('\n')
-            .or(start.rfind("{{"))
-            .unwrap_or(start.trim_end_matches('{').len())];
+        // Not in the middle of a line, nor of a placeholder, nor of a word, which may be an id.
+        let end = start.rfind('\n').or(start.rfind("{{")).or(start.rfind([' ', ',']));
+        start = &start[..end.unwrap_or(start.trim_end_matches('{').len())];
     }
     let start = start.trim_end();
     // "5" alone would also be found in "-157".
-    let is_short = start.len() <= SHORT && start == result.text.trim_end();
+    let is_short = start.len() <= SHORT && start == result.own_text().trim_end();
     if is_short { [ScriptFile::START, start, ScriptFile::END].concat() } else { start.to_owned() }
 }
 
@@ -141,6 +152,7 @@ mod tests {
             ("at 2026-12-25T14:03:18.120Z in /w/x/src", "at {{*}} in {{workspace}}/src"),
             ("now: Fri Dec 25 14:03:18 UTC 2026.", "now: {{*}}."),
             ("{\"ts\":1798207739355,\"n\":42}", "{\"ts\":{{*}},\"n\":42}"),
+            ("on 2026/12/30.", "on {{*}}."),
             ("5\n", "{{start}}5{{end}}"),
             ("1→2026-12-25\n2→took 12 µs\n", "1→{{*}}\n2→took {{*}}"),
             ("a.rs:12:34: version 1.2.3, 5 files", "a.rs:12:34: version 1.2.3, 5 files"),
