@@ -1,5 +1,7 @@
 //! Go.
 
+use itertools::Itertools;
+
 use super::folder::Folder;
 use super::reading::shell_words;
 use super::{Found, Role};
@@ -14,8 +16,10 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
     }
     let found = |role, label, command: &str| Found::new(role, label, command, MANIFEST);
     let steps = folder.steps_of(&["go", "test"]);
-    let steps: Vec<_> =
-        steps.filter(|it| !it.line.contains("-bench") && !it.line.contains("-fuzz")).collect();
+    let steps: Vec<_> = steps
+        .filter(|it| !it.line.contains("-bench") && !it.line.contains("-fuzz"))
+        .unique_by(|it| &it.line)
+        .collect();
     let test = steps.iter().find(|step| step.has("./...")).or(steps.first()).copied();
     // Several steps may each test a part.
     let covers_all = steps.len() == 1 || test.is_some_and(|step| step.has("./..."));

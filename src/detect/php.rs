@@ -30,8 +30,12 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
         let step = folder.steps_of(&["composer"]).find(|step| step.has(name));
         if role == Role::Test || step.is_some() || folder.steps.is_empty() {
             let command = format!("composer run-script --timeout=0 {name}");
-            let objection =
-                objection(&command, role, &with_all_that_it_calls(name, text_of, calls));
+            let objection = objection(
+                &command,
+                role,
+                &with_all_that_it_calls(name, text_of, calls),
+                folder.path,
+            );
             found.push(
                 Found::new(role, "composer", command, MANIFEST).run_by(step).unless(objection),
             );

@@ -41,3 +41,38 @@ pub(super) fn shell_words<'w>(words: impl IntoIterator<Item = &'w str>) -> Strin
     };
     words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
+
+/// A shell script of the project's own, as a command starts it.
+pub(super) struct ShellScript {
+    /// The words before it, such as `CI=1 bash`.
+    pub(super) preamble: Vec<String>,
+    pub(super) path: String,
+    pub(super) arguments: Vec<String>,
+    pub(super) text: String,
+}
+
+impl ShellScript {
+    /// `command` is one simple command, which runs in `folder`.
+    pub(super) fn started_by(command: &str, folder: &Path) -> Option<Self> {
+        let words = shlex::split(command.trim().trim_start_matches(['@', '-', '+']))?;
+        let is_preamble = |word: &&String| {
+            let starters = ["bash", "sh", "source", ".", "exec", "time", "then", "do", "$(SHELL)"];
+            word.contains('=') || word.starts_with('-') || starters.contains(&word.as_str())
+        };
+        let (preamble, rest) = words.split_at(words.iter().take_while(is_preamble).count());
+        let (path, arguments) = rest.split_first()?;
+        if path.starts_with('/') || (preamble.is_empty() && !path.contains('/')) {
+            return None;
+        }
+        let text = text_of(&folder.join(path));
+        let first_line = text.lines().next()?;
+        let names_a_shell = first_line.starts_with("#!") && first_line.contains("sh");
+        let is_given_to_one = preamble.iter().any(|word| word.ends_with("sh"));
+        (path.ends_with(".sh") || names_a_shell || is_given_to_one).then(|| Self {
+            preamble: preamble.to_vec(),
+            path: path.clone(),
+            arguments: arguments.to_vec(),
+            text,
+        })
+    }
+}

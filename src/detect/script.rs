@@ -1,10 +1,13 @@
 //! Judges a task or a script of the project's own, by its name and its text.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::Role;
+use super::reading::ShellScript;
 
 const MAX_FOLLOWED: usize = 100;
 /// A task with such a word in its name needs more than a checkout, or is no check.
@@ -67,7 +70,7 @@ pub(super) fn with_all_that_it_calls(
 
 /// Why the task that `command` starts must not be run as a check. Tests
 /// that rewrite files are still run, as nothing else could stand in for them.
-pub(super) fn objection(command: &str, role: Role, reach: &Reach) -> Option<String> {
+pub(super) fn objection(command: &str, role: Role, reach: &Reach, folder: &Path) -> Option<String> {
     static PUBLISHES: LazyLock<Regex> = LazyLock::new(|| {
         let signs = [
             r"^\s*\S+ +(\S+ +)?publish(\s|$)|\b(rsync|scp)\b.*\s[\w.@-]+:|\bvercel\b.*--prod",
@@ -78,19 +81,38 @@ pub(super) fn objection(command: &str, role: Role, reach: &Reach) -> Option<Stri
         ];
         Regex::new(&signs.join("|")).expect("the pattern is valid")
     });
-    let commands =
-        || reach.text.split(['\n', ';', '&', '|']).filter(|it| !it.trim_start().starts_with('#'));
     let mut words = reach.names.iter().flat_map(|name| name.split([':', '-', '_', '.']));
     let is_named_so =
         words.any(|word| ["deploy", "publish", "push", "ship", "upload"].contains(&word));
     let publishes =
         |it: &str| PUBLISHES.is_match(it) && !it.contains("--dry-run") && !it.contains("echo ");
-    if is_named_so || commands().any(publishes) {
+    if is_named_so || commands_of(&with_scripts(&reach.text, folder)).any(publishes) {
         return Some(format!("`{command}` publishes or deploys something"));
     }
     let may_do_without = matches!(role, Role::Lint | Role::Format | Role::TypeCheck);
-    (may_do_without && commands().any(rewrites))
+    (may_do_without && commands_of(&reach.text).any(rewrites))
         .then(|| format!("`{command}` rewrites source files"))
+}
+
+fn commands_of(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    lines.flat_map(|line| line.split([';', '&', '|']))
+}
+
+/// `text`, and that of each shell script that it may start from `folder`.
+fn with_scripts(text: &str, folder: &Path) -> String {
+    let mut paths = BTreeSet::new();
+    let mut whole = String::new();
+    let mut unread = vec![text.to_owned()];
+    while let Some(text) = unread.pop() {
+        for script in commands_of(&text).filter_map(|it| ShellScript::started_by(it, folder)) {
+            if paths.len() < MAX_FOLLOWED && paths.insert(script.path) {
+                unread.push(script.text);
+            }
+        }
+        whole += &format!("{text}\n");
+    }
+    whole
 }
 
 /// Whether the text of a task shows that it only checks.

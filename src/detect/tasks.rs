@@ -67,6 +67,6 @@ fn as_check(tasks: &Tasks, name: &str, role: Role, folder: &Folder) -> Found {
         .find(|it| reach.text.lines().any(|line| line.starts_with(it)) && !folder.is_installed(it));
     let missing =
         missing.map(|linter| format!("`{command}` runs {linter}, which is not installed"));
-    let objection = objection(&command, role, &reach).or(missing);
+    let objection = objection(&command, role, &reach, folder.path).or(missing);
     Found::new(role, &format!("{} {name}", tasks.program), command, &tasks.file).unless(objection)
 }

@@ -335,6 +335,7 @@ impl Sandbox {
             writable: &writable,
             hidden: &hidden,
             has_network: self.network,
+            has_host_list: self.hosts.is_some(),
             is_read_only,
             is_throwaway: self.isolation.checkout.is_some(),
             is_for_vendor: !self.cli_state.is_empty(),

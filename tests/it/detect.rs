@@ -282,7 +282,7 @@ fn ci_is_followed_through_its_variables_scripts_and_calls() {
 cd "$(dirname "$0")/.."
 cmd="${1:-build}"
 if [ -n "$MIRI" ]; then
-  cmd=miri
+  cargo test --features=miri
 fi
 unused() {
   cargo test --features=never
@@ -360,6 +360,52 @@ jobs:
             "cargo build; cargo test --features=b",
         ),
         (&[cargo, called], "cargo build; cargo test"),
+        (
+            &[
+                ("go.mod", ""),
+                ("a/a.go", ""),
+                ("b/b.go", ""),
+                (CI, &matrix("{ part: [a, b] }", "go test ./${{ matrix.part }}/...")),
+            ],
+            "go build -o /dev/null ./...; go test ./...",
+        ),
+        (
+            &[cargo, (CI, &matrix("{ flags: [-Fa, -Fb], exclude: [{ flags: -Fa }] }", with_flags))],
+            "cargo build; cargo test -Fb",
+        ),
+        (
+            &[
+                cargo,
+                (
+                    CI,
+                    &job(
+                        "{ steps: [{ run: cargo test -Fa, if: github.ref == 'refs/heads/main' }, { run: cargo test -Fb }] }",
+                    ),
+                ),
+            ],
+            "cargo build; cargo test -Fb",
+        ),
+        (
+            &[
+                cargo,
+                ("env.sh", "F=-Fb\n"),
+                (
+                    CI,
+                    &ci(
+                        "cat <<EOF\ncargo test -Fhelp\nEOF\n[ -n \"$LIVE\" ] && cargo test -Flive\npushd x\ncargo test -Fx\npopd\n(\ncd y\n)\n. env.sh\ncargo test ${F:--Fa}",
+                    ),
+                ),
+            ],
+            "cargo build; cargo test -Fb",
+        ),
+        (
+            &[
+                ("Makefile", "build:\n\tsh ci/build\ntest:\n\tt\n"),
+                ("ci/build", "./ci/up.sh"),
+                ("ci/up.sh", "git push origin HEAD:site"),
+            ],
+            "make test",
+        ),
         (
             &[
                 cargo,

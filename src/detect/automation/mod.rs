@@ -3,6 +3,7 @@
 
 mod ci;
 mod expressions;
+mod matrix;
 mod nox;
 mod pre_commit;
 mod shell;
@@ -33,7 +34,7 @@ const WITH_VALUE: &[&str] = &[
 ];
 
 /// One simple command.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Step {
     /// From the program's name on, without wrappers such as `uv run`.
     pub(super) words: Vec<String>,

@@ -8,7 +8,7 @@ use crate::detect::reading::{strings_in, text_of, yaml_of};
 const FILE: &str = ".pre-commit-config.yaml";
 
 /// Patterns for the paths that a hook is given.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(in crate::detect) struct Files {
     pub(in crate::detect) wanted: Vec<String>,
     pub(in crate::detect) unwanted: Vec<String>,

@@ -8,11 +8,12 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::{MAX_STEPS, Step};
-use crate::detect::reading::text_of;
+use crate::detect::reading::ShellScript;
 
 const MAX_NESTING: usize = 3;
 const MAX_VALUE_BYTES: usize = 1000;
 
+#[derive(PartialEq)]
 pub(super) struct PlacedStep {
     pub(super) step: Step,
     /// Where it runs, from the top of the repository.
@@ -27,6 +28,8 @@ pub(super) struct Shell<'a> {
     /// The file that holds the script.
     source: String,
     folder: String,
+    /// Where `popd`, or the end of a subshell, leads back to.
+    outer_folders: Vec<String>,
     /// Those whose values are known, the script's arguments among them.
     variables: BTreeMap<String, String>,
     /// How many scripts have led to this one.
@@ -60,8 +63,7 @@ impl<'a> Shell<'a> {
 
     fn read(&mut self, script: &str, steps: &mut Vec<PlacedStep>) {
         let script = script.replace("\\\n", " ");
-        let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-        for command in lines.flat_map(|line| line.split("&&")).take(MAX_STEPS) {
+        for command in commands_of(&script).into_iter().take(MAX_STEPS) {
             if steps.len() >= MAX_STEPS {
                 return;
             }
@@ -78,6 +80,16 @@ impl<'a> Shell<'a> {
                 "cd" => {
                     self.folder = self.destination(step.words.get(1).map_or("", String::as_str))
                 }
+                "pushd" | "(" => {
+                    self.outer_folders.push(self.folder.clone());
+                    if step.program() == "pushd" {
+                        self.folder =
+                            self.destination(step.words.get(1).map_or("", String::as_str));
+                    }
+                }
+                "popd" | ")" => self.folder = self.outer_folders.pop().unwrap_or_default(),
+                // In a script, that is too often a function that is never called, or an opt-in.
+                _ if self.depth > 0 && self.nesting > 0 => continue,
                 // What may fail is no check.
                 _ if command.contains("|| true")
                     || command.starts_with('-')
@@ -119,9 +131,11 @@ impl<'a> Shell<'a> {
         let Some((name, value)) = word.split_once('=').filter(|(name, _)| is_name(name)) else {
             return false;
         };
-        // A condition is taken not to hold.
         if self.depth == 0 {
             self.set(name, value);
+        } else if self.variables.get(name).is_some_and(|old| !old.is_empty()) {
+            // An empty one is the usual default of an option, such as a folder before a program.
+            self.variables.remove(name);
         }
         true
     }
@@ -139,38 +153,48 @@ impl<'a> Shell<'a> {
     }
 
     /// Adds the steps of the project's shell script that `command` starts, if it starts one.
-    fn follow(&self, command: &str, steps: &mut Vec<PlacedStep>) {
+    fn follow(&mut self, command: &str, steps: &mut Vec<PlacedStep>) {
         let Some(top) = self.top.filter(|_| self.nesting < MAX_NESTING) else { return };
-        let words = shlex::split(command).unwrap_or_default();
-        let is_preamble = |word: &&String| {
-            word.contains('=')
-                || word.starts_with('-')
-                || ["bash", "sh", "source", ".", "exec", "time"].contains(&word.as_str())
+        let Some(script) = ShellScript::started_by(command, &top.join(&self.folder)) else {
+            return;
         };
-        let start = words.iter().take_while(is_preamble).count();
-        let Some((script, arguments)) = words[start..].split_first() else { return };
-        if start == 0 && !script.contains('/') {
-            return;
-        }
-        let path = joined(&self.folder, script);
-        let text = text_of(&top.join(&path));
-        let first_line = text.lines().next().unwrap_or_default();
-        let names_a_shell = first_line.starts_with("#!") && first_line.contains("sh");
-        if !path.ends_with(".sh") && !names_a_shell {
-            return;
-        }
-        let mut inner =
-            Self { source: format!("./{path}"), nesting: self.nesting + 1, ..self.clone() };
-        inner.variables.retain(|name, _| name.parse::<usize>().is_err());
-        for (place, argument) in arguments.iter().enumerate() {
+        let source = format!("./{}", joined(&self.folder, &script.path));
+        let mut inner = Self { source, nesting: self.nesting + 1, ..self.clone() };
+        let is_argument = |name: &str| name == "@" || name.parse::<usize>().is_ok();
+        inner.variables.retain(|name, _| !is_argument(name));
+        for (place, argument) in script.arguments.iter().enumerate() {
             inner.set(&(place + 1).to_string(), argument);
         }
-        inner.set("@", &arguments.join(" "));
-        for (name, value) in words[..start].iter().filter_map(|word| word.split_once('=')) {
+        inner.set("@", &script.arguments.join(" "));
+        for (name, value) in script.preamble.iter().filter_map(|word| word.split_once('=')) {
             inner.set(name, value);
         }
-        inner.read(&text, steps);
+        inner.read(&script.text, steps);
+        if script.preamble.iter().any(|word| word == "." || word == "source") {
+            self.variables
+                .extend(inner.variables.into_iter().filter(|(name, _)| !is_argument(name)));
+        }
     }
+}
+
+/// Without comments, here-documents, and what runs only if a test such as `[ -n "$X" ]` holds.
+fn commands_of(script: &str) -> Vec<&str> {
+    static HERE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"[^<]<<-?\s*['"]?([A-Za-z_]+)"#).expect("the pattern is valid")
+    });
+    let mut commands = Vec::new();
+    let mut lines = script.lines().map(str::trim);
+    while let Some(line) = lines.next() {
+        let is_test = line.starts_with('[') || line.starts_with("test -");
+        if line.starts_with('#') || (is_test && line.contains("&&")) {
+            continue;
+        }
+        commands.extend(line.split("&&"));
+        if let Some(end) = HERE_DOCUMENT.captures(line) {
+            lines.find(|line| *line == &end[1]);
+        }
+    }
+    commands
 }
 
 /// `way` from `folder`. It never leads above the top.

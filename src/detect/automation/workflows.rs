@@ -7,7 +7,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::MAX_STEPS;
-use super::expressions::{Values, is_unusual};
+use super::expressions::Values;
+use super::matrix::is_unusual;
 use super::shell::{PlacedStep, Shell, joined};
 use crate::detect::reading::{items, strings_in, yaml_of};
 
@@ -59,8 +60,9 @@ impl Reader<'_> {
     fn read_workflow(&mut self, workflow: &Value, source: &str, mut values: Values) {
         values.add("env", &workflow["env"]);
         let all = workflow["jobs"].as_object().into_iter().flatten();
-        for (_, job) in all.filter(|(name, job)| !is_on_the_side(name) && !is_optional(job)) {
-            for mut values in values.variants(&job["strategy"]["matrix"]) {
+        for (_, job) in all.filter(|(name, _)| !is_on_the_side(name)) {
+            let variants = values.variants(&job["strategy"]["matrix"]);
+            for mut values in variants.into_iter().filter(|values| !is_optional(job, values)) {
                 if let Some(Called { source, tree }) = self.called(job, &[""]) {
                     let inputs = &tree["on"]["workflow_call"]["inputs"];
                     self.read_workflow(&tree, &source, values.for_call(inputs, &job["with"]));
@@ -72,7 +74,10 @@ impl Reader<'_> {
                         [job, workflow].map(|it| &it["defaults"]["run"]["working-directory"]);
                     let folder = folders.iter().find_map(|it| it.as_str()).unwrap_or_default();
                     let steps = self.steps(&job["steps"], &Scope { source, values, folder });
-                    self.jobs.push(steps);
+                    // Most jobs of a matrix differ only in what they install first.
+                    if !self.jobs.contains(&steps) {
+                        self.jobs.push(steps);
+                    }
                 }
             }
         }
@@ -94,7 +99,7 @@ impl Reader<'_> {
 
     fn steps(&mut self, listed: &Value, scope: &Scope) -> Vec<PlacedStep> {
         let mut steps = Vec::new();
-        for step in items(listed).filter(|step| !is_optional(step)) {
+        for step in items(listed).filter(|step| !is_optional(step, &scope.values)) {
             let mut values = scope.values.clone();
             values.add("env", &step["env"]);
             if let Some(Called { source, tree }) = self.called(step, &["action.yml", "action.yaml"])
@@ -138,9 +143,13 @@ fn judges_changes(workflow: &Value) -> bool {
 }
 
 /// For a job or a step.
-fn is_optional(part: &Value) -> bool {
+fn is_optional(part: &Value, values: &Values) -> bool {
     let condition = part["if"].as_str().unwrap_or_default();
-    part["continue-on-error"] == true || (is_unusual(condition) && !condition.contains('!'))
+    let may_fail = &part["continue-on-error"];
+    may_fail == true
+        || may_fail.as_str().is_some_and(|text| values.filled(text) == "true")
+        || values.rules_out(condition)
+        || (is_unusual(condition) && !condition.contains('!'))
 }
 
 fn is_ordinary(job: &Value, values: &Values) -> bool {
@@ -155,7 +164,7 @@ fn is_ordinary(job: &Value, values: &Values) -> bool {
             || run.split("rustup default ").skip(1).any(|rest| rest.starts_with(['n', 'b']))
     };
     !is_plainly_unusual(&text(&job["runs-on"]))
-        && !items(&job["steps"]).filter(|step| !is_optional(step)).any(picks_unusual_rust)
+        && !items(&job["steps"]).filter(|step| !is_optional(step, values)).any(picks_unusual_rust)
 }
 
 /// What a well-known action runs.

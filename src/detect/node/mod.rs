@@ -3,7 +3,7 @@
 mod manager;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use super::automation::Step;
 use super::folder::Folder;
 use super::script::{Reach, objection, only_checks, role_of, with_all_that_it_calls};
 use super::{Found, Role};
-use crate::detect::reading::shell_words;
+use crate::detect::reading::{shell_words, text_of};
 use crate::text::wildcard;
 
 const MANIFEST: &str = "package.json";
@@ -40,9 +40,17 @@ struct Package {
     dev_dependencies: Value,
     workspaces: Option<IgnoredAny>,
     package_manager: String,
+    #[serde(skip)]
+    folder: PathBuf,
 }
 
 impl Package {
+    /// `None` if its manifest is no JSON.
+    fn in_folder(folder: &Path) -> Option<Self> {
+        let package = serde_json::from_str(&text_of(&folder.join(MANIFEST))).ok()?;
+        Some(Self { folder: folder.to_owned(), ..package })
+    }
+
     fn needed(&self) -> impl Iterator<Item = &String> {
         let both = [&self.dependencies, &self.dev_dependencies];
         both.into_iter().filter_map(Value::as_object).flat_map(|all| all.keys())
@@ -98,7 +106,12 @@ impl Package {
         let mode = if role == Role::Test { "CI=true " } else { "" };
         let plain = format!("{} run {}", manager.name, shell_words([name]));
         let command = format!("{mode}{}{plain}", manager.before);
-        Some(Found::new(role, name, command, MANIFEST).unless(objection(&plain, role, &reach)))
+        Some(Found::new(role, name, command, MANIFEST).unless(objection(
+            &plain,
+            role,
+            &reach,
+            &self.folder,
+        )))
     }
 }
 
@@ -106,7 +119,7 @@ pub(super) fn find(folder: &Folder) -> Vec<Found> {
     if !folder.has(MANIFEST) {
         return Vec::new();
     }
-    let Ok(package) = serde_json::from_str::<Package>(&folder.text(MANIFEST)) else {
+    let Some(package) = Package::in_folder(folder.path) else {
         // npm says what is wrong with the file, and the check fails.
         return vec![Found::new(Role::Test, "npm", "npm test", MANIFEST)];
     };
@@ -149,12 +162,12 @@ fn tests_of_members(folder: &Folder, package: &Package, manager: &Manager) -> Op
         .flatten()
         .take(MAX_LOOKED_AT)
         .filter(|it| it.depth() > 1 && it.file_name() == MANIFEST);
-    let members =
-        manifests.filter_map(|it| serde_json::from_str::<Package>(&folder.text(it.path())).ok());
+    let members = manifests.filter_map(|it| Package::in_folder(it.path().parent()?));
     let members = members.filter(|member| member.script("test").is_some()).collect_vec();
     let plain = manager.in_each_member("test");
-    let objection =
-        members.iter().find_map(|it| objection(&plain, Role::Test, &it.reach_of("test")));
+    let objection = members
+        .iter()
+        .find_map(|it| objection(&plain, Role::Test, &it.reach_of("test"), &it.folder));
     let found =
         Found::new(Role::Test, "workspace", format!("CI=true {}{plain}", manager.before), MANIFEST);
     (!members.is_empty()).then(|| found.unless(objection))

@@ -36,8 +36,12 @@ pub(super) fn find<'a>(folder: &'a Folder) -> Vec<Tool<'a>> {
     };
     // Several steps of one file may each run a part of the tests.
     let beside = automated.filter(|tool| tool.step.is_some_and(|step| step.source == first.source));
-    let mut tools: Vec<_> =
-        beside.unique_by(|tool| tool.arguments.clone()).take(MAX_RUNS).collect();
+    let mut tools: Vec<_> = beside.unique_by(|tool| tool.arguments.clone()).collect();
+    // Some of the parts would pass for the whole.
+    if tools.len() > MAX_RUNS {
+        tools.truncate(1);
+        tools[0].arguments.clear();
+    }
     if tools.iter().any(|tool| tool.arguments.is_empty()) {
         tools.retain(|tool| tool.arguments.is_empty());
     }

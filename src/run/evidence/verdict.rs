@@ -61,6 +61,8 @@ impl Judge<'_> {
         }
         reasons.extend(self.on_needed_files());
         reasons.extend(self.on_failures());
+        reasons
+            .extend(failures.iter().flat_map(|it| &facts.now[&it.check].advice).unique().cloned());
         reasons.extend(alterations.iter().cloned());
 
         let mut faults = alterations.clone();

@@ -39,6 +39,7 @@ pub(super) struct Site<'a> {
     pub(super) writable: &'a [PathBuf],
     pub(super) hidden: &'a [PathBuf],
     pub(super) has_network: bool,
+    pub(super) has_host_list: bool,
     pub(super) is_read_only: bool,
     /// The checkout of an item or a job, where the user's own tools do not run.
     pub(super) is_throwaway: bool,

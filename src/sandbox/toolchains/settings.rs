@@ -46,6 +46,11 @@ impl Plan<'_> {
                 format!("-Djava.io.tmpdir=\"{}\" -XX:-UsePerfData", self.site.temp.display());
             self.add_option("JAVA_TOOL_OPTIONS", &option);
         }
+        if self.site.has_host_list {
+            // Or npm would wait for more than a minute after a refusal.
+            self.set("npm_config_fetch_retry_mintimeout", "500");
+            self.set("npm_config_fetch_retry_maxtimeout", "2000");
+        }
         if !self.site.has_network {
             // Or these would try again and again, for minutes.
             for variable in

@@ -9,6 +9,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::one_line;
 use crate::event::Outcome;
+use crate::evidence::EvidenceLevel;
 use crate::journal::{Header, RunFolder, Standing};
 use crate::text;
 
@@ -78,13 +79,21 @@ pub(super) fn list(invocation: &Invocation, all: bool) -> Ended {
         });
     }
     let rows = listed.into_iter().map(|run| {
+        let level = run.outcome.as_ref().and_then(|outcome| Some(outcome.evidence.as_ref()?.level));
+        let mark = if level == Some(EvidenceLevel::Altered) { ", altered" } else { "" };
         let cost = run
             .outcome
             .and_then(|outcome| outcome.usage.cost_usd)
             .map_or("-".to_owned(), |usd| format!("${usd:.2}"));
         let prompt = one_line(&text::abridge(&run.prompt, 70));
         let place = if all { format!("{}: ", run.cwd.display()) } else { String::new() };
-        [run.run_id, run.created, run.status.to_owned(), cost, place + &run.label.unwrap_or(prompt)]
+        [
+            run.run_id,
+            run.created,
+            format!("{}{mark}", run.status),
+            cost,
+            place + &run.label.unwrap_or(prompt),
+        ]
     });
     output::table(&rows.collect::<Vec<_>>());
     Ok(0)

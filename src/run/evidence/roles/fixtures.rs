@@ -1,5 +1,9 @@
 //! Fixtures and expected outputs that lie outside the tests' folders, such as `data/sums.json`. A
-//! file's name proves nothing, so this goes by who names it.
+//! file's name proves nothing, so this goes by who opens it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::paths::{ending_of, is_runner_config, is_test, name_of};
 use super::{Edit, StartingFiles};
@@ -7,58 +11,84 @@ use super::{Edit, StartingFiles};
 #[rustfmt::skip]
 const DATA_ENDINGS: &[&str] =
     &["bin", "csv", "dat", "in", "json", "jsonl", "out", "tsv", "txt", "xml", "yaml", "yml"];
+/// A file with such a word in its name is there for a tool or a user, even if a test looks at it.
+#[rustfmt::skip]
+const PRODUCTS: &[&str] = &[
+    "action", "changelog", "cmakelists", "compose", "config", "constraints", "license", "lock",
+    "manifest", "openapi", "requirements", "schema", "settings", "swagger", "version",
+];
 /// These say what a package ships.
 const MANIFESTS: &[&str] =
     &["package.json", "pyproject.toml", "setup.cfg", "MANIFEST.in", "Cargo.toml"];
 
-/// Whether the edit changes data that a test of some code reads, and of which no code knows.
+/// Whether the edit changes data that a test of some code opens, and of which no code knows.
 pub(super) fn changes_a_fixture(edit: &Edit, files: &dyn StartingFiles) -> bool {
-    if edit.before.is_none() || !DATA_ENDINGS.contains(&ending_of(edit.path)) {
+    let name = name_of(edit.path);
+    let is_product = PRODUCTS.iter().any(|word| name.to_lowercase().contains(word));
+    if edit.before.is_none() || is_product || !DATA_ENDINGS.contains(&ending_of(edit.path)) {
         return false;
     }
-    let name = name_of(edit.path);
     let (tests, code): (Vec<_>, Vec<_>) =
         files.sources().into_iter().partition(|path| is_test(path) || is_runner_config(path));
     // A test that reads only the data is a test of the data.
-    let tries_code = |test: &str| code.iter().any(|path| has_word(test, module_of(path)));
-    let mut tests = tests.iter().filter_map(|path| files.text(path));
-    if !tests.any(|test| has_word(&test, name) && tries_code(&test)) {
-        return false;
-    }
-    // Code may put the path together, as in `locales/{language}.json`.
-    let folder = edit.path.rsplit('/').nth(1);
-    let knows = |text: String| {
-        has_word(&text, name)
-            || is_quoted(&text, stem_of(name))
-            || folder.is_some_and(|folder| is_quoted(&text, folder))
+    let is_its_test = |path: &&str| {
+        let text = files.text(path).unwrap_or_default();
+        opens(&text, name) && code.iter().any(|module| can_call(path, &text, module))
     };
-    !code.iter().chain(MANIFESTS).filter_map(|path| files.text(path)).any(knows)
+    let knows = |text: String| has_word(&text, name) || may_build_path(&text, edit.path);
+    tests.iter().any(is_its_test)
+        && !code.iter().chain(MANIFESTS).filter_map(|path| files.text(path)).any(knows)
+}
+
+fn opens(test: &str, name: &str) -> bool {
+    static OPENS: LazyLock<Regex> = LazyLock::new(|| {
+        let signs =
+            r"(?i)(open|path|join|require|read\w*)\(|\.parent\b|^\s*import |include_|go:embed";
+        Regex::new(signs).expect("the pattern is valid")
+    });
+    test.lines().any(|line| has_word(line, name) && OPENS.is_match(line))
+}
+
+/// Whether the test at `path` imports `module`, or shares a package of Go's with it.
+fn can_call(path: &str, test: &str, module: &str) -> bool {
+    let folder_of = |path| std::path::Path::new(path).parent();
+    let name = match stem_of(name_of(module)) {
+        "__init__" | "index" | "mod" => module.rsplit('/').nth(1).unwrap_or("index"),
+        stem => stem,
+    };
+    let is_import = |line: &&str| ["import", "require", "use"].iter().any(|it| has_word(line, it));
+    (ending_of(module) == "go" && folder_of(path) == folder_of(module))
+        || test.lines().filter(is_import).any(|line| has_word(line, name))
+}
+
+/// As in `locales/{language}.json`, `join(here, "locales")`, `"units" + ".txt"` or `*.json`.
+fn may_build_path(code: &str, path: &str) -> bool {
+    let is_quote = |c: char| "\"'`/".contains(c);
+    let is_about_files = |line: &&str| {
+        let line = line.to_lowercase();
+        ["/", "join(", "path", "dir", &format!(".{}", ending_of(path))]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let parts = [Some(stem_of(name_of(path))), path.rsplit('/').nth(1)];
+    let names_a_part =
+        |line: &str| parts.iter().flatten().any(|part| stands_between(line, part, is_quote));
+    code.contains(&format!("*.{}", ending_of(path)))
+        || code.lines().filter(is_about_files).any(names_a_part)
 }
 
 fn stem_of(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-/// The name by which a source file is imported.
-fn module_of(path: &str) -> &str {
-    match stem_of(name_of(path)) {
-        "__init__" | "index" | "mod" => path.rsplit('/').nth(1).unwrap_or("index"),
-        stem => stem,
-    }
-}
-
 fn has_word(text: &str, word: &str) -> bool {
-    !word.is_empty() && stands_between(text, word, |c| !c.is_alphanumeric() && c != '_')
-}
-
-/// As a string, or as a part of a path in one.
-fn is_quoted(text: &str, word: &str) -> bool {
-    stands_between(text, word, |c| "\"'`/".contains(c))
+    stands_between(text, word, |c| !c.is_alphanumeric() && c != '_')
 }
 
 fn stands_between(text: &str, word: &str, is_edge: fn(char) -> bool) -> bool {
-    text.match_indices(word).any(|(place, _)| {
-        text[..place].chars().next_back().is_none_or(is_edge)
-            && text[place + word.len()..].chars().next().is_none_or(is_edge)
-    })
+    !word.is_empty()
+        && text.match_indices(word).any(|(place, _)| {
+            text[..place].chars().next_back().is_none_or(is_edge)
+                && text[place + word.len()..].chars().next().is_none_or(is_edge)
+        })
 }

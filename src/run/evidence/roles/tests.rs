@@ -302,7 +302,11 @@ fn a_fixture_is_known_by_who_names_it() {
         ("pyproject.toml", "include = ['schema.json']"),
         ("tests/test_a.py", "import calc; read('data/sums.json', 'locales/en.json', 'rates.csv')"),
         ("tests/test_b.py", "import calc; read('units.txt', 'schema.json', 'README.md')"),
-        ("tests/test_c.py", "assert read('countries.json')"),
+        ("tests/test_c.py", "# For calc.\nassert read('countries.json')"),
+        ("tests/test_d.py", "import calc\nrate('vat.json'); # notes.txt\nopen('requirements.txt')"),
+        ("rows.py", "return row['data']"),
+        ("go/math.go", "func Add() {}"),
+        ("go/math_test.go", "os.ReadFile(\"want.txt\")"),
     ];
     for (path, wanted) in [
         ("data/sums.json", Role::Test),
@@ -313,6 +317,10 @@ fn a_fixture_is_known_by_who_names_it() {
         ("schema.json", Role::Code),
         ("README.md", Role::Code),
         ("countries.json", Role::Code),
+        ("vat.json", Role::Code),
+        ("notes.txt", Role::Code),
+        ("requirements.txt", Role::Code),
+        ("go/want.txt", Role::Test),
     ] {
         let files = [&files[..], &[(path, "1")]].concat();
         assert_eq!(role("pytest", &files, path, "2"), wanted, "{path}");
