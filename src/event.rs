@@ -110,6 +110,7 @@ pub enum EventKind {
         attempt: u32,
         wait_ms: u64,
     },
+    ModelSwitched(ModelSwitch),
     /// The conversation was replaced by a summary.
     #[non_exhaustive]
     Compacted {
@@ -218,6 +219,18 @@ pub struct CheckResult {
 pub struct SkippedCheck {
     pub name: String,
     pub reason: String,
+}
+
+/// A fallback model has taken over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelSwitch {
+    /// The model that was gone, or kept failing.
+    pub from: String,
+    pub provider: String,
+    pub model: String,
+    /// The switch and its cause, in words.
+    pub message: String,
 }
 
 /// Where a command tried to connect.

@@ -60,13 +60,13 @@ pub use async_trait::async_trait;
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use config::{
-    AgentConfig, CliConfig, Effort, McpServerConfig, MockConfig, Prices, ProcessConfig, Provider,
-    Requirement, RlmConfig, SandboxMode, UnknownKeyword,
+    AgentConfig, CliConfig, Effort, McpServerConfig, MockConfig, PriceTier, Prices, ProcessConfig,
+    Provider, Requirement, RlmConfig, SandboxMode, UnknownKeyword,
 };
 pub use conversation::ToolSpec;
 pub use event::{
-    CheckResult, Event, EventKind, Failure, FailureKind, Outcome, RefusedHost, RunStarted,
-    SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
+    CheckResult, Event, EventKind, Failure, FailureKind, ModelSwitch, Outcome, RefusedHost,
+    RunStarted, SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
 };
 pub use evidence::{Evidence, EvidenceLevel, EvidenceRun, Tree};
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};

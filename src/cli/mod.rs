@@ -16,10 +16,8 @@ use std::time::Duration;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use self::commands::Command;
 use self::ui::output;
 use crate::advice::Front;
-use crate::config::Kind;
 use crate::environment::{Environment, Secrets};
 use crate::process::{reap_groups, start_runtime};
 use crate::run::StartError;
@@ -52,11 +50,6 @@ pub fn main() -> ExitCode {
             .init();
     }
 
-    if matches!(cli.command, Command::Run(_) | Command::Resume(_))
-        && cli.global.agent.is_none_or(|kind| kind == Kind::Rlm)
-    {
-        crate::model::warm_up();
-    }
     let json = cli.global.json;
     // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
     let ended = match start_runtime("run", 1) {

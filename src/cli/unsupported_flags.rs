@@ -37,7 +37,16 @@ const UNSUPPORTED: &[Unsupported] = &[
     },
     Unsupported {
         command: &["replay"],
-        flags: &["provider", "model", "try", "base-url", "effort", "max-repairs", "max-cost"],
+        flags: &[
+            "provider",
+            "model",
+            "fallback-model",
+            "try",
+            "base-url",
+            "effort",
+            "max-repairs",
+            "max-cost",
+        ],
         why: "it plays the script with no model",
     },
     Unsupported {

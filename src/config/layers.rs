@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::json_file::Format;
+use super::schema::agent::RlmConfig;
 use super::schema::settings::Settings;
 use super::{ConfigError, json_file};
 use crate::environment::Environment;
@@ -83,7 +84,7 @@ fn forget_other_kind(lower: &mut Value, upper: &Value, default_kind: &str) {
         && old != new
         && let Some(fields) = lower.as_object_mut()
     {
-        fields.retain(|key, _| key != "baseUrl" && key != "apiKeyEnv");
+        fields.retain(|key, _| !RlmConfig::ENDPOINT_KEYS.contains(&key.as_str()));
     }
     if upper["kind"].as_str().is_some_and(|kind| kind != below)
         && let Some(fields) = lower.as_object_mut()

@@ -19,7 +19,7 @@ mod trust;
 pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
 pub(crate) use built_in_tools::{BuiltInId, BuiltInTool};
 pub(crate) use editor_schema::editor_schema;
-pub(crate) use endpoint::{Endpoint, Key, provider_named_by};
+pub(crate) use endpoint::{Api, CLAUDE_ALIASES, Endpoint, Login, Route, provider_named_by};
 pub(crate) use hosts::AllowedHosts;
 pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{
@@ -29,7 +29,8 @@ pub(crate) use layers::{at, flags_tree, leaves, overlay, parse_mib, parse_second
 pub(crate) use load::{Config, Query, RunContext, Sources};
 pub(crate) use schema::agent::Kind;
 pub use schema::agent::{
-    AgentConfig, CliConfig, Effort, MockConfig, Prices, ProcessConfig, Provider, RlmConfig,
+    AgentConfig, CliConfig, Effort, MockConfig, PriceTier, Prices, ProcessConfig, Provider,
+    RlmConfig,
 };
 pub use schema::keyword::UnknownKeyword;
 pub(crate) use schema::keyword::{keywords, same_word};

@@ -11,6 +11,9 @@ pub(crate) const MASK: &str = "[masked]";
 /// `value` as it may be shown. `path` holds the keys that lead to it.
 pub(crate) fn masked_value(path: &[&str], value: &Value) -> Value {
     match (path, value) {
+        ([.., "agent" | "tries", "headers", _], Value::String(text)) => {
+            masked("Authorization", text).into()
+        }
         ([.., "env" | "headers", name] | [.., name @ "clientSecret"], Value::String(text)) => {
             masked(name, text).into()
         }

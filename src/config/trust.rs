@@ -100,12 +100,12 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
     let within = |value: &Value, limit: Option<f64>| {
         limit.is_none_or(|limit| value.as_f64().is_some_and(|value| value <= limit))
     };
-    // The user's key variable and base URL were meant for one provider.
+    // The user's key, headers and base URL were meant for one provider.
     let provider = |settings: &Settings| {
         let rlm = &settings.agent.rlm;
         rlm.ai_provider.or_else(|| provider_named_by(rlm.model.as_deref()?))
     };
-    let has_endpoint = user.agent.rlm.api_key_env.is_some() || user.agent.rlm.base_url.is_some();
+    let has_endpoint = user.agent.rlm.has_endpoint();
     let iterations = user.iteration_limit().map(|limit| limit as f64);
     let agent_is_free = |key: &str, value: &Value, merged: &Settings| match key {
         "kind" => value != Kind::Process.as_str(),

@@ -50,6 +50,7 @@ fn is_secret_name(name: &str) -> bool {
     }
     // MAX_TOKENS is a number, and SLACK_TOKENS a list.
     let name = name.replace("CONNECTION_STRING", "CONNECTIONSTRING");
+    let name = name.replace("CUSTOM_HEADERS", "SECRETS");
     let name = if name.contains("MAX") { name } else { name.replace("TOKENS", "TOKEN") };
     name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::config::{Settings, Sources, TrySettings};
 use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
-use crate::event::{CheckResult, EventKind, Outcome, RefusedHost, Try, TryOutcome, Usage};
+use crate::event::{
+    CheckResult, EventKind, ModelSwitch, Outcome, RefusedHost, Try, TryOutcome, Usage,
+};
 use crate::evidence::{Evidence, EvidenceRun};
 
 pub(crate) const VERSION: u32 = 1;
@@ -31,10 +33,10 @@ pub(crate) struct Header {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Options {
-    /// Stored without `agent.env` and `mcpServers`, which may hold secrets.
+    /// Stored without `agent.env`, `agent.headers` and `mcpServers`, which may hold secrets.
     #[serde(serialize_with = "without_secrets")]
     pub(crate) settings: Settings,
-    /// Where a resume finds those two again.
+    /// Where a resume finds those again.
     pub(crate) sources: Sources,
     /// The untrusted key, if any, whose commands need an enforced sandbox.
     pub(crate) needs_sandbox: Option<String>,
@@ -61,13 +63,13 @@ fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<
     settings.mcp_servers.clear();
     settings.environments.clear();
     settings.server.projects.clear();
-    settings.agent.rlm.env.clear();
+    settings.agent.rlm.forget_secrets();
     for phase in settings.phases.values_mut() {
-        phase.agent.rlm.env.clear();
+        phase.agent.rlm.forget_secrets();
     }
     for one in settings.tries.iter_mut().flatten() {
         if let TrySettings::Full(agent) = one {
-            agent.rlm.env.clear();
+            agent.rlm.forget_secrets();
         }
     }
     settings.to_tree().serialize(serializer)
@@ -121,6 +123,11 @@ pub(crate) enum Record {
         tokens_before: u64,
         tokens_after: u64,
     },
+    /// Something that the provider refused has left the history.
+    Remedied {
+        remedy: Remedy,
+    },
+    ModelSwitched(ModelSwitch),
     /// An estimate for a reply that broke off. It counts against the budget, and is not reported.
     Wasted {
         usage: Usage,
@@ -134,7 +141,7 @@ pub(crate) enum Record {
         text: String,
         is_thinking: bool,
     },
-    /// What a CLI reported of its own model calls.
+    /// What a CLI reported of its own model calls, or a call that left no reply of its own.
     Spent {
         iterations: u64,
         usage: Option<Usage>,
@@ -164,6 +171,11 @@ pub(crate) enum Record {
 }
 
 impl Record {
+    /// For a model call that is no iteration.
+    pub(crate) fn spent(usage: Option<Usage>) -> Self {
+        Self::Spent { iterations: 0, usage, cost_so_far: None, cache_write_tokens: 0 }
+    }
+
     /// How many iterations this record stands for.
     pub(crate) fn iterations(&self) -> u64 {
         match self {
@@ -180,6 +192,7 @@ impl Record {
             Self::Resumed { .. }
             | Self::Context(_)
             | Self::Message { .. }
+            | Self::Remedied { .. }
             | Self::Wasted { .. } => Vec::new(),
             Self::Reply { reply, usage, .. } => {
                 let said = reply.blocks.into_iter().filter_map(|block| match block.content {
@@ -230,6 +243,7 @@ impl Record {
                     .into_iter()
                     .collect()
             }
+            Self::ModelSwitched(switch) => vec![EventKind::ModelSwitched(switch)],
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
             Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
             Self::HostRefused(refused) => vec![EventKind::HostRefused(refused)],
@@ -250,6 +264,16 @@ pub(crate) struct Context {
     /// A digest of what the user chose of these. While it stays the same, so do they.
     #[serde(rename = "basis")]
     pub(crate) context_digest: String,
+}
+
+/// What is taken out of the history.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Remedy {
+    Signatures,
+    Images,
+    /// Also those of later results.
+    AllImages,
 }
 
 /// Why the model is sent a message.

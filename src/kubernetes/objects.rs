@@ -344,7 +344,10 @@ fn refuse_written_secrets(config: &Settings) -> Result<(), BlueprintError> {
     let tree = config.to_tree();
     for (path, value) in leaves(&tree) {
         let (Some(&name), Some(value)) = (path.last(), value.as_str()) else { continue };
-        let names_a_variable = name == "apiKeyEnv" || value.contains("${");
+        // Whatever their names, these are secrets.
+        let name = if matches!(path[..], [.., "agent", "headers", _]) { "TOKEN" } else { name };
+        let names_a_variable =
+            matches!(name, "apiKeyEnv" | "apiKeyCommand") || value.contains("${");
         if !names_a_variable && Secrets::new([], [(name, value)]).found_in(value) {
             return Err(BlueprintError::WrittenSecret { key: path.join(".") });
         }

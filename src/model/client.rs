@@ -1,16 +1,23 @@
-//! A model with retries, streamed text and prices around it.
+//! A model with retries, streamed text and prices around it. It changes a request's parameters if
+//! they are refused, and never its history.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::catalog::pricing;
 use super::providers::call::ProviderModel;
-use super::{Answer, Fragment, Model, ModelError, ModelRequest, ModelSetup, Tokens, catalog};
+use super::providers::fields::Fields;
+use super::{
+    Answer, Cause, Fragment, Manner, Model, ModelError, ModelRequest, ModelSetup, Rejection,
+    Tokens, Unanswered,
+};
 use crate::advice::{Control, Hint};
 use crate::config::ConfigError;
-use crate::conversation::Reply;
 use crate::conversation::history::{HistoryEntry, reply_weight, tokens_in};
+use crate::conversation::{Block, Content, Reply};
 use crate::environment::{Secrets, StreamMask};
 use crate::event::{EventKind, Failure, FailureKind, Usage, millis};
 use crate::text;
@@ -21,12 +28,19 @@ const RETRIES_UNTIL_REACHED: u32 = 4;
 /// No attempt starts later than this, so the last one ends within 30 s.
 const TIME_UNTIL_REACHED: Duration = Duration::from_secs(20);
 const WAIT_UNTIL_REACHED: Duration = Duration::from_secs(1);
+const MAX_IDLE_GROWTH: u32 = 8;
+/// Of the parameters of one request.
+const MAX_REFUSALS: usize = 8;
+const MAX_PARTS: usize = 16;
 
 /// The run, as the model client sees it.
 pub(crate) trait ModelHost: Sync {
     fn show(&self, event: EventKind);
 
     fn warn(&self, message: String) -> Result<(), Failure>;
+
+    /// Charges the budget for a part of a reply. Fails if that exhausts the budget.
+    fn charge(&self, usage: Usage) -> Result<(), Failure>;
 
     /// Charges the budget for a reply that broke off. Fails if that exhausts the budget.
     fn charge_broken_reply(&self, usage: Usage) -> Result<(), Failure>;
@@ -40,7 +54,16 @@ pub(crate) struct Client {
     secrets: Secrets,
     /// The server has answered at least once, if only with an error.
     reached: AtomicBool,
+    /// It has given a reply.
+    has_answered: AtomicBool,
     has_guessed_usage: AtomicBool,
+    /// The parameters that it is known or thought to take.
+    fields: Mutex<Fields>,
+}
+
+enum Verdict {
+    Answered(Answer),
+    Rejected(Rejection),
 }
 
 /// How one attempt at a reply went.
@@ -61,8 +84,14 @@ impl Client {
             setup: setup.clone(),
             secrets: secrets.clone(),
             reached: AtomicBool::new(false),
+            has_answered: AtomicBool::new(false),
             has_guessed_usage: AtomicBool::new(false),
+            fields: Mutex::new(Fields::of(setup)),
         })
+    }
+
+    pub(crate) fn setup(&self) -> &ModelSetup {
+        &self.setup
     }
 
     /// Whether a script stands in for the model. It can answer only the steps of the task.
@@ -75,34 +104,112 @@ impl Client {
         &self,
         request: &ModelRequest<'_>,
         host: &dyn ModelHost,
-    ) -> Result<(Reply, Usage), Failure> {
+    ) -> Result<(Reply, Usage), Unanswered> {
+        let fields = self.fields.lock().clone();
+        let mut manner = Manner { fields, idle: self.setup.idle_timeout, continuation: None };
+        let mut earlier_blocks = Vec::new();
+        let mut parts = 0;
+        loop {
+            parts += 1;
+            let answer = self.negotiate(request, &mut manner, host).await?;
+            let usage = self.usage(&answer, request, host)?;
+            let mut reply = answer.reply;
+            reply.blocks = joined(earlier_blocks, reply.blocks);
+            if answer.continuation.is_none() || parts == MAX_PARTS {
+                return Ok((reply, usage));
+            }
+            host.charge(usage)?;
+            earlier_blocks = reply.blocks;
+            manner.continuation = answer.continuation;
+        }
+    }
+
+    /// Changes the parameters that the server refuses. A change is kept only if the request then passes.
+    async fn negotiate(
+        &self,
+        request: &ModelRequest<'_>,
+        manner: &mut Manner,
+        host: &dyn ModelHost,
+    ) -> Result<Answer, Unanswered> {
+        let original = manner.fields.clone();
+        let mut refusals = Vec::new();
+        let answer = loop {
+            let rejection = match self.retry(request, manner, host).await? {
+                Verdict::Answered(answer) => break answer,
+                Verdict::Rejected(rejection) => rejection,
+            };
+            match self.remedy(&rejection, &manner.fields) {
+                Some(fields) if refusals.len() < MAX_REFUSALS => manner.fields = fields,
+                _ => {
+                    let failure = Failure::new(FailureKind::Provider, rejection.message);
+                    return Err(Unanswered { failure, cause: rejection.cause });
+                }
+            }
+            refusals.push(rejection.message);
+        };
+        if !refusals.is_empty() {
+            let changes = manner.fields.changes_since(&original);
+            host.warn(format!("going on {changes}, as {}", refusals.join("; ")))?;
+            self.fields.lock().clone_from(&manner.fields);
+        }
+        self.has_answered.store(true, Ordering::Relaxed);
+        Ok(answer)
+    }
+
+    fn remedy(&self, rejection: &Rejection, fields: &Fields) -> Option<Fields> {
+        if rejection.cause != Cause::Unexplained {
+            return None;
+        }
+        let named = fields.answering(&rejection.complaint, self.setup.endpoint.api);
+        // Parameters that have passed once are not the cause.
+        if named.is_some() || self.has_answered.load(Ordering::Relaxed) {
+            named
+        } else {
+            fields.plain()
+        }
+    }
+
+    /// Asks until the server answers or refuses, or the retries are spent.
+    async fn retry(
+        &self,
+        request: &ModelRequest<'_>,
+        manner: &mut Manner,
+        host: &dyn ModelHost,
+    ) -> Result<Verdict, Unanswered> {
         let began = Instant::now();
         let mut attempt = 0;
+        let mut has_renewed_login = false;
         loop {
-            attempt += 1;
-            let Attempt { result, streamed_bytes } = self.attempt(request, host).await;
-            let mut hint = None;
-            let Failure { kind, message, .. } = match result {
-                Ok(Answer { reply, tokens }) => {
-                    self.reached.store(true, Ordering::Relaxed);
-                    let usage = self.usage(tokens, request, &reply, host)?;
-                    return Ok((reply, usage));
-                }
-                Err(ModelError::Permanent(failure)) => return Err(failure),
-                Err(ModelError::Unreached(why)) => Failure::new(FailureKind::Unreachable, why),
-                Err(ModelError::Transient { message, wait }) => {
-                    self.reached.store(true, Ordering::Relaxed);
-                    hint = wait;
-                    Failure::new(FailureKind::Provider, message)
-                }
-            };
-            if streamed_bytes > 0 {
+            let Attempt { result, streamed_bytes } = self.attempt(request, manner, host).await;
+            let is_unreached = matches!(result, Err(ModelError::Unreached(_)));
+            let is_stalled = matches!(result, Err(ModelError::Stalled(_)));
+            self.reached.fetch_or(!is_unreached, Ordering::Relaxed);
+            if result.is_err() && (streamed_bytes > 0 || is_stalled) {
                 // The provider bills a reply that broke off, and does not say for how much.
                 host.charge_broken_reply(self.priced(estimate(request, streamed_bytes)))?;
             }
-            if !self.may_retry(attempt, began.elapsed()) {
+            let (message, hint, cause) = match result {
+                Ok(answer) => return Ok(Verdict::Answered(answer)),
+                Err(ModelError::Rejected(rejection)) => return Ok(Verdict::Rejected(rejection)),
+                Err(ModelError::Permanent(failure)) => {
+                    let is_refused = failure.kind == FailureKind::Authentication;
+                    if is_refused && !has_renewed_login && self.model.renew_login() {
+                        has_renewed_login = true;
+                        continue;
+                    }
+                    return Err(failure.into());
+                }
+                Err(ModelError::Unreached(why) | ModelError::Stalled(why)) => {
+                    (why, None, Cause::Unavailable)
+                }
+                Err(ModelError::Transient { message, wait, cause }) => (message, wait, cause),
+            };
+            attempt += 1;
+            let kind = if is_unreached { FailureKind::Unreachable } else { FailureKind::Provider };
+            if !request.is_retried || !self.may_retry(attempt, began.elapsed()) {
                 let attempts = text::counted(attempt, "attempt");
-                return Err(Failure::new(kind, format!("{message} (gave up after {attempts})")));
+                let failure = Failure::new(kind, format!("{message} (gave up after {attempts})"));
+                return Err(Unanswered { failure, cause });
             }
             let wait = self.wait_after(attempt, hint);
             if hint.is_some() && wait >= host.time_left() {
@@ -111,14 +218,26 @@ impl Client {
                     wait.as_secs()
                 );
                 let too_late = Hint(|front| format!("({})", front.name(Control::Timeout)));
-                return Err(Failure::new(kind, message).with_hint(too_late));
+                return Err(Unanswered {
+                    failure: Failure::new(kind, message).with_hint(too_late),
+                    cause,
+                });
+            }
+            // It may have been thinking, and would be cut off at the same point again.
+            if is_stalled {
+                manner.idle = (manner.idle * 2).min(self.setup.idle_timeout * MAX_IDLE_GROWTH);
             }
             host.show(EventKind::Retry { message, attempt, wait_ms: millis(wait) });
             tokio::time::sleep(wait).await;
         }
     }
 
-    async fn attempt(&self, request: &ModelRequest<'_>, host: &dyn ModelHost) -> Attempt {
+    async fn attempt(
+        &self,
+        request: &ModelRequest<'_>,
+        manner: &Manner,
+        host: &dyn ModelHost,
+    ) -> Attempt {
         let mut mask = StreamMask::new(&self.secrets);
         let mut streamed_bytes = 0;
         let show = |bytes: &[u8]| {
@@ -134,7 +253,7 @@ impl Client {
             }
             Fragment::Other(bytes) => streamed_bytes += bytes,
         };
-        let result = self.model.reply(request, &mut on_fragment).await;
+        let result = self.model.reply(request, manner, &mut on_fragment).await;
         if result.is_ok() {
             show(&mask.finish());
         }
@@ -165,18 +284,22 @@ impl Client {
 
     fn usage(
         &self,
-        counted: Option<Tokens>,
+        answer: &Answer,
         request: &ModelRequest,
-        reply: &Reply,
         host: &dyn ModelHost,
     ) -> Result<Usage, Failure> {
         // A budget must hold even if the server does not count.
-        if counted.is_none() && !self.has_guessed_usage.swap(true, Ordering::Relaxed) {
+        if answer.tokens.is_none() && !self.has_guessed_usage.swap(true, Ordering::Relaxed) {
             host.warn(
                 "the server reports no usage, so tokens are estimated from sizes".to_owned(),
             )?;
         }
-        Ok(self.priced(counted.unwrap_or_else(|| estimate(request, reply_weight(reply)))))
+        let guessed = || estimate(request, reply_weight(&answer.reply));
+        let mut usage = self.priced(answer.tokens.unwrap_or_else(guessed));
+        if answer.cost.is_some() && !self.setup.has_own_prices {
+            usage.cost_usd = answer.cost;
+        }
+        Ok(usage)
     }
 
     fn priced(&self, tokens: Tokens) -> Usage {
@@ -184,9 +307,22 @@ impl Client {
             input_tokens: tokens.input,
             cached_tokens: tokens.cache_read,
             output_tokens: tokens.output,
-            cost_usd: self.setup.prices.map(|prices| catalog::cost(prices, tokens)),
+            cost_usd: self.setup.prices.map(|prices| pricing::cost(prices, tokens)),
         }
     }
+}
+
+/// The blocks of two parts of one reply, whose text may be cut anywhere.
+fn joined(mut earlier: Vec<Block>, mut later: Vec<Block>) -> Vec<Block> {
+    if let Some(Block { content: Content::Text { text: start }, .. }) = earlier.last()
+        && let Some(Block { content: Content::Text { text }, native }) = later.first_mut()
+    {
+        text.insert_str(0, start);
+        *native = None;
+        earlier.pop();
+    }
+    earlier.extend(later);
+    earlier
 }
 
 fn estimate(request: &ModelRequest, reply_bytes: usize) -> Tokens {

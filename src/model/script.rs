@@ -16,7 +16,7 @@ use self::capture::{Captured, is_name, names_in};
 use self::expectation::{complaint, with_result};
 pub(crate) use self::file::{ScriptFile, ScriptedCall, ScriptedStep};
 use super::{
-    Answer, Fragment, FragmentSink, Model, ModelError, ModelRequest, ScriptPosition, Tokens,
+    Answer, Fragment, FragmentSink, Manner, Model, ModelError, ModelRequest, ScriptPosition, Tokens,
 };
 use crate::config::{ConfigError, Format};
 use crate::conversation::history::HistoryEntry;
@@ -199,6 +199,7 @@ impl Model for ScriptModel {
     async fn reply(
         &self,
         request: &ModelRequest<'_>,
+        _: &Manner,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
         let position = request.script_position.as_ref();
@@ -226,6 +227,11 @@ impl Model for ScriptModel {
             return Err(ModelError::permanent(FailureKind::Provider, message));
         }
         on_fragment(Fragment::Text(&captured.fill_text(&step.text)));
-        Ok(Answer { reply: step.reply(played + 1, captured), tokens: Some(Tokens::default()) })
+        Ok(Answer {
+            reply: step.reply(played + 1, captured),
+            tokens: Some(Tokens::default()),
+            cost: None,
+            continuation: None,
+        })
     }
 }

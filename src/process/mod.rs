@@ -9,6 +9,7 @@ mod group;
 mod keeper;
 #[cfg(target_os = "linux")]
 mod mounts;
+mod output;
 #[cfg(target_os = "linux")]
 mod own_network;
 mod private_view;
@@ -31,6 +32,7 @@ pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use firewall::Firewall;
 pub(crate) use group::{Group, reap_groups};
+pub(crate) use output::output_of;
 pub(crate) use private_view::PrivateView;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use replacement::{Replacement, Source, replace_files};

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
+use super::output::output_of;
 use crate::environment::Environment;
 use crate::text;
 
@@ -39,20 +39,10 @@ impl fmt::Display for Version {
 /// The first line that `--version` prints.
 pub(crate) async fn version_of(program: &Path, env: &Environment) -> Result<String, String> {
     let env = env.filtered(|name| matches!(name, "PATH" | "HOME"));
-    let mut command = tokio::process::Command::new(program);
-    command
-        .arg("--version")
-        .current_dir("/")
-        .env_clear()
-        .envs(env.iter())
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
     let failed =
         |why: &dyn fmt::Display| format!("`{} --version` failed: {why}", program.display());
-    let output = tokio::time::timeout(DEADLINE, command.output())
-        .await
-        .map_err(|late| failed(&late))?
-        .map_err(|error| failed(&error))?;
+    let output = output_of(program, &["--version"], &env, DEADLINE).await;
+    let output = output.map_err(|error| failed(&error))?;
     if !output.status.success() {
         return Err(failed(&text::tail(text::lenient(&output.stderr).trim(), 300)));
     }

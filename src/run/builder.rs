@@ -97,10 +97,17 @@ impl RunBuilder {
     pub fn agent(mut self, agent: AgentConfig) -> Self {
         self.tries.first = Some(agent.clone());
         self.set(|settings| {
-            let max_iterations = settings.agent.rlm.max_iterations;
-            settings.agent = agent.into();
-            settings.agent.rlm.max_iterations =
-                settings.agent.rlm.max_iterations.or(max_iterations);
+            let earlier = std::mem::replace(&mut settings.agent, agent.into()).rlm;
+            let rlm = &mut settings.agent.rlm;
+            rlm.max_iterations = rlm.max_iterations.or(earlier.max_iterations);
+            rlm.fallback_models = rlm.fallback_models.take().or(earlier.fallback_models);
+        })
+    }
+
+    /// Adds a model, as `[PROVIDER:]MODEL`, that takes over if the last is gone or keeps failing.
+    pub fn fallback_model(self, model: impl Into<String>) -> Self {
+        self.set(|settings| {
+            settings.agent.rlm.fallback_models.get_or_insert_default().push(model.into());
         })
     }
 

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::RunSpec;
 use super::session::Services;
 use crate::advice::Control;
-use crate::config::{CliConfig, Kind, Provider};
+use crate::config::{CliConfig, Kind, Login, Provider};
 use crate::environment::Environment;
 use crate::files;
 use crate::git::{Git, OLDEST_GIT};
-use crate::model::chat_template_takes_tools;
+use crate::model::{ModelSetup, chat_template_takes_tools};
 use crate::process::version_of;
 use crate::runners::CliSetup;
 use crate::text::counted;
@@ -66,7 +66,7 @@ pub(crate) async fn diagnose(
         Err(why) => findings.push(Diagnostic::new("config", Level::Error, why)),
         Ok(spec) => {
             findings.extend(config(&spec));
-            findings.extend(model(&spec).await);
+            findings.extend(models(&spec).await);
             findings.extend(clis(cwd, env, &spec).await);
             findings.extend(processes(&spec).await);
             for finding in &mut findings {
@@ -107,8 +107,16 @@ fn writable_home(env: &Environment) -> Result<String, String> {
         .map_err(|error| format!("cannot write in {}: {error}; set RECKON_HOME", home.display()))
 }
 
-async fn model(spec: &RunSpec) -> Vec<Diagnostic> {
-    let Some(endpoint) = spec.agent.model().map(|model| &model.endpoint) else { return Vec::new() };
+async fn models(spec: &RunSpec) -> Vec<Diagnostic> {
+    let mut findings = Vec::new();
+    for setup in spec.agent.models() {
+        findings.extend(model(setup, spec).await);
+    }
+    findings
+}
+
+async fn model(setup: &ModelSetup, spec: &RunSpec) -> Vec<Diagnostic> {
+    let endpoint = &setup.endpoint;
     if let Some(advice) = &endpoint.missing_key {
         return vec![Diagnostic::new("key", Level::Error, advice.worded(spec.front))];
     }
@@ -117,11 +125,13 @@ async fn model(spec: &RunSpec) -> Vec<Diagnostic> {
         Level::Ok,
         format!("{} ({}) {}", endpoint.model, endpoint.provider, endpoint.base_url),
     )];
-    findings.extend(endpoint.key.iter().map(|key| {
-        Diagnostic::new("key", Level::Ok, format!("found in {}; not tried", key.source()))
-    }));
+    if !matches!(endpoint.login, Login::None) {
+        let found = if endpoint.key().is_some() { "found in" } else { "to be taken from" };
+        let message = format!("{found} {}; not tried", endpoint.login.source());
+        findings.push(Diagnostic::new("key", Level::Ok, message));
+    }
     if matches!(endpoint.provider, Provider::OpenAiCompatible | Provider::Ollama) {
-        let tried = match chat_template_takes_tools(endpoint).await {
+        let tried = match chat_template_takes_tools(setup).await {
             Ok(Some(false)) => Err("its chat template knows no tools, so it drops them silently; start it with --jinja and a template that does".to_owned()),
             Ok(Some(true)) => Ok("answers, and its chat template takes tools".to_owned()),
             Ok(None) => Ok("answers".to_owned()),

@@ -78,7 +78,13 @@ impl Resumable {
         input.choices = unmask_choices(input.choices, &secrets);
         let mode = mode_of(&earlier);
         let mut settings = merge_settings(earlier.settings, input.flags.clone())?;
-        settings.agent.rlm.env = config.settings.agent.rlm.env;
+        let configured = config.settings.agent.rlm;
+        let agent = &mut settings.agent.rlm;
+        agent.env = configured.env;
+        // The run may have been given another provider than the one that these are for.
+        if agent.ai_provider.is_some_and(|own| configured.ai_provider.is_none_or(|it| it == own)) {
+            agent.headers = configured.headers;
+        }
         settings.mcp_servers = config.settings.mcp_servers;
 
         config.settings = settings;
@@ -140,8 +146,8 @@ fn merge_settings(mut earlier: Settings, mut flags: Settings) -> Result<Settings
     if earlier.kind() == Kind::Rlm {
         follow_provider(&mut earlier.agent.rlm, &mut flags.agent.rlm);
     }
-    // These two come from the config, and are not held to the check below.
-    flags.agent.rlm.env.clear();
+    // These come from the config, and are not held to the check below.
+    flags.agent.rlm.forget_secrets();
     flags.mcp_servers.clear();
     let merged = config::overlay(&earlier, &config::flags_tree(&flags, &earlier))?;
     let tree = merged.to_tree();
@@ -164,9 +170,6 @@ fn follow_provider(old: &mut RlmConfig, new: &mut RlmConfig) {
         new.ai_provider = new.ai_provider.or(named_by(&new.model));
     }
     if new.ai_provider.is_some() && new.ai_provider != old.ai_provider {
-        old.model = None;
-        old.base_url = None;
-        old.api_key_env = None;
-        old.prices = None;
+        *old = RlmConfig { model: None, prices: None, ..old.clone().without_endpoint() };
     }
 }

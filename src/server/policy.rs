@@ -175,7 +175,8 @@ impl Policy {
         shared.server = Default::default();
         shared.kubernetes = Default::default();
         shared.mcp_servers = Default::default();
-        shared.agent.rlm.env = Default::default();
+        shared.agent.rlm.forget_secrets();
+        shared.agent.rlm.api_key_command = None;
         shared.sandbox.writable = None;
         shared.sandbox.readable = None;
         let mut settings = lay(&shared, project.as_settings())?;

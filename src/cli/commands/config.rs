@@ -136,7 +136,7 @@ fn implied(spec: &RunSpec, settings: &config::Settings) -> Vec<(&'static str, Sh
             ("agent.contextWindow", default(json!(model.window))),
             ("agent.maxTokens", default(json!(model.max_tokens))),
         ]);
-        values.extend(endpoint.key.iter().map(|key| ("key", shown(json!(MASK), &key.source()))));
+        values.extend(endpoint.key().map(|key| ("key", shown(json!(MASK), &key.source()))));
     }
     values
 }

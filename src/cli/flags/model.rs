@@ -10,12 +10,15 @@ pub(crate) const HEADING: &str = "Model";
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct ModelFlags {
-    /// anthropic, openai, google, openai-compatible, openrouter, ollama or script
+    /// anthropic, openai, google, bedrock, vertex, azure, openai-compatible, openrouter, ollama or script
     #[arg(long, help_heading = HEADING)]
     pub(crate) provider: Option<Provider>,
-    /// The model's id; for the script provider, a file
+    /// The model's id, or sonnet, opus or haiku; for the script provider, a file
     #[arg(long, help_heading = HEADING)]
     pub(crate) model: Option<String>,
+    /// A model that takes over if the last is gone or keeps failing (repeatable)
+    #[arg(long, value_name = "[PROVIDER:]MODEL", help_heading = HEADING)]
+    fallback_model: Vec<String>,
     /// Agents to try in turn, each in a copy; only the first that passes is applied (repeatable)
     #[arg(long = "try", value_name = "KIND[:MODEL]", value_parser = TrySettings::parse, help_heading = HEADING)]
     pub(super) tries: Vec<TrySettings>,
@@ -44,6 +47,7 @@ impl ModelFlags {
         RlmConfig {
             ai_provider: self.provider,
             model: self.model.clone(),
+            fallback_models: Some(self.fallback_model.clone()).filter(|models| !models.is_empty()),
             base_url: self.base_url.clone(),
             effort: self.effort,
             max_tokens: self.max_output_tokens,

@@ -82,7 +82,9 @@ impl Progress {
             EventKind::ToolProgress { .. } => {
                 self.set_activity(&text::abridge(&render::progress(kind).unwrap_or_default(), 40))
             }
-            EventKind::Retry { .. } | EventKind::TryFinished(_) => self.streaming = false,
+            EventKind::Retry { .. } | EventKind::ModelSwitched(_) | EventKind::TryFinished(_) => {
+                self.streaming = false
+            }
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;
                 self.iteration = *iteration;

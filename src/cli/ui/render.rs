@@ -112,6 +112,9 @@ impl Renderer {
                 let text = format!("{}; trying again in {}", one_line(message), duration(*wait_ms));
                 vec![labelled("retry:", Style::new().yellow(), &text, self.fancy)]
             }
+            EventKind::ModelSwitched(switch) => {
+                vec![labelled("fallback:", Style::new().yellow(), &switch.message, self.fancy)]
+            }
             EventKind::HostRefused(refused) => {
                 vec![labelled("refused:", Style::new().yellow(), &refused.message, self.fancy)]
             }

@@ -46,6 +46,9 @@ pub struct RlmConfig {
     pub ai_provider: Option<Provider>,
     /// The model's id, or for the script provider the script's path.
     pub model: Option<String>,
+    /// The models that take over in turn, if one is gone or keeps failing. Each is `[PROVIDER:]MODEL`.
+    #[serde(alias = "fallback_models")]
+    pub fallback_models: Option<Vec<String>>,
     /// How many model calls the task may take.
     #[serde(alias = "max_iterations")]
     #[schemars(range(min = 1))]
@@ -60,6 +63,14 @@ pub struct RlmConfig {
     /// The name of the variable that holds the key.
     #[serde(alias = "api_key_env")]
     pub api_key_env: Option<String>,
+    /// A shell command that prints the key or a token. It runs again when that is old or refused.
+    #[serde(alias = "api_key_command")]
+    pub api_key_command: Option<String>,
+    /// Headers for each request. Their values are secrets, and may name variables as `${NAME}`.
+    pub headers: BTreeMap<String, String>,
+    /// Fields to merge into the body of each request.
+    #[serde(alias = "extra_body")]
+    pub extra_body: BTreeMap<String, serde_json::Value>,
     /// How hard the model thinks.
     pub effort: Option<Effort>,
     /// The model's context window, in tokens.
@@ -81,6 +92,33 @@ pub struct RlmConfig {
     pub idle_timeout_seconds: Option<u64>,
     /// Variables that beat the process's own, such as a provider's key.
     pub env: BTreeMap<String, String>,
+}
+
+impl RlmConfig {
+    /// The keys whose values were meant for one provider, and must not be handed to another.
+    pub(crate) const ENDPOINT_KEYS: [&str; 5] =
+        ["baseUrl", "apiKeyEnv", "apiKeyCommand", "headers", "extraBody"];
+
+    pub(crate) fn without_endpoint(self) -> Self {
+        Self {
+            base_url: None,
+            api_key_env: None,
+            api_key_command: None,
+            headers: BTreeMap::new(),
+            extra_body: BTreeMap::new(),
+            ..self
+        }
+    }
+
+    pub(crate) fn has_endpoint(&self) -> bool {
+        *self != self.clone().without_endpoint()
+    }
+
+    /// Removes what may hold secrets, and so is never stored or sent on.
+    pub(crate) fn forget_secrets(&mut self) {
+        self.env.clear();
+        self.headers.clear();
+    }
 }
 
 /// The settings of a vendor's CLI.
@@ -145,12 +183,44 @@ pub struct Prices {
     #[serde(alias = "cache_write")]
     #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
+    /// The prices of a long request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub above: Option<PriceTier>,
+}
+
+/// The prices for all tokens of a request that has more than `tokens` of input.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PriceTier {
+    pub tokens: u64,
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    #[schemars(range(min = 0))]
+    pub output: f64,
+    #[schemars(range(min = 0))]
+    pub cache_read: Option<f64>,
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
+}
+
+impl PriceTier {
+    /// `prices` for the requests that have more than `tokens` of input.
+    pub fn new(tokens: u64, prices: Prices) -> Self {
+        let Prices { input, output, cache_read, cache_write, .. } = prices;
+        Self { tokens, input, output, cache_read, cache_write }
+    }
+
+    pub(crate) fn prices(self) -> Prices {
+        let Self { input, output, cache_read, cache_write, .. } = self;
+        Prices { input, output, cache_read, cache_write, above: None }
+    }
 }
 
 impl Prices {
     /// Prices with no discount for cached input.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cache_read: None, cache_write: None }
+        Self { input, output, cache_read: None, cache_write: None, above: None }
     }
 }
 
@@ -165,6 +235,9 @@ keywords! {
         OpenRouter = "openrouter",
         Ollama = "ollama",
         Script = "script",
+        Bedrock = "bedrock",
+        Vertex = "vertex",
+        Azure = "azure" | "foundry",
     }
 }
 

@@ -146,6 +146,9 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
         EventKind::HostRefused(refused) => {
             (Stream::Stderr, format!("refused: {}", refused.message))
         }
+        EventKind::ModelSwitched(switch) => {
+            (Stream::Stderr, format!("fallback: {}", switch.message))
+        }
         EventKind::Retry { message, .. } => (Stream::Stderr, format!("retry: {message}")),
         EventKind::Warning { message } => (Stream::Stderr, format!("warning: {message}")),
         _ => return None,

@@ -6,55 +6,27 @@ use http::HeaderMap;
 use rig_core::{ProviderError, http_client};
 use serde_json::Value;
 
-use super::transport::TransportError;
+use super::response::TransportError;
+use super::wordings::{self, Signs};
 use crate::advice::{Control, Hint};
 use crate::config::Endpoint;
 use crate::environment::Secrets;
 use crate::event::{Failure, FailureKind};
-use crate::model::ModelError;
+use crate::model::{Cause, ModelError, Rejection};
 use crate::{net, text};
 
-const OVERFLOW_CODES: &[&str] =
-    &["context_length_exceeded", "request_too_large", "exceed_context_size_error"];
-/// Most providers have no code for it.
-const OVERFLOW_WORDS: &[&str] = &[
-    "prompt is too long",
-    "exceed context limit",
-    "exceeds the context window",
-    "exceed the configured limit",
-    "maximum context length",
-    "exceeds the maximum number of tokens",
-    "exceeds the available context size",
-    "context length of only",
-    "no user query found in messages",
-];
-const QUOTA_CODES: &[&str] = &[
-    "enforced_spend_limit_reached",
-    "billing_error",
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-];
-const QUOTA_WORDS: &[&str] = &["credit balance is too low", "api usage limits", "spend limit"];
-const KEY_CODES: &[&str] =
-    &["authentication_error", "permission_error", "invalid_api_key", "API_KEY_INVALID"];
-const MODEL_CODES: &[&str] = &["model_not_found", "not_found_error"];
-/// Inside a stream there is no status, and an error is transient unless it has one of these.
-const REQUEST_CODES: &[&str] = &["invalid_request_error", "invalid_prompt", "INVALID_ARGUMENT"];
-
-pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError {
+pub(super) fn classify(
+    error: &ProviderError,
+    endpoint: &Endpoint,
+    secrets: &Secrets,
+) -> ModelError {
     let provider = endpoint.provider;
     let url = &endpoint.base_url;
     let wrong_server = |what: &dyn std::fmt::Display| {
         ModelError::permanent(FailureKind::Provider, format!("{what}; check the base URL, {url}"))
     };
     // Some servers quote the key, which could not be recognised once the message is cut.
-    let read = |status, body: &str| {
-        let keys = endpoint.key.iter().map(|key| (&*key.variable, &*key.value));
-        ErrorBody::read(status, &Secrets::new(keys, []).mask(body))
-    };
+    let read = |status, body: &str| ErrorBody::read(status, &secrets.mask(body));
     if let Some(body) = error.provider_response_body() {
         let status = error.provider_response_status().map(|status| status.as_u16());
         return read(status, body).classify(error.provider_response_headers(), endpoint);
@@ -62,10 +34,21 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
     match error {
         ProviderError::Http(error) => match &**error {
             http_client::Error::Instance(error) => match error.downcast_ref() {
-                Some(TransportError::Connect(why)) => ModelError::Unreached(format!(
-                    "cannot reach {url}: {why}. Check the base URL, the network, and that the \
-                     server is up"
-                )),
+                Some(TransportError::Connect(why)) => {
+                    let advice = if why.contains("UnknownIssuer") {
+                        "If a proxy or a company's own authority signs for it, set SSL_CERT_FILE \
+                         to a file that holds that certificate"
+                    } else {
+                        "Check the base URL, the network, and that the server is up"
+                    };
+                    ModelError::Unreached(format!("cannot reach {url}: {why}. {advice}"))
+                }
+                Some(TransportError::Stalled) => {
+                    ModelError::Stalled(format!("{provider}: {error}"))
+                }
+                Some(TransportError::Login(error)) if !error.may_pass => {
+                    ModelError::permanent(FailureKind::Authentication, error.to_string())
+                }
                 Some(TransportError::Reported(body)) => read(None, body).classify(None, endpoint),
                 Some(
                     error @ (TransportError::WebPage
@@ -98,6 +81,8 @@ pub(super) fn classify(error: &ProviderError, endpoint: &Endpoint) -> ModelError
 struct ErrorBody {
     status: Option<u16>,
     message: String,
+    /// The parameter that is refused, if the provider names it apart.
+    parameter: String,
     codes: Vec<String>,
     /// Only Google sends these.
     details: Vec<Value>,
@@ -112,8 +97,13 @@ impl ErrorBody {
             .find(|error| !error.is_null())
             .unwrap_or(root);
         let details = error["details"].as_array().cloned().unwrap_or_default();
-        let fields =
-            [&error["type"], &error["code"], &error["status"], &error["details"]["error_code"]];
+        let fields = [
+            &error["type"],
+            &error["code"],
+            &error["status"],
+            &error["details"]["error_code"],
+            &error["innererror"]["code"],
+        ];
         let codes = fields.into_iter().chain(details.iter().map(|detail| &detail["reason"]));
         let said = error["message"].as_str().or(error.as_str()).unwrap_or(body);
         // OpenRouter's own message is only "Provider returned error".
@@ -124,6 +114,7 @@ impl ErrorBody {
                 .filter(|status| *status >= 300)
                 .or(own_status.filter(|code| (400..600).contains(code))),
             message: text::abridge(format!("{said} {upstream}").trim(), 1000).into_owned(),
+            parameter: error["param"].as_str().unwrap_or_default().to_owned(),
             codes: codes.filter_map(Value::as_str).map(str::to_owned).collect(),
             details,
         }
@@ -140,7 +131,12 @@ impl ErrorBody {
             ModelError::Permanent(Failure::new(kind, message).with_hint(hint))
         };
 
-        if self.status == Some(413) || self.has_code(OVERFLOW_CODES) || self.says(OVERFLOW_WORDS) {
+        if self.shows(&wordings::POLICY) {
+            let message = format!("the provider's policy blocked the request; {said}");
+            return ModelError::permanent(FailureKind::Refusal, message);
+        }
+        let is_above_rate_limit = self.message.to_lowercase().contains(wordings::ABOVE_RATE_LIMIT);
+        if self.status == Some(413) || is_above_rate_limit || self.shows(&wordings::OVERFLOW) {
             let hint = Hint(|front| {
                 let limit = front.name(Control::MaxOutputTokens);
                 format!("Shorten the task, allow fewer tools, or lower {limit}.")
@@ -148,24 +144,25 @@ impl ErrorBody {
             let message = format!("{said}\nCompaction cannot make the request fit.");
             return hinted(FailureKind::ContextOverflow, &message, hint);
         }
-        if self.status == Some(402)
-            || self.has_code(QUOTA_CODES)
-            || self.says(QUOTA_WORDS)
-            || self.names_daily_quota()
-        {
+        if self.status == Some(402) || self.shows(&wordings::QUOTA) || self.names_daily_quota() {
             let advice = "The account's quota or credit is spent. Add some or wait for it, then \
                 resume the run.";
             return permanent(FailureKind::Quota, advice);
         }
-        if matches!(self.status, Some(401 | 403)) || self.has_code(KEY_CODES) {
-            let source = match &endpoint.key {
-                Some(key) => key.source(),
-                None => "RECKON_API_KEY, or the variable that agent.apiKeyEnv names".to_owned(),
-            };
+        if matches!(self.status, Some(401 | 403)) || self.shows(&wordings::KEY) {
+            let source = endpoint.login.source();
             let advice = format!("Check the key in {source}, and that it may use this model.");
             return permanent(FailureKind::Authentication, &advice);
         }
-        if self.status == Some(404) || self.has_code(MODEL_CODES) {
+        let rejected = |cause| {
+            let complaint = format!("{} {}", self.parameter, self.message).to_lowercase();
+            ModelError::Rejected(Rejection { message: said.clone(), complaint, cause })
+        };
+        // Servers say this with any status.
+        if self.shows(&wordings::NO_VISION) {
+            return rejected(Cause::NoVision);
+        }
+        if matches!(self.status, Some(404 | 410)) || self.shows(&wordings::MODEL_GONE) {
             let Endpoint { model, base_url, .. } = endpoint;
             let message = format!("{said}\nreckon asked {base_url} for the model {model}.");
             let hint =
@@ -173,7 +170,9 @@ impl ErrorBody {
             return hinted(FailureKind::UnknownModel, &message, hint);
         }
         if self.is_transient(headers) {
-            return ModelError::Transient { wait: self.wait_hint(headers), message: said };
+            let cause =
+                if self.status == Some(500) { Cause::ServerFault } else { Cause::Unavailable };
+            return ModelError::Transient { wait: self.wait_hint(headers), message: said, cause };
         }
         if let Some(location) = header(headers, "location") {
             let advice = format!(
@@ -181,25 +180,36 @@ impl ErrorBody {
             );
             return permanent(FailureKind::Provider, &advice);
         }
-        ModelError::permanent(FailureKind::Provider, said)
-    }
-
-    fn has_code(&self, codes: &[&str]) -> bool {
-        self.codes.iter().any(|code| codes.contains(&code.as_str()))
+        rejected(if self.shows(&wordings::SIGNATURE) {
+            Cause::Signature
+        } else if self.shows(&wordings::IMAGE) {
+            Cause::Image
+        } else {
+            Cause::Unexplained
+        })
     }
 
     /// The words of a rate limit do not count, as they can resemble those of other limits.
-    fn says(&self, phrases: &[&str]) -> bool {
+    fn shows(&self, signs: &Signs) -> bool {
         let message = self.message.to_lowercase();
-        self.status != Some(429) && phrases.iter().any(|phrase| message.contains(phrase))
+        self.has_code(signs)
+            || (self.status != Some(429) && signs.words.iter().any(|words| message.contains(words)))
+    }
+
+    fn has_code(&self, signs: &Signs) -> bool {
+        self.codes.iter().any(|code| signs.codes.contains(&code.as_str()))
     }
 
     fn is_transient(&self, headers: Option<&HeaderMap>) -> bool {
         match (header(headers, "x-should-retry"), self.status) {
             (Some("true"), _) => true,
+            _ if self.has_code(&wordings::GARBLED_CALL) => true,
             (Some("false"), _) => false,
             (_, Some(status)) => matches!(status, 408 | 409 | 429 | 500..),
-            (_, None) => !self.has_code(REQUEST_CODES),
+            (_, None) => {
+                let of_request = [&wordings::BAD_REQUEST, &wordings::IMAGE, &wordings::SIGNATURE];
+                !of_request.into_iter().any(|signs| self.has_code(signs))
+            }
         }
     }
 
@@ -238,7 +248,7 @@ mod tests {
 
     use super::*;
     use crate::advice::Front;
-    use crate::config::Provider;
+    use crate::config::{Provider, RlmConfig};
 
     const OVERFLOW: &str = "Compaction cannot make the request fit. Shorten the task, allow fewer \
         tools, or lower --max-output-tokens.";
@@ -248,17 +258,16 @@ mod tests {
         names, and that it may use this model.";
 
     fn check(cases: impl IntoIterator<Item = (ProviderError, ModelError)>) {
-        let endpoint = Endpoint {
-            provider: Provider::OpenAi,
-            model: "m".to_owned(),
-            base_url: "http://api.invalid".to_owned(),
-            url_variable: None,
-            key: None,
-            timeout_ms: None,
-            missing_key: None,
+        let config = RlmConfig {
+            ai_provider: Some(Provider::OpenAi),
+            model: Some("m".to_owned()),
+            base_url: Some("http://api.invalid".to_owned()),
+            ..RlmConfig::default()
         };
+        let endpoint =
+            Endpoint::resolve(&config, &Default::default(), &Default::default()).unwrap();
         for (error, expected) in cases {
-            let found = match classify(&error, &endpoint) {
+            let found = match classify(&error, &endpoint, &Secrets::default()) {
                 ModelError::Permanent(failure) => ModelError::Permanent(failure.worded(Front::Run)),
                 other => other,
             };
@@ -330,10 +339,17 @@ mod tests {
 
     #[test]
     fn only_what_may_pass_is_retried() {
-        let permanent = |message: &str| ModelError::permanent(FailureKind::Provider, message);
+        let permanent = |message: &str| {
+            ModelError::Rejected(Rejection {
+                message: message.to_owned(),
+                complaint: " no".to_owned(),
+                cause: Cause::Unexplained,
+            })
+        };
         let after_two_seconds = || ModelError::Transient {
             message: "openai answered 429: no".to_owned(),
             wait: Some(Duration::from_secs(2)),
+            cause: Cause::Unavailable,
         };
         let delay = json!({ "message": "no", "details": [{ "retryDelay": "2s" }] });
         check([

@@ -129,6 +129,10 @@ pub(crate) fn decode(response: CompletionResponse) -> Result<Answer, ModelError>
         cache_write: usage.cache_creation_input_tokens.unwrap_or(0),
         output: usage.output_tokens.unwrap_or(0),
     });
+    let cost = reported_cost(&response.raw["usage"]);
+    let candidate = &response.raw["candidates"][0];
+    let continuation = candidate["continuationToken"].as_str().map(str::to_owned);
+    let continuation = continuation.filter(|_| candidate["finishReason"] == "CONTINUATION");
     let origin = ReplyOrigin {
         wire: response.origin.api.to_string(),
         provider: response.origin.provider,
@@ -142,13 +146,27 @@ pub(crate) fn decode(response: CompletionResponse) -> Result<Answer, ModelError>
     if matches!(stop, Stop::Refused(_)) {
         blocks.retain(|block| matches!(block.content, Content::Text { .. }));
     }
-    Ok(Answer { reply: Reply { blocks, stop, origin: Some(origin) }, tokens })
+    Ok(Answer { reply: Reply { blocks, stop, origin: Some(origin) }, tokens, cost, continuation })
+}
+
+/// What a gateway says that it has charged, in US dollars.
+fn reported_cost(usage: &Value) -> Option<f64> {
+    let mut cost = usage["cost"].as_f64()?;
+    // With the user's own key behind OpenRouter, that is only its fee.
+    if usage["is_byok"] == true {
+        cost += usage["cost_details"]["upstream_inference_cost"].as_f64()?;
+    }
+    (cost >= 0.0).then_some(cost)
 }
 
 fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
     const LIMITS: &[&str] = &["length", "max_", "limit"];
     const BREAKS: &[&str] = &["error", "fail", "cancel", "abort", "insufficient", "timeout"];
-    const REFUSALS: &[&str] = &["RECITATION", "LANGUAGE"];
+    #[rustfmt::skip]
+    const REFUSALS: &[&str] = &[
+        "block", "escalation", "filter", "guardrail", "language", "policy", "prohibited", "pup_",
+        "recitation", "refus", "safety", "sensitive",
+    ];
     const FAULTS: &[&str] = &[
         "MALFORMED_FUNCTION_CALL",
         "MALFORMED_RESPONSE",
@@ -157,6 +175,7 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
         "MISSING_THOUGHT_SIGNATURE",
         "OTHER",
         "CONTINUATION",
+        "FINISH_REASON_UNSPECIFIED",
         "schema_enforcement_failed",
         "function_call",
     ];
@@ -191,6 +210,11 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
             Stop::Unfinished("a tool call was announced, and none arrived".to_owned())
         }
         (Some(FinishReason::Other(reason)), _)
+            if REFUSALS.iter().any(|word| reason.to_lowercase().contains(word)) =>
+        {
+            Stop::Refused(format!("the provider stopped the reply with `{reason}`"))
+        }
+        (Some(FinishReason::Other(reason)), _)
             if LIMITS.iter().any(|word| reason.to_lowercase().contains(word)) =>
         {
             Stop::CutOff
@@ -198,9 +222,6 @@ fn stop_of(response: &CompletionResponse) -> Result<Stop, ModelError> {
         (Some(FinishReason::Length), _) => Stop::CutOff,
         (Some(FinishReason::ContentFilter), _) => {
             Stop::Refused(said("the provider's content filter stopped the reply"))
-        }
-        (Some(FinishReason::Other(reason)), _) if REFUSALS.contains(&reason.as_str()) => {
-            Stop::Refused(reason)
         }
         (Some(FinishReason::Other(reason)), _)
             if FAULTS.contains(&reason.as_str()) || response.raw["status"] == "incomplete" =>

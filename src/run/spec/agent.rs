@@ -50,7 +50,8 @@ impl AgentSpec {
                 }
             }
             Agent::Rlm(model) => {
-                warnings.extend(model.warning.as_ref().map(|notice| notice.worded(request.front)))
+                let notices = model.all().filter_map(|model| model.warning.as_ref());
+                warnings.extend(notices.map(|notice| notice.worded(request.front)));
             }
             Agent::Mock | Agent::Absent => {}
         }
@@ -63,6 +64,11 @@ impl AgentSpec {
 
     pub(crate) fn model(&self) -> Option<&ModelSetup> {
         self.setup.model()
+    }
+
+    /// The model and its fallbacks.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &ModelSetup> {
+        self.model().into_iter().flat_map(ModelSetup::all)
     }
 
     pub(crate) fn cli(&self) -> Option<&CliSetup> {
@@ -79,9 +85,8 @@ impl AgentSpec {
 
     /// A limit in dollars needs a price.
     pub(super) fn check_price(&self, limits: &Limits, front: Front) -> Result<(), ConfigError> {
-        if let Some(model) = self.model()
+        if let Some(model) = self.models().find(|model| !model.is_priced())
             && limits.usd.is_some()
-            && model.prices.is_none()
         {
             let max_cost = front.name(Control::MaxCost);
             let name = &model.endpoint.model;

@@ -134,7 +134,7 @@ impl RunSpec {
     /// Fails without the key or the program that the agent needs.
     pub(crate) fn check_agent_can_start(&self) -> Result<(), StartError> {
         if let Some(advice) =
-            self.agent.model().and_then(|model| model.endpoint.missing_key.clone())
+            self.agent.models().find_map(|model| model.endpoint.missing_key.clone())
         {
             return Err(StartError::of(StartErrorKind::NoKey, advice));
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
+use crate::config::Endpoint;
 use crate::environment::{Environment, Secrets, is_secret, without_logins};
 use crate::mcp::ServerSpec;
 use crate::run::RunRequest;
@@ -18,17 +19,14 @@ pub(super) fn secrets_of(
     agent: &AgentSpec,
     servers: &[ServerSpec],
 ) -> Secrets {
-    let endpoint = agent.model().map(|model| &model.endpoint);
-    let mut certain = Vec::new();
-    if let Some(key) = endpoint.and_then(|endpoint| endpoint.key.as_ref()) {
-        certain.push((&*key.variable, &*key.value));
-    }
+    let endpoints = || agent.models().map(|model| &model.endpoint);
+    let mut certain: Vec<_> = endpoints().flat_map(Endpoint::secrets).collect();
     certain.extend(request.isolation.secrets_in(&request.env));
 
     let mut variables: Vec<_> = agent.env.texts().collect();
     variables.extend(request.env.texts());
     variables.extend(request.claude_variables.texts());
-    variables.extend(endpoint.map(|endpoint| ("BASE_URL", &*endpoint.base_url)));
+    variables.extend(endpoints().map(|endpoint| ("BASE_URL", &*endpoint.base_url)));
     secrets_among(certain, variables, servers, &workspace.cwd)
 }
 

@@ -84,9 +84,10 @@ async fn summarise(
         history: &[HistoryEntry::User(request)],
         generation: None,
         shows_deltas: false,
+        is_retried: true,
         script_position: None,
     };
-    match client.ask(&request, &host).await {
+    match client.ask(&request, &host).await.map_err(|unanswered| unanswered.failure) {
         Ok((reply, usage)) => {
             let summary = text::abridge(reply.text().trim(), max_summary).into_owned();
             let usable = !summary.is_empty() && !matches!(reply.stop, Stop::Refused(_));
@@ -105,7 +106,7 @@ async fn summarise(
 fn ends_the_run(failure: &Failure) -> bool {
     matches!(
         failure.kind,
-        FailureKind::Authentication | FailureKind::Quota | FailureKind::Budget | FailureKind::Io
+        FailureKind::Authentication | FailureKind::Refusal | FailureKind::Budget | FailureKind::Io
     )
 }
 

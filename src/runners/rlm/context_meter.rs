@@ -5,14 +5,36 @@ use crate::advice::{Control, Hint};
 use crate::conversation::history::{HistoryEntry, tokens_in};
 use crate::event::{Failure, FailureKind};
 use crate::journal::Context;
+use crate::model::ModelSetup;
 
 /// For text that the provider has not yet counted. It errs towards more tokens.
 const BYTES_PER_NEW_TOKEN: u64 = 3;
 
-pub(super) struct ContextMeter {
-    window: u64,
-    /// A request of more tokens than this is compacted first.
+/// In tokens.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    whole: u64,
+    /// A request of more than this is compacted first, to keep room for the reply.
     threshold: u64,
+    /// So is one of more than this, to stay below a price tier.
+    cheap: Option<u64>,
+}
+
+impl Window {
+    pub(super) fn new(whole: u64, max_tokens: u64) -> Self {
+        Self { whole, threshold: whole - max_tokens.clamp(whole / 5, whole / 2), cheap: None }
+    }
+}
+
+impl From<&ModelSetup> for Window {
+    fn from(setup: &ModelSetup) -> Self {
+        let cheap = setup.cheap_window.map(|tier| tier - tier / 20);
+        Self { cheap, ..Self::new(setup.window, setup.max_tokens) }
+    }
+}
+
+pub(super) struct ContextMeter {
+    window: Window,
     /// The weight of the system prompt and the tools.
     context_weight: usize,
     /// The weight of the whole next request.
@@ -27,10 +49,13 @@ struct Measurement {
 }
 
 impl ContextMeter {
-    /// Keeps room in the window for a reply of `max_tokens`.
-    pub(super) fn new(window: u64, max_tokens: u64) -> Self {
-        let threshold = window - max_tokens.clamp(window / 5, window / 2);
-        Self { window, threshold, context_weight: 0, weight: 0, measurement: None }
+    pub(super) fn new(window: Window) -> Self {
+        Self { window, context_weight: 0, weight: 0, measurement: None }
+    }
+
+    /// For another model.
+    pub(super) fn resize(&mut self, window: Window) {
+        self.window = window;
     }
 
     /// Starts afresh, after the context or the history has been replaced.
@@ -51,7 +76,7 @@ impl ContextMeter {
     }
 
     pub(super) fn window(&self) -> u64 {
-        self.window
+        self.window.whole
     }
 
     pub(super) fn context_weight(&self) -> usize {
@@ -66,23 +91,27 @@ impl ContextMeter {
         estimate.max(measured.tokens.saturating_add(added))
     }
 
-    pub(super) fn needs_compaction(&self) -> bool {
-        self.tokens() > self.threshold
+    /// A compaction keeps the context, and instructions of `kept_weight`. If these take much of the
+    /// cheap window, it would save little.
+    pub(super) fn needs_compaction(&self, kept_weight: usize) -> bool {
+        let kept = tokens_in(self.context_weight + kept_weight);
+        let cheap = self.window.cheap.filter(|cheap| kept < cheap / 3);
+        self.tokens() > self.window.threshold.min(cheap.unwrap_or(u64::MAX))
     }
 
     /// How many tokens are free before the next compaction, once `weight` bytes are used.
     pub(super) fn room_beside(&self, weight: usize) -> u64 {
-        self.threshold.saturating_sub(tokens_in(weight))
+        self.window.threshold.saturating_sub(tokens_in(weight))
     }
 
     /// Fails if the next request is larger than the whole window.
     pub(super) fn check_fit(&self) -> Result<(), Failure> {
-        if self.tokens() > self.window { Err(self.does_not_fit()) } else { Ok(()) }
+        if self.tokens() > self.window.whole { Err(self.does_not_fit()) } else { Ok(()) }
     }
 
     /// Fails if a compaction has left so little room that it would only be followed by another.
     pub(super) fn check_room(&self) -> Result<(), Failure> {
-        let has_room = self.room_beside(self.weight) >= self.threshold / 20;
+        let has_room = self.room_beside(self.weight) >= self.window.threshold / 20;
         if has_room { Ok(()) } else { Err(self.does_not_fit()) }
     }
 
@@ -91,7 +120,7 @@ impl ContextMeter {
             "the system prompt, tools and task take about {} tokens and leave no room to work in a \
              context window of {}, so compaction cannot help",
             self.tokens(),
-            self.window
+            self.window.whole
         );
         let hint = Hint(|front| {
             let window = front.name(Control::ContextWindow);

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::messages;
 use crate::conversation::history::{Exchange, HistoryEntry, Slot};
-use crate::conversation::{Call, CallResult, FileTouch, Reply};
-use crate::journal::Purpose;
+use crate::conversation::{Call, CallResult, Content, FileTouch, Reply};
+use crate::journal::{Purpose, Remedy};
 use crate::runners::is_instruction;
 
 const MAX_FILES_NOTED: usize = 2000;
@@ -69,6 +70,16 @@ impl History {
         self.signatures_broken = false;
     }
 
+    pub(super) fn apply(&mut self, remedy: Remedy) {
+        self.entries = remedied(std::mem::take(&mut self.entries), remedy);
+    }
+
+    /// Whether a reply holds something that only its provider can read.
+    pub(super) fn has_signatures(&self) -> bool {
+        let mut replies = self.entries.iter().filter_map(HistoryEntry::exchange);
+        replies.any(|exchange| exchange.reply.blocks.iter().any(|block| block.native.is_some()))
+    }
+
     pub(super) fn can_compact(&self) -> bool {
         self.entries.iter().any(|entry| entry.exchange().is_some())
     }
@@ -96,4 +107,35 @@ impl History {
             None => self.compacted_results.iter().collect(),
         }
     }
+}
+
+/// Every remedy takes the signatures out, as these cover all that came before them.
+pub(super) fn remedied(mut entries: Vec<HistoryEntry>, remedy: Remedy) -> Vec<HistoryEntry> {
+    let note = match remedy {
+        Remedy::Signatures => None,
+        Remedy::Images => Some(messages::IMAGE_REFUSED),
+        Remedy::AllImages => Some(messages::NO_VISION),
+    };
+    for (turn, entry) in entries.iter_mut().enumerate() {
+        let HistoryEntry::Exchange(Exchange { reply, slots }) = entry else { continue };
+        reply.origin = None;
+        reply.blocks.retain(|it| matches!(it.content, Content::Text { .. } | Content::Call(_)));
+        for (place, block) in reply.blocks.iter_mut().enumerate() {
+            block.native = None;
+            // A provider may know by its own id that a call came with a signature.
+            if let Content::Call(call) = &mut block.content {
+                call.id = format!("r{turn:05}{place:03}");
+                call.local_id = false;
+            }
+        }
+        for slot in slots {
+            if let (Slot::Done(result), Some(note)) = (slot, note)
+                && !result.images.is_empty()
+            {
+                result.images.clear();
+                result.text += note;
+            }
+        }
+    }
+    entries
 }

@@ -2,6 +2,7 @@
 //! image takes few tokens and many bytes, so the context window does not bound them.
 
 use crate::conversation::{CallResult, Image};
+use crate::journal::Remedy;
 
 /// In the results of one reply. It is well within the limit of a request.
 const REPLY: Amount = Amount { images: 20, bytes: 15_000_000 };
@@ -32,11 +33,45 @@ pub(super) struct ImageMeter {
     reply: Amount,
     conversation: Amount,
     journal: Amount,
+    vision: Vision,
+}
+
+/// Whether the model takes images.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Vision {
+    #[default]
+    Unknown,
+    Shown,
+    Refused,
 }
 
 impl ImageMeter {
     pub(super) fn note_reply(&mut self) {
         self.reply = Amount::default();
+        if self.are_in_conversation() {
+            self.vision = Vision::Shown;
+        }
+    }
+
+    pub(super) fn note_remedy(&mut self, remedy: Remedy) {
+        if remedy != Remedy::Signatures {
+            self.conversation = Amount::default();
+        }
+        if remedy == Remedy::AllImages {
+            self.vision = Vision::Refused;
+        }
+    }
+
+    pub(super) fn note_new_model(&mut self) {
+        self.vision = Vision::Unknown;
+    }
+
+    pub(super) fn are_in_conversation(&self) -> bool {
+        self.conversation.images > 0
+    }
+
+    pub(super) fn have_passed(&self) -> bool {
+        self.vision == Vision::Shown
     }
 
     pub(super) fn note_compaction(&mut self) {
@@ -64,8 +99,13 @@ impl ImageMeter {
         self.journal.plus(images).is_within(JOURNAL)
     }
 
-    /// Removes the images for which the last reply has no room, and says so in the result's text.
+    /// Removes the images that the model does not take, or for which the last reply has no room, and
+    /// says so in the result's text.
     pub(super) fn leave_out_excess(&self, result: &mut CallResult) {
+        if self.vision == Vision::Refused && !result.images.is_empty() {
+            result.images.clear();
+            result.text += super::messages::NO_VISION;
+        }
         let before = result.images.len();
         while !result.images.is_empty() && !self.reply.plus(&result.images).is_within(REPLY) {
             result.images.pop();

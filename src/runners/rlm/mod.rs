@@ -8,27 +8,31 @@ mod images;
 mod messages;
 mod model_host;
 mod prompt;
+mod recovery;
 mod repetition;
 mod stall;
 mod state;
 mod verdict;
 mod waiting;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 
 use self::state::{CompactionCause, RunState, Step};
 use super::{Briefing, Host, Message, Runner};
 use crate::config::ConfigError;
 use crate::environment::Secrets;
-use crate::event::{Failure, FailureKind};
+use crate::event::Failure;
 use crate::journal::{Context, Record};
-use crate::model::{Client, ModelRequest, ModelSetup, ScriptPosition};
+use crate::model::{Client, ModelSetup};
 use crate::tools::Toolbox;
 
 pub(super) struct Rlm {
     client: Client,
+    fallbacks: VecDeque<Client>,
     toolbox: Arc<Toolbox>,
     /// The system prompt and tools as they are now. The state holds those that were recorded.
     context: Context,
@@ -83,8 +87,9 @@ impl Rlm {
     ) -> Result<Self, ConfigError> {
         Ok(Self {
             client: Client::new(setup, secrets)?,
+            fallbacks: setup.fallbacks.iter().map(|it| Client::new(it, secrets)).try_collect()?,
             context: prompt::context(briefing, &toolbox),
-            state: RunState::new(setup.window, setup.max_tokens, setup.script_mode),
+            state: RunState::new(setup.into(), setup.script_mode),
             toolbox,
         })
     }
@@ -92,30 +97,6 @@ impl Rlm {
     fn record(&mut self, host: &dyn Host, record: Record) -> Result<(), Failure> {
         self.state.apply_live(host.record(record)?);
         Ok(())
-    }
-
-    async fn call_model(&mut self, host: &dyn Host) -> Result<(), Failure> {
-        let RunState { context, history, generation, .. } = &self.state;
-        let request = ModelRequest {
-            system: &context.system,
-            tools: &context.tools,
-            history: &history.entries,
-            generation: Some(*generation),
-            shows_deltas: true,
-            script_position: Some(ScriptPosition {
-                replies: history.replies,
-                last_results: history.last_results(),
-            }),
-        };
-        match self.client.ask(&request, &host).await {
-            Ok((reply, usage)) => self.record(host, Record::Reply { reply, usage, masked: false }),
-            Err(failure)
-                if failure.kind == FailureKind::ContextOverflow && history.can_compact() =>
-            {
-                self.compact(CompactionCause::Overflow, host).await
-            }
-            Err(failure) => Err(failure),
-        }
     }
 
     async fn compact(&mut self, cause: CompactionCause, host: &dyn Host) -> Result<(), Failure> {

@@ -19,12 +19,14 @@ impl ModelHost for &dyn Host {
         Ok(())
     }
 
+    fn charge(&self, usage: Usage) -> Result<(), Failure> {
+        self.record(Record::spent(Some(usage)))?;
+        self.allowance().exhausted.map_or(Ok(()), Err)
+    }
+
     fn charge_broken_reply(&self, usage: Usage) -> Result<(), Failure> {
         self.record(Record::Wasted { usage })?;
-        match self.allowance().exhausted {
-            Some(failure) => Err(failure),
-            None => Ok(()),
-        }
+        self.allowance().exhausted.map_or(Ok(()), Err)
     }
 
     fn time_left(&self) -> Duration {

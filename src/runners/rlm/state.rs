@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::context_meter::ContextMeter;
+use super::context_meter::{ContextMeter, Window};
 use super::history::History;
 use super::images::ImageMeter;
 use super::messages;
@@ -63,11 +63,11 @@ pub(super) struct RunState {
 }
 
 impl RunState {
-    pub(super) fn new(window: u64, max_tokens: u64, script_mode: ScriptMode) -> Self {
+    pub(super) fn new(window: Window, script_mode: ScriptMode) -> Self {
         Self {
             context: Context::default(),
             history: History::default(),
-            meter: ContextMeter::new(window, max_tokens),
+            meter: ContextMeter::new(window),
             images: ImageMeter::default(),
             stall: StallDetector::new(script_mode),
             generation: 0,
@@ -116,7 +116,8 @@ impl RunState {
             if needs_new_context || self.history.signatures_broken {
                 return Step::Compact(CompactionCause::NewContext);
             }
-            if self.meter.needs_compaction() || self.images.needs_compaction() {
+            let instructions = self.history.instructions.iter().map(String::len).sum();
+            if self.meter.needs_compaction(instructions) || self.images.needs_compaction() {
                 return Step::Compact(CompactionCause::Full);
             }
         } else if let Err(failure) = self.meter.check_fit() {
@@ -222,7 +223,16 @@ impl RunState {
                 Some(FailureKind::Stuck) => self.stall.reset(),
                 _ => {}
             },
-            Record::Resumed { .. } => self.notices.clear(),
+            Record::Remedied { remedy } => {
+                self.history.apply(remedy);
+                self.images.note_remedy(remedy);
+                self.begin_generation();
+            }
+            Record::ModelSwitched(_) => self.images.note_new_model(),
+            Record::Resumed { .. } => {
+                self.notices.clear();
+                self.images.note_new_model();
+            }
             Record::Session { .. }
             | Record::Said { .. }
             | Record::Spent { .. }

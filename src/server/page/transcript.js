@@ -126,6 +126,7 @@ export class Transcript {
       case "repair_started":
         return el("p", "notice warn", [`Sent back, as the evidence is ${event.evidence?.level}.`, ...(event.evidence?.reasons ?? [])].join("\n"));
       case "warning":
+      case "model_switched":
       case "retry":
         return el("p", "notice warn", event.message);
       case "run_finished":

@@ -28,6 +28,7 @@ const ROWS: &[&[&str]] = &[
 /// Each big dependency, and the only places that may name it.
 const HOMES: &[(&str, &[&str])] = &[
     ("rig_core", &["model/"]),
+    ("reqsign_", &["model/providers/login/"]),
     ("rmcp::", &["mcp/"]),
     ("landlock::", &["sandbox/"]),
     ("redis::Client", &["jobs/"]),

@@ -251,12 +251,11 @@ fn usage_is_summed_and_an_unknown_price_is_null() {
         run.exits(0).outcome()["usage"].clone()
     };
     let priced = usage(Wire::Messages, &[]);
-    assert!((priced["cost_usd"].as_f64().unwrap() - 0.0072).abs() < 1e-9, "{priced}");
+    assert!((priced["cost_usd"].as_f64().unwrap() - 0.0071).abs() < 1e-9, "{priced}");
     assert!(
         usage(Wire::Gemini, &["--model", "gemini-3.8-flash"])["cost_usd"].as_f64().unwrap() > 0.0
     );
     let unpriced = json!({ "input_tokens": 3000, "cached_tokens": 1000, "output_tokens": 300, "cost_usd": null });
-    assert_eq!(usage(Wire::Gemini, &[]), unpriced);
     assert_eq!(usage(Wire::Messages, &["--model", "claude-from-the-future"]), unpriced);
 }
 

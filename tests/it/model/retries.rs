@@ -50,7 +50,7 @@ fn a_stalled_stream_is_retried() {
                     faults.pop().map_or(Reply::text("Done."), Reply::fault)
                 });
                 let project = impatient_project();
-                let run = project.run_on(wire, &server).env("API_TIMEOUT_MS", "500").finish();
+                let run = project.run_on(wire, &server).env("API_TIMEOUT_MS", "300").finish();
                 assert!(run.exits(0).events("retry").len() >= 2 && !project.has("ran"));
             });
         }

@@ -33,6 +33,10 @@ spec:
                     - openrouter
                     - ollama
                     - script
+                    - bedrock
+                    - vertex
+                    - azure
+                    - foundry
                     type: string
                   effort:
                     enum:

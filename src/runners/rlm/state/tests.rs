@@ -34,7 +34,7 @@ impl Default for Given {
 
 /// The step after a context, a task and these records.
 fn next(records: Vec<Record>, given: Given) -> Step {
-    let mut state = RunState::new(WINDOW, 2000, given.script_mode);
+    let mut state = RunState::new(Window::new(WINDOW, 2000), given.script_mode);
     let tools = vec![
         ToolSpec::new("Read", "", Value::Null).read_only(),
         ToolSpec::new("Bash", "", Value::Null),

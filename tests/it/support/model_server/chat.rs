@@ -96,7 +96,8 @@ impl Protocol for Chat {
             Stop::Refusal(_) => "content_filter",
         };
         let mut end = vec![choice(json!({}), Some(finish))];
-        if request.body["stream_options"]["include_usage"] == true {
+        // OpenRouter, whose names have a slash, counts without being asked.
+        if request.body["stream_options"]["include_usage"] == true || request.model.contains('/') {
             let usage = turn.usage(request);
             let usage = json!({
                 "prompt_tokens": usage.input,
@@ -112,6 +113,11 @@ impl Protocol for Chat {
 
     fn stream_error(&self) -> String {
         data_event(openai::error("server_error", None, openai::SERVER_ERROR))
+    }
+
+    /// As llama-server does.
+    fn no_vision(&self) -> Response {
+        Response::json(500, openai::error("server_error", None, "image input is not supported"))
     }
 
     fn failure(&self, failure: &Failure) -> Response {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 const REPEAT_INTERVAL: Duration = Duration::from_millis(25);
 
+#[derive(Clone)]
 pub struct Incoming {
     pub method: String,
     /// The path and the query.
@@ -25,10 +26,12 @@ pub struct Response {
     status: u16,
     headers: Vec<(&'static str, String)>,
     body: Body,
+    /// A chunk that is repeated for so long, before the others.
+    prelude: Option<(String, Duration)>,
 }
 
 enum Body {
-    Whole(String),
+    Whole(Vec<u8>),
     Chunked(Vec<String>, Ending),
 }
 
@@ -42,7 +45,23 @@ pub enum Ending {
 
 impl Response {
     pub fn json(status: u16, body: Value) -> Self {
-        Self::new(status, "application/json", Body::Whole(body.to_string()))
+        Self::bytes(status, "application/json", body.to_string().into())
+    }
+
+    pub fn bytes(status: u16, content_type: &str, body: Vec<u8>) -> Self {
+        Self::new(status, content_type, Body::Whole(body))
+    }
+
+    /// `None` if it is no stream.
+    pub fn chunks(&self) -> Option<&[String]> {
+        match &self.body {
+            Body::Chunked(chunks, _) => Some(chunks),
+            Body::Whole(_) => None,
+        }
+    }
+
+    pub fn after_repeating(self, chunk: String, time: Duration) -> Self {
+        Self { prelude: Some((chunk, time)), ..self }
     }
 
     pub fn web_page() -> Self {
@@ -56,7 +75,7 @@ impl Response {
 
     fn new(status: u16, content_type: &str, body: Body) -> Self {
         let headers = vec![("content-type", content_type.into())];
-        Self { status, headers, body }
+        Self { status, headers, body, prelude: None }
     }
 
     pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -174,11 +193,17 @@ fn write_response(mut connection: &TcpStream, response: Response) -> io::Result<
     }
     match response.body {
         Body::Whole(body) => {
-            let whole = format!("{head}content-length: {}\r\n\r\n{body}", body.len());
-            connection.write_all(whole.as_bytes())
+            let head = format!("{head}content-length: {}\r\n\r\n", body.len());
+            connection.write_all(&[head.as_bytes(), &body].concat())
         }
         Body::Chunked(chunks, ending) => {
             connection.write_all(format!("{head}transfer-encoding: chunked\r\n\r\n").as_bytes())?;
+            if let Some((chunk, time)) = &response.prelude {
+                for _ in 0..time.as_millis() / REPEAT_INTERVAL.as_millis() {
+                    write_chunk(connection, chunk)?;
+                    thread::sleep(REPEAT_INTERVAL);
+                }
+            }
             for chunk in &chunks {
                 write_chunk(connection, chunk)?;
             }

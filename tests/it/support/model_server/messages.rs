@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::http::Response;
@@ -13,7 +15,7 @@ use super::reply::{Part, Stop, Turn, deltas};
 use super::request::{Conversation, Fields, Item, Request, joined_text, push_content, push_result};
 use super::seal::{Canonical, Origin, digest, new_id};
 use super::tool_rules::{is_identifier, keys, subschemas};
-use super::{KEY, tool_rules};
+use super::{KEY, WORKSPACES_KEY, tool_rules};
 
 const CALL_PREFIX: &str = "toolu_";
 const NOVEL_BLOCK: &str = "invented_block";
@@ -41,6 +43,11 @@ impl Protocol for Messages {
     }
 
     fn authenticate(&self, request: &Request) -> Result<(), Failure> {
+        if request.header("x-api-key") == WORKSPACES_KEY {
+            let why = "anthropic-workspace-id is required when authenticating with an identity-linked API key";
+            let is_named = !request.header("anthropic-workspace-id").is_empty();
+            return is_named.then_some(()).ok_or(Failure::Invalid(why.into()));
+        }
         let known = request.header("x-api-key") == KEY || request.bearer() == Some(KEY);
         known.then_some(()).ok_or(Failure::BadKey)
     }
@@ -51,6 +58,7 @@ impl Protocol for Messages {
         check_messages(request)?;
         check_pairing(request.body.list("messages"))?;
         check_cache_marks(&request.body)?;
+        check_images(request.body.list("messages"))?;
         check_thinking(request)?;
         check_streaming(request.body["stream"] == true)
     }
@@ -231,6 +239,7 @@ impl Prefix {
 
 /// The version in a model's name. A name with none is held to the newest rules.
 fn generation(model: &str) -> (u8, u8) {
+    let model = model.rsplit("anthropic.").next().unwrap_or(model);
     let mut numbers = model.split('-').filter_map(|word| word.parse().ok());
     match numbers.next() {
         Some(major) if model.starts_with("claude-") => (major, numbers.next().unwrap_or(0)),
@@ -399,6 +408,22 @@ fn check_answered(unanswered: &[&str]) -> Verdict {
 
 fn stray_result(id: &str) -> String {
     format!("tool_result {id} has no corresponding tool_use in the previous message")
+}
+
+fn check_images(messages: &[Value]) -> Verdict {
+    let blocks = messages.iter().flat_map(|message| message.list("content"));
+    let inner = blocks.flat_map(|block| block.list("content"));
+    let images: Vec<_> = inner.filter_map(|block| block["source"]["data"].as_str()).collect();
+    let limit = if images.len() > 20 { 2000 } else { 8000 };
+    for image in images {
+        let start = BASE64_STANDARD.decode(&image[..image.len().min(64)]).unwrap_or_default();
+        let side = imagesize::blob_size(&start).map_or(0, |size| size.width.max(size.height));
+        require!(
+            side <= limit,
+            "At least one of the image dimensions exceed max allowed size: {limit} pixels"
+        );
+    }
+    Ok(())
 }
 
 fn check_cache_marks(body: &Value) -> Verdict {

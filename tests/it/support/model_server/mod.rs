@@ -4,6 +4,7 @@
 //! [`Request`]s, both of which look the same on every [`Wire`].
 
 mod chat;
+mod clouds;
 mod gemini;
 pub mod http;
 mod messages;
@@ -17,6 +18,7 @@ mod seal;
 mod strictness;
 mod tool_rules;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -28,8 +30,10 @@ use self::reply::{Script, Turn};
 pub use reply::{Fault, Reply};
 pub use request::{Item, Request};
 
-/// The only key that the server accepts.
 pub const KEY: &str = "test-key-0123456789abcdef";
+/// Anthropic takes this one only with the id of a workspace.
+pub const WORKSPACES_KEY: &str = "test-key-for-many-workspaces-01";
+pub const TEXT_ONLY_MODEL: &str = "text-only";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wire {
@@ -111,6 +115,15 @@ impl ModelServer {
         accepted.iter().flat_map(parse).collect()
     }
 
+    /// The requests as they came, but for those that were refused.
+    pub fn received(&self) -> Vec<Incoming> {
+        let log = self.service.log.lock().unwrap();
+        let original = |(place, accepted): (usize, &Arc<Incoming>)| {
+            log.originals.get(&place).unwrap_or(accepted).clone()
+        };
+        log.accepted.iter().enumerate().map(original).collect()
+    }
+
     /// `requests().len()` without parsing them all, for long runs and for polling.
     pub fn request_count(&self) -> usize {
         self.service.log.lock().unwrap().accepted.len()
@@ -141,6 +154,8 @@ struct Service {
 struct Log {
     /// Kept as bytes: parsed, the requests of a long run would take gigabytes.
     accepted: Vec<Arc<Incoming>>,
+    /// By their place in `accepted`, those that came in a cloud's form.
+    originals: BTreeMap<usize, Incoming>,
     refusals: Vec<String>,
     overflows: usize,
 }
@@ -153,7 +168,8 @@ impl Service {
         {
             return Response::json(426, serde_json::json!({}));
         }
-        self.try_answer(incoming).unwrap_or_else(|failure| {
+        let is_for_bedrock = clouds::is_for_bedrock(&incoming);
+        let response = self.try_answer(incoming).unwrap_or_else(|failure| {
             let mut log = self.log.lock().unwrap();
             match &failure {
                 Failure::Invalid(why) | Failure::NoRoute(why) => log.refusals.push(why.clone()),
@@ -162,7 +178,8 @@ impl Service {
                 _ => {}
             }
             self.protocol.failure(&failure)
-        })
+        });
+        if is_for_bedrock { clouds::framed(response) } else { response }
     }
 
     fn try_answer(&self, incoming: Incoming) -> Result<Response, Failure> {
@@ -171,8 +188,19 @@ impl Service {
         } else {
             protocol::admit
         };
-        let request = check(self.protocol, &incoming)?;
-        self.log.lock().unwrap().accepted.push(Arc::new(incoming));
+        let plain = clouds::unwrapped(incoming.clone()).map_err(Failure::Invalid)?;
+        let request = check(self.protocol, &plain)?;
+        let mut log = self.log.lock().unwrap();
+        if request.model == TEXT_ONLY_MODEL && request.items.contains(&Item::Image) {
+            log.refusals.push("the model takes no images".into());
+            return Ok(self.protocol.no_vision());
+        }
+        let place = log.accepted.len();
+        if plain.target != incoming.target {
+            log.originals.insert(place, incoming);
+        }
+        log.accepted.push(Arc::new(plain));
+        drop(log);
         let tokens = request.tokens();
         if let Some(limit) = *self.context_window.lock().unwrap()
             && tokens > limit
@@ -196,7 +224,12 @@ impl Service {
         let fault = match reply.script {
             Script::Turn(turn) => {
                 let frames = protocol.stream(request, &turn);
-                return protocol.streamed([frames.parts, frames.end].concat(), Ending::Complete);
+                let mut frames = [frames.parts, frames.end].concat();
+                if let Some((from, to)) = &turn.rewrite {
+                    frames = frames.iter().map(|frame| frame.replace(from, to)).collect();
+                }
+                let response = protocol.streamed(frames, Ending::Complete);
+                return response.after_repeating(protocol.ping(), turn.pings);
             }
             Script::Fault(fault) => fault,
         };
@@ -210,6 +243,10 @@ impl Service {
                 tokens: request.tokens(),
                 limit: request.tokens().saturating_sub(1),
             }),
+            Fault::Error(status, body) => Response::json(status, body),
+            Fault::Event(event) => {
+                protocol.streamed(vec![protocol::data_event(event)], Ending::Complete)
+            }
             Fault::Html => Response::web_page(),
             Fault::ErrorInStream(reply) => {
                 let mut frames = unfinished(&reply.into_turn());

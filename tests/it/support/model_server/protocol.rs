@@ -51,6 +51,10 @@ pub(crate) trait Protocol: Sync {
     fn stream_error(&self) -> String;
 
     fn failure(&self, failure: &Failure) -> Response;
+
+    fn no_vision(&self) -> Response {
+        self.failure(&Failure::Invalid("this model does not support image input".into()))
+    }
 }
 
 /// A stream in two halves, so that a fault can withhold the second.

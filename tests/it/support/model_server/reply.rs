@@ -1,5 +1,7 @@
 //! What a test tells the model to say, in a form that is the same on every wire.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Request;
@@ -32,6 +34,10 @@ pub enum Fault {
     Stalled(Box<Reply>),
     /// Keep-alives for ever.
     PingsOnly,
+    /// An HTTP error with this status and body.
+    Error(u16, Value),
+    /// A 200 stream of this one event.
+    Event(Value),
 }
 
 impl Reply {
@@ -56,6 +62,27 @@ impl Reply {
     pub fn fault(fault: Fault) -> Self {
         let script = Script::Fault(fault);
         Self { script }
+    }
+
+    /// An error in the shape that most providers have. `code` may be empty.
+    pub fn error(status: u16, code: &str, message: &str) -> Self {
+        Self::fault(Fault::Error(status, json!({"error": {"code": code, "message": message}})))
+    }
+
+    /// As the Responses API ends a reply that fails.
+    pub fn error_in_stream(code: &str, message: &str) -> Self {
+        let response = json!({"status": "failed", "error": {"code": code, "message": message}});
+        Self::fault(Fault::Event(json!({"type": "response.failed", "response": response})))
+    }
+
+    /// Replaces a piece of the stream's text, for a field that only one wire has.
+    pub fn rewritten(self, from: &str, to: &str) -> Self {
+        self.edit(|turn| turn.rewrite = Some((from.into(), to.into())))
+    }
+
+    /// Sends only keep-alives for so long, as a model does that thinks in private.
+    pub fn after_pings(self, time: Duration) -> Self {
+        self.edit(|turn| turn.pings = time)
     }
 
     pub fn and_text(self, text: impl Into<String>) -> Self {
@@ -121,6 +148,8 @@ pub(crate) struct Turn {
     pub parts: Vec<Part>,
     pub stop: Stop,
     pub novelties: bool,
+    pub rewrite: Option<(String, String)>,
+    pub pings: Duration,
     usage: Option<Usage>,
 }
 

@@ -1,0 +1,191 @@
+//! A model's settings, with every default filled in.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::catalog::{self, Thinking, pricing};
+use super::script::{ScriptMode, ScriptModel};
+use crate::advice::{Control, Hint, Notice};
+use crate::config::{
+    Api, ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig, provider_named_by,
+};
+use crate::environment::Environment;
+
+const DEFAULT_MAX_RETRIES: u32 = 10;
+const DEFAULT_RETRY_DELAY_MS: u64 = 500;
+const LARGEST_DEFAULT_OUTPUT: u64 = 128_000;
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
+/// A local model, or one that is told to think hard, may be silent for many minutes.
+const LONG_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
+const LONGEST_IDLE_TIMEOUT: Duration = Duration::from_hours(24);
+/// The loop depends on these fields of a request.
+const OWN_FIELDS: [&str; 5] = ["messages", "input", "contents", "tools", "stream"];
+
+#[derive(Clone)]
+pub(crate) struct ModelSetup {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) window: u64,
+    /// A request of more tokens costs double, and the user has not asked for such a window.
+    pub(crate) cheap_window: Option<u64>,
+    pub(crate) max_tokens: u64,
+    pub(crate) prices: Option<Prices>,
+    pub(crate) warning: Option<Notice>,
+    pub(crate) script_mode: ScriptMode,
+    /// Those that take over in turn. They have none of their own.
+    pub(crate) fallbacks: Vec<Self>,
+    /// The user's own prices win over what a gateway reports.
+    pub(super) has_own_prices: bool,
+    pub(super) thinking: Option<Thinking>,
+    pub(super) effort: Option<Effort>,
+    pub(super) extra_body: BTreeMap<String, Value>,
+    pub(super) max_retries: u32,
+    pub(super) retry_delay: Duration,
+    pub(super) idle_timeout: Duration,
+    pub(super) script: Option<ScriptModel>,
+    /// For finding a cloud's credentials, and for the command that prints a token.
+    pub(super) env: Environment,
+}
+
+impl ModelSetup {
+    /// `claude` holds the provider variables of Claude Code's settings.
+    pub(crate) fn resolve(
+        config: &RlmConfig,
+        cwd: &Path,
+        env: &Environment,
+        claude: &Environment,
+        script_mode: ScriptMode,
+    ) -> Result<Self, ConfigError> {
+        let mut setup = Self::alone(config, cwd, env, claude, script_mode)?;
+        for name in config.fallback_models.iter().flatten() {
+            let config = setup.config_of_fallback(name, config)?;
+            setup.fallbacks.push(Self::alone(&config, cwd, env, claude, script_mode)?);
+        }
+        Ok(setup)
+    }
+
+    /// This model, and then its fallbacks.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.fallbacks)
+    }
+
+    /// Whether each reply will have a cost.
+    pub(crate) fn is_priced(&self) -> bool {
+        self.prices.is_some() || self.endpoint.provider == Provider::OpenRouter
+    }
+
+    fn alone(
+        config: &RlmConfig,
+        cwd: &Path,
+        env: &Environment,
+        claude: &Environment,
+        script_mode: ScriptMode,
+    ) -> Result<Self, ConfigError> {
+        let mut endpoint = Endpoint::resolve(config, env, claude)?;
+        check_extra_body(config)?;
+        if let Some(model) = catalog::resolve_alias(&endpoint) {
+            endpoint.model = model;
+        }
+        let mut script = None;
+        if endpoint.provider == Provider::Script {
+            let path = env.locate(cwd, Path::new(&endpoint.model));
+            script = Some(ScriptModel::load(&path, cwd, script_mode)?);
+        } else if endpoint.api != Api::Messages {
+            catalog::warm_up_rig();
+        }
+        let known = catalog::look_up(&endpoint).unwrap_or(catalog::guess(endpoint.provider));
+        let window = config.context_window.unwrap_or(known.window).max(1);
+        let default_max_tokens = known.output.min(window / 4).min(LARGEST_DEFAULT_OUTPUT);
+        let warning = known.retirement().map(|day| {
+            let name = &endpoint.model;
+            Notice::new(
+                format!("the model {name} is retired as of {day}, and calls to it may fail"),
+                Hint(|front| format!("choose another with {}", front.name(Control::Model))),
+            )
+        });
+        let prices = config.prices.or(known.prices);
+        let steep_tier = prices.and_then(pricing::steep_tier);
+        let retry_delay_ms = config.retry_delay_ms.unwrap_or(DEFAULT_RETRY_DELAY_MS);
+        Ok(Self {
+            window,
+            cheap_window: if config.context_window.is_some() { None } else { steep_tier },
+            max_tokens: config.max_tokens.unwrap_or(default_max_tokens).max(1),
+            prices,
+            warning,
+            script_mode,
+            fallbacks: Vec::new(),
+            has_own_prices: config.prices.is_some(),
+            thinking: known.thinking,
+            effort: config.effort,
+            extra_body: config.extra_body.clone(),
+            max_retries: config.max_retries.unwrap_or(DEFAULT_MAX_RETRIES),
+            retry_delay: Duration::from_millis(retry_delay_ms),
+            idle_timeout: idle_timeout(config, &endpoint).min(LONGEST_IDLE_TIMEOUT),
+            script,
+            env: env.clone(),
+            endpoint,
+        })
+    }
+
+    /// `name` is `[PROVIDER:]MODEL`. A model's own name may hold a colon too.
+    fn config_of_fallback(&self, name: &str, config: &RlmConfig) -> Result<RlmConfig, ConfigError> {
+        let own = self.endpoint.provider;
+        let named =
+            name.split_once(':').and_then(|(start, rest)| Some((start.parse().ok()?, rest)));
+        // A gateway or a cloud serves the models of several makers.
+        let is_at_maker = matches!(own, Provider::Anthropic | Provider::OpenAi | Provider::Google)
+            && config.base_url.is_none();
+        let by_name = provider_named_by(name).filter(|_| is_at_maker);
+        let (provider, model) = named.unwrap_or((by_name.unwrap_or(own), name));
+        if model.trim().is_empty() {
+            let why =
+                format!("the fallback `{name}` names no model; write MODEL or PROVIDER:MODEL");
+            return Err(ConfigError::invalid(why));
+        }
+        let mut fallback = RlmConfig {
+            ai_provider: Some(provider),
+            model: Some(model.to_owned()),
+            ..config.clone()
+        };
+        if provider != own {
+            return Ok(RlmConfig {
+                context_window: None,
+                prices: None,
+                ..fallback.without_endpoint()
+            });
+        }
+        // The user's figures are for the first model, but better than a guess at the same server.
+        let mut endpoint = Endpoint { model: model.to_owned(), ..self.endpoint.clone() };
+        endpoint.model = catalog::resolve_alias(&endpoint).unwrap_or(endpoint.model);
+        if let Some(known) = catalog::look_up(&endpoint) {
+            fallback.prices = None;
+            fallback.context_window = fallback.context_window.filter(|it| *it < known.window);
+        }
+        Ok(fallback)
+    }
+}
+
+fn check_extra_body(config: &RlmConfig) -> Result<(), ConfigError> {
+    if let Some(field) = OWN_FIELDS.into_iter().find(|it| config.extra_body.contains_key(*it)) {
+        let why = format!("agent.extraBody sets `{field}`, which reckon sets itself; remove it");
+        return Err(ConfigError::invalid(why));
+    }
+    Ok(())
+}
+
+/// How long the server may be silent.
+fn idle_timeout(config: &RlmConfig, endpoint: &Endpoint) -> Duration {
+    let is_local = matches!(endpoint.provider, Provider::Ollama | Provider::OpenAiCompatible);
+    let thinks_hard = matches!(config.effort, Some(Effort::High | Effort::XHigh | Effort::Max));
+    if let Some(seconds) = config.idle_timeout_seconds {
+        Duration::from_secs(seconds)
+    } else if let Some(milliseconds) = endpoint.timeout_ms {
+        Duration::from_millis(milliseconds)
+    } else if is_local || thinks_hard {
+        LONG_IDLE_TIMEOUT
+    } else {
+        DEFAULT_IDLE_TIMEOUT
+    }
+}
