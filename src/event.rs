@@ -428,6 +428,11 @@ impl Failure {
         Self { message, hint: None, ..self }
     }
 
+    /// The cause, without the advice that follows it.
+    pub(crate) fn first_line(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+
     pub(crate) fn exit_code(&self) -> u8 {
         if self.lacks_check { 2 } else { self.kind.status().exit_code() }
     }

@@ -131,6 +131,13 @@ pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
+/// What to do, if `cause` is that a provider's certificate is not trusted.
+pub(crate) fn advice_on_issuer(cause: &str) -> Option<&'static str> {
+    let advice = "If a proxy or a company's own authority signs for it, set SSL_CERT_FILE to a file \
+        that holds that certificate";
+    cause.contains("UnknownIssuer").then_some(advice)
+}
+
 /// `cause`, with advice if it is one of the usual mistakes with the TLS of a reckon server.
 #[cfg(feature = "server")]
 pub(crate) fn explain_tls(cause: String) -> String {

@@ -39,6 +39,9 @@ struct DryRun {
     max_repairs: u32,
     timeout_seconds: u64,
     warnings: Vec<String>,
+    /// Each as `PROVIDER:MODEL`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fallback_models: Vec<String>,
     #[serde(flatten)]
     run: RunStarted,
 }
@@ -95,6 +98,12 @@ impl DryRun {
             prompt: prompt.to_owned(),
             workspace: spec.workspace.root.clone(),
             base_url: spec.agent.model().map(|model| model.endpoint.base_url.clone()),
+            fallback_models: spec
+                .agent
+                .models()
+                .skip(1)
+                .map(|it| format!("{}:{}", it.endpoint.provider, it.endpoint.model))
+                .collect(),
             network: spec.tools.sandbox.network,
             allowed_hosts: spec.tools.sandbox.hosts.as_ref().map(|hosts| hosts.entries.clone()),
             checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
@@ -194,8 +203,9 @@ impl DryRun {
 
     fn model(&self) -> String {
         let model = self.run.model.clone().unwrap_or_default();
+        let later: Vec<_> = self.fallback_models.iter().map(|it| format!(", then {it}")).collect();
         match (&self.run.provider, &self.base_url) {
-            (Some(provider), Some(url)) => format!("{model} ({provider}) {url}"),
+            (Some(provider), Some(url)) => format!("{model} ({provider}) {url}{}", later.concat()),
             _ => model,
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::json_file::Format;
 use super::schema::agent::RlmConfig;
 use super::schema::settings::Settings;
-use super::{ConfigError, json_file};
+use super::{ConfigError, json_file, provider_named_by};
 use crate::environment::Environment;
 
 /// Where settings came from.
@@ -78,6 +78,17 @@ pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
 fn forget_other_kind(lower: &mut Value, upper: &Value, default_kind: &str) {
     let below = lower["kind"].as_str().unwrap_or(default_kind).to_owned();
     // An address and a key were meant for one provider, and must not be handed to another.
+    let provider = |agent: &Value| {
+        let by_model = || provider_named_by(agent["model"].as_str()?);
+        agent["aiProvider"].as_str().and_then(|name| name.parse().ok()).or_else(by_model)
+    };
+    let is_implied = lower["aiProvider"].is_null() && lower["baseUrl"].is_null();
+    if is_implied
+        && provider(lower).zip(provider(upper)).is_some_and(|(old, new)| old != new)
+        && let Some(fields) = lower.as_object_mut()
+    {
+        fields.retain(|key, _| !["apiKeyCommand", "headers", "extraBody"].contains(&key.as_str()));
+    }
     let (old, new) = (&lower["aiProvider"], &upper["aiProvider"]);
     if old.is_string()
         && new.is_string()
@@ -307,6 +318,11 @@ pub(super) mod tests {
                 ),
                 agent(json!({ "aiProvider": "google" })),
                 agent(json!({ "aiProvider": "google", "model": "m" })),
+            ),
+            (
+                agent(json!({ "model": "sonnet", "headers": { "A": "1" }, "apiKeyCommand": "c" })),
+                agent(json!({ "model": "gpt-6.2-sol" })),
+                agent(json!({ "model": "gpt-6.2-sol" })),
             ),
             (
                 phase(json!({ "model": "m" })),

@@ -249,7 +249,9 @@ fn found_in(folder: &Folder) -> Vec<Found> {
         task.role == other.role
             && task.is_check()
             && (task.is_automated || !other.is_automated)
-            && !task.label.ends_with(" check")
+            && (task.role != Role::Test
+                || !task.label.contains("check")
+                || task.label.contains("test"))
     };
     found.retain(|other| !tasks.iter().any(|task| replaces(task, other)));
     found.extend(tasks);

@@ -16,7 +16,7 @@ const NO_CHECKS: &[&str] = &[
     "android", "bench", "benchmark", "browser", "bump", "changelog", "clean", "deploy", "dev",
     "doc", "docker", "docs", "e2e", "example", "examples", "fix", "fuzz", "image", "install",
     "integration", "ios", "publish", "release", "report", "size", "smoke", "storybook", "update",
-    "upload", "watch", "website", "write",
+    "upload", "wasm", "watch", "website", "write",
 ];
 
 /// What a task of this name is for, if it is a check.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use secrets::{Secrets, StreamMask, is_secret, without_logins};
+pub(crate) use secrets::{Secrets, StreamMask, is_in_words, is_secret, without_logins};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<(OsString, OsString)>", into = "Vec<(OsString, OsString)>")]

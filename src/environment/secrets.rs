@@ -4,11 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::rewrite::rewrite_data;
 
+/// With so many secrets, no further one is learned. That is days of tokens.
+const MAX_LEARNED: usize = 2000;
 const SECRET_WORDS: &[&str] = &[
     "KEY",
     "KEYS",
@@ -91,13 +94,16 @@ fn is_label(name: &str, value: &str) -> bool {
         "USER",
         "USERNAME",
     ];
+    let is_password = ["SECRET", "PASS"].iter().any(|word| name.contains(word));
+    !is_password && name.split('_').any(|word| LABELLING.contains(&word)) && is_in_words(value)
+}
+
+/// Such as `billing-service` or `deploy-01`, unlike a generated key.
+pub(crate) fn is_in_words(value: &str) -> bool {
     let is_word = |word: &str| {
         word.chars().all(char::is_alphabetic) || (word.len() <= 4 && word.parse::<u16>().is_ok())
     };
-    let is_password = ["SECRET", "PASS"].iter().any(|word| name.contains(word));
-    !is_password
-        && name.split('_').any(|word| LABELLING.contains(&word))
-        && value.split(['-', '_', '.', ':', '/']).all(is_word)
+    value.split(['-', '_', '.', ':', '/']).all(is_word)
 }
 
 /// Whether a variable or header looks as if it holds a secret.
@@ -122,9 +128,9 @@ fn is_ordinary(value: &str) -> bool {
         || (value.starts_with('/') && std::path::Path::new(value).exists())
 }
 
-/// The secret values that a run knows, each with the mask that stands for it.
+/// The secret values that a run knows, each with the mask that stands for it. Clones share them.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Option<Arc<Known>>);
+pub(crate) struct Secrets(Arc<RwLock<Option<Arc<Known>>>>);
 
 struct Known {
     values: Vec<String>,
@@ -172,7 +178,7 @@ impl Secrets {
     pub(crate) fn and(&self, other: &Self) -> Self {
         let mut values = Vec::new();
         let mut masks = Vec::new();
-        for known in self.0.iter().chain(&other.0) {
+        for known in self.known().into_iter().chain(other.known()) {
             for (value, mask) in known.values.iter().zip(&known.masks) {
                 if !values.contains(value) {
                     values.push(value.clone());
@@ -185,19 +191,32 @@ impl Secrets {
 
     fn of_known(values: Vec<String>, masks: Vec<String>) -> Self {
         if values.is_empty() {
-            return Self(None);
+            return Self::default();
         }
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
         let finder = finder.expect("the secrets are far smaller than the finder's limit of 2 GiB");
-        Self(Some(Arc::new(Known { values, masks, finder })))
+        Self(Arc::new(RwLock::new(Some(Arc::new(Known { values, masks, finder })))))
+    }
+
+    fn known(&self) -> Option<Arc<Known>> {
+        self.0.read().clone()
+    }
+
+    /// Adds a secret that was got while the run goes on, such as a token that expires.
+    pub(crate) fn learn(&self, name: &str, value: &str) {
+        let count = self.known().map_or(0, |known| known.values.len());
+        if count < MAX_LEARNED && !self.found_in(value) {
+            let both = self.and(&Self::new([(format!("{name}.{count}").as_str(), value)], []));
+            *self.0.write() = both.known();
+        }
     }
 
     pub(crate) fn found_in(&self, text: &str) -> bool {
-        self.0.as_ref().is_some_and(|known| known.finder.is_match(text))
+        self.known().is_some_and(|known| known.finder.is_match(text))
     }
 
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match &self.0 {
+        match self.known() {
             Some(known) if known.finder.is_match(text) => {
                 Cow::Owned(known.finder.replace_all(text, &known.masks))
             }
@@ -207,7 +226,7 @@ impl Secrets {
 
     /// `item` with every string and every map's key in it masked.
     pub(crate) fn mask_all<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
-        if self.0.is_none() {
+        if self.known().is_none() {
             return item;
         }
         rewrite_data(item, &|text| self.found_in(text).then(|| self.mask(text).into_owned()))
@@ -227,9 +246,10 @@ impl Secrets {
     }
 
     /// Each mask in `text`, with the value that it stands for.
-    pub(crate) fn masks_in<'a>(&'a self, text: &str) -> Vec<(&'a str, &'a str)> {
-        let pairs = self.0.iter().flat_map(|known| known.masks.iter().zip(&known.values));
-        pairs.filter(|(mask, _)| text.contains(*mask)).map(|(m, v)| (&**m, &**v)).collect()
+    pub(crate) fn masks_in(&self, text: &str) -> Vec<(String, String)> {
+        let Some(known) = self.known() else { return Vec::new() };
+        let pairs = known.masks.iter().zip(&known.values).filter(|(mask, _)| text.contains(*mask));
+        pairs.map(|(mask, value)| (mask.clone(), value.clone())).collect()
     }
 }
 
@@ -246,7 +266,7 @@ impl StreamMask {
 
     /// The masked text that is ready. What may be the start of a secret is held back.
     pub(crate) fn push<'a>(&mut self, piece: &'a [u8]) -> Cow<'a, [u8]> {
-        let Some(known) = &self.secrets.0 else { return Cow::Borrowed(piece) };
+        let Some(known) = self.secrets.known() else { return Cow::Borrowed(piece) };
         self.held.extend_from_slice(piece);
         let text = &self.held;
         let begins_secret = |rest: &[u8]| {
@@ -270,7 +290,7 @@ impl StreamMask {
     /// What was still held back.
     pub(crate) fn finish(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.held);
-        match &self.secrets.0 {
+        match self.secrets.known() {
             Some(known) => known.finder.replace_all_bytes(&held, &known.masks),
             None => held,
         }

@@ -1,7 +1,7 @@
 //! A model with retries, streamed text and prices around it. It changes a request's parameters if
 //! they are refused, and never its history.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -57,6 +57,8 @@ pub(crate) struct Client {
     /// It has given a reply.
     has_answered: AtomicBool,
     has_guessed_usage: AtomicBool,
+    /// How many tokens the provider is thought to have in its cache.
+    cached: AtomicU64,
     /// The parameters that it is known or thought to take.
     fields: Mutex<Fields>,
 }
@@ -77,7 +79,7 @@ impl Client {
     pub(crate) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
         let model: Box<dyn Model> = match &setup.script {
             Some(script) => Box::new(script.clone()),
-            None => Box::new(ProviderModel::new(setup)?),
+            None => Box::new(ProviderModel::new(setup, secrets)?),
         };
         Ok(Self {
             model,
@@ -86,6 +88,7 @@ impl Client {
             reached: AtomicBool::new(false),
             has_answered: AtomicBool::new(false),
             has_guessed_usage: AtomicBool::new(false),
+            cached: AtomicU64::new(0),
             fields: Mutex::new(Fields::of(setup)),
         })
     }
@@ -140,12 +143,9 @@ impl Client {
             };
             match self.remedy(&rejection, &manner.fields) {
                 Some(fields) if refusals.len() < MAX_REFUSALS => manner.fields = fields,
-                _ => {
-                    let failure = Failure::new(FailureKind::Provider, rejection.message);
-                    return Err(Unanswered { failure, cause: rejection.cause });
-                }
+                _ => return Err(Unanswered { failure: rejection.failure, cause: rejection.cause }),
             }
-            refusals.push(rejection.message);
+            refusals.push(rejection.failure.first_line().to_owned());
         };
         if !refusals.is_empty() {
             let changes = manner.fields.changes_since(&original);
@@ -157,8 +157,10 @@ impl Client {
     }
 
     fn remedy(&self, rejection: &Rejection, fields: &Fields) -> Option<Fields> {
-        if rejection.cause != Cause::Unexplained {
-            return None;
+        match rejection.cause {
+            Cause::Unexplained => {}
+            Cause::Overflow | Cause::Unavailable => return fields.within(&rejection.complaint),
+            _ => return None,
         }
         let named = fields.answering(&rejection.complaint, self.setup.endpoint.api);
         // Parameters that have passed once are not the cause.
@@ -186,19 +188,23 @@ impl Client {
             self.reached.fetch_or(!is_unreached, Ordering::Relaxed);
             if result.is_err() && (streamed_bytes > 0 || is_stalled) {
                 // The provider bills a reply that broke off, and does not say for how much.
-                host.charge_broken_reply(self.priced(estimate(request, streamed_bytes)))?;
+                let mut tokens = estimate(request, streamed_bytes);
+                if request.generation.is_some() {
+                    tokens.cache_read = tokens.input.min(self.cached.load(Ordering::Relaxed));
+                }
+                host.charge_broken_reply(self.priced(tokens))?;
             }
             let (message, hint, cause) = match result {
                 Ok(answer) => return Ok(Verdict::Answered(answer)),
-                Err(ModelError::Rejected(rejection)) => return Ok(Verdict::Rejected(rejection)),
-                Err(ModelError::Permanent(failure)) => {
-                    let is_refused = failure.kind == FailureKind::Authentication;
-                    if is_refused && !has_renewed_login && self.model.renew_login() {
+                Err(ModelError::Rejected(rejection)) => {
+                    let is_about_key = rejection.failure.kind == FailureKind::Authentication;
+                    if is_about_key && !has_renewed_login && self.model.renew_login() {
                         has_renewed_login = true;
                         continue;
                     }
-                    return Err(failure.into());
+                    return Ok(Verdict::Rejected(rejection));
                 }
+                Err(ModelError::Permanent(failure)) => return Err(failure.into()),
                 Err(ModelError::Unreached(why) | ModelError::Stalled(why)) => {
                     (why, None, Cause::Unavailable)
                 }
@@ -293,6 +299,10 @@ impl Client {
             host.warn(
                 "the server reports no usage, so tokens are estimated from sizes".to_owned(),
             )?;
+        }
+        if let Some(tokens) = answer.tokens {
+            let has_cache = tokens.cache_read > 0 || tokens.cache_write > 0;
+            self.cached.store(if has_cache { tokens.input } else { 0 }, Ordering::Relaxed);
         }
         let guessed = || estimate(request, reply_weight(&answer.reply));
         let mut usage = self.priced(answer.tokens.unwrap_or_else(guessed));

@@ -107,12 +107,26 @@ pub(crate) enum Cause {
     Overflow,
     /// The server refuses the request, and its words are not known.
     Unexplained,
-    /// It kept answering 500, as some servers do to what they cannot read.
+    /// It is forbidden, perhaps by a firewall and not for its key.
+    Forbidden,
+    /// The server kept failing, as some do on what they cannot read.
     ServerFault,
     /// The model is gone, its quota is spent, or the retries are.
     Unavailable,
     /// Nothing could.
     Final,
+}
+
+impl Cause {
+    /// Whether the server has said that the request itself is at fault.
+    pub(crate) fn is_about_the_request(self) -> bool {
+        matches!(self, Self::NoVision | Self::Image | Self::Signature | Self::Unexplained)
+    }
+
+    /// Whether another model could do better, whatever the request.
+    pub(crate) fn is_outage(self) -> bool {
+        matches!(self, Self::ServerFault | Self::Unavailable)
+    }
 }
 
 pub(crate) struct Unanswered {
@@ -122,11 +136,8 @@ pub(crate) struct Unanswered {
 
 impl From<Failure> for Unanswered {
     fn from(failure: Failure) -> Self {
-        let cause = match failure.kind {
-            FailureKind::ContextOverflow => Cause::Overflow,
-            FailureKind::UnknownModel | FailureKind::Quota => Cause::Unavailable,
-            _ => Cause::Final,
-        };
+        let is_overflow = failure.kind == FailureKind::ContextOverflow;
+        let cause = if is_overflow { Cause::Overflow } else { Cause::Final };
         Self { failure, cause }
     }
 }
@@ -134,7 +145,7 @@ impl From<Failure> for Unanswered {
 /// The server refuses something in the request.
 #[derive(Debug, PartialEq)]
 struct Rejection {
-    message: String,
+    failure: Failure,
     /// The server's own words, in lower case.
     complaint: String,
     cause: Cause,

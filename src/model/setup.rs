@@ -21,8 +21,8 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 /// A local model, or one that is told to think hard, may be silent for many minutes.
 const LONG_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
 const LONGEST_IDLE_TIMEOUT: Duration = Duration::from_hours(24);
-/// The loop depends on these fields of a request.
-const OWN_FIELDS: [&str; 5] = ["messages", "input", "contents", "tools", "stream"];
+/// The loop and the bill depend on these fields of a request.
+const OWN_FIELDS: [&str; 6] = ["model", "messages", "input", "contents", "tools", "stream"];
 
 #[derive(Clone)]
 pub(crate) struct ModelSetup {
@@ -61,7 +61,18 @@ impl ModelSetup {
         let mut setup = Self::alone(config, cwd, env, claude, script_mode)?;
         for name in config.fallback_models.iter().flatten() {
             let config = setup.config_of_fallback(name, config)?;
-            setup.fallbacks.push(Self::alone(&config, cwd, env, claude, script_mode)?);
+            // Two providers may read headers from one variable, which was set for the first.
+            let own = &setup.endpoint;
+            let is_elsewhere = config.ai_provider != Some(own.provider);
+            let env = env.filtered(|it| !is_elsewhere || Some(it) != own.api.headers_variable());
+            let naming = |error| ConfigError::invalid(format!("the fallback `{name}`: {error}"));
+            let mut fallback =
+                Self::alone(&config, cwd, &env, claude, script_mode).map_err(naming)?;
+            if let Some(notice) = &mut fallback.endpoint.missing_key {
+                notice.message = format!("for the fallback `{name}`, {}", notice.message);
+                notice.hint = None;
+            }
+            setup.fallbacks.push(fallback);
         }
         Ok(setup)
     }
@@ -139,9 +150,10 @@ impl ModelSetup {
             && config.base_url.is_none();
         let by_name = provider_named_by(name).filter(|_| is_at_maker);
         let (provider, model) = named.unwrap_or((by_name.unwrap_or(own), name));
-        if model.trim().is_empty() {
-            let why =
-                format!("the fallback `{name}` names no model; write MODEL or PROVIDER:MODEL");
+        if model.trim().is_empty() || model.contains(',') {
+            let why = format!(
+                "the fallback `{name}` is not one model; give each by itself, as MODEL or PROVIDER:MODEL"
+            );
             return Err(ConfigError::invalid(why));
         }
         let mut fallback = RlmConfig {

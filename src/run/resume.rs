@@ -77,12 +77,18 @@ impl Resumable {
         let earlier = secrets.unmask_all(earlier);
         input.choices = unmask_choices(input.choices, &secrets);
         let mode = mode_of(&earlier);
+        let earlier_provider = earlier.settings.agent.rlm.ai_provider;
         let mut settings = merge_settings(earlier.settings, input.flags.clone())?;
         let configured = config.settings.agent.rlm;
         let agent = &mut settings.agent.rlm;
         agent.env = configured.env;
         // The run may have been given another provider than the one that these are for.
-        if agent.ai_provider.is_some_and(|own| configured.ai_provider.is_none_or(|it| it == own)) {
+        let is_same = |own| {
+            configured.ai_provider.is_none_or(|it| it == own) && earlier_provider == Some(own)
+        };
+        if agent.ai_provider.is_some_and(is_same)
+            && (configured.base_url.is_none() || agent.base_url.is_some())
+        {
             agent.headers = configured.headers;
         }
         settings.mcp_servers = config.settings.mcp_servers;

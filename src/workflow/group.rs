@@ -172,6 +172,9 @@ impl RunGroup {
                 is_repeated = !self.warned.insert(text::digest(message));
             }
             EventKind::RunStarted(run) if run.has_agent() => self.note_agent(agent_label(run)),
+            EventKind::ModelSwitched(switch) => {
+                self.note_agent(format!("{} ({})", Kind::Rlm, switch.model));
+            }
             _ => {}
         }
         if !is_repeated {

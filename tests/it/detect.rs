@@ -361,6 +361,10 @@ jobs:
         ),
         (&[cargo, called], "cargo build; cargo test"),
         (
+            &[cargo, ("Makefile", "check-all:\n\tcargo check\n"), (CI, &ci("make check-all"))],
+            "cargo build; cargo test; make check-all",
+        ),
+        (
             &[
                 ("go.mod", ""),
                 ("a/a.go", ""),

@@ -1,14 +1,21 @@
 //! The headers that the user adds to each request.
 
+use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
 
 use super::facts::Api;
 use crate::config::{ConfigError, Provider, RlmConfig};
-use crate::environment::Environment;
+use crate::environment::{Environment, is_in_words, is_secret};
 
 /// These say nothing of the user, and their values turn up in ordinary text.
 const PUBLIC: [&str; 5] =
     ["anthropic-beta", "anthropic-version", "http-referer", "user-agent", "x-title"];
+/// A header with such a word in its name, and plain words for a value, only labels the request.
+#[rustfmt::skip]
+const LABELLING: &[&str] = &[
+    "app", "application", "client", "deployment", "env", "environment", "model", "name", "project",
+    "provider", "region", "repo", "route", "service", "source", "tag", "tags", "team", "user",
+];
 /// The HTTP client sets these.
 const RESERVED: [&str; 5] =
     ["connection", "content-length", "content-type", "host", "transfer-encoding"];
@@ -17,6 +24,8 @@ const RESERVED: [&str; 5] =
 pub(crate) struct Header {
     pub(crate) name: HeaderName,
     pub(crate) value: HeaderValue,
+    /// The value, and its last word, which follows a scheme such as `Bearer`. None for a label.
+    secrets: Vec<String>,
 }
 
 impl Header {
@@ -29,22 +38,42 @@ impl Header {
         if RESERVED.contains(&name.as_str()) {
             return Err(invalid(&format!("sets {name}, which reckon sets itself; remove it")));
         }
-        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        let value = value.trim();
+        let is_label = name.as_str().split('-').any(|word| LABELLING.contains(&word))
+            && value.split(' ').all(is_in_words)
+            && !is_secret(&format!("{name} {value}"), value);
+        let mut secrets = Vec::new();
+        if !is_label && !PUBLIC.contains(&name.as_str()) {
+            secrets
+                .extend(value.rsplit([' ', '=']).find(|word| !word.is_empty()).map(str::to_owned));
+            secrets.push(value.to_owned());
+        }
+        let mut value = HeaderValue::from_bytes(value.as_bytes()).map_err(|_| {
             invalid(&format!("gives {name} a line break or another control character; remove it"))
         })?;
         value.set_sensitive(true);
-        Ok(Self { name, value })
+        Ok(Self { name, value, secrets })
     }
 
-    /// Whether it can stand in for the provider's key.
-    pub(super) fn is_key(&self) -> bool {
-        ["authorization", "key"].iter().any(|end| self.name.as_str().ends_with(end))
+    /// Whether it can stand in for the provider's key. A cloud has credentials of its own.
+    pub(super) fn is_key(&self, provider: Provider) -> bool {
+        let is_cloud = matches!(provider, Provider::Bedrock | Provider::Vertex);
+        self.name == AUTHORIZATION || (!is_cloud && self.name.as_str().ends_with("key"))
     }
 
-    pub(super) fn secret(&self) -> Option<(&str, &str)> {
-        let value = str::from_utf8(self.value.as_bytes()).ok()?;
-        let value = value.trim_start_matches("Bearer ").trim_start_matches("Basic ");
-        (!PUBLIC.contains(&self.name.as_str())).then_some((self.name.as_str(), value))
+    pub(super) fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.secrets.iter().map(|secret| (self.name.as_str(), secret.as_str()))
+    }
+}
+
+impl Api {
+    /// The variable from which its maker's SDK takes headers.
+    pub(crate) fn headers_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Messages => Some("ANTHROPIC_CUSTOM_HEADERS"),
+            Self::Responses => Some("OPENAI_CUSTOM_HEADERS"),
+            Self::Gemini | Self::Chat | Self::Ollama => None,
+        }
     }
 }
 
@@ -64,11 +93,7 @@ pub(super) fn of(
         }
         _ => &[],
     };
-    let list = match api {
-        Api::Messages => "ANTHROPIC_CUSTOM_HEADERS",
-        Api::Responses => "OPENAI_CUSTOM_HEADERS",
-        Api::Gemini | Api::Chat | Api::Ollama => "",
-    };
+    let list = api.headers_variable().unwrap_or_default();
     let mut headers = Vec::new();
     for (variable, name) in single {
         if let Some(value) = variables.get(variable) {

@@ -97,7 +97,7 @@ impl Endpoint {
             (Some(command), _) => Login::Command(command.clone()),
             (None, Some(key)) => Login::Key(key.checked()?),
             (None, None) if config.api_key_env.is_some() => Login::None,
-            (None, None) if headers.iter().any(Header::is_key) => Login::Header,
+            (None, None) if headers.iter().any(|header| header.is_key(provider)) => Login::Header,
             (None, None) => clouds::own_login(provider, &base_url, env)?,
         };
         let needs_key =
@@ -130,7 +130,7 @@ impl Endpoint {
     /// The key and the headers, as pairs of a name and a value.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
         let key = self.key().map(|key| (key.variable.as_str(), key.value.as_str()));
-        key.into_iter().chain(self.headers.iter().filter_map(Header::secret))
+        key.into_iter().chain(self.headers.iter().flat_map(Header::secrets))
     }
 }
 

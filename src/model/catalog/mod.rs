@@ -111,6 +111,10 @@ pub(super) fn look_up(endpoint: &Endpoint) -> Option<Known> {
     let own = DOMAINS.iter().filter(|(domain, _)| host.ends_with(&format!(".{domain}")));
     sellers.splice(..0, own.map(|(_, seller)| *seller));
     let mut known = find_among(&sellers, &endpoint.model)?;
+    // Local servers lend old names such as `gpt-4` to whatever they run.
+    if endpoint.provider == Provider::OpenAiCompatible && known.window < 32_000 {
+        return None;
+    }
     // Clouds and gateways retire a model when they choose.
     if !matches!(endpoint.provider, Provider::Anthropic | Provider::OpenAi | Provider::Google) {
         known.ends = None;

@@ -12,6 +12,7 @@ use super::errors::classify;
 use super::transport::{Exchange, Transport};
 use super::{messages, wires};
 use crate::config::ConfigError;
+use crate::environment::Secrets;
 use crate::event::FailureKind;
 use crate::model::{
     Answer, Fragment, FragmentSink, Manner, Model, ModelError, ModelRequest, ModelSetup, catalog,
@@ -25,12 +26,13 @@ const MAX_CONTENT: usize = 16 << 20;
 pub(crate) struct ProviderModel {
     transport: Arc<Transport>,
     setup: ModelSetup,
+    secrets: Secrets,
 }
 
 impl ProviderModel {
-    pub(crate) fn new(setup: &ModelSetup) -> Result<Self, ConfigError> {
-        let transport = Arc::new(Transport::new(setup)?);
-        Ok(Self { transport, setup: setup.clone() })
+    pub(crate) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
+        let transport = Arc::new(Transport::new(setup, secrets)?);
+        Ok(Self { transport, setup: setup.clone(), secrets: secrets.clone() })
     }
 }
 
@@ -46,8 +48,8 @@ impl Model for ProviderModel {
         manner: &Manner,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
-        let Self { transport, setup, .. } = self;
-        let failed = |error: ProviderError| classify(&error, &setup.endpoint, &transport.secrets());
+        let Self { transport, setup, secrets } = self;
+        let failed = |error: ProviderError| classify(&error, &setup.endpoint, secrets);
         let patience = manner.idle * KEEP_ALIVE_PATIENCE;
         let stalled = |_| {
             ModelError::Stalled(format!("the reply made no progress for {} s", patience.as_secs()))

@@ -35,12 +35,8 @@ pub(super) fn classify(
         ProviderError::Http(error) => match &**error {
             http_client::Error::Instance(error) => match error.downcast_ref() {
                 Some(TransportError::Connect(why)) => {
-                    let advice = if why.contains("UnknownIssuer") {
-                        "If a proxy or a company's own authority signs for it, set SSL_CERT_FILE \
-                         to a file that holds that certificate"
-                    } else {
-                        "Check the base URL, the network, and that the server is up"
-                    };
+                    let advice = net::advice_on_issuer(why)
+                        .unwrap_or("Check the base URL, the network, and that the server is up");
                     ModelError::Unreached(format!("cannot reach {url}: {why}. {advice}"))
                 }
                 Some(TransportError::Stalled) => {
@@ -71,7 +67,12 @@ pub(super) fn classify(
         ProviderError::UnsupportedOption(option) => {
             let hint = Hint(|front| format!("change or leave out {}", front.name(Control::Effort)));
             let failure = Failure::new(FailureKind::Provider, option.to_string());
-            ModelError::Permanent(failure.with_hint(hint))
+            let failure = failure.with_hint(hint);
+            ModelError::Rejected(Rejection {
+                failure,
+                complaint: "effort".to_owned(),
+                cause: Cause::Unexplained,
+            })
         }
         error => ModelError::permanent(FailureKind::Provider, format!("{provider}: {error}")),
     }
@@ -125,68 +126,65 @@ impl ErrorBody {
             Some(status) => format!("{} answered {status}: {}", endpoint.provider, self.message),
             None => format!("{} reported: {}", endpoint.provider, self.message),
         };
-        let permanent =
-            |kind, advice: &str| ModelError::permanent(kind, format!("{said}\n{advice}"));
-        let hinted = |kind, message: &str, hint| {
-            ModelError::Permanent(Failure::new(kind, message).with_hint(hint))
-        };
+        let complaint = format!("{} {}", self.parameter, self.message).to_lowercase();
+        let advised = |kind, advice: &str| Failure::new(kind, format!("{said}\n{advice}"));
+        let plain = || Failure::new(FailureKind::Provider, &said);
+        let is_too_large =
+            self.status == Some(413) || complaint.contains(wordings::ABOVE_RATE_LIMIT);
 
-        if self.shows(&wordings::POLICY) {
+        let (failure, cause) = if self.shows(&wordings::POLICY) {
             let message = format!("the provider's policy blocked the request; {said}");
-            return ModelError::permanent(FailureKind::Refusal, message);
-        }
-        let is_above_rate_limit = self.message.to_lowercase().contains(wordings::ABOVE_RATE_LIMIT);
-        if self.status == Some(413) || is_above_rate_limit || self.shows(&wordings::OVERFLOW) {
+            (Failure::new(FailureKind::Refusal, message), Cause::Final)
+        } else if is_too_large || self.shows(&wordings::OVERFLOW) {
             let hint = Hint(|front| {
                 let limit = front.name(Control::MaxOutputTokens);
                 format!("Shorten the task, allow fewer tools, or lower {limit}.")
             });
-            let message = format!("{said}\nCompaction cannot make the request fit.");
-            return hinted(FailureKind::ContextOverflow, &message, hint);
-        }
-        if self.status == Some(402) || self.shows(&wordings::QUOTA) || self.names_daily_quota() {
+            let failure =
+                advised(FailureKind::ContextOverflow, "Compaction cannot make the request fit.");
+            (failure.with_hint(hint), Cause::Overflow)
+        } else if self.status == Some(402)
+            || self.shows(&wordings::QUOTA)
+            || self.names_daily_quota()
+        {
             let advice = "The account's quota or credit is spent. Add some or wait for it, then \
                 resume the run.";
-            return permanent(FailureKind::Quota, advice);
-        }
-        if matches!(self.status, Some(401 | 403)) || self.shows(&wordings::KEY) {
+            (advised(FailureKind::Quota, advice), Cause::Unavailable)
+        } else if matches!(self.status, Some(401 | 403)) || self.shows(&wordings::KEY) {
             let source = endpoint.login.source();
             let advice = format!("Check the key in {source}, and that it may use this model.");
-            return permanent(FailureKind::Authentication, &advice);
-        }
-        let rejected = |cause| {
-            let complaint = format!("{} {}", self.parameter, self.message).to_lowercase();
-            ModelError::Rejected(Rejection { message: said.clone(), complaint, cause })
-        };
-        // Servers say this with any status.
-        if self.shows(&wordings::NO_VISION) {
-            return rejected(Cause::NoVision);
-        }
-        if matches!(self.status, Some(404 | 410)) || self.shows(&wordings::MODEL_GONE) {
+            let cause = match self.status {
+                _ if self.shows(&wordings::NO_ACCESS) => Cause::Unavailable,
+                Some(403) => Cause::Forbidden,
+                _ => Cause::Final,
+            };
+            (advised(FailureKind::Authentication, &advice), cause)
+        } else if self.shows(&wordings::NO_VISION) {
+            // Servers say this with any status.
+            (plain(), Cause::NoVision)
+        } else if matches!(self.status, Some(404 | 410)) || self.shows(&wordings::MODEL_GONE) {
             let Endpoint { model, base_url, .. } = endpoint;
-            let message = format!("{said}\nreckon asked {base_url} for the model {model}.");
+            let asked = format!("reckon asked {base_url} for the model {model}.");
             let hint =
                 Hint(|front| format!("Check {} and the base URL.", front.name(Control::Model)));
-            return hinted(FailureKind::UnknownModel, &message, hint);
-        }
-        if self.is_transient(headers) {
+            (advised(FailureKind::UnknownModel, &asked).with_hint(hint), Cause::Unavailable)
+        } else if self.is_transient(headers) {
             let cause =
-                if self.status == Some(500) { Cause::ServerFault } else { Cause::Unavailable };
+                if self.status == Some(429) { Cause::Unavailable } else { Cause::ServerFault };
             return ModelError::Transient { wait: self.wait_hint(headers), message: said, cause };
-        }
-        if let Some(location) = header(headers, "location") {
+        } else if let Some(location) = header(headers, "location") {
             let advice = format!(
                 "It redirects to {location}, and reckon takes no key there. Correct the base URL."
             );
-            return permanent(FailureKind::Provider, &advice);
-        }
-        rejected(if self.shows(&wordings::SIGNATURE) {
-            Cause::Signature
+            (advised(FailureKind::Provider, &advice), Cause::Final)
+        } else if self.shows(&wordings::SIGNATURE) {
+            (plain(), Cause::Signature)
         } else if self.shows(&wordings::IMAGE) {
-            Cause::Image
+            (plain(), Cause::Image)
         } else {
-            Cause::Unexplained
-        })
+            (plain(), Cause::Unexplained)
+        };
+        ModelError::Rejected(Rejection { failure, complaint, cause })
     }
 
     /// The words of a rate limit do not count, as they can resemble those of other limits.
@@ -205,7 +203,7 @@ impl ErrorBody {
             (Some("true"), _) => true,
             _ if self.has_code(&wordings::GARBLED_CALL) => true,
             (Some("false"), _) => false,
-            (_, Some(status)) => matches!(status, 408 | 409 | 429 | 500..),
+            (_, Some(status)) => matches!(status, 408 | 409 | 424 | 429 | 500..),
             (_, None) => {
                 let of_request = [&wordings::BAD_REQUEST, &wordings::IMAGE, &wordings::SIGNATURE];
                 !of_request.into_iter().any(|signs| self.has_code(signs))
@@ -268,7 +266,10 @@ mod tests {
             Endpoint::resolve(&config, &Default::default(), &Default::default()).unwrap();
         for (error, expected) in cases {
             let found = match classify(&error, &endpoint, &Secrets::default()) {
-                ModelError::Permanent(failure) => ModelError::Permanent(failure.worded(Front::Run)),
+                ModelError::Rejected(it) => ModelError::Permanent(it.failure.worded(Front::Run)),
+                ModelError::Transient { message, wait, .. } => {
+                    ModelError::Transient { message, wait, cause: Cause::Unavailable }
+                }
                 other => other,
             };
             assert_eq!(found, expected, "{error}");
@@ -339,13 +340,7 @@ mod tests {
 
     #[test]
     fn only_what_may_pass_is_retried() {
-        let permanent = |message: &str| {
-            ModelError::Rejected(Rejection {
-                message: message.to_owned(),
-                complaint: " no".to_owned(),
-                cause: Cause::Unexplained,
-            })
-        };
+        let permanent = |message: &str| ModelError::permanent(FailureKind::Provider, message);
         let after_two_seconds = || ModelError::Transient {
             message: "openai answered 429: no".to_owned(),
             wait: Some(Duration::from_secs(2)),

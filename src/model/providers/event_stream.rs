@@ -12,6 +12,8 @@ pub(super) const CONTENT_TYPE: &[u8] = b"application/vnd.amazon.eventstream";
 pub(super) struct EventStream {
     decoder: MessageFrameDecoder,
     unread: BytesMut,
+    /// rig stops reading at this event, so it waits for the next, which may tell of a guardrail.
+    ending: Vec<u8>,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,9 +25,24 @@ struct Payload {
     message: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    r#type: String,
+    /// A reply that a guardrail has replaced ends like any other, but for this field.
+    #[serde(rename = "amazon-bedrock-guardrailAction")]
+    guardrail: String,
+}
+
+fn error_event(kind: &str, message: &str) -> Vec<u8> {
+    let event = json!({ "type": "error", "error": { "type": kind, "message": message } });
+    format!("data: {event}\n\n").into()
+}
+
 impl EventStream {
     pub(super) fn new() -> Self {
-        Self { decoder: MessageFrameDecoder::new_with_size_limits(), unread: BytesMut::new() }
+        let decoder = MessageFrameDecoder::new_with_size_limits();
+        Self { decoder, unread: BytesMut::new(), ending: Vec::new() }
     }
 
     /// The events that `chunk` completes. An exception becomes Anthropic's event for an error.
@@ -34,18 +51,23 @@ impl EventStream {
         let mut events = Vec::new();
         while let DecodedFrame::Complete(frame) = self.decoder.decode_frame(&mut self.unread)? {
             let payload: Payload = serde_json::from_slice(frame.payload()).unwrap_or_default();
-            let mut event = BASE64_STANDARD.decode(payload.bytes)?;
             let names_error = |name: &str| matches!(name, ":exception-type" | ":error-code");
             if let Some(kind) = frame.headers().iter().find(|it| names_error(it.name().as_str())) {
                 let kind = kind.value().as_string().map_or("", |kind| kind.as_str());
-                let error = json!({ "type": kind, "message": payload.message });
-                event = json!({ "type": "error", "error": error }).to_string().into_bytes();
+                events.extend(error_event(kind, &payload.message));
+                continue;
+            }
+            let mut data = BASE64_STANDARD.decode(payload.bytes)?;
+            let Ok(event) = serde_json::from_slice::<Event>(&data) else { continue };
+            if event.guardrail == "INTERVENED" {
+                events.extend(error_event("content_filter", "a guardrail intervened"));
             }
             // In JSON a line break is only ever white space.
-            event.retain(|byte| !b"\r\n".contains(byte));
-            if !event.is_empty() {
-                events.extend([b"data: ", &event[..], b"\n\n"].concat());
-            }
+            data.retain(|byte| !b"\r\n".contains(byte));
+            events.append(&mut self.ending);
+            let queue =
+                if event.r#type == "message_delta" { &mut self.ending } else { &mut events };
+            queue.extend([b"data: ", &data[..], b"\n\n"].concat());
         }
         Ok(events.into())
     }

@@ -1,8 +1,10 @@
 //! The parameters of a request that a server may refuse, and what to do without them. Pure.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::config::{Api, Effort, Provider};
@@ -119,6 +121,18 @@ impl Fields {
         let numbers = words.filter_map(|word| word.parse::<u64>().ok());
         let limit = numbers.filter(|it| (LEAST_LIMIT..self.max_tokens).contains(it)).max()?;
         names_the_limit.then(|| limit - u64::from(complaint.contains("exclusive")))
+    }
+
+    /// With room for the request, if the output limit takes much of the window, the rate or the credit
+    /// that `complaint` names.
+    pub(in crate::model) fn within(&self, complaint: &str) -> Option<Self> {
+        static ROOM: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?:context length (?:is|of)|: limit|can only afford) ([0-9]+)")
+                .expect("the pattern is valid")
+        });
+        let room: u64 = ROOM.captures(complaint)?[1].parse().ok()?;
+        let max_tokens = (room / 4).max(LEAST_LIMIT);
+        (max_tokens < self.max_tokens).then(|| Self { max_tokens, ..self.clone() })
     }
 
     /// Without what is easily spared. `None` if there is nothing of that kind.

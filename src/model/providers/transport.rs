@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use parking_lot::Mutex;
@@ -32,8 +31,6 @@ pub(super) struct Transport {
     endpoint: Endpoint,
     pub(super) authoriser: Authoriser,
     pub(super) prefix: Mutex<Prefix>,
-    /// Those of the last request. Some servers quote them in an error.
-    sent_tokens: Mutex<Vec<HeaderValue>>,
     stream_limit: usize,
 }
 
@@ -48,7 +45,7 @@ pub(super) struct Exchange {
 }
 
 impl Transport {
-    pub(super) fn new(setup: &ModelSetup) -> Result<Self, ConfigError> {
+    pub(super) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
         let endpoint = setup.endpoint.clone();
         let url = reqwest::Url::parse(&endpoint.base_url)
             .map_err(|error| ConfigError::invalid(format!("the base URL is not valid: {error}")))?;
@@ -63,19 +60,11 @@ impl Transport {
         })?;
         Ok(Self {
             client,
-            authoriser: Authoriser::new(&endpoint, &setup.env),
+            authoriser: Authoriser::new(&endpoint, &setup.env, secrets),
             endpoint,
             prefix: Mutex::default(),
-            sent_tokens: Mutex::default(),
             stream_limit: stream_limit(setup.max_tokens),
         })
-    }
-
-    pub(super) fn secrets(&self) -> Secrets {
-        let sent = self.sent_tokens.lock();
-        let tokens = sent.iter().filter_map(|value| value.to_str().ok());
-        let tokens = tokens.map(|token| ("token", token.trim_start_matches("Bearer ")));
-        Secrets::new(self.endpoint.secrets().chain(tokens), [])
     }
 
     fn add_headers(&self, request: &mut Parts) {
@@ -91,11 +80,7 @@ impl Transport {
         mut request: Parts,
         body: Bytes,
     ) -> Result<reqwest::Response, TransportError> {
-        let own = request.headers.clone();
         self.authoriser.authorise(&mut request, &body).await?;
-        let added = request.headers.iter().filter(|(name, _)| !own.contains_key(*name));
-        *self.sent_tokens.lock() =
-            added.map(|(_, value)| value).filter(|value| value.is_sensitive()).cloned().collect();
         let request =
             self.client.request(request.method, request.uri.to_string()).headers(request.headers);
         request.body(body).send().await.map_err(|error| match error.into() {
@@ -164,7 +149,8 @@ impl HttpClientExt for Exchange {
 /// Asks a llama-server whether its chat template knows tools; without, it drops them silently.
 /// `None` from any other server, and an error if there is none.
 pub(crate) async fn chat_template_takes_tools(setup: &ModelSetup) -> Result<Option<bool>, String> {
-    let transport = Transport::new(setup).map_err(|error| error.to_string())?;
+    let transport =
+        Transport::new(setup, &Secrets::default()).map_err(|error| error.to_string())?;
     let url = format!("{}/props", setup.endpoint.base_url.trim_end_matches("/v1"));
     let request = Request::get(url).body(()).map_err(|error| error.to_string())?;
     let mut request = request.into_parts().0;

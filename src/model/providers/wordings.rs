@@ -14,13 +14,19 @@ pub(super) const POLICY: Signs = Signs {
         "bio_policy",
         "cyber_policy",
         "ResponsibleAIPolicyViolation",
+        "data_inspection_failed",
     ],
     words: &[
         "blocked the prompt",
         "content filtering policy",
         "content management policy",
-        "violating our usage policy",
-        "input was flagged",
+        "content policy",
+        "content exists risk",
+        "guardrail policy",
+        "inappropriate content",
+        "usage guidelines",
+        "usage polic",
+        "was flagged",
         "limited access to this content for safety reasons",
     ],
 };
@@ -67,6 +73,10 @@ pub(super) const KEY: Signs = Signs {
     codes: &["authentication_error", "permission_error", "invalid_api_key", "API_KEY_INVALID"],
     words: &[],
 };
+
+/// The key is good, but not for this model.
+pub(super) const NO_ACCESS: Signs =
+    Signs { codes: &["model_not_found"], words: &["access to the model", "access to model"] };
 
 pub(super) const MODEL_GONE: Signs = Signs {
     codes: &["model_not_found", "not_found_error", "model_decommissioned", "DeploymentNotFound"],

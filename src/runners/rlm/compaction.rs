@@ -12,7 +12,7 @@ use crate::conversation::history::{
 };
 use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::Record;
-use crate::model::{Client, ModelRequest};
+use crate::model::{Client, ModelRequest, Unanswered};
 use crate::runners::Host;
 use crate::text;
 
@@ -24,12 +24,14 @@ struct Summarised {
     usage: Option<Usage>,
 }
 
+/// With `has_fallback`, an outage is a failure, so that the next model can write the summary.
 pub(super) async fn compact(
     state: &RunState,
     cause: CompactionCause,
     client: &Client,
+    has_fallback: bool,
     host: &dyn Host,
-) -> Result<Record, Failure> {
+) -> Result<Record, Unanswered> {
     let RunState { history, meter, .. } = state;
     let tokens_before = meter.tokens();
     let task = history.instructions.join(messages::BEFORE_FOLLOW_UP);
@@ -44,8 +46,18 @@ pub(super) async fn compact(
     // The parts below take five shares at most, which leaves most of the room for new work.
     let share = (bytes_in(room) / 16).clamp(200, 12_000);
 
-    let Summarised { summary, usage } =
-        summarise(history, &task, bytes_in(window) / 2, share * 2, client, host).await?;
+    let asked = summarise(history, &task, bytes_in(window) / 2, share * 2, client, host).await;
+    let Summarised { summary, usage } = match asked {
+        Ok(summarised) => summarised,
+        Err(it) if ends_the_run(&it.failure) || (has_fallback && it.cause.is_outage()) => {
+            return Err(it);
+        }
+        Err(Unanswered { failure, .. }) => {
+            let message = format!("compacting without a summary from the model: {failure}");
+            host.record(Record::Warning { message })?;
+            Summarised::default()
+        }
+    };
     let summary = summary.unwrap_or_else(|| {
         let notes = format!("{}{}", history.summary, transcript(history, share * 2, 160));
         text::abridge(&notes, share * 2).into_owned()
@@ -68,7 +80,7 @@ async fn summarise(
     max_summary: usize,
     client: &Client,
     host: &dyn Host,
-) -> Result<Summarised, Failure> {
+) -> Result<Summarised, Unanswered> {
     if client.is_scripted() {
         return Ok(Summarised::default());
     }
@@ -87,19 +99,10 @@ async fn summarise(
         is_retried: true,
         script_position: None,
     };
-    match client.ask(&request, &host).await.map_err(|unanswered| unanswered.failure) {
-        Ok((reply, usage)) => {
-            let summary = text::abridge(reply.text().trim(), max_summary).into_owned();
-            let usable = !summary.is_empty() && !matches!(reply.stop, Stop::Refused(_));
-            Ok(Summarised { summary: usable.then_some(summary), usage: Some(usage) })
-        }
-        Err(failure) if ends_the_run(&failure) => Err(failure),
-        Err(failure) => {
-            let message = format!("compacting without a summary from the model: {failure}");
-            host.record(Record::Warning { message })?;
-            Ok(Summarised::default())
-        }
-    }
+    let (reply, usage) = client.ask(&request, &host).await?;
+    let summary = text::abridge(reply.text().trim(), max_summary).into_owned();
+    let usable = !summary.is_empty() && !matches!(reply.stop, Stop::Refused(_));
+    Ok(Summarised { summary: usable.then_some(summary), usage: Some(usage) })
 }
 
 /// Whether the run could not go on after this failure, even without a summary.

@@ -41,6 +41,8 @@ pub(super) struct ImageMeter {
 enum Vision {
     #[default]
     Unknown,
+    /// The first images were taken out, which may have been chance.
+    Doubted,
     Shown,
     Refused,
 }
@@ -57,8 +59,10 @@ impl ImageMeter {
         if remedy != Remedy::Signatures {
             self.conversation = Amount::default();
         }
-        if remedy == Remedy::AllImages {
-            self.vision = Vision::Refused;
+        match remedy {
+            Remedy::AllImages => self.vision = Vision::Refused,
+            Remedy::Images if self.vision == Vision::Unknown => self.vision = Vision::Doubted,
+            Remedy::Images | Remedy::Signatures => {}
         }
     }
 
@@ -70,8 +74,8 @@ impl ImageMeter {
         self.conversation.images > 0
     }
 
-    pub(super) fn have_passed(&self) -> bool {
-        self.vision == Vision::Shown
+    pub(super) fn are_in_doubt(&self) -> bool {
+        self.vision == Vision::Doubted
     }
 
     pub(super) fn note_compaction(&mut self) {

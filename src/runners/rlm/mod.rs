@@ -100,8 +100,14 @@ impl Rlm {
     }
 
     async fn compact(&mut self, cause: CompactionCause, host: &dyn Host) -> Result<(), Failure> {
-        let record = compaction::compact(&self.state, cause, &self.client, host).await?;
-        self.record(host, record)?;
+        let has_fallback = !self.fallbacks.is_empty();
+        match compaction::compact(&self.state, cause, &self.client, has_fallback, host).await {
+            Ok(record) => self.record(host, record)?,
+            Err(unanswered) if unanswered.cause.is_outage() => {
+                return self.fall_back(unanswered.failure, host);
+            }
+            Err(unanswered) => return Err(unanswered.failure),
+        }
         self.state.meter.check_room()
     }
 }

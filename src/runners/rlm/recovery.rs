@@ -37,7 +37,9 @@ impl Rlm {
             Cause::Overflow if self.state.history.can_compact() => {
                 self.compact(CompactionCause::Overflow, host).await
             }
-            Cause::Unavailable | Cause::ServerFault => self.fall_back(unanswered.failure, host),
+            Cause::Overflow | Cause::Unavailable | Cause::ServerFault => {
+                self.fall_back(unanswered.failure, host)
+            }
             _ => Err(unanswered.failure),
         }
     }
@@ -75,7 +77,7 @@ impl Rlm {
         refused: Unanswered,
         host: &dyn Host,
     ) -> Result<(), Unanswered> {
-        let is_refusal = refused.cause != Cause::ServerFault;
+        let is_refusal = refused.cause.is_about_the_request();
         if let Some(trial) = self.without_suspects(&refused)
             && self.passes(trial, is_refusal, host).await?
         {
@@ -109,6 +111,7 @@ impl Rlm {
                 Ok(true)
             }
             Err(other) if matches!(other.cause, Cause::Final | Cause::Unavailable) => Err(other),
+            Err(other) if other.cause == Cause::ServerFault && is_retried => Err(other),
             Err(_) => Ok(false),
         }
     }
@@ -119,44 +122,46 @@ impl Rlm {
         let history = &self.state.history;
         let (remedy, what) = if images.are_in_conversation() && refused.cause != Cause::Signature {
             let takes_others = refused.cause == Cause::Image
-                || (refused.cause != Cause::NoVision && images.have_passed());
+                || (refused.cause != Cause::NoVision && !images.are_in_doubt());
             if takes_others {
                 (Remedy::Images, "the images so far")
             } else {
                 (Remedy::AllImages, "any images")
             }
-        } else if history.has_signatures() && refused.cause != Cause::ServerFault {
-            (Remedy::Signatures, "the model's earlier thinking")
+        } else if history.has_signatures() && refused.cause.is_about_the_request() {
+            (Remedy::Signatures, "the thinking and signatures of earlier replies")
         } else {
             return None;
         };
         Some(Trial {
             entries: remedied(history.entries.clone(), remedy),
             change: Record::Remedied { remedy },
-            warning: format!("going on without {what}, as {}", refused.failure),
+            warning: format!("going on without {what}, as {}", refused.failure.first_line()),
         })
     }
 
-    async fn compacted(&self, refused: &Unanswered, host: &dyn Host) -> Result<Trial, Failure> {
+    async fn compacted(&self, refused: &Unanswered, host: &dyn Host) -> Result<Trial, Unanswered> {
         let cause = CompactionCause::Overflow;
-        let mut change = compaction::compact(&self.state, cause, &self.client, host).await?;
+        let mut change = compaction::compact(&self.state, cause, &self.client, false, host).await?;
         let mut entries = Vec::new();
         if let Record::Compacted { message, usage, .. } = &mut change {
             entries.push(HistoryEntry::User(message.clone()));
             // The summary is paid for, whether or not it is kept.
             host.record(Record::spent(usage.take()))?;
         }
-        let warning =
-            format!("going on from a summary of the conversation, as {}", refused.failure);
+        let warning = format!(
+            "going on from a summary of the conversation, as {}",
+            refused.failure.first_line()
+        );
         Ok(Trial { entries, change, warning })
     }
 
     /// Returns `failure` if there is no model left.
-    fn fall_back(&mut self, failure: Failure, host: &dyn Host) -> Result<(), Failure> {
+    pub(super) fn fall_back(&mut self, failure: Failure, host: &dyn Host) -> Result<(), Failure> {
         let Some(next) = self.fallbacks.pop_front() else { return Err(failure) };
         let from = self.client.setup().endpoint.model.clone();
         let endpoint = &next.setup().endpoint;
-        let why = failure.message.lines().next().unwrap_or_default();
+        let why = failure.first_line();
         let switch = ModelSwitch {
             message: format!("{} takes over from {from}, as {why}", endpoint.model),
             from,

@@ -207,8 +207,8 @@ impl FileAccess {
     /// content is `existing`. A secret never goes into a file that did not hold it.
     pub(crate) fn unmask(&self, text: String, existing: &[u8]) -> Result<String, String> {
         self.secrets.masks_in(&text).into_iter().try_fold(text, |text, (mask, value)| {
-            if text::decode(existing).contains(value) {
-                return Ok(text.replace(mask, value));
+            if text::decode(existing).contains(&value) {
+                return Ok(text.replace(&mask, &value));
             }
             Err(format!(
                 "{mask} stands for a secret that this file does not hold, so it cannot be \

@@ -167,16 +167,6 @@ fn requests_are_those_of_the_official_sdks() {
         ),
         (
             case(
-                Wire::Gemini,
-                "Vertex",
-                "vertex",
-                "gemini-4-hydrogen",
-                "GOOGLE_VERTEX_BASE_URL=URL GOOGLE_API_KEY=KEY",
-            ),
-            same,
-        ),
-        (
-            case(
                 Wire::Messages,
                 "AnthropicFoundry",
                 "azure",

@@ -50,22 +50,27 @@ fn headers_are_secrets_and_come_back_for_a_resume() {
     let project = Project::plain();
     project.write("copy", SECRET);
     project.user_config(
-        json!({ "agent": { "headers": { "X-Team": SECRET, "X-Route": "${ROUTE}" } } }),
+        json!({ "agent": { "headers": { "X-Team": SECRET, "X-Route": "${ROUTE}", "X-T": "Token ${GW}" } } }),
     );
     let reckon = |args: &[&str]| {
         let mut command = project.reckon(args);
-        command.on(Wire::Messages, &server).env("ROUTE", "eu");
+        command
+            .on(Wire::Messages, &server)
+            .env("ROUTE", "billing-service")
+            .env("GW", "gw-0123456789");
         command.env("ANTHROPIC_CUSTOM_HEADERS", "X-Other: another-0123456789").finish()
     };
     let run = reckon(&["run", "x", "--json"]);
     let journal = std::fs::read_to_string(project.journal(&run.run_id())).unwrap();
     for text in [&run.stdout, &journal, &reckon(&["config", "show"]).exits(0).stdout] {
         assert_lacks(text, SECRET);
+        assert_lacks(text, "gw-0123456789");
         assert_lacks(text, "another-0123456789");
     }
+    assert_has(&run.texts("tool_finished", "output")[0], "ROUTE=billing-service");
     reckon(&["resume", "--last"]).exits(0);
     let headers = server.requests().remove(2).headers;
-    assert_eq!([&headers["x-team"], &headers["x-route"]], [SECRET, "eu"]);
+    assert_eq!([&headers["x-team"], &headers["x-route"]], [SECRET, "billing-service"]);
 }
 
 #[test]
@@ -114,6 +119,7 @@ fn bad_settings_are_refused_and_a_projects_need_trust() {
         (json!({ "headers": { "Host": "b" } }), "reckon sets itself"),
         (json!({ "headers": { "a": "${UNSET}" } }), "UNSET"),
         (json!({ "extraBody": { "stream": false } }), "reckon sets itself"),
+        (json!({ "extraBody": { "model": "other" } }), "reckon sets itself"),
         (json!({ "apiKeyCommand": "a", "apiKeyEnv": "B" }), "remove one"),
     ] {
         let project = Project::plain();
@@ -128,11 +134,10 @@ fn bad_settings_are_refused_and_a_projects_need_trust() {
 fn a_command_gives_the_token_and_renews_one_that_is_refused() {
     let expired = Reply::error(401, "", "the token has expired");
     let glob = |pattern| Reply::call("Glob", json!({ "pattern": pattern }));
+    let leak = Reply::call("Bash", json!({ "command": "cat ~/token" }));
     let quoted = || Reply::error(401, "", &format!("{KEY} is not allowed"));
-    let server = ModelServer::scripted(
-        Wire::Messages,
-        vec![glob("a"), expired, glob("b"), quoted(), quoted()],
-    );
+    let server =
+        ModelServer::scripted(Wire::Messages, vec![glob("a"), expired, leak, quoted(), quoted()]);
     let project = Project::plain();
     let run = |command: &str| {
         project.user_config(json!({ "agent": { "apiKeyCommand": command } }));
@@ -235,6 +240,13 @@ fn each_cloud_works_by_its_usual_variables() {
                 "/v1beta1{vertex}/google/models/gemini-4-hydrogen:streamGenerateContent?alt=sse"
             ),
             0.002475,
+        ),
+        (
+            Wire::Gemini,
+            "vertex",
+            "GOOGLE_VERTEX_BASE_URL=URL GOOGLE_API_KEY=KEY",
+            "/v1beta1/publishers/google/models/gemini-4-hydrogen:streamGenerateContent?alt=sse",
+            0.00225,
         ),
         (
             Wire::Responses,

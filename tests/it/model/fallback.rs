@@ -57,7 +57,8 @@ fn one_that_could_not_work_is_refused_at_the_start() {
     for (flags, part) in [
         (&["--fallback-model=gpt-6.2-sol"][..], "OPENAI_API_KEY"),
         (&["--fallback-model=mine", "--max-cost=1"], "the price of mine is not known"),
-        (&["--fallback-model=openai:"], "names no model"),
+        (&["--fallback-model=openai:"], "is not one model"),
+        (&["--fallback-model=sonnet,haiku"], "is not one model"),
         (&["--fallback-model=a", "--agent=codex"], "agent.fallbackModels"),
     ] {
         assert_has(
@@ -65,4 +66,43 @@ fn one_that_could_not_work_is_refused_at_the_start() {
             part,
         );
     }
+}
+
+#[test]
+fn it_writes_the_summary_in_an_outage_and_does_without_an_effort_that_it_lacks() {
+    let mut replies = vec![glob().usage(900_000, 0, 10)];
+    let first = ModelServer::with(Wire::Messages, move |_| {
+        replies.pop().unwrap_or(Reply::fault(Fault::Overloaded))
+    });
+    let second =
+        ModelServer::scripted(Wire::Gemini, vec![Reply::text("A summary."), Reply::text("Done.")]);
+    let project = impatient_project();
+    let mut run = project.run_on(Wire::Messages, &first);
+    let run = run
+        .on(Wire::Gemini, &second)
+        .args(["--effort=max", "--fallback-model=gemini-4-hydrogen"])
+        .finish();
+    assert_has(run.exits(0).warnings(), "without the effort");
+    assert_eq!(first.request_count(), 12);
+    assert_has(second.requests()[1].last_user_text(), "A summary.");
+}
+
+#[test]
+fn a_cloud_does_not_get_the_headers_that_were_set_for_a_gateway() {
+    let gateway = ModelServer::scripted(Wire::Messages, vec![Reply::fault(Fault::UnknownModel)]);
+    let stop = r#""type":"message_stop""#;
+    let guarded = format!(r#"{stop},"amazon-bedrock-guardrailAction":"INTERVENED""#);
+    let bedrock = ModelServer::scripted(
+        Wire::Messages,
+        vec![Reply::text("Sorry.").rewritten(stop, &guarded)],
+    );
+    let project = Project::plain();
+    let mut run = project.run_on(Wire::Messages, &gateway);
+    run.env("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway: g").env("AWS_BEARER_TOKEN_BEDROCK", KEY);
+    let run = run
+        .env("ANTHROPIC_BEDROCK_BASE_URL", bedrock.base_url())
+        .arg("--fallback-model=bedrock:sonnet")
+        .finish();
+    assert!(!bedrock.requests()[0].headers.contains_key("x-gateway"));
+    assert_has(run.fails(1, "failed", "refusal"), "a guardrail intervened");
 }

@@ -75,17 +75,54 @@ fn many_large_images_are_taken_out_and_later_ones_are_shown() {
 #[test]
 fn an_image_that_is_refused_in_unknown_words_is_taken_out_on_every_wire() {
     for wire in Wire::ALL {
-        for status in [400, 500] {
+        for status in [400, 403, 502] {
             let server = ModelServer::with(wire, move |request| match request.results().len() {
                 _ if images_in(request) > 0 => Reply::error(status, "", "E1047"),
                 0 => read("a.png"),
                 _ => Reply::text("Done."),
             });
             let run = with_a_picture().run_on(wire, &server).finish();
-            assert_has(run.exits(0).warnings(), "E1047");
+            assert_has(run.exits(0).warnings(), "without the images so far");
             assert_eq!(server.refusals(), [""; 0], "{wire:?}");
             assert_eq!(run.events("compacted").len(), 0, "{wire:?}");
         }
+    }
+}
+
+#[test]
+fn only_a_second_refusal_in_unknown_words_ends_all_images() {
+    for (refusals, shown) in [(1, 2), (2, 0)] {
+        let mut left = refusals;
+        let server =
+            ModelServer::with(Wire::Messages, move |request| match request.results().len() {
+                _ if images_in(request) > 0 && left > 0 => {
+                    left -= 1;
+                    Reply::error(400, "", "E1047")
+                }
+                count @ ..3 => read(&format!("{}a.png", "./".repeat(count))),
+                _ => Reply::text("Done."),
+            });
+        with_a_picture().run_on(Wire::Messages, &server).finish().exits(0);
+        assert_eq!(images_in(&server.requests().pop().unwrap()), shown);
+    }
+}
+
+#[test]
+fn an_output_limit_that_takes_up_the_room_is_lowered() {
+    for (status, message, wanted) in [
+        (400, "This endpoint's maximum context length is 8192 tokens. You requested 9400.", 2048),
+        (402, "This requires more credits, or fewer max_tokens. You can only afford 6000.", 1500),
+        (429, "Request too large for m on tokens per min (TPM): Limit 8000, Requested 9400.", 2000),
+    ] {
+        let server = ModelServer::with(Wire::Chat, move |request| {
+            if request.body["max_tokens"] == wanted {
+                Reply::text("Done.")
+            } else {
+                Reply::error(status, "", message)
+            }
+        });
+        let run = Project::plain().run_on(Wire::Chat, &server).finish();
+        assert_has(run.exits(0).warnings(), &format!("at most {wanted} tokens"));
     }
 }
 
@@ -97,7 +134,7 @@ fn a_refused_signature_costs_only_the_thinking() {
         (Wire::Gemini, "", "Corrupted thought signature."),
     ] {
         let (run, requests) = after_one_step(wire, Reply::error(400, code, message));
-        assert_has(run.exits(0).warnings(), "going on without the model's earlier thinking");
+        assert_has(run.exits(0).warnings(), "going on without the thinking and signatures");
         assert_eq!((requests.len(), requests[2].results().len()), (3, 1));
         assert!(!requests[2].items.iter().any(|item| matches!(item, Item::Thinking(_))));
     }
@@ -105,7 +142,7 @@ fn a_refused_signature_costs_only_the_thinking() {
 
 #[test]
 fn an_overflow_is_compacted_in_whatever_words() {
-    let per_minute = "Request too large for gpt-6.2-sol on tokens per min (TPM): Limit 200000, Requested 208334.";
+    let per_minute = "Request too large for gpt-6.2-sol on tokens per min (TPM): Limit 900000, Requested 908334.";
     let mut faults = vec![
         (Wire::Responses, Reply::error(429, "rate_limit_exceeded", per_minute)),
         (Wire::Responses, Reply::error_in_stream("rate_limit_exceeded", per_minute)),
@@ -124,7 +161,7 @@ fn an_overflow_is_compacted_in_whatever_words() {
     for (wire, fault) in faults {
         let (run, _) = after_one_step(wire, fault.clone());
         assert_eq!(run.exits(0).events("compacted").len(), 1, "{fault:?}");
-        assert_eq!((run.events("retry").len(), run.warnings()), (0, String::new()), "{fault:?}");
+        assert_eq!(run.events("retry").len(), 0, "{fault:?}");
     }
 
     let server = ModelServer::with(Wire::Ollama, |request| match request.results().len() {
@@ -236,6 +273,8 @@ fn a_policy_block_is_a_refusal_and_nothing_else_is_tried() {
         (Wire::Responses, Reply::error_in_stream("misalignment_policy_violation", "No.")),
         (Wire::Responses, Reply::error_in_stream("bio_policy", "No.")),
         (Wire::Chat, Reply::error(400, "content_filter", "No.")),
+        (Wire::Chat, Reply::error(400, "", "Content Exists Risk")),
+        (Wire::Chat, Reply::error(403, "", "Content violates usage guidelines")),
         (Wire::Messages, Reply::error(400, "", "Output blocked by content filtering policy")),
         (Wire::Gemini, Reply::fault(Fault::Event(blocked))),
         (Wire::Gemini, ending("ESCALATION")),

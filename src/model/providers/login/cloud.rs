@@ -16,7 +16,7 @@ use reqsign_google as google;
 
 use super::crypto::Crypto;
 use super::{LoginError, command};
-use crate::environment::Environment;
+use crate::environment::{Environment, Secrets};
 use crate::process::output_of;
 use crate::{files, net, text};
 
@@ -28,6 +28,7 @@ const LOCAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 pub(in crate::model::providers) struct CloudSigner {
     cloud: Cloud,
     context: Context,
+    secrets: Secrets,
     /// It holds the credential that was found last.
     signer: Mutex<Option<AnySigner>>,
     has_signed: AtomicBool,
@@ -45,15 +46,20 @@ enum AnySigner {
 }
 
 impl CloudSigner {
-    pub(super) fn aws(service: &'static str, region: &str, env: &Environment) -> Self {
-        Self::new(Cloud::Aws { service, region: region.to_owned() }, env)
+    pub(super) fn aws(
+        service: &'static str,
+        region: &str,
+        env: &Environment,
+        secrets: &Secrets,
+    ) -> Self {
+        Self::new(Cloud::Aws { service, region: region.to_owned() }, env, secrets)
     }
 
-    pub(super) fn google(env: &Environment) -> Self {
-        Self::new(Cloud::Google, env)
+    pub(super) fn google(env: &Environment, secrets: &Secrets) -> Self {
+        Self::new(Cloud::Google, env, secrets)
     }
 
-    fn new(cloud: Cloud, env: &Environment) -> Self {
+    fn new(cloud: Cloud, env: &Environment, secrets: &Secrets) -> Self {
         let variables = env.texts().map(|(name, value)| (name.to_owned(), value.to_owned()));
         let context = Context::new()
             .with_env(StaticEnv { home_dir: env.home(), envs: variables.collect() })
@@ -61,7 +67,13 @@ impl CloudSigner {
             .with_http_send(Network)
             .with_command_execute(Programs(env.clone()))
             .with_crypto(Crypto);
-        Self { cloud, context, signer: Mutex::default(), has_signed: AtomicBool::new(false) }
+        Self {
+            cloud,
+            context,
+            secrets: secrets.clone(),
+            signer: Mutex::default(),
+            has_signed: AtomicBool::new(false),
+        }
     }
 
     /// Where the user has named an identity, the machine's own must not take its place.
@@ -96,7 +108,7 @@ impl CloudSigner {
                 if let Ok(digest) = HeaderValue::try_from(text::digest(body)) {
                     request.headers.insert("x-amz-content-sha256", digest);
                 }
-                let advice = "Set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID and \
+                let advice = "Check AWS_PROFILE, set AWS_BEARER_TOKEN_BEDROCK or AWS_ACCESS_KEY_ID and \
                     AWS_SECRET_ACCESS_KEY, or log in with `aws sso login`.";
                 (signer.sign(request, None).await, advice)
             }
@@ -106,8 +118,14 @@ impl CloudSigner {
                 (signer.sign(request, None).await, advice)
             }
         };
+        let sent = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
+        let bearer = sent("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        if let Some(token) = bearer.or(sent("x-amz-security-token")) {
+            self.secrets.learn("token", token);
+        }
         let may_pass = self.has_signed.fetch_or(signed.is_ok(), Ordering::Relaxed);
         signed.map_err(|error| {
+            let advice = net::advice_on_issuer(&error.to_string()).unwrap_or(advice);
             let message = format!("no credentials for the cloud could be had: {error}\n{advice}");
             LoginError { message, may_pass }
         })

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::LoginError;
-use crate::environment::Environment;
+use crate::environment::{Environment, Secrets};
 use crate::process::output_of;
 use crate::text;
 
@@ -16,6 +16,7 @@ const LIFETIME: Duration = Duration::from_mins(5);
 pub(in crate::model::providers) struct TokenSource {
     command: String,
     env: Environment,
+    secrets: Secrets,
     last: Mutex<Option<Token>>,
 }
 
@@ -26,8 +27,13 @@ struct Token {
 }
 
 impl TokenSource {
-    pub(super) fn new(command: &str, env: &Environment) -> Self {
-        Self { command: command.to_owned(), env: env.clone(), last: Mutex::default() }
+    pub(super) fn new(command: &str, env: &Environment, secrets: &Secrets) -> Self {
+        Self {
+            command: command.to_owned(),
+            env: env.clone(),
+            secrets: secrets.clone(),
+            last: Mutex::default(),
+        }
     }
 
     pub(super) async fn token(&self) -> Result<String, LoginError> {
@@ -38,6 +44,7 @@ impl TokenSource {
         }
         let failed = |why| LoginError { message: format!("agent.apiKeyCommand {why}"), may_pass };
         let value = self.run().await.map_err(failed)?;
+        self.secrets.learn("token", &value);
         *self.last.lock() =
             Some(Token { value: value.clone(), good_until: Instant::now() + LIFETIME });
         Ok(value)

@@ -11,7 +11,7 @@ use http::{HeaderName, HeaderValue};
 use self::cloud::CloudSigner;
 use self::command::TokenSource;
 use crate::config::{Api, Endpoint, Login, Provider};
-use crate::environment::Environment;
+use crate::environment::{Environment, Secrets};
 
 /// No credential could be had.
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +30,8 @@ pub(super) enum Authoriser {
 }
 
 impl Authoriser {
-    pub(super) fn new(endpoint: &Endpoint, env: &Environment) -> Self {
+    /// `secrets` learns each token that is got.
+    pub(super) fn new(endpoint: &Endpoint, env: &Environment, secrets: &Secrets) -> Self {
         let own_header = match (endpoint.provider, endpoint.api) {
             (Provider::Anthropic | Provider::Azure, Api::Messages) => {
                 HeaderName::from_static("x-api-key")
@@ -48,12 +49,12 @@ impl Authoriser {
             Login::Command(command) => {
                 let header =
                     if endpoint.provider == Provider::Google { own_header } else { AUTHORIZATION };
-                Self::Command { header, command: TokenSource::new(command, env) }
+                Self::Command { header, command: TokenSource::new(command, env, secrets) }
             }
             Login::Aws { service, region } => {
-                Self::Cloud(Box::new(CloudSigner::aws(service, region, env)))
+                Self::Cloud(Box::new(CloudSigner::aws(service, region, env, secrets)))
             }
-            Login::Google => Self::Cloud(Box::new(CloudSigner::google(env))),
+            Login::Google => Self::Cloud(Box::new(CloudSigner::google(env, secrets))),
         }
     }
 

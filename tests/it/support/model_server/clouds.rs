@@ -44,7 +44,7 @@ pub(super) fn unwrapped(mut incoming: Incoming) -> Result<Incoming, String> {
         }
     } else if let Some(rest) = target.strip_prefix("/anthropic").or(target.strip_prefix("/openai"))
     {
-        incoming.target = rest.to_owned();
+        incoming.target = format!("/v1{}", rest.trim_start_matches("/v1"));
         if let Some(key) = incoming.headers.get("api-key") {
             incoming.headers.insert("authorization".into(), format!("Bearer {key}"));
         }
