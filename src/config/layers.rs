@@ -52,7 +52,7 @@ pub(crate) fn overlay(lower: &Settings, upper: &Value) -> Result<Settings, Confi
     if let Some(agent) = tree.get_mut("agent") {
         forget_other_kind(agent, &upper["agent"], "rlm");
     }
-    merge(&mut tree, upper);
+    merge_trees(&mut tree, upper);
     serde_json::from_value(tree).map_err(|error| ConfigError::invalid(error.to_string()))
 }
 
@@ -104,11 +104,12 @@ fn forget_other_kind(lower: &mut Value, upper: &Value, default_kind: &str) {
     }
 }
 
-fn merge(lower: &mut Value, upper: &Value) {
+/// Unlike in a JSON merge patch, a null is kept like any other value.
+pub(crate) fn merge_trees(lower: &mut Value, upper: &Value) {
     match (lower, upper) {
         (Value::Object(lower), Value::Object(upper)) => {
             for (key, value) in upper {
-                merge(lower.entry(key).or_insert(Value::Null), value);
+                merge_trees(lower.entry(key).or_insert(Value::Null), value);
             }
         }
         (lower, upper) => *lower = upper.clone(),

@@ -25,7 +25,7 @@ pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_
 pub(crate) use json_file::{
     Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,
 };
-pub(crate) use layers::{at, flags_tree, leaves, overlay, parse_mib, parse_seconds};
+pub(crate) use layers::{at, flags_tree, leaves, merge_trees, overlay, parse_mib, parse_seconds};
 pub(crate) use load::{Config, Query, RunContext, Sources};
 pub(crate) use schema::agent::Kind;
 pub use schema::agent::{

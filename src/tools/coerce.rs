@@ -1,5 +1,6 @@
 //! Mends arguments of a slightly wrong shape, where the schema leaves no doubt what was meant.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// References may go round in a circle.
@@ -11,16 +12,20 @@ pub(crate) fn coerce(arguments: &mut Value, schema: &Value) {
     fit_within(arguments, schema, schema, 0);
 }
 
+/// What `schema` refers to, if that is a part of `document`.
+pub(crate) fn referred<'a>(schema: &Value, document: &'a Value) -> Option<&'a Value> {
+    let pointer = schema["$ref"].as_str()?.strip_prefix('#')?;
+    document.pointer(&percent_decode_str(pointer).decode_utf8_lossy())
+}
+
 /// The schemas of which a value must fit one, with references and unions opened.
 fn choices<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
     let mut choices = vec![schema];
     for _ in 0..MAX_HOPS {
         let opened = choices.iter().flat_map(|choice| {
-            let target =
-                choice["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
             let union = ["anyOf", "oneOf"].iter().find_map(|keyword| choice[keyword].as_array());
             let union = union.filter(|_| choice["type"].is_null());
-            target
+            referred(choice, root)
                 .map(|target| vec![target])
                 .or(union.map(|union| union.iter().collect()))
                 .unwrap_or(vec![choice])

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 pub(crate) use builtin::built_in;
-pub(crate) use coerce::coerce;
+pub(crate) use coerce::{coerce, referred};
 pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;

@@ -158,8 +158,11 @@ impl ProjectSettings {
 /// Removes each null, and each object that this leaves empty.
 fn remove_unset(tree: &mut Value) {
     match tree {
-        Value::Object(fields) => fields.retain(|_, field| {
-            remove_unset(field);
+        Value::Object(fields) => fields.retain(|key, field| {
+            // To a provider, a null or an empty object may mean something.
+            if key != "extraBody" {
+                remove_unset(field);
+            }
             !field.is_null() && field.as_object().is_none_or(|inner| !inner.is_empty())
         }),
         Value::Array(items) => items.iter_mut().for_each(remove_unset),

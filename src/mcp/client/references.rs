@@ -1,17 +1,11 @@
-//! Follows the `$ref`s of a JSON Schema, and keeps them true while the schema is rewritten.
+//! Keeps the `$ref`s of a JSON Schema true while the schema is rewritten.
 
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::text;
+use crate::tools::referred;
 
 const MAX_COPIES: usize = 200;
-
-/// What `schema` refers to, if that is a part of `document`.
-pub(super) fn referred<'a>(schema: &Value, document: &'a Value) -> Option<&'a Value> {
-    let pointer = schema["$ref"].as_str()?.strip_prefix('#')?;
-    document.pointer(&percent_decode_str(pointer).decode_utf8_lossy())
-}
 
 /// The schemas right inside `schema`, and no value that only looks like one.
 pub(super) fn inner_schemas(schema: &mut Value) -> Vec<&mut Value> {

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, VecDeque};
 use serde_json::{Map, Value, json};
 
 use super::finding::Severity;
-use super::references::{inner_schemas, referred, rename_property, restore_targets};
+use super::references::{inner_schemas, rename_property, restore_targets};
 use crate::config::legal_name;
 use crate::text;
+use crate::tools::referred;
 
 const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 const MAX_BRANCHES: usize = 200;

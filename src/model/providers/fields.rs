@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::config::{Api, Effort, Provider};
+use crate::config::{Api, Effort, Provider, merge_trees};
 use crate::conversation::history::HistoryEntry;
 use crate::model::catalog::Thinking;
 use crate::model::{ModelRequest, ModelSetup};
@@ -193,7 +193,7 @@ impl Fields {
         if self.has(Field::CacheKey) {
             patch["prompt_cache_key"] = cache_key(request).into();
         }
-        json_patch::merge(&mut patch, &json!(setup.extra_body));
+        merge_trees(&mut patch, &json!(setup.extra_body));
         if api == Api::Chat && !self.has(Field::StreamedUsage) {
             patch["stream_options"] = Value::Null;
         }

@@ -98,14 +98,22 @@ fn extra_fields_are_merged_into_the_body_on_every_wire() {
     for wire in Wire::ALL {
         let server = done(wire);
         let project = Project::plain();
-        let extra = json!({ "service_tier": "flex", "generationConfig": { "seed": 7 } });
+        let extra = json!({
+            "service_tier": "flex", "generationConfig": { "seed": 7 },
+            "web_search_options": {}, "prompt_cache_key": null,
+        });
         project.user_config(json!({ "agent": { "extraBody": extra } }));
         project.run_on(wire, &server).finish().exits(0);
         let body = server.requests().remove(0).body;
         assert_eq!(
-            json!([body["service_tier"], body["generationConfig"]["seed"]]),
-            json!(["flex", 7])
+            json!([
+                body["service_tier"],
+                body["generationConfig"]["seed"],
+                body["web_search_options"]
+            ]),
+            json!(["flex", 7, {}])
         );
+        assert_eq!(body.get("prompt_cache_key"), None);
         assert_eq!(body["generationConfig"]["maxOutputTokens"].is_number(), wire == Wire::Gemini);
     }
 }
