@@ -141,7 +141,7 @@ impl Client {
                 Verdict::Answered(answer) => break answer,
                 Verdict::Rejected(rejection) => rejection,
             };
-            match self.remedy(&rejection, &manner.fields) {
+            match self.remedy(&rejection, request, &manner.fields) {
                 Some(fields) if refusals.len() < MAX_REFUSALS => manner.fields = fields,
                 _ => return Err(Unanswered { failure: rejection.failure, cause: rejection.cause }),
             }
@@ -156,10 +156,18 @@ impl Client {
         Ok(answer)
     }
 
-    fn remedy(&self, rejection: &Rejection, fields: &Fields) -> Option<Fields> {
+    fn remedy(
+        &self,
+        rejection: &Rejection,
+        request: &ModelRequest,
+        fields: &Fields,
+    ) -> Option<Fields> {
         match rejection.cause {
             Cause::Unexplained => {}
-            Cause::Overflow | Cause::Unavailable => return fields.within(&rejection.complaint),
+            Cause::Overflow => {
+                return fields.within(&rejection.complaint, estimate(request, 0).input);
+            }
+            Cause::Unavailable => return fields.within(&rejection.complaint, 0),
             _ => return None,
         }
         let named = fields.answering(&rejection.complaint, self.setup.endpoint.api);

@@ -124,15 +124,16 @@ impl Fields {
     }
 
     /// With room for the request, if the output limit takes much of the window, the rate or the credit
-    /// that `complaint` names.
-    pub(in crate::model) fn within(&self, complaint: &str) -> Option<Self> {
+    /// that `complaint` names. `input` tokens of that are taken in any case.
+    pub(in crate::model) fn within(&self, complaint: &str, input: u64) -> Option<Self> {
         static ROOM: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?:context length (?:is|of)|: limit|can only afford) ([0-9]+)")
                 .expect("the pattern is valid")
         });
         let room: u64 = ROOM.captures(complaint)?[1].parse().ok()?;
         let max_tokens = (room / 4).max(LEAST_LIMIT);
-        (max_tokens < self.max_tokens).then(|| Self { max_tokens, ..self.clone() })
+        let helps = max_tokens < self.max_tokens && input + max_tokens <= room.max(LEAST_LIMIT);
+        helps.then(|| Self { max_tokens, ..self.clone() })
     }
 
     /// Without what is easily spared. `None` if there is nothing of that kind.
