@@ -123,7 +123,7 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
             continue;
         }
         let is_free = match path[..] {
-            ["schemaVersion" | "baseBranch" | "maxMcpTools"] => true,
+            ["schemaVersion" | "baseBranch" | "maxMcpTools" | "commandTimeoutSeconds"] => true,
             // These decide only the verdict, which a project's checks do anyway.
             ["verify", "checks" | "maxRepairs" | "protect" | "require" | "evidence"]
             | ["verify", "allowTestChanges" | "allowKnownFailures"] => true,

@@ -75,7 +75,7 @@ pub(crate) fn reply_weight(reply: &Reply) -> usize {
 }
 
 pub(crate) fn result_weight(result: &CallResult) -> usize {
-    text_weight(&result.text) + IMAGE_WEIGHT * result.images.len()
+    text_weight(&result.sent_text()) + IMAGE_WEIGHT * result.images.len()
 }
 
 pub(crate) fn arguments_text(call: &Call) -> String {

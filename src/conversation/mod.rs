@@ -2,10 +2,13 @@
 //! change here is a change of format. Knows no provider.
 
 pub(crate) mod history;
+mod result;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+pub(crate) use self::result::{CallResult, Unsent};
 
 /// How a tool is described to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,40 +151,6 @@ pub(crate) struct ReplyOrigin {
     /// Identifies the system prompt and tools that the reply's signatures are bound to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) context: Option<String>,
-}
-
-/// What the model is told about one call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CallResult {
-    pub(crate) text: String,
-    pub(crate) is_error: bool,
-    /// The run stopped while the call was going, so its effect is unknown.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) interrupted: bool,
-    /// The failure is no tool's answer: there is no such tool, or its server is gone.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) unanswered: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) images: Vec<Image>,
-    /// The result had images that the journal or the history had no room for.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) images_dropped: bool,
-    /// Where in `text` a note of reckon's begins that is not about this call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) note_at: Option<usize>,
-}
-
-impl CallResult {
-    pub(crate) fn add_note(&mut self, note: &str) {
-        self.note_at.get_or_insert(self.text.len());
-        self.text += "\n\n";
-        self.text += note;
-    }
-
-    /// The text with no such note.
-    pub(crate) fn own_text(&self) -> &str {
-        self.note_at.and_then(|end| self.text.get(..end)).unwrap_or(&self.text)
-    }
 }
 
 /// What a call did with a file.

@@ -112,6 +112,9 @@ pub(crate) enum Record {
         diff: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         file: Option<FileTouch>,
+        /// Those after the first, for a call that touched several.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        more_files: Vec<FileTouch>,
     },
     /// `message` replaces all of the conversation before it.
     Compacted {
@@ -174,6 +177,15 @@ impl Record {
     /// For a model call that is no iteration.
     pub(crate) fn spent(usage: Option<Usage>) -> Self {
         Self::Spent { iterations: 0, usage, cost_so_far: None, cache_write_tokens: 0 }
+    }
+
+    /// What the call of this record did with files.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileTouch> {
+        let touched = match self {
+            Self::CallFinished { file, more_files, .. } => Some(file.iter().chain(more_files)),
+            _ => None,
+        };
+        touched.into_iter().flatten()
     }
 
     /// How many iterations this record stands for.
@@ -289,4 +301,6 @@ pub(crate) enum Purpose {
     NearLimit,
     LastIteration,
     Repeating,
+    /// News of a background command.
+    Background,
 }

@@ -10,13 +10,16 @@ use super::catalog::{self, Thinking, pricing};
 use super::script::{ScriptMode, ScriptModel};
 use crate::advice::{Control, Hint, Notice};
 use crate::config::{
-    Api, ConfigError, Effort, Endpoint, Prices, Provider, RlmConfig, provider_named_by,
+    Api, ConfigError, DEFAULT_TOOL_RESULT_BYTES, Effort, Endpoint, Prices, Provider, RlmConfig,
+    provider_named_by,
 };
+use crate::conversation::history::bytes_in;
 use crate::environment::Environment;
 
 const DEFAULT_MAX_RETRIES: u32 = 10;
 const DEFAULT_RETRY_DELAY_MS: u64 = 500;
 const LARGEST_DEFAULT_OUTPUT: u64 = 128_000;
+const LEAST_RESULT_BYTES: usize = 4000;
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 /// A local model, or one that is told to think hard, may be silent for many minutes.
 const LONG_IDLE_TIMEOUT: Duration = Duration::from_mins(30);
@@ -80,6 +83,18 @@ impl ModelSetup {
     /// This model, and then its fallbacks.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.fallbacks)
+    }
+
+    /// Whether the model is trained on `apply_patch`.
+    pub(crate) fn writes_patches(&self) -> bool {
+        let name = self.endpoint.model.to_lowercase();
+        self.script.is_none() && (name.contains("gpt-") || name.contains("codex"))
+    }
+
+    /// How large one tool result may be: an eighth of the window. A script expects the same text in any.
+    pub(crate) fn result_bytes(&self) -> usize {
+        let eighth = if self.script.is_some() { usize::MAX } else { bytes_in(self.window / 8) };
+        eighth.clamp(LEAST_RESULT_BYTES, DEFAULT_TOOL_RESULT_BYTES)
     }
 
     /// Whether each reply will have a cost.

@@ -1,7 +1,9 @@
 //! Every child process: starting it, reading it, and making sure that it ends. Knows no tool.
 
+mod background;
 mod browser;
 mod capture;
+mod ending;
 mod firewall;
 mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
@@ -28,15 +30,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+pub(crate) use background::Background;
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
+pub(crate) use ending::Ending;
 pub(crate) use firewall::Firewall;
 pub(crate) use group::{Group, reap_groups};
 pub(crate) use output::output_of;
 pub(crate) use private_view::PrivateView;
 pub(crate) use protocol::{Launch, Setup};
 pub(crate) use replacement::{Replacement, Source, replace_files};
-pub(crate) use shell::{Ending, Ran, Shell};
+pub(crate) use shell::{Overdue, Ran, Shell};
 pub(crate) use spared::SparedTemps;
 pub(crate) use spill::SpillFolder;
 pub(crate) use supervisor::{Child, Pipes, Supervisor};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -13,16 +13,16 @@ use tokio::net::unix::pipe;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::background::{Background, Log};
 use super::capture::{Capture, OutputLimit};
+use super::ending::Ending;
 use super::firewall::{Firewall, PROXY};
 use super::private_view::PrivateView;
 use super::protocol::{Launch, Setup};
 use super::spared::SparedTemps;
-use super::spill::{LOG_PREFIX, MAX_FILE};
 use super::supervisor::{Child, Supervisor};
 use super::watchdog::{Role, Watchdog};
-use crate::environment::{Environment, StreamMask};
-use crate::files::MIB;
+use crate::environment::Environment;
 use crate::sandbox::{Sandbox, Symptoms};
 
 /// Nobody is there to close a pager or an editor, or to answer a prompt.
@@ -56,21 +56,14 @@ pub(crate) struct Shell {
     watchdog: Option<Watchdog>,
     /// Sets `TERM` and `NO_COLOR` back to what the user has.
     users_terminal: String,
+    background: Arc<Background>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Ending {
-    Exited(i32),
-    Signalled(i32),
-    TimedOut,
-    Cancelled,
-}
-
-impl Ending {
-    /// Whether the shell, or its last command, was ended for writing too large a file.
-    fn hit_file_size(self) -> bool {
-        self == Self::Signalled(libc::SIGXFSZ) || self == Self::Exited(128 + libc::SIGXFSZ)
-    }
+/// What becomes of a command at its deadline.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Overdue {
+    Stop,
+    MoveToBackground,
 }
 
 pub(crate) struct Ran {
@@ -147,6 +140,7 @@ impl Shell {
             cwd: cwd.to_owned(),
             watchdog,
             users_terminal,
+            background: Arc::default(),
         }
     }
 
@@ -169,6 +163,7 @@ impl Shell {
             cwd: self.cwd.clone(),
             watchdog: self.watchdog.clone(),
             users_terminal: self.users_terminal.clone(),
+            background: Arc::default(),
         }
     }
 
@@ -180,23 +175,25 @@ impl Shell {
         deadline: Duration,
         read: impl FnMut(&[u8]),
     ) -> io::Result<Ran> {
-        self.run_reading(command, deadline, &CancellationToken::new(), read).await
+        self.run_reading(command, deadline, Overdue::Stop, &CancellationToken::new(), read).await
     }
 
-    /// At the deadline or a cancellation, the command's process group is ended before this returns.
-    pub(crate) async fn run_until_cancelled(
+    /// The process group of a command that is stopped or cancelled is ended before this returns.
+    pub(crate) async fn run_for_agent(
         &self,
         command: &str,
         deadline: Duration,
+        overdue: Overdue,
         cancellation: &CancellationToken,
     ) -> io::Result<Ran> {
-        self.run_reading(command, deadline, cancellation, |_| {}).await
+        self.run_reading(command, deadline, overdue, cancellation, |_| {}).await
     }
 
     async fn run_reading(
         &self,
         command: &str,
         deadline: Duration,
+        overdue: Overdue,
         cancellation: &CancellationToken,
         mut read: impl FnMut(&[u8]),
     ) -> io::Result<Ran> {
@@ -224,11 +221,9 @@ impl Shell {
                 }
             }
         };
-        let ending = match cancellation.run_until_cancelled(timeout(deadline, until_exit)).await {
-            Some(Ok(Ok(status))) => match status.code() {
-                Some(code) => Ending::Exited(code),
-                None => Ending::Signalled(status.signal().unwrap_or(0)),
-            },
+        let mut ending = match cancellation.run_until_cancelled(timeout(deadline, until_exit)).await
+        {
+            Some(Ok(Ok(status))) => status.into(),
             Some(Ok(Err(error))) => {
                 self.supervisor.shut_down().await;
                 return Err(error);
@@ -236,31 +231,34 @@ impl Shell {
             Some(Err(_)) => Ending::TimedOut,
             None => Ending::Cancelled,
         };
-        child.terminate().await;
-        let drain = async {
-            while let Ok(count @ 1..) = output.read(&mut buffer).await {
-                take(&buffer[..count]);
-            }
-        };
-        if timeout(DRAIN, drain).await.is_err() {
-            // A background process would block on a full pipe, and die on a closed one.
-            tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
-        }
-
-        let how = match ending {
+        let time = humantime::format_duration(deadline);
+        let mut how = match ending {
             Ending::Exited(0) => None,
             Ending::Exited(code) => Some(format!("[exit code {code}]")),
             Ending::Signalled(signal) => Some(format!("[killed by signal {signal}]")),
-            Ending::TimedOut => Some(format!(
-                "[timed out after {}, and was stopped]",
-                humantime::format_duration(deadline)
-            )),
             Ending::Cancelled => Some("[cancelled, and was stopped]".to_owned()),
+            _ => Some(format!("[timed out after {time}, and was stopped]")),
         };
+        if ending == Ending::TimedOut
+            && overdue == Overdue::MoveToBackground
+            && let Ok(log) = Log::create(&self.limit)
+        {
+            let path = log.path.display().to_string();
+            let id = self.background.adopt(command, child, output, log);
+            ending = Ending::Moved;
+            how = Some(format!(
+                "[timed out after {time}, and goes on in the background. Run `wait {id}` to wait for \
+                 it, or `kill -- -{id}` to stop it. The rest of its output goes to {path}]"
+            ));
+        } else {
+            child.terminate().await;
+            drain(output, take).await;
+        }
+
         let mut advice = firewall.map_or_else(Vec::new, |(it, mark)| it.notes_since(mark));
         if advice.is_empty() {
             let output = &capture.ending();
-            let timed_out = ending == Ending::TimedOut;
+            let timed_out = matches!(ending, Ending::TimedOut | Ending::Moved);
             let symptoms = Symptoms { command, output, failed: how.is_some(), timed_out };
             advice = self.sandbox.explain(&symptoms);
         }
@@ -295,10 +293,14 @@ impl Shell {
 
     /// Starts `command` and returns at once, with its process group and the file of its output.
     pub(crate) async fn run_in_background(&self, command: &str) -> io::Result<(i32, PathBuf)> {
-        let (log, path) = self.limit.spill_folder.new_file(LOG_PREFIX)?.keep()?;
+        let log = Log::create(&self.limit)?;
+        let path = log.path.clone();
         let (child, output) = self.start(command).await?;
-        tokio::spawn(copy_to_log(output, log, self.limit.clone()));
-        Ok((child.detach(), path))
+        Ok((self.background.adopt(command, child, output, log), path))
+    }
+
+    pub(crate) fn background(&self) -> &Arc<Background> {
+        &self.background
     }
 
     async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {
@@ -326,27 +328,16 @@ impl Shell {
     }
 }
 
-/// Saves a background command's output, masked, up to the limit of one file.
-async fn copy_to_log(mut output: pipe::Receiver, log: File, limit: OutputLimit) {
-    let save = |bytes: &[u8]| drop(limit.spill_folder.append(&log, bytes));
-    let notice = format!("\n[… cut: only the first {} MiB are saved …]\n", MAX_FILE / MIB);
-    let mut room = MAX_FILE as usize - notice.len();
-    let mut mask = StreamMask::new(&limit.secrets);
-    let mut buffer = vec![0; 16 * 1024];
-    loop {
-        let count = output.read(&mut buffer).await.unwrap_or(0);
-        let masked = if count == 0 { mask.finish().into() } else { mask.push(&buffer[..count]) };
-        if masked.len() > room {
-            save(&masked[..room]);
-            save(notice.as_bytes());
-            break;
+/// Reads what a command that has ended left in its pipe.
+async fn drain(mut output: pipe::Receiver, mut take: impl FnMut(&[u8])) {
+    let mut buffer = vec![0; 64 * 1024];
+    let rest = async {
+        while let Ok(count @ 1..) = output.read(&mut buffer).await {
+            take(&buffer[..count]);
         }
-        save(&masked);
-        room -= masked.len();
-        if count == 0 {
-            return;
-        }
+    };
+    if timeout(DRAIN, rest).await.is_err() {
+        // A background process would block on a full pipe, and die on a closed one.
+        tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
     }
-    // The command would block on a full pipe, and die on a closed one.
-    let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
 }

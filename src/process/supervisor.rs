@@ -230,9 +230,9 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// Leaves the child running until the supervisor shuts down. Returns its process group.
-    pub(crate) fn detach(mut self) -> i32 {
-        Pid::as_raw(self.group.take())
+    /// Its process group, while it runs.
+    pub(super) fn group(&self) -> i32 {
+        Pid::as_raw(self.group)
     }
 
     /// Waits for the child itself, not for what it started. Safe to cancel.

@@ -216,6 +216,7 @@ fn prepare(
         connected.tools.start_from(&earlier.ledger.offered_tools);
     }
     let toolbox = Arc::new(services.toolbox(spec, connected.tools));
+    let background = Arc::clone(services.shell.background());
     let run_started = match &request.start_of_tries {
         Some(run_started) => run_started.clone(),
         None => spec.run_started(&toolbox.names(), matches!(how, RunStart::Resumed { .. })),
@@ -224,8 +225,14 @@ fn prepare(
     briefing.conditions.extend(connected.instructions);
     let confinement = |cli: &_| spec.confinement_of(cli);
     let cwd = &spec.workspace.cwd;
-    let mut runner =
-        spec.agent.setup.runner(cwd, &briefing, toolbox, &spec.tools.output, confinement)?;
+    let mut runner = spec.agent.setup.runner(
+        cwd,
+        &briefing,
+        toolbox,
+        background,
+        &spec.tools.output,
+        confinement,
+    )?;
 
     let options = spec.secrets().mask_all(stored_options(request, spec));
     let journal = match how {
@@ -319,9 +326,7 @@ fn restore(
     let (_, records) = Reader::open(&spec.workspace.run_folder)?;
     for record in records {
         let record = record?;
-        if let Record::CallFinished { file: Some(file), .. } = &record {
-            services.files.remember(file);
-        }
+        record.files().for_each(|file| services.files.remember(file));
         runner.restore(record);
     }
     Ok(())

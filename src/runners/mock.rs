@@ -74,6 +74,7 @@ impl Runner for Mock {
             duration_ms: 0,
             diff: None,
             file,
+            more_files: Vec::new(),
         })?;
         written?;
         let text = format!(

@@ -21,7 +21,7 @@ use crate::environment::Environment;
 use crate::event::{EventKind, Failure};
 use crate::journal::{Purpose, Record};
 use crate::model::{ModelSetup, ScriptMode};
-use crate::process::{OutputLimit, Setup};
+use crate::process::{Background, OutputLimit, Setup};
 use crate::tools::Toolbox;
 
 #[async_trait]
@@ -163,11 +163,14 @@ impl Agent {
         cwd: &std::path::Path,
         briefing: &Briefing,
         toolbox: Arc<Toolbox>,
+        background: Arc<Background>,
         limit: &OutputLimit,
         confinement: impl FnOnce(&CliSetup) -> Setup,
     ) -> Result<Box<dyn Runner>, ConfigError> {
         Ok(match self {
-            Self::Rlm(setup) => Box::new(rlm::Rlm::new(setup, briefing, toolbox, &limit.secrets)?),
+            Self::Rlm(setup) => {
+                Box::new(rlm::Rlm::new(setup, briefing, toolbox, background, &limit.secrets)?)
+            }
             Self::Cli(setup) => Box::new(subprocess::Subprocess::new(
                 setup,
                 confinement(setup),

@@ -16,7 +16,7 @@ mod typed;
 use async_trait::async_trait;
 use serde_json::Value;
 
-pub(crate) use builtin::built_in;
+pub(crate) use builtin::{APPLY_PATCH, apply_patch, built_in};
 pub(crate) use coerce::{coerce, referred};
 pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
@@ -55,7 +55,7 @@ pub trait Tool: Send + Sync {
 pub struct ToolOutput {
     pub(crate) result: CallResult,
     pub(crate) diff: Option<String>,
-    pub(crate) file: Option<FileTouch>,
+    pub(crate) files: Vec<FileTouch>,
     /// From `Caller::after_write`, to go beside the result.
     pub(crate) note: Option<String>,
 }

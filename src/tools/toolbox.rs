@@ -81,6 +81,11 @@ impl Toolbox {
         Self { specs, has_search, local, remote, limit, turns: RwLock::new(()) }
     }
 
+    /// The model is not told of this tool, though a call to it works.
+    pub(crate) fn unlist(&mut self, name: &str) {
+        self.specs.retain(|spec| spec.name != name);
+    }
+
     /// The tools that the model is offered.
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
         self.specs.iter()

@@ -12,8 +12,8 @@ use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::config;
+use crate::config::Config;
 use crate::config::redact::{MASK, masked_url, masked_value};
-use crate::config::{Config, DEFAULT_TOOL_RESULT_BYTES};
 use crate::environment::Secrets;
 use crate::run::RunSpec;
 
@@ -115,7 +115,8 @@ fn implied(spec: &RunSpec, settings: &config::Settings) -> Vec<(&'static str, Sh
             ),
         ),
         ("timeoutSeconds", default(json!(spec.limits.timeout.as_secs()))),
-        ("toolResultBytes", default(json!(DEFAULT_TOOL_RESULT_BYTES))),
+        ("toolResultBytes", default(json!(spec.tools.output.bytes))),
+        ("commandTimeoutSeconds", default(json!(spec.tools.command_timeout.as_secs()))),
         ("snapshotBytes", default(json!(spec.workspace.snapshot_bytes))),
         ("verify.maxRepairs", default(json!(spec.limits.repairs))),
         ("sandbox.mode", default(json!(spec.tools.sandbox.mode))),

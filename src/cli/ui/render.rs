@@ -310,8 +310,14 @@ fn subject(input: &Value) -> String {
     match (main, input["path"].as_str()) {
         (Some(main), Some(path)) => format!("{main} in {path}"),
         (Some(main), None) => main.to_owned(),
-        (None, _) => input.to_string(),
+        (None, _) => patched_files(input).unwrap_or_else(|| input.to_string()),
     }
+}
+
+fn patched_files(input: &Value) -> Option<String> {
+    let headers = input["input"].as_str()?.lines().filter_map(|line| line.strip_prefix("*** "));
+    let files: Vec<_> = headers.filter_map(|line| Some(line.split_once(" File: ")?.1)).collect();
+    (!files.is_empty()).then(|| files.join(", "))
 }
 
 pub(crate) fn one_line(text: &str) -> String {

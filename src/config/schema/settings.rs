@@ -44,6 +44,9 @@ pub(crate) struct Settings {
     /// The deadline of a run.
     #[schemars(range(min = 1))]
     pub(crate) timeout_seconds: Option<u64>,
+    /// After so long, an agent's command with no timeout of its own moves to the background.
+    #[schemars(range(min = 1, max = 86_400))]
+    pub(crate) command_timeout_seconds: Option<u64>,
     /// The most of one tool result that the model sees.
     #[schemars(range(min = 1000, max = 10_000_000))]
     pub(crate) tool_result_bytes: Option<usize>,

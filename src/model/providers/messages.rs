@@ -112,11 +112,11 @@ fn encode_result(call: &Call, result: &CallResult) -> Option<UserContent> {
     Some(UserContent::ToolResult(rig::ToolResult {
         call: call_id(call),
         name: sendable(&call.tool)?,
-        content: [ToolResultContent::Text(rig::Text::new(&result.text))]
+        content: [ToolResultContent::Text(rig::Text::new(result.sent_text()))]
             .into_iter()
             .chain(images)
             .collect(),
-        is_error: result.is_error,
+        is_error: result.is_sent_as_error(),
     }))
 }
 

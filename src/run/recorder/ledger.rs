@@ -59,8 +59,9 @@ impl Ledger {
                 self.usage = Some(outcome.usage.plus(self.usage.unwrap_or_default()));
             }
             Record::Wasted { usage } => self.wasted = Some(usage.added_to(self.wasted)),
-            Record::CallFinished { file: Some(file), .. } if file.written => {
-                self.written.insert(file.path.clone());
+            Record::CallFinished { .. } => {
+                let written = record.files().filter(|file| file.written);
+                self.written.extend(written.map(|file| file.path.clone()));
             }
             _ => {}
         }

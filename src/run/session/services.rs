@@ -6,7 +6,7 @@ use crate::advice::{Control, Hint};
 use crate::mcp::{LiveTools, Servers};
 use crate::process::{Role, Shell};
 use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
-use crate::tools::{self, FileAccess, RemoteTools, Toolbox};
+use crate::tools::{self, APPLY_PATCH, FileAccess, RemoteTools, Toolbox};
 
 pub(crate) struct Services {
     pub(crate) shell: Arc<Shell>,
@@ -112,10 +112,21 @@ impl Services {
 
     /// The built-in, custom and `remote` tools, under the run's allowlist.
     pub(crate) fn toolbox(&self, spec: &RunSpec, remote: RemoteTools) -> Toolbox {
-        let mut all = tools::built_in(&self.files, &self.shell);
+        let mut all = tools::built_in(&self.files, &self.shell, spec.tools.command_timeout);
+        let is_name_taken = spec.tools.custom.iter().any(|tool| tool.spec.name == APPLY_PATCH);
+        // Any model may call it, so that the script of a GPT model's run can be replayed.
+        let patcher = spec.agent.setup.model().filter(|_| !is_name_taken);
+        all.extend(patcher.map(|_| tools::apply_patch(&self.files)));
         all.extend(spec.tools.custom.iter().cloned());
-        let offers = |name: &str| spec.tools.offers(name);
-        Toolbox::new(all, offers, remote, spec.tools.max_mcp_tools, spec.tools.output.clone())
+        let offers = |name: &str| {
+            spec.tools.offers(if name == APPLY_PATCH && !is_name_taken { "Edit" } else { name })
+        };
+        let mut toolbox =
+            Toolbox::new(all, offers, remote, spec.tools.max_mcp_tools, spec.tools.output.clone());
+        if patcher.is_some_and(|model| !model.writes_patches()) {
+            toolbox.unlist(APPLY_PATCH);
+        }
+        toolbox
     }
 
     /// Ends every process that the run started.

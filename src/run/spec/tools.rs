@@ -1,5 +1,7 @@
 //! Which tools a run has, and what they may touch and see.
 
+use std::time::Duration;
+
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
 use super::secrets::{CommandEnv, secrets_of};
@@ -9,6 +11,7 @@ use crate::config::{
     READ_ONLY_PHASE, SandboxMode,
 };
 use crate::mcp::ServerSpec;
+use crate::model::ModelSetup;
 use crate::process::{Firewall, OutputLimit, SpillFolder};
 use crate::run::{Limits, RunRequest};
 use crate::runners::RunRules;
@@ -16,6 +19,7 @@ use crate::sandbox::{Sandbox, Writes};
 use crate::tools::DescribedTool;
 
 const MAX_TOOL_NAME: usize = 64;
+const DEFAULT_COMMAND_TIMEOUT_SECONDS: u64 = 120;
 
 pub(crate) struct ToolsSpec {
     pub(crate) sandbox: Sandbox,
@@ -28,6 +32,8 @@ pub(crate) struct ToolsSpec {
     /// Past so many MCP tools, the model searches for them.
     pub(crate) max_mcp_tools: usize,
     pub(crate) output: OutputLimit,
+    /// After this, a command with no timeout of its own moves to the background.
+    pub(crate) command_timeout: Duration,
     pub(crate) command_env: CommandEnv,
 }
 
@@ -53,7 +59,10 @@ impl ToolsSpec {
         let command_env = CommandEnv::of(request, agent, &secrets);
         sandbox.note_withheld(&command_env.withheld);
         let firewall = |hosts| Firewall::new(hosts, &command_env.visible, request.front);
+        let by_window = agent.setup.model().map(ModelSetup::result_bytes);
+        let seconds = settings.command_timeout_seconds.unwrap_or(DEFAULT_COMMAND_TIMEOUT_SECONDS);
         Ok(Self {
+            command_timeout: Duration::from_secs(seconds),
             firewall: sandbox.hosts.clone().map(firewall),
             sandbox,
             allowlist,
@@ -62,7 +71,10 @@ impl ToolsSpec {
             max_mcp_tools: settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS),
             command_env,
             output: OutputLimit {
-                bytes: settings.tool_result_bytes.unwrap_or(DEFAULT_TOOL_RESULT_BYTES),
+                bytes: settings
+                    .tool_result_bytes
+                    .or(by_window)
+                    .unwrap_or(DEFAULT_TOOL_RESULT_BYTES),
                 spill_folder: SpillFolder::at(workspace.run_folder.spill()),
                 secrets,
             },

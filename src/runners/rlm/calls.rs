@@ -127,6 +127,7 @@ fn record_finish(
         output.result.images_dropped = !unstored.is_empty();
     }
     let call = state.history.call(index);
+    let mut files = output.files.into_iter();
     let record = Record::CallFinished {
         index,
         call_id: call.id.clone(),
@@ -134,7 +135,8 @@ fn record_finish(
         result: output.result,
         duration_ms: millis(duration),
         diff: output.diff,
-        file: output.file,
+        file: files.next(),
+        more_files: files.collect(),
     };
     let mut record = host.record(record)?;
     if let Record::CallFinished { result, .. } = &mut record {

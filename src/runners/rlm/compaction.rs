@@ -1,20 +1,19 @@
 //! Replaces the conversation with one fresh message. Nothing of the old one is kept as it was,
 //! since a provider's signatures bind each reply to all that came before it.
 
-use std::fmt::Write as _;
-
 use super::history::History;
-use super::messages;
 use super::state::{CompactionCause, RunState};
+use super::{messages, transcript};
 use crate::conversation::Stop;
-use crate::conversation::history::{
-    HistoryEntry, arguments_text, bytes_in, text_weight, tokens_in,
-};
+use crate::conversation::history::{Exchange, HistoryEntry, bytes_in, text_weight, tokens_in};
 use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::Record;
 use crate::model::{Client, ModelRequest, Unanswered};
 use crate::runners::Host;
 use crate::text;
+
+/// Rather than get less than this of each result, the summariser does without the earliest steps.
+const LEAST_PIECE: usize = 4000;
 
 /// What came of asking the model for a summary.
 #[derive(Default)]
@@ -43,7 +42,7 @@ pub(super) async fn compact(
         window = window.min(tokens_before);
         room = room.min(tokens_before.saturating_sub(tokens_in(fixed_weight)));
     }
-    // The parts below take five shares at most, which leaves most of the room for new work.
+    // The parts below take five shares at most, apart from results that the model has yet to see.
     let share = (bytes_in(room) / 16).clamp(200, 12_000);
 
     let asked = summarise(history, &task, bytes_in(window) / 2, share * 2, client, host).await;
@@ -59,11 +58,21 @@ pub(super) async fn compact(
         }
     };
     let summary = summary.unwrap_or_else(|| {
-        let notes = format!("{}{}", history.summary, transcript(history, share * 2, 160));
-        text::abridge(&notes, share * 2).into_owned()
+        let notes =
+            format!("{}{}", history.summary, transcript::steps(steps_of(history), share * 2, 160));
+        transcript::excerpt(&notes, share * 2)
     });
-    let latest_steps = transcript(history, share, share / 2);
+    let (seen, unseen) = seen_and_unseen(history);
+    let latest_steps = transcript::steps(seen, share, share / 2);
     let mut message = messages::compacted(&task, &summary, &files(history, share), &latest_steps);
+    if let Some(exchange) = unseen {
+        // They may have caused the overflow themselves.
+        let most = bytes_in(if cause == CompactionCause::Overflow { room / 4 } else { room / 2 });
+        let for_new_work = bytes_in(meter.room_beside(0) / 8);
+        let free = (bytes_in(room) + task.len()).saturating_sub(message.len() + for_new_work);
+        message +=
+            &messages::unseen_results(&transcript::results(exchange, most.min(free).max(share)));
+    }
     if !history.unanswered.is_empty() {
         message += "\n\n";
         message += &text::abridge(&history.unanswered.join("\n\n"), share.max(1000));
@@ -84,10 +93,15 @@ async fn summarise(
     if client.is_scripted() {
         return Ok(Summarised::default());
     }
+    let room = max_input / 8 * 5;
+    let exchanges = history.entries.iter().filter_map(HistoryEntry::exchange);
+    let sizes = exchanges.flat_map(transcript::result_sizes).collect();
+    let piece =
+        transcript::fair_share(sizes, room / 4 * 3).clamp(LEAST_PIECE, room.max(LEAST_PIECE));
     let request = messages::summary_request(
         &text::abridge(task, max_input / 8),
         &text::abridge(&history.summary, max_input / 4),
-        &transcript(history, max_input / 8 * 5, 4000),
+        &transcript::steps(steps_of(history), room, piece),
         max_summary / 8,
     );
     let request = ModelRequest {
@@ -113,42 +127,19 @@ fn ends_the_run(failure: &Failure) -> bool {
     )
 }
 
-/// As many of the latest steps as fit in `room` bytes, with each piece cut to `piece` bytes.
-fn transcript(history: &History, room: usize, piece: usize) -> String {
-    let mut steps = Vec::new();
-    let mut used = 0;
-    // The first entry is the task or an earlier summary, which are given apart.
-    for entry in history.entries.iter().skip(1).rev() {
-        let step = text::abridge(&describe(entry, piece), room).into_owned();
-        used += step.len();
-        if used > room {
-            steps.push(messages::STEPS_LEFT_OUT.to_owned());
-            break;
-        }
-        steps.push(step);
-    }
-    steps.into_iter().rev().collect()
+/// The entries after the first, which is the task or an earlier summary and is given apart.
+fn steps_of(history: &History) -> &[HistoryEntry] {
+    history.entries.get(1..).unwrap_or_default()
 }
 
-fn describe(entry: &HistoryEntry, piece: usize) -> String {
-    let cut = |text: &str| text::abridge(text.trim(), piece).into_owned();
-    let exchange = match entry {
-        HistoryEntry::User(text) => return format!("User: {}\n", cut(text)),
-        HistoryEntry::Exchange(exchange) => exchange,
-    };
-    let mut lines = String::new();
-    let said = exchange.reply.text();
-    if !said.is_empty() {
-        let _ = writeln!(lines, "Agent: {}", cut(&said));
+/// Parts the steps at the last reply, if it made calls: the model has yet to see their results.
+fn seen_and_unseen(history: &History) -> (&[HistoryEntry], Option<&Exchange>) {
+    let steps = steps_of(history);
+    let mut replies = steps.iter().enumerate().filter_map(|(at, it)| Some((at, it.exchange()?)));
+    match replies.next_back() {
+        Some((at, last)) if !last.slots.is_empty() => (&steps[..at], Some(last)),
+        _ => (steps, None),
     }
-    for (call, result) in exchange.answered() {
-        let arguments = cut(&arguments_text(call));
-        let _ = writeln!(lines, "{} {arguments}\n=> {}", call.tool, cut(&result.text));
-        if result.images_dropped || !result.images.is_empty() {
-            lines += messages::IMAGES_GONE;
-        }
-    }
-    lines
 }
 
 /// As many of the touched files as fit in `room` bytes. Written files come first.

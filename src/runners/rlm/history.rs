@@ -56,9 +56,9 @@ impl History {
     }
 
     /// A written file is always noted, and one that was only read while there is room.
-    pub(super) fn note_file(&mut self, file: FileTouch) {
+    pub(super) fn note_file(&mut self, file: &FileTouch) {
         if file.written || self.files.len() < MAX_FILES_NOTED {
-            *self.files.entry(file.path).or_default() |= file.written;
+            *self.files.entry(file.path.clone()).or_default() |= file.written;
         }
     }
 

@@ -40,6 +40,13 @@ pub(super) fn reply_unfinished(why: &str) -> String {
     format!("Your reply did not finish properly ({why}). Go on with the task.")
 }
 
+// After an answer, and news of background commands.
+
+pub(super) const ANSWER_AGAIN: &str =
+    "Go on if that calls for it, or give your final answer again.";
+pub(super) const WAIT_OR_ANSWER: &str = "Your answer ends the run, which stops what is running. If \
+    you need a command's result, run `wait` with its number. If not, give your final answer again.";
+
 // When the work gets nowhere.
 
 pub(super) const TRY_AGAIN: &str = "The run has been resumed. Try the task again.";
@@ -87,6 +94,8 @@ pub(super) const NO_VISION: &str =
 pub(super) const IMAGE_REFUSED: &str = "\n[The image is no longer shown: your server refused an image, \
     or so many. If you need this one, ask again, or for a smaller copy.]";
 pub(super) const IMAGES_GONE: &str = "[its images are not shown here; ask again to see them]\n";
+pub(super) const CUT_FOR_ROOM: &str =
+    "\n[Cut at […] for lack of room. Ask for what you still need, less at a time.]";
 pub(super) const STEPS_LEFT_OUT: &str = "[earlier steps left out]\n";
 
 pub(super) fn summary_request(
@@ -113,4 +122,9 @@ pub(super) fn compacted(task: &str, summary: &str, files: &str, latest_steps: &s
          <files>\n{files}</files>\n\n\
          <latest_steps>\n{latest_steps}</latest_steps>"
     )
+}
+
+/// Follows that message, if the model has calls whose results it has not seen.
+pub(super) fn unseen_results(results: &str) -> String {
+    format!("\n\nThese are the results of your last calls:\n<results>\n{results}</results>")
 }

@@ -1,5 +1,6 @@
 //! reckon's own loop: think, act, observe. `state` decides each step; this file performs it.
 
+mod background;
 mod calls;
 mod compaction;
 mod context_meter;
@@ -12,6 +13,7 @@ mod recovery;
 mod repetition;
 mod stall;
 mod state;
+mod transcript;
 mod verdict;
 mod waiting;
 
@@ -28,20 +30,31 @@ use crate::environment::Secrets;
 use crate::event::Failure;
 use crate::journal::{Context, Record};
 use crate::model::{Client, ModelSetup};
+use crate::process::Background;
 use crate::tools::Toolbox;
 
 pub(super) struct Rlm {
     client: Client,
     fallbacks: VecDeque<Client>,
     toolbox: Arc<Toolbox>,
+    background: Arc<Background>,
+    /// What the user added to the system prompt.
+    additions: Vec<String>,
     /// The system prompt and tools as they are now. The state holds those that were recorded.
     context: Context,
+    /// That of a context which an earlier release recorded, and which is as good as this one.
+    equivalent_digest: Option<String>,
     state: RunState,
 }
 
 #[async_trait]
 impl Runner for Rlm {
     fn restore(&mut self, record: Record) {
+        if let Record::Context(recorded) = &record
+            && prompt::differs_only_by_release(recorded, &self.context, &self.additions)
+        {
+            self.equivalent_digest = Some(recorded.context_digest.clone());
+        }
         self.state.apply(record);
     }
 
@@ -52,13 +65,16 @@ impl Runner for Rlm {
     ) -> Result<String, Failure> {
         loop {
             host.wait_for_reader().await;
-            let context_digest = &self.context.context_digest;
+            let recorded = &self.state.context.context_digest;
+            let equivalent = self.equivalent_digest.as_ref().filter(|digest| *digest == recorded);
+            let context_digest = equivalent.unwrap_or(&self.context.context_digest);
             match self.state.next(message.as_ref(), context_digest, &host.allowance()) {
                 Step::SetContext => self.record(host, Record::Context(self.context.clone()))?,
                 Step::AddMessage(Message { purpose, text }) => {
                     message.take_if(|message| message.purpose == purpose);
                     self.record(host, Record::Message { purpose, text })?;
                 }
+                Step::CallModel if self.tell_of_endings(host)? => {}
                 Step::CallModel => self.call_model(host).await?,
                 Step::RunTools(indices) => {
                     calls::run(indices, &mut self.state, &self.toolbox, host).await?
@@ -68,6 +84,7 @@ impl Runner for Rlm {
                 }
                 Step::ReportInterrupted => self.interrupt(host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
+                Step::End(Ok(_)) if self.holds_back_answer(host)? => {}
                 Step::End(ending) => return ending,
             }
         }
@@ -83,6 +100,7 @@ impl Rlm {
         setup: &ModelSetup,
         briefing: &Briefing,
         toolbox: Arc<Toolbox>,
+        background: Arc<Background>,
         secrets: &Secrets,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
@@ -91,6 +109,9 @@ impl Rlm {
             context: prompt::context(briefing, &toolbox),
             state: RunState::new(setup.into(), setup.script_mode),
             toolbox,
+            background,
+            additions: briefing.additions.clone(),
+            equivalent_digest: None,
         })
     }
 

@@ -178,6 +178,7 @@ impl RunState {
 
     /// Folds in a record that was just made, whose reply is still as the model wrote it.
     pub(super) fn apply_live(&mut self, record: Record) {
+        record.files().for_each(|file| self.history.note_file(file));
         match record {
             Record::Context(context) => {
                 self.context = context;
@@ -188,7 +189,10 @@ impl RunState {
                     Purpose::Task | Purpose::FollowUp => self.stall.reset(),
                     Purpose::Repeating => self.stall.note_warning(),
                     Purpose::NearLimit | Purpose::LastIteration => self.notices.push(purpose),
-                    Purpose::Repair | Purpose::SchemaRetry | Purpose::Nudge => {}
+                    Purpose::Repair
+                    | Purpose::SchemaRetry
+                    | Purpose::Nudge
+                    | Purpose::Background => {}
                 }
                 self.meter.add(text_weight(&text));
                 self.history.add_message(purpose, text);
@@ -202,10 +206,7 @@ impl RunState {
                 self.history.add_reply(reply);
             }
             Record::CallStarted { index, .. } => self.history.set_slot(index, Slot::Running),
-            Record::CallFinished { index, mut result, duration_ms, file, .. } => {
-                if let Some(file) = file {
-                    self.history.note_file(file);
-                }
+            Record::CallFinished { index, mut result, duration_ms, .. } => {
                 self.meter.add(result_weight(&result));
                 self.images.note_result(&mut result);
                 self.history.set_slot(index, Slot::Done(result));

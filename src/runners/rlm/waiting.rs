@@ -56,7 +56,7 @@ fn names_a_wait(name: &str) -> bool {
         || words.any(|word| word == "wait")
 }
 
-/// Whether a shell command line runs `sleep`, or holds code that calls a function of that name.
+/// Whether a shell command line runs `sleep` or `wait`, or holds code that calls `sleep`.
 fn sleeps(line: &str, nesting: usize) -> bool {
     if line.contains("sleep(") {
         return true;
@@ -80,6 +80,7 @@ fn is_sleep(words: &[String], nesting: usize) -> bool {
         let arguments = &words[index + 1..];
         match file_name(program) {
             "sleep" => index == 0 || arguments.first().is_some_and(|word| is_duration(word)),
+            "wait" => index == 0 && !arguments.is_empty(),
             name if SHELLS.contains(&name) => {
                 arguments.iter().any(|word| word.contains(' ') && nested(word))
             }
@@ -136,6 +137,7 @@ mod tests {
     fn only_a_command_that_runs_sleep_sleeps() {
         for (line, expected) in [
             ("sleep 5", true),
+            ("wait 4711; tail log", true),
             ("curl -s localhost:3000||sleep 2", true),
             ("# it's not up yet\nsleep \"$DELAY\" && cat log", true),
             ("until test -f done; do sleep 1; done", true),

@@ -281,6 +281,7 @@ impl Runner for Subprocess {
                     duration_ms: 0,
                     diff: None,
                     file: None,
+                    more_files: Vec::new(),
                 },
             )?;
         }

@@ -229,6 +229,7 @@ impl<'a> ResponseReader<'a> {
             duration_ms: now_ms().saturating_sub(started_ms),
             diff: None,
             file: None,
+            more_files: Vec::new(),
         })
     }
 

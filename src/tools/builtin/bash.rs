@@ -1,17 +1,19 @@
 //! The Bash tool.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::join_all;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::{Instant, timeout};
 
+use crate::conversation::Unsent;
 use crate::environment::Secrets;
-use crate::process::Shell;
+use crate::process::{Ending, Overdue, Shell};
 use crate::tools::{CallContext, ToolOutput, TypedTool};
-
-const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
 const DESCRIPTION: &str = "Run a bash command and get its output, and its exit code if that is not \
     0. Each call starts afresh in the working directory, with no stdin and no terminal. A process \
@@ -19,16 +21,20 @@ const DESCRIPTION: &str = "Run a bash command and get its output, and its exit c
     cut, and the rest saved to a file. Prefer the other tools for reading, searching and \
     editing.";
 
+/// How much of the end of their logs a wait for background commands shows.
+const LOG_IN_WAIT: usize = 4000;
+
 pub(crate) struct Bash {
     pub(crate) shell: Arc<Shell>,
     pub(crate) secrets: Secrets,
+    pub(crate) default_timeout: Duration,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Args {
     /// The command to run
     command: String,
-    /// In milliseconds (default 120000)
+    /// Stop it after so many ms. Without this, a slow command moves to the background
     timeout: Option<u64>,
     #[serde(default)]
     run_in_background: bool,
@@ -52,7 +58,6 @@ impl TypedTool for Bash {
                  real value. Edit and Write keep the real value in a file that holds it."
             ));
         }
-        let cannot = |error| format!("bash could not run the command: {error}");
         if args.run_in_background {
             let (group, log) = self.shell.run_in_background(&args.command).await.map_err(cannot)?;
             return Ok(ToolOutput::text(format!(
@@ -60,17 +65,75 @@ impl TypedTool for Bash {
                 log.display()
             )));
         }
-        let timeout =
-            Duration::from_millis(args.timeout.filter(|ms| *ms > 0).unwrap_or(DEFAULT_TIMEOUT_MS));
-        let ran = self
-            .shell
-            .run_until_cancelled(&args.command, timeout, context.cancellation())
-            .await
-            .map_err(cannot)?;
-        if ran.succeeded() {
-            Ok(ToolOutput::text(ran.output))
-        } else {
-            Err(format!("the command failed.\n{}", ran.output))
+        let (limit, overdue) = match args.timeout {
+            Some(ms @ 1..) => (Duration::from_millis(ms), Overdue::Stop),
+            _ => (self.default_timeout, Overdue::MoveToBackground),
+        };
+        let mut command = args.command;
+        let mut reports = String::new();
+        let mut time_left = limit;
+        if let Some((ids, rest)) = self.leading_wait(&command) {
+            let began = Instant::now();
+            let ending;
+            (reports, ending) = self.wait(&ids, limit, context).await;
+            let Some(ending) = ending else {
+                let skipped =
+                    if rest.trim().is_empty() { "" } else { " The rest of the line was not run." };
+                return Ok(ToolOutput::text(format!("{reports}[The wait timed out.{skipped}]")));
+            };
+            command = format!("(exit {}){rest}", ending.exit_code());
+            time_left = Duration::from_secs(limit.saturating_sub(began.elapsed()).as_secs() + 1);
         }
+        let running =
+            self.shell.run_for_agent(&command, time_left, overdue, context.cancellation());
+        let ran = running.await.map_err(cannot)?;
+        let output = reports + &ran.output;
+        let verdict = match ran.ending {
+            Ending::Exited(0) => return Ok(ToolOutput::text(output)),
+            Ending::Moved => "the command has not finished",
+            _ => "the command failed",
+        };
+        let mut failed = ToolOutput::error(format!("{verdict}.\n{output}"));
+        if matches!(ran.ending, Ending::Exited(_) | Ending::Moved) {
+            failed.result.unsent = Some(Unsent::Verdict);
+        }
+        Ok(failed)
     }
+}
+
+impl Bash {
+    /// If `command` starts by waiting for background commands: their ids, and what follows. They are no
+    /// children of the new shell, so its own `wait` could not see them.
+    fn leading_wait<'a>(&self, command: &'a str) -> Option<(Vec<i32>, &'a str)> {
+        static WAIT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^\s*wait((?: +[0-9]{2,10}){1,8})").expect("the pattern is valid")
+        });
+        if !command.trim_start().starts_with("wait ") {
+            return None;
+        }
+        let listed = WAIT.captures(command)?.get(1)?;
+        let known = |id: &str| id.parse().ok().filter(|id| self.shell.background().has(*id));
+        let ids = listed.as_str().split_whitespace().map(known).collect::<Option<_>>()?;
+        Some((ids, &command[listed.end()..]))
+    }
+
+    /// How each command stands afterwards, and if all have ended, how the last did.
+    async fn wait(
+        &self,
+        ids: &[i32],
+        limit: Duration,
+        context: &CallContext,
+    ) -> (String, Option<Ending>) {
+        let background = self.shell.background();
+        let all = join_all(ids.iter().map(|id| background.wait_for(*id)));
+        context.cancellation().run_until_cancelled(timeout(limit, all)).await;
+        let reports = ids.iter().filter_map(|id| background.report(*id, LOG_IN_WAIT / ids.len()));
+        let (texts, endings): (Vec<_>, Vec<_>) = reports.unzip();
+        let endings: Option<Vec<_>> = endings.into_iter().collect();
+        (texts.join("\n") + "\n", endings.and_then(|mut all| all.pop()))
+    }
+}
+
+fn cannot(error: std::io::Error) -> String {
+    format!("bash could not run the command: {error}")
 }

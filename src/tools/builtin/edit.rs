@@ -81,7 +81,12 @@ impl FileTool for Edit {
         })?;
         let known = version.is_some() && version == workspace.seen_version(&path);
         let change = Change { path: &path, before: Some(&before), after: &after, known };
-        change
-            .store(workspace, &format!("Edited {name} ({}).", text::counted(count, "replacement")))
+        let summary = format!("Edited {name} ({}).", text::counted(count, "replacement"));
+        let mut output = change.store(workspace, &summary)?;
+        if count > 1 {
+            // The model may not have meant all of these places.
+            output.result.unsent = None;
+        }
+        Ok(output)
     }
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::file_tool::FileTool;
+use crate::conversation::Unsent;
 use crate::text;
 use crate::tools::fs::access::{MAX_REWRITE, open_unlinked};
 use crate::tools::fs::encoding::{Encoding, SAMPLE, is_binary};
@@ -57,8 +58,10 @@ pub(crate) struct Args {
     /// Result lines to skip
     #[serde(default)]
     offset: usize,
+    /// Lines to show after
     #[serde(rename = "-A")]
     after: Option<usize>,
+    /// Lines to show before
     #[serde(rename = "-B")]
     before: Option<usize>,
     #[serde(rename = "-C")]
@@ -155,7 +158,11 @@ impl FileTool for Grep {
                  narrow the search.]\n"
             );
         }
-        Ok(ToolOutput::text(text + &results.skipped_note()))
+        let mut output = ToolOutput::text(text + &results.skipped_note());
+        if args.output_mode == Mode::Content && root.is_file() {
+            output.result.unsent = Some(Unsent::FileName(workspace.show(&root).into_owned()));
+        }
+        Ok(output)
     }
 }
 

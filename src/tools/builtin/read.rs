@@ -76,7 +76,7 @@ impl FileTool for Read {
         };
         if !output.result.is_error {
             let known_version = if is_whole { version } else { None };
-            output.file = Some(workspace.touch(&path, false, known_version));
+            output.files.push(workspace.touch(&path, false, known_version));
         }
         Ok(output)
     }

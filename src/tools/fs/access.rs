@@ -112,6 +112,14 @@ impl FileAccess {
         }
     }
 
+    /// Whether the last part of `path`, as the model gave it, is a link.
+    pub(crate) fn is_link(&self, path: &str) -> bool {
+        let path = Path::new(path);
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { return false };
+        let folder = self.resolve(&folder.join(".").to_string_lossy());
+        folder.is_ok_and(|folder| folder.join(name).is_symlink())
+    }
+
     /// How a path is written in results.
     pub(crate) fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
         match files::below(&self.cwd, path) {

@@ -10,12 +10,13 @@ use super::encoding;
 use super::line_ends::{LineEnds, decode_lines};
 use super::replace::replace_file;
 use super::splice::Refusal;
+use crate::conversation::Unsent;
 use crate::files::MIB;
 use crate::text;
 use crate::tools::{FileAccess, ToolOutput};
 
-/// How much of the diff the model gets. It wrote the change, and needs only to see where it went.
-const DIFF_FOR_MODEL: usize = 2000;
+/// How much of the diff stands in the result.
+const DIFF_IN_TEXT: usize = 2000;
 
 pub(crate) struct Change<'a> {
     pub(crate) path: &'a Path,
@@ -35,19 +36,26 @@ impl Change<'_> {
         let name = workspace.show(self.path);
         let version = replace_file(self.path, self.after)
             .map_err(|error| format!("cannot write {name}: {error}"))?;
-        let diff = workspace.secrets.mask(&self.diff(&name)).into_owned();
-        let text = match (self.before, diff.find("\n@@")) {
-            (Some(_), Some(hunks)) => {
-                format!("{summary}{}", text::abridge(&diff[hunks..], DIFF_FOR_MODEL))
-            }
-            _ => summary.to_owned(),
-        };
-        let known_version = if self.known { version } else { None };
-        Ok(ToolOutput {
-            diff: Some(text::abridge(&diff, workspace.room).into_owned()),
-            file: Some(workspace.touch(self.path, true, known_version)),
-            ..ToolOutput::text(text)
-        })
+        Ok(self.describe(workspace, summary, version.filter(|_| self.known)))
+    }
+
+    /// For a change that has been made. `known_version` is the file's, if the model knows all of it.
+    pub(crate) fn describe(
+        &self,
+        workspace: &FileAccess,
+        summary: &str,
+        known_version: Option<String>,
+    ) -> ToolOutput {
+        let diff = workspace.secrets.mask(&self.diff(&workspace.show(self.path))).into_owned();
+        let mut output = ToolOutput::text(summary);
+        if let (Some(_), Some(start)) = (self.before, diff.find("\n@@")) {
+            let hunks = text::abridge(&diff[start..], DIFF_IN_TEXT).into_owned();
+            output.result.text += &hunks;
+            output.result.unsent = Some(Unsent::Piece(hunks));
+        }
+        output.diff = Some(text::abridge(&diff, workspace.room).into_owned());
+        output.files.push(workspace.touch(self.path, true, known_version));
+        output
     }
 
     fn diff(&self, name: &str) -> String {

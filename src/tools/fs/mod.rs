@@ -7,6 +7,7 @@ mod ignored;
 pub(super) mod image;
 pub(super) mod line_ends;
 pub(super) mod near_miss;
+pub(super) mod patch;
 pub(super) mod replace;
 pub(super) mod seen;
 pub(super) mod splice;

@@ -1,5 +1,6 @@
-//! Puts new content into a file in one step, keeping its mode, owner and links.
+//! Replaces, moves or removes a file in one step. New content keeps its mode, owner and links.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -35,10 +36,25 @@ pub(crate) fn replace_file(path: &Path, content: &[u8]) -> io::Result<Option<Str
     Ok(open_unlinked(path, OFlags::RDONLY).ok().and_then(|mut file| version_of(&mut file)))
 }
 
-fn swap_in(path: &Path, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+pub(crate) fn remove_file(path: &Path) -> io::Result<()> {
+    let (folder, name) = place_of(path)?;
+    Ok(rustix::fs::unlinkat(folder, name, AtFlags::empty())?)
+}
+
+pub(crate) fn rename_file(from: &Path, to: &Path) -> io::Result<()> {
+    let ((old_folder, old_name), (new_folder, new_name)) = (place_of(from)?, place_of(to)?);
+    Ok(rustix::fs::renameat(old_folder, old_name, new_folder, new_name)?)
+}
+
+/// The folder of `path`, made if need be and opened, and its name in there.
+fn place_of(path: &Path) -> io::Result<(File, &OsStr)> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
     std::fs::create_dir_all(folder)?;
-    let folder = open_unlinked(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
+    Ok((open_unlinked(folder, OFlags::RDONLY | OFlags::DIRECTORY)?, name))
+}
+
+fn swap_in(path: &Path, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+    let (folder, name) = place_of(path)?;
     let draft = format!(".reckon-{:08x}.tmp", fastrand::u32(..));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use crate::environment::Environment;
 use crate::files;
-use crate::journal::{Reader, Record, RunFolder, Store};
+use crate::journal::{Reader, RunFolder, Store};
 use crate::workspace::version::{Nanos, Stamp};
 
 /// A run counts as writing while this lives.
@@ -99,11 +99,9 @@ pub(super) fn written_by(run: &RunFolder, root: &Path) -> BTreeSet<String> {
     let mut written = BTreeSet::new();
     let Ok((_, records)) = Reader::open(run) else { return written };
     for record in records.map_while(Result::ok) {
-        if let Record::CallFinished { file: Some(file), .. } = record
-            && file.written
-            && let Some(key) = files::below(root, Path::new(&file.path)).and_then(Path::to_str)
-        {
-            written.insert(key.to_owned());
+        for file in record.files().filter(|file| file.written) {
+            let key = files::below(root, Path::new(&file.path)).and_then(Path::to_str);
+            written.extend(key.map(str::to_owned));
         }
     }
     written

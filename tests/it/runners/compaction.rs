@@ -66,6 +66,39 @@ fn compacts_before_the_window_fills_into_one_message() {
 }
 
 #[test]
+fn the_model_sees_the_results_that_filled_the_window() {
+    let page = |first: u32| json!({ "file_path": "numbers", "offset": first, "limit": 637 });
+    for (pages, is_cut) in [(2, false), (12, true)] {
+        let mut step = 0;
+        let server = ModelServer::with(Wire::Messages, move |request| {
+            step += 1;
+            match step {
+                _ if request.tools.is_empty() => Reply::text("Pages were read."),
+                1 => (0..pages)
+                    .fold(Reply::call("Bash", json!({ "command": "echo small" })), |reply, at| {
+                        reply.and_call("Read", page(1 + at * 300))
+                    })
+                    .usage(16_000, 0, 10),
+                _ => Reply::text("Done."),
+            }
+        })
+        .context_window(24_000);
+        let project = project();
+        let run =
+            project.run_on(Wire::Messages, &server).args(["--context-window", "24000"]).finish();
+        assert_eq!((run.exits(0).events("compacted").len(), server.overflows()), (1, 0));
+        let last = server.requests().pop().unwrap();
+        let whole =
+            run.outputs().into_iter().filter(|it| last.last_user_text().contains(it.trim_end()));
+        assert_eq!(whole.count(), if is_cut { 1 } else { 3 });
+        assert_eq!(
+            last.last_user_text().matches("for lack of room").count(),
+            if is_cut { 12 } else { 0 }
+        );
+    }
+}
+
+#[test]
 fn an_overflow_is_compacted_even_if_the_summariser_fails() {
     for wire in Wire::ALL {
         let server = pager(wire, 20, 300, |_| Reply::fault(Fault::Overflow)).context_window(8000);

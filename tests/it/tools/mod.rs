@@ -3,5 +3,6 @@
 mod allowlists;
 mod bash;
 mod editing;
+mod patching;
 mod reading;
 mod searching;

@@ -95,6 +95,7 @@ fn finished_with(index: usize, result: CallResult) -> Record {
         duration_ms: 1100,
         diff: None,
         file: None,
+        more_files: Vec::new(),
     }
 }
 
