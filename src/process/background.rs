@@ -11,6 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::capture::OutputLimit;
 use super::ending::Ending;
@@ -42,6 +43,9 @@ struct Command {
     log: PathBuf,
     ending: watch::Receiver<Option<Ending>>,
     told: Told,
+    /// It was meant to end within its call.
+    was_moved: bool,
+    stop: CancellationToken,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +60,8 @@ pub(super) struct Log {
     file: File,
     pub(super) path: PathBuf,
     limit: OutputLimit,
+    /// For a command that was moved: it may hold the first half of a secret.
+    pub(super) earlier_mask: Option<StreamMask>,
 }
 
 impl Background {
@@ -70,10 +76,21 @@ impl Background {
         let id = child.group();
         let (announce, ending) = watch::channel(None);
         let text = text::abridge(&log.limit.secrets.mask(text.trim()), COMMAND_SHOWN).into_owned();
-        let command = Command { id, text, log: log.path.clone(), ending, told: Told::ItsStart };
+        let stop = CancellationToken::new();
+        let command = Command {
+            id,
+            text,
+            log: log.path.clone(),
+            ending,
+            told: Told::ItsStart,
+            was_moved: log.earlier_mask.is_some(),
+            stop: stop.clone(),
+        };
         let copying = tokio::spawn(log.fill_from(output));
         tokio::spawn(async move {
-            let ending = child.wait().await.map_or(Ending::Cancelled, Ending::from);
+            let status = stop.run_until_cancelled(child.wait()).await;
+            let ending = status.and_then(Result::ok).map_or(Ending::Cancelled, Ending::from);
+            child.terminate().await;
             let _ = timeout(DRAIN, copying).await;
             announce.send_replace(Some(ending));
         });
@@ -92,6 +109,26 @@ impl Background {
 
     pub(crate) fn has(&self, id: i32) -> bool {
         self.commands.lock().iter().any(|command| command.id == id)
+    }
+
+    /// The commands that were moved here, and whose end has not been told.
+    pub(crate) fn moved(&self) -> Vec<i32> {
+        let commands = self.commands.lock();
+        let moved = commands.iter().filter(|it| it.was_moved && it.told != Told::ItsEnd);
+        moved.map(|command| command.id).collect()
+    }
+
+    /// Stops those, so that they cannot change files behind the checks. One that was started in the
+    /// background may be a server that a check needs.
+    pub(crate) async fn stop_moved(&self) {
+        self.commands.lock().iter().filter(|it| it.was_moved).for_each(|it| it.stop.cancel());
+        for id in self.moved() {
+            self.wait_for(id).await;
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.commands.lock().is_empty()
     }
 
     /// Returns when the command has ended.
@@ -169,7 +206,7 @@ fn end_of(path: &Path, room: usize) -> Option<String> {
     file.take(room as u64).read_to_end(&mut bytes).ok()?;
     let end = text::lenient_piece(&bytes);
     match end.trim_end().split_once('\n') {
-        Some((_, whole_lines)) if start > 0 => Some(whole_lines.to_owned()),
+        Some((_, whole_lines)) if start > 0 => Some(format!("[…]\n{whole_lines}")),
         _ => Some(end.into_owned()),
     }
 }
@@ -177,7 +214,7 @@ fn end_of(path: &Path, room: usize) -> Option<String> {
 impl Log {
     pub(super) fn create(limit: &OutputLimit) -> std::io::Result<Self> {
         let (file, path) = limit.spill_folder.new_file(LOG_PREFIX)?.keep()?;
-        Ok(Self { file, path, limit: limit.clone() })
+        Ok(Self { file, path, limit: limit.clone(), earlier_mask: None })
     }
 
     /// Saves the output, masked, up to the limit of one file.
@@ -185,7 +222,7 @@ impl Log {
         let save = |bytes: &[u8]| drop(self.limit.spill_folder.append(&self.file, bytes));
         let notice = format!("\n[… cut: only the first {} MiB are saved …]\n", MAX_FILE / MIB);
         let mut room = MAX_FILE as usize - notice.len();
-        let mut mask = StreamMask::new(&self.limit.secrets);
+        let mut mask = self.earlier_mask.unwrap_or_else(|| StreamMask::new(&self.limit.secrets));
         let mut buffer = vec![0; 16 * 1024];
         loop {
             let count = output.read(&mut buffer).await.unwrap_or(0);

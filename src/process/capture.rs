@@ -79,6 +79,11 @@ impl<'a> Capture<'a> {
         })
     }
 
+    /// For whoever reads the rest of the output, with the bytes that it holds back.
+    pub(super) fn hand_over_mask(&mut self) -> StreamMask {
+        std::mem::replace(&mut self.mask, StreamMask::new(&self.limit.secrets))
+    }
+
     /// The end of the output so far.
     pub(super) fn ending(&self) -> String {
         let kept = [&self.head[..], &self.tail].concat();

@@ -241,8 +241,9 @@ impl Shell {
         };
         if ending == Ending::TimedOut
             && overdue == Overdue::MoveToBackground
-            && let Ok(log) = Log::create(&self.limit)
+            && let Ok(mut log) = Log::create(&self.limit)
         {
+            log.earlier_mask = Some(capture.hand_over_mask());
             let path = log.path.display().to_string();
             let id = self.background.adopt(command, child, output, log);
             ending = Ending::Moved;

@@ -20,7 +20,9 @@ impl Rlm {
         if self.client.is_scripted() {
             return Ok(false);
         }
-        if host.allowance().exhausted.is_none() {
+        // It takes one step to wait, and another to answer.
+        let allowance = host.allowance();
+        if allowance.exhausted.is_none() && allowance.iterations_left >= 2 {
             let mut reports = self.background.take_endings();
             let running = self.background.take_running();
             let advice = match (reports.is_empty(), running.is_empty()) {

@@ -85,7 +85,10 @@ impl Runner for Rlm {
                 Step::ReportInterrupted => self.interrupt(host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
                 Step::End(Ok(_)) if self.holds_back_answer(host)? => {}
-                Step::End(ending) => return ending,
+                Step::End(ending) => {
+                    self.background.stop_moved().await;
+                    return ending;
+                }
             }
         }
     }

@@ -36,6 +36,8 @@ struct Step {
     after: Option<Vec<u8>>,
     /// Whether the model knows all of the new content.
     known: bool,
+    /// The model must see where its hunks went.
+    shows_diff: bool,
 }
 
 impl FileTool for ApplyPatch {
@@ -55,6 +57,8 @@ impl FileTool for ApplyPatch {
         for step in steps {
             if let Err(why) = step.carry_out(workspace, &mut output) {
                 output.result.is_error = true;
+                // A diff would be shown in place of the error.
+                output.diff = None;
                 output.result.text += &format!("{why}\nThe rest of the patch was not applied.");
                 break;
             }
@@ -64,23 +68,28 @@ impl FileTool for ApplyPatch {
 }
 
 fn plan(workspace: &FileAccess, patch: &str) -> Result<Vec<Step>, String> {
+    let files = patch::parse(patch)?;
+    let named = files.iter().flat_map(|file| match &file.action {
+        Action::Update { move_to: Some(to), .. } if *to != file.path => vec![&file.path, to],
+        _ => vec![&file.path],
+    });
+    let paths: Vec<_> = named.map(|path| workspace.writable(path)).try_collect()?;
+    if let Some(path) = paths.iter().duplicates().next() {
+        return Err(format!(
+            "the patch names {} twice. Put all its hunks under one `*** Update File`, or replace \
+             all of it with Write.",
+            workspace.show(path)
+        ));
+    }
     let mut steps = Vec::new();
     let mut size = 0;
-    for file in patch::parse(patch)? {
+    for file in files {
         let step = Step::of(workspace, file)?;
         size += step.before.as_ref().map_or(0, Vec::len) as u64;
         if size > MAX_REWRITE {
             return Err("these files are too large for one patch; send several.".to_owned());
         }
         steps.push(step);
-    }
-    let paths = steps.iter().flat_map(|step| [&step.path].into_iter().chain(&step.move_to));
-    if let Some(path) = paths.duplicates().next() {
-        return Err(format!(
-            "the patch names {} twice. Put all its hunks under one `*** Update File`, or replace \
-             all of it with Write.",
-            workspace.show(path)
-        ));
     }
     Ok(steps)
 }
@@ -93,7 +102,14 @@ impl Step {
             Action::Add { content } => {
                 check_is_free(workspace, &file.path, &path)?;
                 let after = Some(workspace.unmask(content, &[])?.into_bytes());
-                return Ok(Self { path, move_to: None, before: None, after, known: true });
+                return Ok(Self {
+                    path,
+                    move_to: None,
+                    before: None,
+                    after,
+                    known: true,
+                    shows_diff: false,
+                });
             }
             Action::Delete => (None, None),
             Action::Update { move_to: None, hunks } if hunks.is_empty() => {
@@ -116,9 +132,13 @@ impl Step {
         if (hunks.is_none() || target.is_some()) && workspace.is_link(&file.path) {
             return Err(format!("{} is a link; remove or move it with Bash.", file.path));
         }
-        let after = hunks.map(|hunks| patched(workspace, &name, &before, &hunks)).transpose()?;
+        let (mut after, mut shows_diff) = (None, false);
+        if let Some(hunks) = hunks {
+            let (bytes, is_doubtful) = patched(workspace, &name, &before, &hunks)?;
+            (after, shows_diff) = (Some(bytes), is_doubtful);
+        }
         let known = version.is_some() && version == workspace.seen_version(&path);
-        Ok(Self { path, move_to: target, before: Some(before), after, known })
+        Ok(Self { path, move_to: target, before: Some(before), after, known, shows_diff })
     }
 
     /// Adds to `output` what it has done, even if it then fails.
@@ -146,7 +166,8 @@ impl Step {
             summary = format!("Deleted {name}.");
             change.describe(workspace, &summary, None)
         };
-        output.result.text += &format!("{summary}\n");
+        output.result.text += if self.shows_diff { done.result.text.trim_end() } else { &summary };
+        output.result.text.push('\n');
         output.files.extend(done.files);
         let diff = output.diff.get_or_insert_default();
         if diff.len() < workspace.room {
@@ -167,15 +188,16 @@ fn check_is_free(workspace: &FileAccess, given: &str, path: &Path) -> Result<(),
     Ok(())
 }
 
-/// The model saw the file with its secrets masked, so that is what the hunks are applied to.
+/// The new content, and whether there is a doubt about it. The model saw the file with its secrets
+/// masked, so that is what the hunks are applied to.
 fn patched(
     workspace: &FileAccess,
     name: &str,
     before: &[u8],
     hunks: &[Hunk],
-) -> Result<Vec<u8>, String> {
+) -> Result<(Vec<u8>, bool), String> {
     if hunks.is_empty() {
-        return Ok(before.to_vec());
+        return Ok((before.to_vec(), false));
     }
     if is_binary(before) {
         return Err(format!("{name} is a binary file."));
@@ -183,9 +205,13 @@ fn patched(
     let content = decode_lines(before);
     let changed = patch::apply(&workspace.secrets.mask(&content), hunks)
         .map_err(|why| format!("in {name}, {why}"))?;
-    let after = splice::rewrite(before, &workspace.unmask(changed, before)?);
-    let within = |after: Vec<u8>| {
-        if after.len() as u64 > MAX_REWRITE { Err(Refusal::TooLarge) } else { Ok(after) }
-    };
-    after.and_then(within).map_err(|refusal| explain(&refusal, name))
+    if changed.text.contains("\r\n") {
+        return Err(format!("{name} has a line that ends in a stray CR; change it with Edit."));
+    }
+    let after = splice::rewrite(before, &workspace.unmask(changed.text, before)?)
+        .map_err(|refusal| explain(&refusal, name))?;
+    if after.len() as u64 > MAX_REWRITE {
+        return Err(explain(&Refusal::TooLarge, name));
+    }
+    Ok((after, changed.is_doubtful))
 }

@@ -21,13 +21,16 @@ const DESCRIPTION: &str = "Run a bash command and get its output, and its exit c
     cut, and the rest saved to a file. Prefer the other tools for reading, searching and \
     editing.";
 
-/// How much of the end of their logs a wait for background commands shows.
-const LOG_IN_WAIT: usize = 4000;
+const MAX_WAITED_FOR: usize = 8;
+const WAIT_MUST_LEAD: &str =
+    "\n[To wait for a background command, start the line with `wait` and its number.]";
 
 pub(crate) struct Bash {
     pub(crate) shell: Arc<Shell>,
     pub(crate) secrets: Secrets,
     pub(crate) default_timeout: Duration,
+    /// How many bytes a result may have.
+    pub(crate) room: usize,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,7 +90,10 @@ impl TypedTool for Bash {
         let running =
             self.shell.run_for_agent(&command, time_left, overdue, context.cancellation());
         let ran = running.await.map_err(cannot)?;
-        let output = reports + &ran.output;
+        let mut output = reports + &ran.output;
+        if !self.shell.background().is_empty() && output.contains("is not a child of this shell") {
+            output += WAIT_MUST_LEAD;
+        }
         let verdict = match ran.ending {
             Ending::Exited(0) => return Ok(ToolOutput::text(output)),
             Ending::Moved => "the command has not finished",
@@ -106,15 +112,20 @@ impl Bash {
     /// children of the new shell, so its own `wait` could not see them.
     fn leading_wait<'a>(&self, command: &'a str) -> Option<(Vec<i32>, &'a str)> {
         static WAIT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^\s*wait((?: +[0-9]{2,10}){1,8})").expect("the pattern is valid")
+            Regex::new(r"^\s*wait((?: +[0-9]+)*) *(?:$|[;&|\n]|2>)").expect("the pattern is valid")
         });
-        if !command.trim_start().starts_with("wait ") {
+        let background = self.shell.background();
+        if background.is_empty() {
             return None;
         }
         let listed = WAIT.captures(command)?.get(1)?;
-        let known = |id: &str| id.parse().ok().filter(|id| self.shell.background().has(*id));
-        let ids = listed.as_str().split_whitespace().map(known).collect::<Option<_>>()?;
-        Some((ids, &command[listed.end()..]))
+        let known = |id: &str| id.parse().ok().filter(|id| background.has(*id));
+        let mut ids: Vec<_> =
+            listed.as_str().split_whitespace().map(known).collect::<Option<_>>()?;
+        if ids.is_empty() {
+            ids = background.moved();
+        }
+        (1..=MAX_WAITED_FOR).contains(&ids.len()).then(|| (ids, &command[listed.end()..]))
     }
 
     /// How each command stands afterwards, and if all have ended, how the last did.
@@ -127,7 +138,8 @@ impl Bash {
         let background = self.shell.background();
         let all = join_all(ids.iter().map(|id| background.wait_for(*id)));
         context.cancellation().run_until_cancelled(timeout(limit, all)).await;
-        let reports = ids.iter().filter_map(|id| background.report(*id, LOG_IN_WAIT / ids.len()));
+        let room = self.room / 2 / ids.len();
+        let reports = ids.iter().filter_map(|id| background.report(*id, room));
         let (texts, endings): (Vec<_>, Vec<_>) = reports.unzip();
         let endings: Option<Vec<_>> = endings.into_iter().collect();
         (texts.join("\n") + "\n", endings.and_then(|mut all| all.pop()))

@@ -39,7 +39,10 @@ pub(crate) fn built_in(
         BuiltInId::Grep => described(row, OnThread::<grep::Grep>::new(files)),
         BuiltInId::Bash => {
             let secrets = files.secrets.clone();
-            described(row, bash::Bash { shell: Arc::clone(shell), secrets, default_timeout })
+            described(
+                row,
+                bash::Bash { shell: Arc::clone(shell), secrets, default_timeout, room: files.room },
+            )
         }
     };
     BuiltInTool::ALL.iter().map(build).collect()

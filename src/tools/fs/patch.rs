@@ -124,19 +124,28 @@ fn add_to_hunks(hunks: &mut Vec<Hunk>, line: &str) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// `content` with the hunks applied in their order. Its lines end with LF or CRLF, and the result's with LF.
-pub(crate) fn apply(content: &str, hunks: &[Hunk]) -> Result<String, String> {
+pub(crate) struct Patched {
+    /// Its lines end with LF.
+    pub(crate) text: String,
+    /// Some hunk could have been meant for another place, or had other indentation.
+    pub(crate) is_doubtful: bool,
+}
+
+/// Applies the hunks in their order. The lines of `content` end with LF or CRLF.
+pub(crate) fn apply(content: &str, hunks: &[Hunk]) -> Result<Patched, String> {
     let old: Vec<&str> = content.lines().collect();
     let mut new: Vec<&str> = Vec::new();
     let mut copied = 0;
+    let mut is_doubtful = false;
     for (index, hunk) in hunks.iter().enumerate() {
         let twins = hunks[index..].iter().filter(|other| other.sought() == hunk.sought()).count();
-        let start = hunk.locate(&old, copied, twins).map_err(|why| {
+        let place = hunk.locate(&old, copied, twins).map_err(|why| {
             let near = near_miss(content, &hunk.sought().join("\n")).filter(|_| why.is_missing);
             format!("hunk {} {} {}", index + 1, why.message, near.unwrap_or_default())
         })?;
-        new.extend(&old[copied..start]);
-        copied = start;
+        is_doubtful |= place.is_doubtful;
+        new.extend(&old[copied..place.start]);
+        copied = place.start;
         for line in hunk.body() {
             match line {
                 // It may differ from the patch's in its spaces.
@@ -149,13 +158,20 @@ pub(crate) fn apply(content: &str, hunks: &[Hunk]) -> Result<String, String> {
     }
     new.extend(&old[copied..]);
     let has_last_break = !new.is_empty() && (content.is_empty() || content.ends_with('\n'));
-    Ok(new.join("\n") + if has_last_break { "\n" } else { "" })
+    Ok(Patched { text: new.join("\n") + if has_last_break { "\n" } else { "" }, is_doubtful })
+}
+
+struct Place {
+    start: usize,
+    is_doubtful: bool,
 }
 
 struct Unplaced {
     message: String,
     is_missing: bool,
 }
+
+const OUT_OF_ORDER: &str = "belongs earlier in the file; hunks must be in order, and not overlap.";
 
 impl Hunk {
     /// Without the blank lines that only part it from the next.
@@ -174,43 +190,52 @@ impl Hunk {
         old.collect()
     }
 
-    /// Where it starts, at `from` or later. `twins` hunks seek the same lines, this one included.
-    fn locate(&self, file: &[&str], mut from: usize, twins: usize) -> Result<usize, Unplaced> {
-        let mut after_anchors = None;
+    /// The line that its last anchor names. The hunks before it end at `from`.
+    fn find_anchor(&self, file: &[&str], from: usize) -> Result<Option<usize>, Unplaced> {
+        let mut found: Option<usize> = None;
         for anchor in &self.anchors {
-            let is_whole = |line: &&str| line.trim() == anchor;
-            let is_start = |line: &&str| line.trim().starts_with(anchor);
-            let start = after_anchors.unwrap_or(from);
-            let rest = &file[start..];
-            match rest.iter().position(is_whole).or_else(|| rest.iter().position(is_start)) {
-                // The hunk may repeat this line as its first.
-                Some(offset) => (from, after_anchors) = (start + offset, Some(start + offset + 1)),
-                // An earlier hunk was in the same function.
-                None if file[..start].iter().any(is_start) => {}
-                None => {
-                    let message = format!("follows `@@ {anchor}`, and the file has no such line.");
-                    return Err(Unplaced { message, is_missing: false });
-                }
-            }
+            let is_whole = |at: &usize| file[*at].trim() == anchor;
+            let is_start = |at: &usize| file[*at].trim().starts_with(anchor);
+            let first = found.map_or(0, |outer| outer + 1);
+            // An earlier hunk may have been in the same function.
+            let is_open = |at: &usize| is_within(file, *at, from.saturating_sub(1));
+            let open = (first..from).rev().find(is_start).filter(is_open);
+            let mut later = first.max(from)..file.len();
+            let next =
+                open.or_else(|| later.clone().find(is_whole)).or_else(|| later.find(is_start));
+            found = Some(next.ok_or_else(|| {
+                let message = match (0..from).find(is_start) {
+                    Some(_) => OUT_OF_ORDER.to_owned(),
+                    None => format!("follows `@@ {anchor}`, and the file has no such line there."),
+                };
+                Unplaced { message, is_missing: false }
+            })?);
         }
+        Ok(found)
+    }
+
+    /// Where it starts, at `from` or later. `twins` hunks seek the same lines, this one included.
+    fn locate(&self, file: &[&str], mut from: usize, twins: usize) -> Result<Place, Unplaced> {
+        let anchor = self.find_anchor(file, from)?;
         let sought = self.sought();
         if sought.is_empty() {
-            return Ok(after_anchors.filter(|_| !self.is_at_end).unwrap_or(file.len()));
+            let anchor = anchor.filter(|_| !self.is_at_end);
+            let start = anchor.map_or(file.len(), |line| from.max(line + 1));
+            return Ok(Place { start, is_doubtful: !file.is_empty() });
         }
+        // The hunk may repeat its anchor as its first line.
+        from = from.max(anchor.unwrap_or(0));
         if self.is_at_end {
             from = from.max(file.len().saturating_sub(sought.len()));
         }
         let places = places_of(&sought, file, from);
         match places[..] {
             [] => {
-                let message = if places_of(&sought, file, 0).is_empty() {
-                    "does not match the file."
-                } else {
-                    "matches only earlier in the file; hunks must be in order, and not overlap."
-                };
+                let is_nowhere = places_of(&sought, file, 0).is_empty();
+                let message = if is_nowhere { "does not match the file." } else { OUT_OF_ORDER };
                 Err(Unplaced { message: message.to_owned(), is_missing: true })
             }
-            [first, second, ..] if after_anchors.is_none() && places.len() > twins => {
+            [first, second, ..] if anchor.is_none() && places.len() > twins => {
                 let (first, second) = (first + 1, second + 1);
                 let message = format!(
                     "matches {} places (first at lines {first} and {second}). Add lines around it, \
@@ -219,9 +244,23 @@ impl Hunk {
                 );
                 Err(Unplaced { message, is_missing: false })
             }
-            [first, ..] => Ok(first),
+            [start, ..] => {
+                let is_doubtful = places.len() > twins
+                    || !file[start..].starts_with(&sought)
+                    || anchor.is_some_and(|anchor| !is_within(file, anchor, start));
+                Ok(Place { start, is_doubtful })
+            }
         }
     }
+}
+
+/// Whether, by its indentation, the block that starts at line `opening` goes on to line `at`.
+fn is_within(file: &[&str], opening: usize, at: usize) -> bool {
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let starts_another = |line: &&str| {
+        depth(line) <= depth(file[opening]) && line.trim_start().starts_with(char::is_alphabetic)
+    };
+    !file.iter().take(at + 1).skip(opening + 1).any(starts_another)
 }
 
 /// Where `sought` stands exactly, or else but for the spaces that end, or also start, its lines.
@@ -241,7 +280,13 @@ mod tests {
 
     use super::*;
 
+    const THREE: &str = "def a():\n  x\ndef b():\n  y\ndef c():\n  x\n";
+
     fn updated(content: &str, hunks: &str) -> Result<String, String> {
+        patched(content, hunks).map(|patched| patched.text)
+    }
+
+    fn patched(content: &str, hunks: &str) -> Result<Patched, String> {
         match &parse(&format!("{BEGIN}\n*** Update File: a\n{hunks}\n{END}"))?[0].action {
             Action::Update { hunks, .. } => apply(content, hunks),
             other => Err(format!("{other:?}")),
@@ -265,7 +310,7 @@ mod tests {
             (two, "@@ def b(n):\n-  x\n+  y", "def a():\n  x\ndef b(n):\n  y\n"),
             (two, "@@ def b\n def b(n):\n-  x", "def a():\n  x\ndef b(n):\n"),
             (two, "@@ def a():\n@@ def b\n+  y", "def a():\n  x\ndef b(n):\n  y\n  x\n"),
-            ("f:\n1\n2\n", "@@ f:\n-1\n@@ f:\n-2", "f:\n"),
+            ("f:\n 1\n 2\n", "@@ f:\n- 1\n@@ f:\n- 2", "f:\n"),
         ] {
             assert_eq!(updated(content, hunks).as_deref(), Ok(expected), "{hunks}");
         }
@@ -275,7 +320,9 @@ mod tests {
     fn a_hunk_with_no_sure_place_is_refused() {
         for (content, hunks, complaint) in [
             ("x\nx\n", "-x", "hunk 1 matches 2 places (first at lines 1 and 2)"),
-            ("a\nb\n", "-b\n@@\n-a", "hunk 2 matches only earlier"),
+            ("a\nb\n", "-b\n@@\n-a", "hunk 2 belongs earlier"),
+            (THREE, "@@ def b():\n-  y\n@@ def a():\n-  x", "hunk 2 belongs earlier"),
+            (THREE, "@@ def b():\n-  y\n@@ def a():\n+  z", "hunk 2 belongs earlier"),
             ("total = 1\n", "-total = 2", "The nearest text is:\n1→total = 1"),
             ("a\n", "@@ def f\n-a", "has no such line"),
             ("a\n", "é", "line 3 of the patch, `é`, must start with a space"),
@@ -283,6 +330,20 @@ mod tests {
         ] {
             let error = updated(content, hunks).unwrap_err();
             assert!(error.contains(complaint), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_place_that_may_not_have_been_meant_is_doubtful() {
+        for (hunks, is_doubtful) in [
+            ("-  y", false),
+            ("@@ def c():\n-  x", false),
+            ("-y", true),
+            ("@@ def b():\n-  x", true),
+            ("@@ def\n-  x", true),
+            ("+z", true),
+        ] {
+            assert_eq!(patched(THREE, hunks).unwrap().is_doubtful, is_doubtful, "{hunks}");
         }
     }
 

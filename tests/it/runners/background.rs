@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::model_server::{ModelServer, Reply, Request, Wire};
-use crate::support::{CommandExt, Project, assert_has, bash, call, is_alive};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks, bash, call};
 
 /// Runs until the file `go` exists.
 const BUILD: &str =
@@ -32,7 +32,7 @@ fn builder(wire: Wire, next: fn(usize, &str) -> Reply) -> ModelServer {
 #[test]
 fn a_slow_command_goes_on_and_can_be_waited_for() {
     let server = builder(Wire::Messages, |step, id| match step {
-        1 => run(&format!("wait {id} && touch wrong")),
+        1 => run("wait && touch wrong"),
         2 => run("touch go").and_call(
             "Bash",
             json!({ "command": format!("wait {id}; echo status $?"), "timeout": 60_000 }),
@@ -75,16 +75,16 @@ fn the_exit_code_is_told_unasked() {
 
 #[test]
 fn an_answer_counts_only_once_the_model_knows_what_is_running() {
-    for (limit, iterations) in [("9", 3), ("2", 2)] {
+    for (limit, iterations) in [("9", 3), ("3", 2)] {
         let server = builder(Wire::Messages, |_, _| Reply::text("Waiting for the build."));
         let project = project();
         let mut reckon = project.run_on(Wire::Messages, &server);
-        let finished = reckon.args(["--max-iterations", limit]).finish();
+        let check = "! kill -0 $(cat pid)";
+        let finished = reckon.args(["--max-iterations", limit, "--verify", check]).finish();
         assert_eq!(finished.exits(0).outcome()["iterations"], iterations);
         assert_has(finished.warnings(), "answered without waiting for `echo $$ > pid;");
         let last = server.requests().pop().unwrap();
         assert_eq!(last.last_user_text().contains("is still running"), iterations == 3);
-        assert!(!is_alive(&project.read("pid")));
     }
 }
 
@@ -96,4 +96,17 @@ fn a_script_needs_no_further_step_and_bash_keeps_its_own_wait() {
     assert_eq!(outputs[1], "(no output)");
     assert_has(&outputs[2], "not a child of this shell");
     assert!(outputs[3].starts_with("Error: the command has not finished.\n[timed out after 1s"));
+}
+
+#[test]
+fn a_secret_that_is_printed_across_the_move_stays_masked() {
+    let print = "printf ${MY_TOKEN:0:14}; sleep 3; echo ${MY_TOKEN:14}";
+    let wait = call("Bash", json!({ "command": "wait", "timeout": 60_000 }));
+    let project = project();
+    let mut reckon = project.calls(&[bash(print), wait]);
+    reckon.env("MY_TOKEN", "dummy-first-half-second-half").args(["--pass-env", "MY_TOKEN"]);
+    let outputs = reckon.finish().exits(0).outputs().concat();
+    assert_has(&outputs, "exit code 0. Its log");
+    assert_lacks(&outputs, "dummy-first");
+    assert_lacks(&outputs, "second-half");
 }

@@ -82,6 +82,7 @@ fn keeps_the_encoding_the_line_ends_and_a_secret() {
 #[test]
 fn one_bad_part_leaves_every_file_as_it_was() {
     let project = Project::git(&[("a", "1\n"), ("b", "2\n"), ("locked", "3\n"), ("blob", "\0\n")]);
+    project.write("stray", "1\r\r\n2\r\n");
     project.sh("ln -s b link; chmod a-w locked");
     let before = project.sh("git status --short");
     let cases = [
@@ -93,6 +94,8 @@ fn one_bad_part_leaves_every_file_as_it_was() {
         ("*** Update File: b\n*** Move to: locked", "locked exists"),
         ("*** Update File: b\n*** Move to: ../b", "outside the workspace"),
         ("*** Add File: b\n+1", "b exists"),
+        ("*** Delete File: b\n*** Add File: b\n+1", "names b twice"),
+        ("*** Update File: stray\n-2", "stray CR"),
         ("*** Add File: .git/hooks/pre-commit\n+1", "inside .git"),
         ("*** Add File: c\nno plus", "must start with `+`"),
         ("*** Delete File: link", "is a link"),
@@ -107,4 +110,13 @@ fn one_bad_part_leaves_every_file_as_it_was() {
         assert_has(output, "No file was changed.");
     }
     assert_eq!(project.sh("git status --short"), before);
+}
+
+#[test]
+fn a_hunk_that_only_nearly_fits_shows_what_it_did() {
+    let project = Project::plain();
+    project.write("a.py", "if a:\n    x = 1\n");
+    let outputs =
+        project.calls(&[patch("*** Update File: a.py\n-x = 1\n+x = 2")]).finish().outputs();
+    assert_eq!(outputs, ["Edited a.py.\n@@ -1,2 +1,2 @@\n if a:\n-    x = 1\n+x = 2\n"]);
 }
