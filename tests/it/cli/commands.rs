@@ -164,7 +164,7 @@ fn tools_shows_the_advertised_parameters() {
             "Write file_path,content 2",
             "Edit file_path,old_string,new_string,replace_all 3",
             "Glob pattern,path 1",
-            "Grep pattern,path,glob,type,output_mode,-i,context,multiline,head_limit,offset 1",
+            "Grep pattern,path,glob,type,output_mode,-i,context,multiline,head_limit,offset,-A,-B 1",
             "Bash command,timeout 1",
         ]
     );

@@ -72,7 +72,9 @@ fn reads_edits_tests_and_repairs_on_every_wire() {
         );
 
         let requests = server.requests();
-        assert_eq!(requests[0].tools, ["Read", "Write", "Edit", "Glob", "Grep", "Bash"]);
+        let mut tools = vec!["Read", "Write", "Edit", "Glob", "Grep", "Bash"];
+        tools.extend((wire == Wire::Responses).then_some("apply_patch"));
+        assert_eq!(requests[0].tools, tools);
         assert!(requests[0].size < 7000, "{wire:?}: {}", requests[0].size);
         assert_has(requests[1].results()[0], "1→echo $(($1 - $2))");
         assert_has(requests[3].last_user_text(), "wrong sum");
