@@ -20,6 +20,18 @@ pub(crate) fn tail(text: &str, max: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max))..]
 }
 
+/// Where `word` starts in `text`, other than beside a character that `goes_on` with it.
+pub(crate) fn word_starts<'a>(
+    text: &'a str,
+    word: &'a str,
+    goes_on: fn(char) -> bool,
+) -> impl Iterator<Item = usize> + 'a {
+    let starts = text.match_indices(word).map(|(start, _)| start);
+    starts.filter(move |start| {
+        !text[..*start].ends_with(goes_on) && !text[start + word.len()..].starts_with(goes_on)
+    })
+}
+
 /// `text` in at most `max` bytes, with a visible cut in the middle if it is longer.
 pub(crate) fn abridge(text: &str, max: usize) -> Cow<'_, str> {
     const CUT: &str = " […] ";

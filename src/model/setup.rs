@@ -161,8 +161,7 @@ impl ModelSetup {
         let named =
             name.split_once(':').and_then(|(start, rest)| Some((start.parse().ok()?, rest)));
         // A gateway or a cloud serves the models of several makers.
-        let is_at_maker = matches!(own, Provider::Anthropic | Provider::OpenAi | Provider::Google)
-            && config.base_url.is_none();
+        let is_at_maker = Provider::MAKERS.contains(&own) && config.base_url.is_none();
         let by_name = provider_named_by(name).filter(|_| is_at_maker);
         let (provider, model) = named.unwrap_or((by_name.unwrap_or(own), name));
         if model.trim().is_empty() || model.contains(',') {

@@ -22,6 +22,7 @@ pub use context::CallContext;
 pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::image::checked_image;
+pub(crate) use fs::patch::paths_in_patch;
 pub(crate) use inventory::DescribedTool;
 pub(crate) use remote::{Doubt, RemoteTools, ToolSource};
 pub(crate) use tool_search::CALL as CALL_TOOL;

@@ -12,6 +12,7 @@ use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
 use crate::evidence::{EvidenceLevel, EvidenceRun};
 use crate::text;
 use crate::text::counted;
+use crate::tools::paths_in_patch;
 
 const DIFF_LINES: usize = 40;
 const FAILURE_LINES: usize = 12;
@@ -315,8 +316,7 @@ fn subject(input: &Value) -> String {
 }
 
 fn patched_files(input: &Value) -> Option<String> {
-    let headers = input["input"].as_str()?.lines().filter_map(|line| line.strip_prefix("*** "));
-    let files: Vec<_> = headers.filter_map(|line| Some(line.split_once(" File: ")?.1)).collect();
+    let files: Vec<_> = paths_in_patch(input["input"].as_str()?).collect();
     (!files.is_empty()).then(|| files.join(", "))
 }
 

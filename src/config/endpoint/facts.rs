@@ -10,6 +10,11 @@ pub(super) const FOUNDRY_TOKEN: &str = "ANTHROPIC_FOUNDRY_AUTH_TOKEN";
 /// Each stands for the newest model of its family.
 pub(crate) const CLAUDE_ALIASES: [&str; 3] = ["sonnet", "opus", "haiku"];
 
+impl Provider {
+    /// Those that serve their own models, unlike a gateway or a cloud. Keys are looked for in this order.
+    pub(crate) const MAKERS: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Google];
+}
+
 /// The form of requests and replies.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Api {

@@ -208,8 +208,7 @@ fn choose_provider(
     let has_key = |provider: &Provider| {
         locate(*provider, &facts_of(*provider, model, env), config, env, claude).key.is_some()
     };
-    let with_a_key =
-        || [Provider::Anthropic, Provider::OpenAi, Provider::Google].into_iter().find(has_key);
+    let with_a_key = || Provider::MAKERS.into_iter().find(has_key);
     config.ai_provider.or_else(|| provider_named_by(model?)).or_else(with_a_key)
 }
 

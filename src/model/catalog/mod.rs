@@ -116,7 +116,7 @@ pub(super) fn look_up(endpoint: &Endpoint) -> Option<Known> {
         return None;
     }
     // Clouds and gateways retire a model when they choose.
-    if !matches!(endpoint.provider, Provider::Anthropic | Provider::OpenAi | Provider::Google) {
+    if !Provider::MAKERS.contains(&endpoint.provider) {
         known.ends = None;
     }
     known.prices = known.prices.map(|prices| pricing::in_region(prices, endpoint));

@@ -20,18 +20,10 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character| !is_in_word(character)).filter(|word| !word.is_empty())
 }
 
-/// Where `word` stands in `text`, other than as a part of a longer one.
-fn places<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> + 'a {
-    let starts = text.match_indices(word).map(|(start, _)| start);
-    starts.filter(move |start| {
-        !text[..*start].ends_with(is_in_word) && !text[start + word.len()..].starts_with(is_in_word)
-    })
-}
-
 pub(super) fn replace_word(text: &str, word: &str, replacement: &str) -> String {
     let mut replaced = String::new();
     let mut copied = 0;
-    for start in places(text, word) {
+    for start in text::word_starts(text, word, is_in_word) {
         replaced += &text[copied..start];
         replaced += replacement;
         copied = start + word.len();
@@ -49,7 +41,7 @@ pub(super) fn is_id_key(key: &str) -> bool {
 /// In JSON, an id that is not distinctive counts only in a field that is named as one.
 pub(super) fn locate(id: &str, result: &CallResult, is_distinctive: bool) -> Option<String> {
     let text = result.own_text();
-    let start = places(text, id).next()?;
+    let start = text::word_starts(text, id, is_in_word).next()?;
     if let Some(json) = json_in(result) {
         let pointer = pointer_to(id, &json, "id", is_distinctive);
         if pointer.is_some() || !is_distinctive {

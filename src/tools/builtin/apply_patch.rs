@@ -137,7 +137,7 @@ impl Step {
             let (bytes, is_doubtful) = patched(workspace, &name, &before, &hunks)?;
             (after, shows_diff) = (Some(bytes), is_doubtful);
         }
-        let known = version.is_some() && version == workspace.seen_version(&path);
+        let known = workspace.has_seen(&path, &version);
         Ok(Self { path, move_to: target, before: Some(before), after, known, shows_diff })
     }
 

@@ -79,7 +79,7 @@ impl FileTool for Edit {
                 advice.as_deref().unwrap_or("Read the file to see what it holds now.")
             )
         })?;
-        let known = version.is_some() && version == workspace.seen_version(&path);
+        let known = workspace.has_seen(&path, &version);
         let change = Change { path: &path, before: Some(&before), after: &after, known };
         let summary = format!("Edited {name} ({}).", text::counted(count, "replacement"));
         let mut output = change.store(workspace, &summary)?;

@@ -49,9 +49,9 @@ impl FileTool for Write {
             return change.store(workspace, &format!("Created {name} ({lines})."));
         }
         let (before, version) = workspace.load(&path)?;
-        let seen = workspace.seen_version(&path);
-        if seen.is_none() || seen != version {
-            return Err(explain_unread(workspace, &name, &before, seen.is_some()));
+        if !workspace.has_seen(&path, &version) {
+            let has_changed = workspace.seen_version(&path).is_some();
+            return Err(explain_unread(workspace, &name, &before, has_changed));
         }
         let content = workspace.unmask(args.content, &before)?;
         let after =

@@ -188,6 +188,11 @@ impl FileAccess {
         self.seen.lock().version(path)
     }
 
+    /// Whether the model has seen all of this version of the file.
+    pub(crate) fn has_seen(&self, path: &Path, version: &Option<String>) -> bool {
+        version.is_some() && *version == self.seen_version(path)
+    }
+
     /// Notes that these lines were shown, and says whether the model has now seen the whole file.
     pub(crate) fn note_lines(
         &self,

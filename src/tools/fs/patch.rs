@@ -67,6 +67,11 @@ pub(crate) fn parse(patch: &str) -> Result<Vec<FilePatch>, String> {
     Err(format!("the patch must end with `{END}`."))
 }
 
+/// The files that a patch names, whether or not the rest of it can be read.
+pub(crate) fn paths_in_patch(patch: &str) -> impl Iterator<Item = String> {
+    patch.lines().filter_map(header).map(|file| file.path)
+}
+
 fn header(line: &str) -> Option<FilePatch> {
     let (verb, path) = line.strip_prefix("*** ")?.split_once(" File:")?;
     let action = match verb {
@@ -137,10 +142,12 @@ pub(crate) fn apply(content: &str, hunks: &[Hunk]) -> Result<Patched, String> {
     let mut new: Vec<&str> = Vec::new();
     let mut copied = 0;
     let mut is_doubtful = false;
+    let sought: Vec<_> = hunks.iter().map(Hunk::sought).collect();
     for (index, hunk) in hunks.iter().enumerate() {
-        let twins = hunks[index..].iter().filter(|other| other.sought() == hunk.sought()).count();
+        let twins = sought[index..].iter().filter(|other| **other == sought[index]).count();
         let place = hunk.locate(&old, copied, twins).map_err(|why| {
-            let near = near_miss(content, &hunk.sought().join("\n")).filter(|_| why.is_missing);
+            let near =
+                if why.is_missing { near_miss(content, &sought[index].join("\n")) } else { None };
             format!("hunk {} {} {}", index + 1, why.message, near.unwrap_or_default())
         })?;
         is_doubtful |= place.is_doubtful;

@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::paths::{ending_of, is_runner_config, is_test, name_of};
 use super::{Edit, StartingFiles};
+use crate::text;
 
 #[rustfmt::skip]
 const DATA_ENDINGS: &[&str] =
@@ -63,7 +64,7 @@ fn can_call(path: &str, test: &str, module: &str) -> bool {
 
 /// As in `locales/{language}.json`, `join(here, "locales")`, `"units" + ".txt"` or `*.json`.
 fn may_build_path(code: &str, path: &str) -> bool {
-    let is_quote = |c: char| "\"'`/".contains(c);
+    let is_no_quote = |c: char| !"\"'`/".contains(c);
     let is_about_files = |line: &&str| {
         let line = line.to_lowercase();
         ["/", "join(", "path", "dir", &format!(".{}", ending_of(path))]
@@ -72,7 +73,7 @@ fn may_build_path(code: &str, path: &str) -> bool {
     };
     let parts = [Some(stem_of(name_of(path))), path.rsplit('/').nth(1)];
     let names_a_part =
-        |line: &str| parts.iter().flatten().any(|part| stands_between(line, part, is_quote));
+        |line: &str| parts.iter().flatten().any(|part| stands_alone(line, part, is_no_quote));
     code.contains(&format!("*.{}", ending_of(path)))
         || code.lines().filter(is_about_files).any(names_a_part)
 }
@@ -82,13 +83,9 @@ fn stem_of(name: &str) -> &str {
 }
 
 fn has_word(text: &str, word: &str) -> bool {
-    stands_between(text, word, |c| !c.is_alphanumeric() && c != '_')
+    stands_alone(text, word, |c| c.is_alphanumeric() || c == '_')
 }
 
-fn stands_between(text: &str, word: &str, is_edge: fn(char) -> bool) -> bool {
-    !word.is_empty()
-        && text.match_indices(word).any(|(place, _)| {
-            text[..place].chars().next_back().is_none_or(is_edge)
-                && text[place + word.len()..].chars().next().is_none_or(is_edge)
-        })
+fn stands_alone(text: &str, word: &str, goes_on: fn(char) -> bool) -> bool {
+    !word.is_empty() && text::word_starts(text, word, goes_on).next().is_some()
 }

@@ -12,6 +12,7 @@ use crate::runners::subprocess::lenient::LenientList;
 use crate::runners::subprocess::vendor::{
     Capabilities, CostReports, Instructions, Output, UsageReports, Vendor, urls_of, xdg_folders,
 };
+use crate::tools::paths_in_patch;
 
 pub(super) static VENDOR: Vendor = Vendor {
     kind: Kind::Amp,
@@ -148,13 +149,8 @@ fn translate_call(tool: &mut String, input: &mut Value) {
     };
     ours.reckon.clone_into(tool);
     let Some(fields) = input.as_object_mut() else { return };
-    let patched = fields.get("patchText").and_then(Value::as_str).and_then(first_file_of);
+    let patched = fields.get("patchText").and_then(|it| paths_in_patch(it.as_str()?).next());
     if let Some(path) = patched.map(Value::from).or_else(|| fields.remove("path")) {
         fields.insert("file_path".to_owned(), path);
     }
-}
-
-/// A patch names each file in a line such as `*** Update File: PATH`.
-fn first_file_of(patch: &str) -> Option<&str> {
-    patch.lines().find_map(|line| Some(line.strip_prefix("*** ")?.split_once(" File: ")?.1))
 }
