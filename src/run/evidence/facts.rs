@@ -70,7 +70,9 @@ impl Facts<'_> {
 
     pub(super) fn already_failing(&self) -> BTreeSet<Subject> {
         let mut old = failures(self.now);
-        old.retain(|subject| self.start.is_some_and(|start| subject.fails_in(start)));
+        old.retain(|subject| {
+            self.start.is_some_and(|start| subject.as_named_in(self.now, start).fails_in(start))
+        });
         old
     }
 
@@ -82,7 +84,7 @@ impl Facts<'_> {
             Part::Suite(_) => {
                 start.get(&subject.check).is_some_and(|then| !then.fails(&subject.part))
             }
-            _ => subject.passes_in(start),
+            _ => subject.as_named_in(self.now, start).passes_in(start),
         });
         let passed = |subject: &Subject| subject.part == Part::Whole || subject.passes_in(start);
         lost.extend(self.gone().unexcused.into_iter().filter(passed));

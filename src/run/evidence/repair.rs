@@ -134,7 +134,9 @@ fn opening(grounds: &Grounds) -> String {
     for subject in in_order(grounds).into_iter().take(MAX_NAMED) {
         let standing = match facts.start {
             _ if facts.flaky.contains(subject) => " (flaky)",
-            Some(start) if subject.passes_in(start) => " (passed at the start)",
+            Some(start) if subject.as_named_in(facts.now, start).passes_in(start) => {
+                " (passed at the start)"
+            }
             Some(_) if !new.contains(subject) => " (was already failing at the start)",
             _ => "",
         };

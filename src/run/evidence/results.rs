@@ -155,19 +155,26 @@ impl Observed {
         account.lines().filter(is_step).count()
     }
 
+    /// What `other` calls the test `name`. Tests of one name are told apart by their order, unless
+    /// some came or went.
+    fn counterpart<'a>(&'a self, name: &'a str, other: &'a Self) -> Option<&'a str> {
+        let shared = self.report.shared_name(name);
+        let namesakes = self.report.tests_named(shared);
+        let candidates = other.report.tests_named(shared);
+        let turn = namesakes.iter().position(|own| *own == name)?;
+        (candidates.len() == namesakes.len()).then(|| candidates[turn])
+    }
+
     /// Whether the failed test `name` failed in `other` too, and in no other way.
     fn failed_alike(&self, name: &str, other: &Self) -> bool {
         let shared = self.report.shared_name(name);
-        let namesakes = self.report.tests_named(shared);
-        if namesakes.len() == 1 {
+        if self.report.tests_named(shared).len() == 1 {
             return self.failed_steps(name) <= other.failed_steps(name);
         }
-        // Tests of one name are told apart by what they say, and by their order unless some came or went.
-        let mut candidates = other.report.tests_named(shared);
-        if candidates.len() == namesakes.len() {
-            let turn = namesakes.iter().position(|own| *own == name).unwrap_or_default();
-            candidates = vec![candidates[turn]];
-        }
+        let candidates = match self.counterpart(name, other) {
+            Some(counterpart) => vec![counterpart],
+            None => other.report.tests_named(shared),
+        };
         let now = self.account_of(&Part::Test(name.to_owned()));
         candidates.into_iter().map(|name| Part::Test(name.to_owned())).any(|earlier| {
             let then = other.account_of(&earlier);
@@ -313,6 +320,17 @@ pub(super) fn failures(results: &Results) -> BTreeSet<Subject> {
 }
 
 impl Subject {
+    /// This subject of `own`, under the name that it has in `other`.
+    pub(super) fn as_named_in(&self, own: &Results, other: &Results) -> Self {
+        if let Part::Test(name) = &self.part
+            && let Some((own, other)) = own.get(&self.check).zip(other.get(&self.check))
+            && let Some(counterpart) = own.counterpart(name, other)
+        {
+            return Self { check: self.check, part: Part::Test(counterpart.to_owned()) };
+        }
+        self.clone()
+    }
+
     pub(super) fn fails_in(&self, results: &Results) -> bool {
         results.get(&self.check).is_some_and(|observed| observed.fails(&self.part))
     }

@@ -124,6 +124,9 @@ fn tests_of_one_name_that_swap_results_are_a_new_failure() {
         let check = r##"awk '{ print $0, NR, "- works" } /not/ { print "# wrong" } END { print "1.." NR; exit 1 }' results"##;
         let mut run = project.calls(&[bash(&format!("printf '{now}\\n' > results"))]);
         run.args(["--verify", &format!("echo 'TAP version 13'; {check}")]);
-        run.args(["--allow-known-failures", "--max-repairs=0"]).finish().exits(code);
+        let run = run.args(["--allow-known-failures", "--max-repairs=0"]).finish();
+        let evidence = &run.exits(code).outcome()["evidence"];
+        let lists = json!([evidence["lost"], evidence["already_failing"]]);
+        assert_eq!(lists, if code == 4 { json!([["works"], []]) } else { json!([[], ["works"]]) });
     }
 }
