@@ -27,6 +27,9 @@ pub(crate) struct CallResult {
     pub(crate) note_at: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unsent: Option<Unsent>,
+    /// Follows the text for the model alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) aside: Option<String>,
 }
 
 /// A part of a result that the model has no use for. Users' scripts match on it, so it stays in the text.
@@ -56,7 +59,7 @@ impl CallResult {
     /// The text that the model is sent.
     pub(crate) fn sent_text(&self) -> Cow<'_, str> {
         let text = self.text.as_str();
-        match &self.unsent {
+        let lean: Cow<str> = match &self.unsent {
             None => text.into(),
             Some(Unsent::Piece(piece)) => text.replacen(piece, "", 1).into(),
             Some(Unsent::Verdict) => text.split_once('\n').map_or(text, |(_, rest)| rest).into(),
@@ -67,6 +70,10 @@ impl CallResult {
                 });
                 lines.collect::<String>().into()
             }
+        };
+        match &self.aside {
+            Some(aside) => [&lean, aside.as_str()].concat().into(),
+            None => lean,
         }
     }
 

@@ -95,7 +95,7 @@ pub(crate) async fn dispatch(
             toolbox.prepare_for_model(&mut output.result);
             cancellation.run_until_cancelled(toolbox.add_news(&mut output.result)).await;
         }
-        Reader::Person => toolbox.mask(&mut output.result),
+        Reader::Person => output.result.text = toolbox.masked(&output.result.text),
     }
     caller.record_finish(&output, began.elapsed())?;
     Ok(output)

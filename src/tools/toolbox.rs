@@ -185,7 +185,7 @@ impl Toolbox {
         result.text = self.limit.apply(&result.text);
     }
 
-    pub(super) fn mask(&self, result: &mut CallResult) {
-        result.text = self.limit.secrets.mask(&result.text).into_owned();
+    pub(super) fn masked(&self, text: &str) -> String {
+        self.limit.secrets.mask(text).into_owned()
     }
 }

@@ -159,6 +159,7 @@ impl FileTool for Grep {
             );
         }
         let mut output = ToolOutput::text(text + &results.skipped_note());
+        output.result.aside = results.aside;
         if args.output_mode == Mode::Content && root.is_file() {
             output.result.unsent = Some(Unsent::FileName(workspace.show(&root).into_owned()));
         }

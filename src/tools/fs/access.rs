@@ -69,6 +69,11 @@ impl FileAccess {
         Arc::clone(self.tracked_though_ignored.lock().entry(top.to_owned()).or_insert_with(ask))
     }
 
+    /// Says yes only once.
+    pub(super) fn is_first_wide_search(&self) -> bool {
+        !std::mem::replace(&mut self.seen.lock().has_searched_widely, true)
+    }
+
     fn resolve(&self, path: &str) -> Result<PathBuf, String> {
         if path.is_empty() || path.contains('\0') {
             return Err("the path is empty, or holds a NUL".to_owned());

@@ -17,6 +17,8 @@ pub(super) struct Seen {
     /// The version of each file as the model last saw it in full.
     versions: HashMap<PathBuf, String>,
     progress: HashMap<PathBuf, Progress>,
+    /// It has been told what a search of the whole folder leaves out.
+    pub(super) has_searched_widely: bool,
 }
 
 /// How far the model has come in reading one version of a file from its start.

@@ -118,6 +118,8 @@ pub(crate) struct Results {
     pub(crate) skipped: Option<(usize, String)>,
     /// Names what was left out as ignored, where the model may have expected it.
     ignored_note: String,
+    /// The same for a search of everything that has found something. Once is enough for that.
+    pub(crate) aside: Option<String>,
 }
 
 impl Walk<'_> {
@@ -204,11 +206,15 @@ impl Walk<'_> {
         }
         let mut results = results.into_inner();
         let is_expected = results.total == 0 || is_named;
-        if is_expected || scope.filter.as_ref().is_some_and(|filter| !filter.negated) {
+        let has_glob = scope.filter.as_ref().is_some_and(|filter| !filter.negated);
+        if is_expected || has_glob {
             // Beside what a glob has found, only a file that it matches is surely missed.
             let left_out =
                 met.left_out(|path, is_file| (is_expected || is_file) && scope.has(path, is_file));
             results.ignored_note = ignored::note(&left_out, workspace);
+        } else if workspace.is_first_wide_search() {
+            let left_out = met.left_out(|path, is_file| scope.has(path, is_file));
+            results.aside = Some(ignored::note(&left_out, workspace)).filter(|it| !it.is_empty());
         }
         Ok(results)
     }

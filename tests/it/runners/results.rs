@@ -76,3 +76,20 @@ fn a_result_takes_at_most_an_eighth_of_the_window() {
         assert!((most - 100..=most).contains(&size), "{size} in a window of {window}");
     }
 }
+
+#[test]
+fn the_first_search_of_everything_tells_the_model_what_it_leaves_out() {
+    let project = Project::git(&[(".gitignore", "dist/\n"), ("a", "word\n")]);
+    project.write("dist/b", "word\n");
+    let search = || Reply::call("Grep", json!({ "pattern": "word" }));
+    let server =
+        ModelServer::scripted(Wire::Messages, vec![search(), search(), Reply::text("Done.")]);
+    let run = project.run_on(Wire::Messages, &server).finish();
+    assert_eq!(run.outputs(), ["a:1:word\n"; 2]);
+    let requests = server.requests();
+    assert_eq!(
+        requests[1].results(),
+        ["a:1:word\n[Ignored, so not searched: dist/. Name one as path to search it.]\n"]
+    );
+    assert_eq!(requests[2].results().last(), Some(&"a:1:word\n"));
+}
