@@ -68,8 +68,12 @@ fn deny_other_ways() -> Outcome {
 
 fn notify(has_own_network: bool) -> Outcome<OwnedFd> {
     let has_address = SeccompCondition::new(4, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+    // The supervisor passes the descriptor on over its standard output, before anyone can answer.
+    let is_not_stdout = SeccompRule::new(is_none_of(0, &[libc::STDOUT_FILENO])?)?;
     let mut calls = Calls::from([
         (libc::SYS_connect, Vec::new()),
+        (libc::SYS_sendmsg, vec![is_not_stdout]),
+        (libc::SYS_sendmmsg, Vec::new()),
         (libc::SYS_sendto, vec![SeccompRule::new(vec![has_address])?]),
     ]);
     if !has_own_network {

@@ -89,7 +89,11 @@ fn commands_reach_only_what_is_listed() {
                 &format!("403 {} is not an allowed host", other_address.address),
             );
             assert_has(&outputs[6], "localhost has the private address");
-            assert_eq!(run.texts("host_refused", "host"), ["127.0.0.1", "127.0.0.2", "localhost"]);
+            assert_has(&outputs[7], &format!("UDP to 127.0.0.1:{udp_port} is not allowed"));
+            assert_eq!(
+                run.texts("host_refused", "host"),
+                ["127.0.0.1", "127.0.0.2", "localhost", "127.0.0.1"]
+            );
             assert_eq!(run.events("host_refused")[1]["port"], port);
             assert_eq!([other_port.connections(), other_address.connections()], [0, 0]);
             assert!(udp.recv(&mut [0; 16]).is_err());

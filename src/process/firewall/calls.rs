@@ -84,7 +84,8 @@ impl Gate {
             libc::SYS_socket => return mute_udp_socket(call),
             libc::SYS_listen => return self.note_listener(call),
             libc::SYS_connect => call.address(1),
-            _ => call.address(4),
+            libc::SYS_sendto => call.address(4),
+            _ => call.address_of_message(),
         };
         let Some(mut target) = address else { return Ok(None) };
         if target.ip().is_unspecified() {
@@ -94,7 +95,7 @@ impl Gate {
         match call.protocol() {
             Some(Protocol::Tcp) if connects => self.connect(call, target).await.map(|()| Some(0)),
             Some(Protocol::Udp) if connects && target.port() == DNS_PORT => self.lend_dns(call),
-            Some(Protocol::Udp) => self.send_udp(target, connects),
+            Some(Protocol::Udp) => self.send_udp(call, target, connects),
             _ => Ok(None),
         }
     }
@@ -121,14 +122,14 @@ impl Gate {
         };
         let socket = match (Socket::of(call)?, local) {
             (Socket::Inside(socket), Some(local))
-                if !listening_for(local, &call.thread().to_string()).is_empty() =>
+                if !listening_for(Protocol::Tcp, local, &call.thread().to_string()).is_empty() =>
             {
                 return connect(socket, local).await;
             }
             (socket, _) => socket,
         };
         if let Some(local) = local {
-            let listening = listening_for(local, "self");
+            let listening = listening_for(Protocol::Tcp, local, "self");
             let is_own = |inode| self.firewall.shared.own_sockets.lock().contains(inode);
             if !listening.is_empty() && listening.iter().all(is_own) {
                 return socket.connect_outside(call, local).await;
@@ -157,14 +158,19 @@ impl Gate {
         Ok(Some(0))
     }
 
-    fn send_udp(&self, target: SocketAddr, connects: bool) -> Answer {
+    fn send_udp(&self, call: &Call, target: SocketAddr, connects: bool) -> Answer {
         let address = target.ip();
         // Resolvers connect to each address that they were given, only to put them in order.
         let is_a_probe = connects
             && (target.port() == 0
-                || address.is_loopback()
-                || self.firewall.name_of(address).is_some());
-        if is_a_probe || (self.has_own_network && address.is_loopback()) {
+                || (!address.is_loopback() && self.firewall.name_of(address).is_some()));
+        let is_heard = |process: &str| !listening_for(Protocol::Udp, target, process).is_empty();
+        // Where nothing listens, a command may be waiting for its own server to start.
+        let stays_inside = || {
+            let is_own = self.has_own_network && is_heard(&call.thread().to_string());
+            is_own || ((self.has_own_network || connects) && !is_heard("self"))
+        };
+        if is_a_probe || (address.is_loopback() && stays_inside()) {
             return Ok(None);
         }
         let allow = self.firewall.shared.front.name(Control::AllowHost);

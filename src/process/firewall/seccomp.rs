@@ -18,7 +18,7 @@ pub(super) struct Call {
     notice: libc::seccomp_notif,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Protocol {
     Tcp,
     Udp,
@@ -56,10 +56,28 @@ impl Call {
 
     /// The IP address to which an argument points. `None` for any other kind.
     pub(super) fn address(&self, place: usize) -> Option<SocketAddr> {
-        let mut bytes = [0; 24];
-        let length = bytes.len().min(self.argument(place + 1) as usize);
+        self.address_at(self.notice.data.args[place], self.argument(place + 1))
+    }
+
+    /// The same for the first message of `sendmsg` or `sendmmsg`.
+    pub(super) fn address_of_message(&self) -> Option<SocketAddr> {
+        // A `msghdr` starts with the address's place and length.
+        let mut header = [0; 12];
+        self.read_memory(self.notice.data.args[1], &mut header)?;
+        let (place, length) = header.split_at(8);
+        let place = u64::from_ne_bytes(place.try_into().ok()?);
+        self.address_at(place, u32::from_ne_bytes(length.try_into().ok()?))
+    }
+
+    fn read_memory(&self, place: u64, bytes: &mut [u8]) -> Option<()> {
         let memory = File::open(format!("/proc/{}/mem", self.thread())).ok()?;
-        memory.read_exact_at(&mut bytes[..length], self.notice.data.args[place]).ok()?;
+        memory.read_exact_at(bytes, place).ok()
+    }
+
+    fn address_at(&self, place: u64, length: u32) -> Option<SocketAddr> {
+        let mut bytes = [0; 24];
+        let length = bytes.len().min(length as usize);
+        self.read_memory(place, &mut bytes[..length])?;
         let address = match u16::from_ne_bytes([bytes[0], bytes[1]]).into() {
             libc::AF_INET => IpAddr::from(<[u8; 4]>::try_from(&bytes[4..8]).ok()?),
             libc::AF_INET6 => IpAddr::from(<[u8; 16]>::try_from(&bytes[8..]).ok()?),

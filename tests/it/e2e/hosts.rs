@@ -154,6 +154,30 @@ fn own_servers_work_and_raw_sockets_do_not_get_out() {
 }
 
 #[test]
+#[ignore = "needs python, and no network: scripts/e2e hosts"]
+fn udp_to_a_server_on_this_machine_is_refused_aloud() {
+    both_ways(|run| {
+        let servers = [(); 3].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        let ports = servers.each_ref().map(|server| server.local_addr().unwrap().port());
+        let ways = [r#"sendto(b"a", to)"#, r#"sendmsg([b"a"], [], 0, to)"#, "connect(to)"];
+        let send = |(way, port)| {
+            format!(
+                r#"python3 -c 'from socket import *; to = ("127.0.0.1", {port}); socket(type=SOCK_DGRAM).{way}'"#
+            )
+        };
+        let commands: Vec<_> = ways.into_iter().zip(ports).map(send).collect();
+        let run = run(&commands, &["--allow-host=registries"]);
+        let refused: Vec<_> =
+            run.events("host_refused").iter().map(|it| it["port"].clone()).collect();
+        assert_eq!(refused, ports);
+        for output in run.outputs() {
+            assert_has(&output, "PermissionError");
+            assert_has(&output, "--allow-host lets only TCP out");
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs curl, and no network: scripts/e2e hosts"]
 fn the_users_own_proxy_carries_only_what_is_listed() {
     let project = project();
