@@ -55,21 +55,18 @@ impl Repository {
         Ok(submodules)
     }
 
-    /// Where a bare clone keeps its clone of a submodule.
-    pub(crate) fn folder_for(&self, submodule: &Submodule) -> PathBuf {
-        self.git_dir.join("modules").join(text::head(&text::digest(&submodule.key), 16))
+    /// Where reckon keeps its own clone of the submodule at `key`.
+    pub(crate) fn folder_for(&self, key: &str) -> PathBuf {
+        self.git_dir.join("modules").join(text::head(&text::digest(key), 16))
     }
 
     /// The repository that has the commit of `submodule`: the user's own checkout of it, or reckon's
     /// clone. `None` if there is none.
     pub(crate) async fn of_submodule(&self, submodule: &Submodule) -> Option<Self> {
-        let repository = match &self.work_tree {
-            Some(work_tree) => {
-                let folder = work_tree.join(path_of(&submodule.key));
-                folder.join(".git").metadata().ok()?;
-                Self::of_work_tree(&folder, &self.env).await.ok()?
-            }
-            None => Self::bare(&self.folder_for(submodule), &self.env),
+        let users = self.work_tree.as_ref().map(|top| top.join(path_of(&submodule.key)));
+        let repository = match users.filter(|folder| folder.join(".git").exists()) {
+            Some(folder) => Self::of_work_tree(&folder, &self.env).await.ok()?,
+            None => Self::bare(&self.folder_for(&submodule.key), &self.env),
         };
         repository.commit_named(submodule.commit.as_ref()).await.ok()??;
         Some(repository)

@@ -7,7 +7,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::checkout::is_inside;
 use crate::files::{self, MIB};
+use crate::git::CommitId;
 
 const MAX_FILES: usize = 500_000;
 /// Of all refs and their logs together.
@@ -40,6 +42,12 @@ pub(super) struct WorktreeRecord {
     pub(super) index: Option<PathBuf>,
 }
 
+/// What is checked out, and where the remotes' branches were last seen.
+pub(super) struct Head {
+    pub(super) commit: CommitId,
+    pub(super) remote_tips: Vec<CommitId>,
+}
+
 pub(super) struct AgentsGit {
     folder: PathBuf,
     /// Its regular files, from `folder` on, that no link leads to.
@@ -49,7 +57,18 @@ pub(super) struct AgentsGit {
 impl AgentsGit {
     /// It is empty if the agent removed it, or put a link or a file in its place.
     pub(super) fn of(checkout: &Path) -> io::Result<Self> {
-        let folder = checkout.join(".git");
+        Self::at(checkout.join(".git"))
+    }
+
+    /// That of a submodule's `folder`, which usually lies in the `.git` of the `checkout`.
+    pub(super) fn of_submodule(checkout: &Path, folder: &Path) -> io::Result<Self> {
+        match path_in(&folder.join(".git"), "gitdir: ") {
+            Some(linked) if is_inside(checkout, &linked) => Self::at(linked.canonicalize()?),
+            _ => Self::of(folder),
+        }
+    }
+
+    fn at(folder: PathBuf) -> io::Result<Self> {
         let mut files = Vec::new();
         if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             for entry in ignore::WalkBuilder::new(&folder).standard_filters(false).build() {
@@ -82,11 +101,16 @@ impl AgentsGit {
     /// Makes `store` a folder of objects with the agent's in it, which borrows those of `shared`.
     pub(super) fn lend_objects(&self, store: &Path, shared: &Path) -> io::Result<()> {
         files::write_private(&store.join("info/alternates"), shared.as_os_str().as_bytes())?;
+        self.link_objects(store)
+    }
+
+    /// Puts those of the agent's objects into `store` that it lacks.
+    pub(super) fn link_objects(&self, store: &Path) -> io::Result<()> {
         for object in self.objects() {
             let original = self.folder.join("objects").join(object);
             let link = store.join(object);
             files::create_private_dir(link.parent().unwrap_or(store))?;
-            if std::fs::hard_link(&original, &link).is_err() {
+            if std::fs::hard_link(&original, &link).is_err() && !link.exists() {
                 std::fs::copy(&original, &link)?;
             }
         }
@@ -96,6 +120,26 @@ impl AgentsGit {
     /// Each object that something points to, with the first of its pointers in their order.
     pub(super) fn pointers(&self) -> io::Result<BTreeMap<String, Pointer>> {
         Ok(pointers_in(&self.texts()?))
+    }
+
+    /// `None` before the first commit.
+    pub(super) fn head(&self) -> io::Result<Option<Head>> {
+        let texts = self.texts()?;
+        let refs = refs_in(&texts);
+        let head = texts.get("HEAD").map(|head| object_at(head, &refs));
+        let remote = refs.iter().filter(|(name, _)| name.starts_with("refs/remotes/"));
+        let remote_tips =
+            remote.filter(|(_, id)| is_object_id(id)).map(|(_, id)| CommitId::new(*id));
+        let head = head.filter(|id| is_object_id(id)).map(CommitId::new);
+        Ok(head.map(|commit| Head { commit, remote_tips: remote_tips.collect() }))
+    }
+
+    /// The commits at which a shallow clone's history ends. Empty for any other.
+    pub(super) fn shallow_ends(&self) -> io::Result<Vec<u8>> {
+        if !self.files.iter().any(|file| file == "shallow") {
+            return Ok(Vec::new());
+        }
+        files::read_regular(&self.folder.join("shallow"), MIB)
     }
 
     pub(super) fn worktrees(&self) -> io::Result<Vec<WorktreeRecord>> {

@@ -339,8 +339,9 @@ impl<'a> Checkout<'a> {
             }
             // Of a repository that the agent made, the files count and the history does not.
             for folder in &repositories {
-                self.refuse_new_submodule(folder)?;
-                remove_tree(&folder.join(".git"));
+                if !self.stage_new_submodule(draft, folder, generated_files).await? {
+                    remove_tree(&folder.join(".git"));
+                }
             }
         }
         Ok(())

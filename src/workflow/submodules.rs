@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::agents_git::AgentsGit;
 use super::checkout::{Checkout, GeneratedFiles, is_inside};
 use super::error::FileError;
 use crate::event::{Failure, FailureKind};
@@ -79,17 +80,57 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    /// Its files would be committed in its place, beside an entry in `.gitmodules`.
-    pub(super) fn refuse_new_submodule(&self, folder: &Path) -> Result<(), Failure> {
+    /// Stages the repository in `folder` as a submodule, if `.gitmodules` names it. Returns whether
+    /// it does.
+    pub(super) async fn stage_new_submodule(
+        &self,
+        draft: &Git,
+        folder: &Path,
+        generated_files: &GeneratedFiles,
+    ) -> Result<bool, Failure> {
         let listed =
             files::read_regular(&self.path().join(".gitmodules"), files::MIB).unwrap_or_default();
         let listed = text::decode(&listed);
         let paths = listed.lines().filter_map(|line| line.split_once('='));
         let mut paths = paths.filter(|(key, _)| key.trim() == "path").map(|(_, path)| path.trim());
-        let Some(path) = paths.find(|path| self.path().join(path) == folder) else { return Ok(()) };
-        let message =
-            format!("the submodule {path} is new, and reckon cannot commit one; add it yourself");
-        Err(Failure::new(FailureKind::Git, message))
+        let Some(path) = paths.find(|path| self.path().join(path) == folder) else {
+            return Ok(false);
+        };
+        let key = key_of(path.as_bytes());
+        let repository = Repository::bare(&self.repository.folder_for(&key), &self.repository.env);
+        if !self.index_of(&key).exists() {
+            self.take_over(&key, &repository).await?;
+        }
+        let unknown = || refusal(&key);
+        let commit = repository.commit_named("HEAD").await?.ok_or_else(unknown)?;
+        let submodule = Submodule { key, commit, url: String::new() };
+        let head = self.settled_commit(&submodule, &repository, generated_files).await?;
+        draft.run(&["update-index", "--add", "--cacheinfo", "160000", head.as_ref(), path]).await?;
+        Ok(true)
+    }
+
+    /// Makes a submodule that the agent has cloned like one that reckon has checked out from
+    /// `repository`. reckon does not fetch it again, as the agent chose its URL.
+    async fn take_over(&self, key: &str, repository: &Repository) -> Result<(), Failure> {
+        let checkout = self.of_submodule(key, repository);
+        let cannot = || FileError::on("take over the submodule", checkout.path());
+        let agents = AgentsGit::of_submodule(self.path(), checkout.path()).map_err(cannot())?;
+        let head = agents.head().map_err(cannot())?.ok_or_else(|| refusal(key))?;
+        let store = &repository.git_dir;
+        files::create_private_dir(store).map_err(cannot())?;
+        repository.git().run(&["init", "--quiet", "--bare", "--template="]).await?;
+        agents.link_objects(&store.join("objects")).map_err(cannot())?;
+        let shallow_ends = agents.shallow_ends().map_err(cannot())?;
+        if !shallow_ends.is_empty() {
+            files::write_private(&store.join("shallow"), &shallow_ends).map_err(cannot())?;
+        }
+        let published: Vec<_> = head.remote_tips.iter().collect();
+        if !repository.commits_only_in(&[&head.commit], &published).await?.is_empty() {
+            return Err(refusal(key));
+        }
+        repository.git().run(&["update-ref", "--no-deref", "HEAD", head.commit.as_ref()]).await?;
+        files::create_private_dir(&self.submodule_indexes()).map_err(cannot())?;
+        checkout.advance(&head.commit, "main").await
     }
 
     /// The commit of `repository` whose files the submodule has.

@@ -30,7 +30,7 @@ impl Job {
             for submodule in submodules.into_iter().filter(|_| part.depth < MAX_NESTING) {
                 let url = resolve(&submodule.url, part.connection.url());
                 let connection = part.connection.to(&url);
-                let folder = part.repository.folder_for(&submodule);
+                let folder = part.repository.folder_for(&submodule.key);
                 let cloned = match refusal(&url, &self.destination.remote.url, self.spec.is_hosted)
                 {
                     Some(why) => Err(why.to_owned()),

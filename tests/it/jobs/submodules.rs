@@ -61,11 +61,38 @@ fn a_change_inside_one_is_never_dropped_in_silence() {
 }
 
 #[test]
-fn a_new_one_is_not_committed_as_its_files() {
+fn a_new_one_is_committed_as_its_commit_if_its_remote_has_that() {
     let project = project();
+    let url = format!("file://{}", project.sh("cd lib; git remote get-url origin").trim());
+    let tip = |name: &str| project.sh(&format!("git ls-remote {url} {name}"))[..40].to_owned();
+    let first = project.sh("git -C lib rev-parse HEAD").trim().to_owned();
+    for (command, commit) in [
+        (format!("git submodule add {url} deps/second"), tip("two")),
+        (format!("git submodule add --depth 1 {url} deps/second"), tip("two")),
+        (format!("git submodule add {url} deps/second; git -C deps/second checkout HEAD~"), first),
+    ] {
+        let job = project.job(&[&command]).arg("--verify=grep one deps/second/version").finish();
+        let job = job.delivers(0, "completed");
+        assert_eq!(job["files_changed"], json!([".gitmodules", "deps/second"]));
+        let listing = project.origin(&format!("ls-tree -r {}", job["commit"].as_str().unwrap()));
+        assert_has(listing, &format!("160000 commit {commit}\tdeps/second"));
+    }
+    for change in ["echo more > version", "git commit --allow-empty -m unpublished"] {
+        let command = format!("git submodule add {url} second; cd second; {change}");
+        let job = project.job(&[&command]).finish().delivers(1, "failed");
+        assert_has(error_of(&job, "git"), "into the submodule second");
+    }
+}
+
+#[test]
+fn an_item_keeps_a_new_one_from_story_to_story() {
+    let project = project();
+    project.reckon(&["item", "add", "add two files"]).finish().exits(0);
     let add = format!("git submodule add {} second", project.path("lib/inner").display());
-    let job = project.job(&[&add]).finish().delivers(1, "failed");
-    assert_has(error_of(&job, "git"), "the submodule second is new");
+    let steps = vec![research(), plan(), shell(&add), shell("git -C second log > b"), review(&[])];
+    items::run(&project, &model(steps)).arg(CHECK).finish().delivers(0, "completed");
+    assert_has(project.sh(&format!("git show {}:b", items::BRANCH)), "one");
+    assert_has(project.sh(&format!("git ls-tree {} second", items::BRANCH)), "160000");
 }
 
 #[test]
