@@ -10,7 +10,7 @@ use super::catalog::{self, Thinking, pricing};
 use super::script::{ScriptMode, ScriptModel};
 use crate::advice::{Control, Hint, Notice};
 use crate::config::{
-    Api, ConfigError, DEFAULT_TOOL_RESULT_BYTES, Effort, Endpoint, Prices, Provider, RlmConfig,
+    ConfigError, DEFAULT_TOOL_RESULT_BYTES, Effort, Endpoint, Prices, Provider, RlmConfig,
     provider_named_by,
 };
 use crate::conversation::history::bytes_in;
@@ -118,8 +118,6 @@ impl ModelSetup {
         if endpoint.provider == Provider::Script {
             let path = env.locate(cwd, Path::new(&endpoint.model));
             script = Some(ScriptModel::load(&path, cwd, script_mode)?);
-        } else if endpoint.api != Api::Messages {
-            catalog::warm_up_rig();
         }
         let known = catalog::look_up(&endpoint).unwrap_or(catalog::guess(endpoint.provider));
         let window = config.context_window.unwrap_or(known.window).max(1);

@@ -59,8 +59,7 @@ impl Known {
     }
 }
 
-/// Has rig parse its own catalog on another thread. It needs that to finish any reply, and to write a
-/// request for any API but Anthropic's.
+/// Has rig parse its own catalog on another thread. It needs that to finish a reply.
 pub(super) fn warm_up_rig() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| drop(std::thread::Builder::new().spawn(Catalog::builtin)));

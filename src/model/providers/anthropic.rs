@@ -3,7 +3,7 @@
 //! Only the body is written here. rig's own encoder first parses rig's whole catalog of models,
 //! which takes as long as all the rest of a start.
 
-use rig_core::completion::options::{Mapping, OptionFields, OptionMap};
+use rig_core::completion::options::{OptionFields, OptionMap};
 use rig_core::completion::{Accepts, CompletionRequest, Pairing, Replay, ReplayTarget};
 use rig_core::error::EncodeError;
 use rig_core::message::{
@@ -20,6 +20,7 @@ use rig_core::wire::{Body, Descriptor, Encoded, Framing, Mode, Wire, WireFrame};
 use serde_json::{Value, json};
 
 use super::fields::{Field, Fields};
+use super::wires::no_options;
 
 #[derive(Clone, Debug)]
 pub(super) struct AnthropicWire {
@@ -198,16 +199,7 @@ impl ReplayTarget for AnthropicWire {
 
     /// None is ever set. `fields` adds the effort to the body.
     fn map_options(&self, _: &CompletionRequest, _: OptionFields<'_>) -> OptionMap {
-        OptionMap {
-            reasoning: Mapping::Nothing,
-            cache: Mapping::Nothing,
-            service_tier: Mapping::Nothing,
-            verbosity: Mapping::Nothing,
-            parallel_tool_calls: Mapping::Nothing,
-            top_p: Mapping::Nothing,
-            seed: Mapping::Nothing,
-            stop: Mapping::Nothing,
-        }
+        no_options()
     }
 
     fn normalize_tool_call_id(&self, id: &str, model: &str, source: Option<&Origin>) -> String {

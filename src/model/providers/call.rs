@@ -60,10 +60,9 @@ impl Model for ProviderModel {
             patch["continuationToken"] = token.as_str().into();
         }
         let http = Exchange { transport: Arc::clone(transport), patch, idle: manner.idle };
-        let model = wires::connect(&setup.endpoint, &manner.fields, http);
         let kept = transport.prefix.lock().begin(request);
-        let mut stream =
-            model.stream(wires::encode(request, kept, setup, &manner.fields)).map_err(failed)?;
+        let prepared = wires::prepare(request, kept, setup, &manner.fields, http);
+        let mut stream = prepared.model.stream(prepared.request).map_err(failed)?;
         let mut deadline = Instant::now() + patience;
         let mut content = 0;
         while let Some(item) = timeout_at(deadline, stream.next()).await.map_err(stalled)? {

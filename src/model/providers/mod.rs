@@ -7,6 +7,7 @@ mod event_stream;
 pub(super) mod fields;
 mod login;
 pub(super) mod messages;
+mod opening;
 pub(super) mod prefix;
 mod response;
 mod route;

@@ -1,40 +1,58 @@
 //! Picks rig's wire for an endpoint, and puts a request into rig's terms.
 
-use rig_core::completion::{self, CacheRetention, CompletionRequest, ToolDefinition};
-use rig_core::message::ToolName;
+use rig_core::completion::options::{Mapping, OptionMap};
+use rig_core::completion::{self, CacheRetention, CompletionRequest, ReplayTarget, ToolDefinition};
+use rig_core::message::{Message, ToolName};
 use rig_core::operation::Completion;
 use rig_core::providers::gemini::GeminiConfig;
 use rig_core::providers::ollama::OllamaConfig;
 use rig_core::providers::openai::OpenAIConfig;
 use rig_core::providers::openai::wire::{Dialect, OPENROUTER, Quirks};
+use rig_core::wire::{Encoded, Wire, WireFrame};
 use rig_core::{DynModel, Model};
 use serde_json::json;
 
 use super::anthropic::AnthropicWire;
 use super::fields::{Field, Fields};
 use super::messages;
+use super::opening::{Opening, OpeningWire};
 use super::transport::Exchange;
-use crate::config::{Api, Effort, Endpoint, Provider};
+use crate::config::{Api, Effort, Provider};
 use crate::model::{ModelRequest, ModelSetup};
 
-pub(super) fn connect(
-    endpoint: &Endpoint,
+/// A request, and the model of rig's that takes it.
+pub(super) struct Prepared {
+    pub(super) model: DynModel<Completion>,
+    pub(super) request: CompletionRequest,
+}
+
+/// A stand-in takes the place of the first `kept` entries of the history.
+pub(super) fn prepare(
+    request: &ModelRequest,
+    kept: usize,
+    setup: &ModelSetup,
     fields: &Fields,
     http: Exchange,
-) -> DynModel<Completion> {
+) -> Prepared {
+    let endpoint = &setup.endpoint;
     let url = endpoint.base_url.split('?').next().unwrap_or_default().trim_end_matches('/');
     let url = url.trim_end_matches("/chat/completions").trim_end_matches("/responses");
     let id = endpoint.model.as_str();
-    match endpoint.api {
+    let opening = Opening::of(request, url, setup, fields);
+    let request = match opening {
+        // rig only checks this one.
+        Some(_) => CompletionRequest::from(vec![Message::user("opening")]),
+        None => encode(request, kept, setup, fields),
+    };
+    let model = match endpoint.api {
         Api::Messages => Model::new(AnthropicWire::new(url, id, fields), http).erase(),
         Api::Responses => {
-            OpenAIConfig::new("").with_base_url(url).connect(http).responses(id).erase()
+            with(opening, OpenAIConfig::new("").with_base_url(url).connect(http).responses(id))
         }
-        Api::Gemini => GeminiConfig::new("")
-            .with_base_url(url)
-            .connect(http)
-            .completion(id.trim_start_matches("models/"))
-            .erase(),
+        Api::Gemini => {
+            let client = GeminiConfig::new("").with_base_url(url).connect(http);
+            with(opening, client.completion(id.trim_start_matches("models/")))
+        }
         Api::Ollama => {
             OllamaConfig::new().with_base_url(url).connect(http).native_completion(id).erase()
         }
@@ -43,13 +61,42 @@ pub(super) fn connect(
             let compatible = Dialect::gateway("openai-compatible", "", "").with_quirks(quirks);
             let dialect =
                 if endpoint.provider == Provider::OpenRouter { &OPENROUTER } else { &compatible };
-            OpenAIConfig::with_key(dialect, "").with_base_url(url).connect(http).chat(id).erase()
+            with(
+                opening,
+                OpenAIConfig::with_key(dialect, "").with_base_url(url).connect(http).chat(id),
+            )
         }
+    };
+    Prepared { model, request }
+}
+
+fn with<W>(opening: Option<Opening>, model: Model<W>) -> DynModel<Completion>
+where
+    W: Wire<Op = Completion, Payload = Encoded, Frame = WireFrame> + ReplayTarget,
+{
+    match opening {
+        Some(opening) => {
+            Model::new(OpeningWire { opening, wire: model.wire }, model.transport).erase()
+        }
+        None => model.erase(),
     }
 }
 
-/// A stand-in takes the place of the first `kept` entries of the history.
-pub(super) fn encode(
+/// For a wire whose body is written here, and not by rig.
+pub(super) fn no_options() -> OptionMap {
+    OptionMap {
+        reasoning: Mapping::Nothing,
+        cache: Mapping::Nothing,
+        service_tier: Mapping::Nothing,
+        verbosity: Mapping::Nothing,
+        parallel_tool_calls: Mapping::Nothing,
+        top_p: Mapping::Nothing,
+        seed: Mapping::Nothing,
+        stop: Mapping::Nothing,
+    }
+}
+
+fn encode(
     request: &ModelRequest,
     kept: usize,
     setup: &ModelSetup,

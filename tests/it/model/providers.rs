@@ -220,6 +220,45 @@ fn defaults_and_options_reach_each_wire() {
     assert_eq!(body["options"]["num_ctx"], 12345);
 }
 
+/// reckon writes the first request itself, and rig the later ones.
+#[test]
+fn the_first_request_is_the_second_without_its_later_messages() {
+    let routed = |model| vec!["--provider=openrouter", model];
+    for (wire, flags) in [
+        (Wire::Responses, vec![]),
+        (Wire::Responses, vec!["--model=gpt-4.1"]),
+        (Wire::Gemini, vec![]),
+        (Wire::Gemini, vec!["--model=gemini-2.5-flash"]),
+        (Wire::Chat, vec!["--provider=openai-compatible", "--model=local"]),
+        (Wire::Chat, routed("--model=anthropic/claude-sonnet-5.6")),
+        (Wire::Chat, routed("--model=openai/gpt-6.2-sol")),
+    ] {
+        for tools in ["--allowed-tools=*", "--allowed-tools="] {
+            let server = ModelServer::scripted(
+                wire,
+                vec![Reply::text("Do").cut_off(), Reply::text("Done.")],
+            );
+            let project = Project::plain();
+            let mut run = project.reckon(&["run", "the task", tools]);
+            if wire == Wire::Chat {
+                run.args(["--base-url", &server.base_url()]);
+                run.env("RECKON_API_KEY", KEY).env("OPENROUTER_API_KEY", KEY);
+            } else {
+                run.on(wire, &server);
+            }
+            run.args(&flags).finish().exits(0);
+            let [first, mut second] = server.requests().try_into().unwrap();
+            let list = ["input", "contents", "messages"].into_iter();
+            let list = list.into_iter().find(|key| first.body[key].is_array()).unwrap();
+            let length = first.body[list].as_array().unwrap().len();
+            second.body[list].as_array_mut().unwrap().truncate(length);
+            assert_eq!(first.body, second.body, "{wire:?} {flags:?}");
+            assert_eq!(first.path, second.path);
+            assert!(first.headers.keys().eq(second.headers.keys()));
+        }
+    }
+}
+
 #[test]
 fn openrouter_and_keyless_servers_speak_chat() {
     let server = ModelServer::with(Wire::Chat, |_| Reply::text("Done."));
