@@ -6,6 +6,7 @@ import platform
 from pathlib import Path
 
 from .chart import chart
+from .context import context
 from .drive import temp_home
 from .growth import growth
 from .isolation import isolate
@@ -16,7 +17,7 @@ from .server import server
 from .start import start
 from .tree import fill_repository
 
-PARTS = ["race", "search", "start", "repository", "growth", "server"]
+PARTS = ["race", "search", "start", "repository", "growth", "context", "server"]
 
 
 def machine() -> str:
@@ -73,6 +74,8 @@ def main() -> None:
                 repository(home, files)
     if "growth" in parts:
         growth()
+    if "context" in parts:
+        context()
     if "server" in parts:
         server()
 

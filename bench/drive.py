@@ -42,6 +42,8 @@ class Measured:
     whole_ms: float = 0
     request_bytes: list[int] = field(default_factory=list)
     requests: list[Json] = field(default_factory=list)
+    # Of the requests with no tools, such as for a summary.
+    side_bytes: list[int] = field(default_factory=list)
     tree_peak_mib: float = 0
     # Of the main process, at each request.
     high_water_mib: list[float] = field(default_factory=list)
@@ -93,7 +95,8 @@ def result_of(request: Json, step: int) -> str:
         for block in item["content"] if isinstance(item.get("content"), list) else []:
             if block.get("tool_use_id") == call_id(step):
                 return str(block.get("content"))
-    return ""
+    # After a compaction, it is in the one message that is left.
+    return str(request["messages"]) if len(request.get("messages", [])) == 1 else ""
 
 
 def drive(
@@ -102,6 +105,7 @@ def drive(
     home: Path,
     *,
     keep_requests: bool = False,
+    counts_tokens: bool = False,
     tls: ssl.SSLContext | None = None,
 ) -> Measured:
     measured, started = Measured(), threading.Event()
@@ -132,6 +136,7 @@ def drive(
         ModelServer([*(step.call for step in steps), Text("done")], observe, tls) as server,
         tempfile.TemporaryFile() as out,
     ):
+        server.counts_tokens = counts_tokens
         threading.Thread(target=server.serve_forever, args=(SAMPLE_S,), daemon=True).start()
         argv, env = launch(agent, home, server.url)
         began = time.monotonic()
@@ -158,4 +163,5 @@ def drive(
     measured.exit_ms = (ended - turns[-1].answered) * 1e3
     measured.whole_ms = (ended - began) * 1e3
     measured.request_bytes = [turn.size for turn in turns]
+    measured.side_bytes = server.side_bytes
     return measured

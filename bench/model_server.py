@@ -12,6 +12,10 @@ from typing import Any
 
 from .wires import WIRES, Json, Reply, Text
 
+BYTES_PER_TOKEN = 4
+# What each request is said to hold, so that no agent shortens its conversation.
+FIXED_TOKENS = 140
+
 
 @dataclass
 class Turn:
@@ -44,6 +48,9 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.script, self.observe = script, observe
         self.turns: list[Turn] = []
+        # The sizes of the requests with no tools.
+        self.side_bytes: list[int] = []
+        self.counts_tokens = False
 
     def step_of(self, request: Json) -> int:
         return len(self.turns)
@@ -89,7 +96,10 @@ class Handler(BaseHTTPRequestHandler):
             reply = script[min(step, len(script) - 1)]
             self.server.turns.append(turn)
             self.server.observe(step, request)
-        events = wire(reply, step, request["model"])
+        else:
+            self.server.side_bytes.append(len(body))
+        counted = len(body) // BYTES_PER_TOKEN if self.server.counts_tokens else 0
+        events = wire(reply, step, request["model"], max(counted, FIXED_TOKENS))
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
         head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
         return head + b"%x\r\n%b\r\n0\r\n\r\n" % (len(stream), stream)

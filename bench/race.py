@@ -141,9 +141,9 @@ def show_targets(results: dict[str, Figures]) -> None:
     size = ours.first_bytes
     rows.append(
         [
-            "First request, six tools",
+            "First request",
             f"{size:,.0f} bytes",
-            f"{six:,} bytes, Claude Code",
+            f"{six:,} bytes, Claude Code with six tools",
             f"{size / six:.3f}",
             f"at most {MAX_FIRST_REQUEST:,} bytes",
             verdict(size <= MAX_FIRST_REQUEST),

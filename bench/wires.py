@@ -27,8 +27,8 @@ def call_id(step: int | None) -> str:
     return f"toolu_{step or 0:06d}"
 
 
-def messages_events(reply: Reply, step: int | None, model: str) -> Iterator[Json]:
-    usage = {"input_tokens": 100, "cache_read_input_tokens": 40, "output_tokens": 1}
+def messages_events(reply: Reply, step: int | None, model: str, tokens: int) -> Iterator[Json]:
+    usage = {"input_tokens": tokens - 40, "cache_read_input_tokens": 40, "output_tokens": 1}
     yield {
         "type": "message_start",
         "message": {
@@ -62,7 +62,7 @@ def messages_events(reply: Reply, step: int | None, model: str) -> Iterator[Json
     yield {"type": "message_stop"}
 
 
-def responses_events(reply: Reply, step: int | None, model: str) -> Iterator[Json]:
+def responses_events(reply: Reply, step: int | None, model: str, tokens: int) -> Iterator[Json]:
     uid = time.time_ns()
     response = {"id": f"resp_{uid}", "object": "response", "created_at": 0, "model": model}
     yield {"type": "response.created", "response": response | {"status": "in_progress"}}
@@ -93,11 +93,11 @@ def responses_events(reply: Reply, step: int | None, model: str) -> Iterator[Jso
     item = item | done | {"status": "completed"}
     yield {"type": "response.output_item.done", "output_index": 0, "item": item}
     usage = {
-        "input_tokens": 140,
+        "input_tokens": tokens,
         "input_tokens_details": {"cached_tokens": 40},
         "output_tokens": 10,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": 150,
+        "total_tokens": tokens + 10,
     }
     yield {
         "type": "response.completed",

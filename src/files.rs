@@ -257,6 +257,12 @@ pub(crate) fn resolve_with(
     Ok(walk(PathBuf::new(), path, target_of, &mut 40)?.components().collect())
 }
 
+/// Whether `path` is below `folder`, once the links of both are followed.
+pub(crate) fn is_inside(folder: &Path, path: &Path) -> bool {
+    let (Ok(folder), Ok(path)) = (folder.canonicalize(), path.canonicalize()) else { return false };
+    path != folder && path.starts_with(folder)
+}
+
 /// The nearest folder, from `folder` upwards, that is the top of a git work tree.
 pub(crate) fn git_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| {

@@ -33,6 +33,7 @@ mod evidence;
 mod files;
 mod git;
 mod id;
+mod interpreter;
 mod items;
 mod jobs;
 mod journal;

@@ -10,6 +10,7 @@ use super::ui::output;
 use super::ui::render::one_line;
 use crate::config::{Requirement, mcp_prefix};
 use crate::event::{RunStarted, SkippedCheck};
+use crate::model::ModelSetup;
 use crate::run::{Mode, Plan, RunRequest, RunSpec, Services, StartError, check_message};
 use crate::tools::RemoteTools;
 
@@ -40,8 +41,12 @@ struct DryRun {
     timeout_seconds: u64,
     warnings: Vec<String>,
     /// Each as `PROVIDER:MODEL`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     fallback_models: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sub_model: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<String>,
     #[serde(flatten)]
     run: RunStarted,
 }
@@ -50,15 +55,16 @@ pub(crate) fn dry_run(invocation: &Invocation, request: &RunRequest, prompt: &st
     check_message(prompt)?;
     if request.has_tries() {
         let plan = Plan::of(request)?;
-        show(invocation, plan.first_spec(), DryRun::of_tries(&plan, prompt));
+        show(invocation, request, plan.first_spec(), DryRun::of_tries(&plan, prompt));
     } else {
         let spec = invocation.spec(request)?;
-        show(invocation, &spec, DryRun::of(&spec, prompt, spec.check_agent_can_start()));
+        show(invocation, request, &spec, DryRun::of(&spec, prompt, spec.check_agent_can_start()));
     }
     Ok(0)
 }
 
-fn show(invocation: &Invocation, spec: &RunSpec, dry_run: DryRun) {
+fn show(invocation: &Invocation, request: &RunRequest, spec: &RunSpec, mut dry_run: DryRun) {
+    dry_run.attachments = request.attachments().iter().map(|it| it.name().to_owned()).collect();
     let dry_run = spec.secrets().mask_all(dry_run);
     if invocation.global.json {
         output::json_line(&dry_run);
@@ -94,16 +100,15 @@ impl DryRun {
         if let Err(error) = can_start {
             warnings.push(format!("a real run would not start: {}", error.worded(spec.front)));
         }
+        let model = spec.agent.model();
+        let label = |it: &ModelSetup| format!("{}:{}", it.endpoint.provider, it.endpoint.model);
         Self {
             prompt: prompt.to_owned(),
             workspace: spec.workspace.root.clone(),
-            base_url: spec.agent.model().map(|model| model.endpoint.base_url.clone()),
-            fallback_models: spec
-                .agent
-                .models()
-                .skip(1)
-                .map(|it| format!("{}:{}", it.endpoint.provider, it.endpoint.model))
-                .collect(),
+            base_url: model.map(|model| model.endpoint.base_url.clone()),
+            fallback_models: model.iter().flat_map(|it| &it.fallbacks).map(label).collect(),
+            sub_model: model.and_then(|it| it.sub_model.as_deref()).map(label),
+            attachments: Vec::new(),
             network: spec.tools.sandbox.network,
             allowed_hosts: spec.tools.sandbox.hosts.as_ref().map(|hosts| hosts.entries.clone()),
             checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
@@ -152,6 +157,9 @@ impl DryRun {
         };
         if mode.has_agent() {
             row("prompt", one_line(&self.prompt));
+            for name in &self.attachments {
+                row("attached", name.clone());
+            }
             for (label, number) in run.tries.iter().zip(1..) {
                 row(&format!("try {number}"), label.clone());
             }
@@ -161,6 +169,9 @@ impl DryRun {
                 row("agent", run.agent.clone());
             }
             row("model", self.model());
+            if let Some(model) = &self.sub_model {
+                row("sub-model", model.clone());
+            }
         }
         row("folder", run.cwd.display().to_string());
         if mode != Mode::ChecksOnly {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::flags::{DeliveryFlags, GlobalFlags, RunFlags};
+use super::stdin::attachment_from;
 use crate::advice::Front;
 use crate::config::{self, Config, Format, Kind, RunContext, Sources};
 use crate::environment::Environment;
@@ -51,6 +52,8 @@ impl Invocation {
             Some(path) => Some(config::load_json(&locate(path), Format::Foreign)?),
             None => None,
         };
+        let attachments =
+            flags.model.attach.iter().map(|given| attachment_from(given, locate(given)));
         let choices = Choices {
             sources: Sources {
                 config_file: self.global.config.as_ref().map(locate),
@@ -61,6 +64,7 @@ impl Invocation {
             allowed_tools: flags.tools.allowed_tools.clone(),
             append_system_prompt: flags.model.append_system_prompt.clone(),
             output_schema,
+            attachments: attachments.collect::<Result<_, _>>()?,
         };
         Ok(RunInput {
             cwd: self.cwd.clone(),

@@ -15,8 +15,9 @@ struct Unsupported {
     why: &'static str,
 }
 
-const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema"];
+const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema", "attach"];
 const HAS_ONE_AGENT: &str = "only `reckon run` takes tries; choose one agent with --agent";
+const HAS_NO_TASK: &str = "it has no task to attach that to; pass it to `reckon run`";
 const UNSUPPORTED: &[Unsupported] = &[
     Unsupported {
         command: &["verify"],
@@ -41,6 +42,7 @@ const UNSUPPORTED: &[Unsupported] = &[
             "provider",
             "model",
             "fallback-model",
+            "sub-model",
             "try",
             "base-url",
             "effort",
@@ -69,6 +71,8 @@ const UNSUPPORTED: &[Unsupported] = &[
         flags: &["phase", "output-schema"],
         why: "each phase has its own tools and result; to stop an item early, use --until",
     },
+    Unsupported { command: &["init"], flags: &["attach"], why: HAS_NO_TASK },
+    Unsupported { command: &["tools"], flags: &["attach"], why: HAS_NO_TASK },
     Unsupported { command: &["resume"], flags: &["try"], why: "a resumed run keeps its agent" },
     Unsupported { command: &["tools"], flags: &["try"], why: HAS_ONE_AGENT },
     Unsupported { command: &["demo"], flags: &["try"], why: HAS_ONE_AGENT },

@@ -1,7 +1,7 @@
 //! Which tools a run may use, by name.
 
 use super::ConfigError;
-use super::built_in_tools::BuiltInTool;
+use super::built_in_tools::{BuiltInTool, LoopTool};
 use super::schema::settings::Settings;
 use super::tool_names::{MCP_PREFIX, mcp_prefix};
 use crate::text;
@@ -33,6 +33,7 @@ impl PhaseTools {
         });
         let mut patterns: Vec<_> = built_in.map(|tool| tool.name).collect();
         if matches!(self, Self::BuiltInAndMcp) {
+            patterns.extend(LoopTool::ALL.map(LoopTool::name));
             patterns.push("mcp__*");
         }
         patterns
@@ -143,7 +144,7 @@ mod tests {
             ("idea", "Read Glob Grep"),
             ("research", "Read Glob Grep"),
             ("plan", "Read Glob Grep"),
-            ("implement", "Read Write Edit Glob Grep Bash mcp__*"),
+            ("implement", "Read Write Edit Glob Grep Bash Agent Code mcp__*"),
             ("review", "Read Glob Grep"),
             ("pr", "Read Glob Grep Bash"),
         ] {

@@ -62,3 +62,28 @@ impl BuiltInTool {
         self.effect == Effect::WritesFiles
     }
 }
+
+/// A tool that reckon's own loop performs, since it needs the model. No other agent has these.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LoopTool {
+    Agent,
+    Code,
+}
+
+impl LoopTool {
+    pub(crate) const ALL: [Self; 2] = [Self::Agent, Self::Code];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "Agent",
+            Self::Code => "Code",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+}
+
+/// The name under which events show a script's call of the model.
+pub(crate) const LLM_CALL: &str = "llm";

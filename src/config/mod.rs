@@ -17,7 +17,7 @@ mod tool_names;
 mod trust;
 
 pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
-pub(crate) use built_in_tools::{BuiltInId, BuiltInTool};
+pub(crate) use built_in_tools::{BuiltInId, BuiltInTool, LLM_CALL, LoopTool};
 pub(crate) use editor_schema::editor_schema;
 pub(crate) use endpoint::{Api, CLAUDE_ALIASES, Endpoint, Login, Route, provider_named_by};
 pub(crate) use hosts::AllowedHosts;

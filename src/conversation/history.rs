@@ -1,6 +1,6 @@
 //! The conversation so far.
 
-use super::{Call, CallResult, Content, Reply};
+use super::{Call, CallResult, Content, Image, Reply};
 
 /// About what an image costs, in bytes of text.
 const IMAGE_WEIGHT: usize = 6000;
@@ -10,6 +10,8 @@ const WRAPPING: usize = 80;
 #[derive(Clone, Debug)]
 pub(crate) enum HistoryEntry {
     User(String),
+    /// Those that the user attached to the message before.
+    Images(Vec<Image>),
     Exchange(Exchange),
 }
 
@@ -45,7 +47,7 @@ impl HistoryEntry {
     pub(crate) fn exchange(&self) -> Option<&Exchange> {
         match self {
             Self::Exchange(exchange) => Some(exchange),
-            Self::User(_) => None,
+            Self::User(_) | Self::Images(_) => None,
         }
     }
 
@@ -53,6 +55,7 @@ impl HistoryEntry {
     pub(crate) fn weight(&self) -> usize {
         match self {
             Self::User(text) => text_weight(text),
+            Self::Images(images) => IMAGE_WEIGHT * images.len(),
             Self::Exchange(exchange) => {
                 reply_weight(&exchange.reply)
                     + exchange.answered().map(|(_, result)| result_weight(result)).sum::<usize>()

@@ -30,6 +30,12 @@ pub(crate) struct CallResult {
     /// Follows the text for the model alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) aside: Option<String>,
+    /// The call left a command running, which a resume will not find.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) in_background: bool,
+    /// A script has given this as its agent's final answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) answer: Option<String>,
 }
 
 /// A part of a result that the model has no use for. Users' scripts match on it, so it stays in the text.

@@ -25,6 +25,27 @@ pub struct Event {
     pub run_id: String,
     /// Unix milliseconds.
     pub ts: u64,
+    /// The sub-agent that it belongs to. `None` for the main agent, and for the run itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    /// The call of `Agent` or `Code` within which it happened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_call_id: Option<String>,
+}
+
+impl Event {
+    pub(crate) fn place(&self) -> Place {
+        Place { agent_id: self.agent_id.clone(), parent_call_id: self.parent_call_id.clone() }
+    }
+}
+
+/// Where in a run's tree of agents and calls something happened. The default is its top.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent_call_id: Option<String>,
 }
 
 /// The kinds of [`Event`]. `RunStarted` comes first; `RunFinished` comes last, exactly once.
@@ -121,6 +142,13 @@ pub enum EventKind {
     /// The conversation was replaced by a summary.
     #[non_exhaustive]
     Compacted {
+        message: String,
+        tokens_before: u64,
+        tokens_after: u64,
+    },
+    /// Old results of tools were taken out of the conversation.
+    #[non_exhaustive]
+    Cleared {
         message: String,
         tokens_before: u64,
         tokens_after: u64,

@@ -1,12 +1,14 @@
 //! What each phase's agent is asked: the instructions, which a project may replace, then what the
 //! phase must deliver, and then the sections that it works from.
 
+use std::fmt;
 use std::path::Path;
 
 use itertools::Itertools;
 
-use super::Item;
+use super::checkpoint::Verified;
 use super::prd::{Prd, Story};
+use super::{Item, Phase};
 use crate::advice::{Hint, Notice};
 use crate::config::{ConfigError, Kind, PROJECT_FOLDER};
 use crate::run::RunRequest;
@@ -14,6 +16,7 @@ use crate::{files, text};
 
 /// Of one section. The rest can be read from its file.
 const MAX_SECTION: usize = 60_000;
+const MAX_TESTS_NAMED: usize = 20;
 
 /// The parts of a prompt that are a phase's own.
 pub(super) struct PromptTemplate {
@@ -48,7 +51,7 @@ impl PromptTemplate {
             .iter()
             .chain(sections)
             .filter(|section| !section.text.is_empty())
-            .map(|PromptSection { tag, text }| format!("<{tag}>\n{text}\n</{tag}>"));
+            .map(PromptSection::to_string);
         let opening = [instructions, contract].into_iter().filter(|part| !part.is_empty());
         Ok(opening.chain(tagged).join("\n\n"))
     }
@@ -109,15 +112,21 @@ pub(super) fn hand_in(agent: Kind, tool: &str, example: &str) -> String {
     }
 }
 
-/// A story's prompt without its list of the other stories. A person may edit the other stories
-/// while this one is stopped, and that must not keep its run from being resumed.
-pub(super) fn without_other_stories(prompt: &str) -> String {
-    if let Some((before, rest)) = prompt.rsplit_once("<other_stories>\n")
-        && let Some((_, after)) = rest.split_once("\n</other_stories>\n\n")
-    {
-        return [before, after].concat();
-    }
-    prompt.to_owned()
+/// What of a prompt must stay the same for its run to be resumed. A person may edit the other
+/// stories while one is stopped, and the runs of earlier releases had no checks and, for a story, no
+/// research.
+pub(super) fn lasting_part(prompt: &str, phase: Phase) -> String {
+    let without = |prompt: &str, tag: &str| {
+        let (before, rest) = prompt.rsplit_once(&format!("\n\n<{tag}>\n"))?;
+        let (_, after) = rest.split_once(&format!("\n</{tag}>"))?;
+        Some([before, after].concat())
+    };
+    let tags: &[_] = match phase {
+        Phase::Implement => &["other_stories", "research"],
+        Phase::Review => &["checks"],
+        _ => &[],
+    };
+    tags.iter().fold(prompt.to_owned(), |prompt, tag| without(&prompt, tag).unwrap_or(prompt))
 }
 
 /// The item's task with its title, unless that is only the task's own start.
@@ -134,6 +143,12 @@ pub(crate) fn task_of(item: &Item) -> String {
 pub(super) struct PromptSection {
     tag: &'static str,
     text: String,
+}
+
+impl fmt::Display for PromptSection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{0}>\n{1}\n</{0}>", self.tag, self.text)
+    }
 }
 
 impl PromptSection {
@@ -161,6 +176,26 @@ impl PromptSection {
             head.into_iter().filter(|line| !line.is_empty()).chain(criteria).join("\n")
         };
         Self::cut(tag, &stories.into_iter().map(describe).join("\n\n"))
+    }
+
+    /// What the checks have shown of the branch, which a reviewer cannot run.
+    pub(super) fn checks(Verified { checks, evidence, .. }: &Verified) -> Self {
+        let mut lines: Vec<_> = checks
+            .iter()
+            .map(|it| format!("`{}` {}.", it.command, if it.passed { "passed" } else { "failed" }))
+            .collect();
+        if lines.is_empty() {
+            lines.push("No check was run.".to_owned());
+        }
+        if let Some(evidence) = evidence {
+            lines.push(format!("The evidence is `{}`.", evidence.level.as_str()));
+            if !evidence.fixed.is_empty() {
+                let tests = evidence.fixed.iter().take(MAX_TESTS_NAMED).join(", ");
+                lines.push(format!("Fails without the change, and passes with it: {tests}"));
+            }
+            lines.extend(evidence.reasons.iter().cloned());
+        }
+        Self::cut("checks", &lines.join("\n"))
     }
 
     /// The other stories in a line each, with the notes of those that are done.

@@ -14,6 +14,7 @@ use super::prd::{Prd, Story, StoryStatus};
 use super::{Item, Review};
 use crate::config::parse_typed;
 use crate::conversation::ToolSpec;
+use crate::run::RunRequest;
 use crate::text;
 use crate::tools::{Tool, ToolOutput, advertised, coerce};
 
@@ -49,6 +50,19 @@ impl<T: DeserializeOwned + JsonSchema + Clone> Inbox<T> {
 
     pub(super) fn received(&self) -> Option<T> {
         self.received.lock().clone()
+    }
+
+    /// The run goes on until something has been received, and no longer. `closing` is then its answer.
+    pub(super) fn demand_of(
+        self: &Arc<Self>,
+        request: &mut RunRequest,
+        closing: fn(T) -> &'static str,
+    ) where
+        T: Send + 'static,
+    {
+        let (demanded, watched) = (Arc::clone(self), Arc::clone(self));
+        request.require(move |answer| demanded.demand(answer));
+        request.end_when(move || watched.received().map(|given| closing(given).to_owned()));
     }
 
     /// A plain command has no tools, so its answer may be the arguments.

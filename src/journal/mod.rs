@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use record::{Context, Header, Options, Purpose, Record, Remedy, VERSION};
+pub(crate) use record::{
+    ClearedResult, Context, Header, Options, Purpose, Record, Remedy, StoredAttachment, VERSION,
+};
 pub(crate) use store::{RunFolder, Standing, Store};
 
 use crate::files;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::config::{Settings, Sources, TrySettings};
-use crate::conversation::{CallResult, Content, FileTouch, Reply, ToolSpec};
+use crate::conversation::{CallResult, Content, FileTouch, Image, Reply, ToolSpec};
 use crate::event::{
-    CheckResult, EventKind, ModelSwitch, Outcome, RefusedHost, Try, TryOutcome, Usage,
+    CheckResult, EventKind, ModelSwitch, Outcome, Place, RefusedHost, Try, TryOutcome, Usage,
 };
 use crate::evidence::{Evidence, EvidenceRun};
 
@@ -56,11 +56,26 @@ pub(crate) struct Options {
     /// Its agents worked in runs of their own.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_tries: bool,
+    /// Of the task and all its follow-ups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) attachments: Vec<StoredAttachment>,
+}
+
+/// A copy of something that the user gave beside a message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredAttachment {
+    /// As the user gave it.
+    pub(crate) name: String,
+    /// Its name in the run's folder of attachments.
+    pub(crate) file: String,
+    pub(crate) is_image: bool,
 }
 
 fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
     let mut settings = settings.clone();
     settings.mcp_servers.clear();
+    // The run has its own copies, and a resume must not attach them again.
+    settings.attach = None;
     settings.environments.clear();
     settings.server.projects.clear();
     settings.agent.rlm.forget_secrets();
@@ -84,6 +99,10 @@ pub(crate) enum Record {
         options: Box<Options>,
     },
     Context(Context),
+    /// These go with the task or the follow-up that comes next.
+    Images {
+        images: Vec<Image>,
+    },
     Message {
         purpose: Purpose,
         text: String,
@@ -126,6 +145,12 @@ pub(crate) enum Record {
         tokens_before: u64,
         tokens_after: u64,
     },
+    /// Old results have given way to short notes.
+    Cleared {
+        results: Vec<ClearedResult>,
+        tokens_before: u64,
+        tokens_after: u64,
+    },
     /// Something that the provider refused has left the history.
     Remedied {
         remedy: Remedy,
@@ -134,6 +159,32 @@ pub(crate) enum Record {
     /// An estimate for a reply that broke off. It counts against the budget, and is not reported.
     Wasted {
         usage: Usage,
+    },
+    /// A record of a sub-agent or of a script. `record` is never itself of this kind.
+    Nested {
+        #[serde(flatten)]
+        place: Place,
+        /// It is no part of its agent's conversation.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        in_script: bool,
+        record: Box<Record>,
+    },
+    /// A sub-agent begins its task, or takes it up again.
+    SubAgent {
+        /// Absent if the main agent started it.
+        started_by: Option<String>,
+        kind: String,
+        prompt: String,
+    },
+    /// A script has stored a value as JSON, or removed it.
+    Stored {
+        key: String,
+        json: Option<String>,
+    },
+    /// What the model answered to a script.
+    Asked {
+        prompt_digest: String,
+        answer: String,
     },
     /// The id of a CLI's own conversation.
     Session {
@@ -179,9 +230,38 @@ impl Record {
         Self::Spent { iterations: 0, usage, cost_so_far: None, cache_write_tokens: 0 }
     }
 
+    /// The record itself, wherever in the run it was made.
+    pub(crate) fn inner(&self) -> &Self {
+        match self {
+            Self::Nested { record, .. } => record,
+            record => record,
+        }
+    }
+
+    pub(crate) fn inner_mut(&mut self) -> &mut Self {
+        match self {
+            Self::Nested { record, .. } => record,
+            record => record,
+        }
+    }
+
+    pub(crate) fn into_inner(self) -> Self {
+        match self {
+            Self::Nested { record, .. } => *record,
+            record => record,
+        }
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        match self {
+            Self::Nested { place, .. } => place.clone(),
+            _ => Place::default(),
+        }
+    }
+
     /// What the call of this record did with files.
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileTouch> {
-        let touched = match self {
+        let touched = match self.inner() {
             Self::CallFinished { file, more_files, .. } => Some(file.iter().chain(more_files)),
             _ => None,
         };
@@ -190,7 +270,7 @@ impl Record {
 
     /// How many iterations this record stands for.
     pub(crate) fn iterations(&self) -> u64 {
-        match self {
+        match self.inner() {
             Self::Reply { .. } => 1,
             Self::Spent { iterations, .. } => *iterations,
             Self::TryFinished(outcome) => outcome.iterations,
@@ -203,7 +283,11 @@ impl Record {
         match self.clone() {
             Self::Resumed { .. }
             | Self::Context(_)
+            | Self::Images { .. }
             | Self::Message { .. }
+            | Self::SubAgent { .. }
+            | Self::Stored { .. }
+            | Self::Asked { .. }
             | Self::Remedied { .. }
             | Self::Wasted { .. } => Vec::new(),
             Self::Reply { reply, usage, .. } => {
@@ -241,6 +325,14 @@ impl Record {
                     .chain([EventKind::Compacted { message, tokens_before, tokens_after }])
                     .collect()
             }
+            Self::Cleared { results, tokens_before, tokens_after } => {
+                let message = format!(
+                    "cleared {}, from about {tokens_before} to {tokens_after} tokens",
+                    crate::text::counted(results.len(), "old result")
+                );
+                vec![EventKind::Cleared { message, tokens_before, tokens_after }]
+            }
+            Self::Nested { record, .. } => record.events(iteration),
             Self::Session { .. } | Self::Answered { .. } => Vec::new(),
             Self::Said { text, .. } if text.trim().is_empty() => Vec::new(),
             Self::Said { text, is_thinking: true } => vec![EventKind::Thinking { text }],
@@ -276,6 +368,19 @@ pub(crate) struct Context {
     /// A digest of what the user chose of these. While it stays the same, so do they.
     #[serde(rename = "basis")]
     pub(crate) context_digest: String,
+    /// Whether the release that made it had `Agent` and `Code` to offer.
+    #[serde(default)]
+    pub(crate) knows_loop_tools: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ClearedResult {
+    /// Counts the entries of the conversation since its last compaction.
+    pub(crate) entry: usize,
+    /// Counts the calls of that entry's reply.
+    pub(crate) index: usize,
+    /// What the model is sent in its place.
+    pub(crate) note: String,
 }
 
 /// What is taken out of the history.

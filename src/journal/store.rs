@@ -91,6 +91,11 @@ impl RunFolder {
         self.path.join("spill")
     }
 
+    /// Copies of what the user attached.
+    pub(crate) fn attachments(&self) -> PathBuf {
+        self.spill().join("attachments")
+    }
+
     /// The workspace as it was before the run.
     pub(crate) fn baseline(&self) -> PathBuf {
         self.path.join("baseline")

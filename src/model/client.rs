@@ -1,6 +1,7 @@
 //! A model with retries, streamed text and prices around it. It changes a request's parameters if
 //! they are refused, and never its history.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -50,15 +51,20 @@ pub(crate) trait ModelHost: Sync {
 
 pub(crate) struct Client {
     model: Box<dyn Model>,
-    setup: ModelSetup,
+    setup: Arc<ModelSetup>,
     secrets: Secrets,
-    /// The server has answered at least once, if only with an error.
+    learned: Arc<Learned>,
+    /// How many tokens the provider is thought to have in its cache.
+    cached: AtomicU64,
+}
+
+/// What is known of the server. It holds for every conversation.
+struct Learned {
+    /// It has answered at least once, if only with an error.
     reached: AtomicBool,
     /// It has given a reply.
     has_answered: AtomicBool,
     has_guessed_usage: AtomicBool,
-    /// How many tokens the provider is thought to have in its cache.
-    cached: AtomicU64,
     /// The parameters that it is known or thought to take.
     fields: Mutex<Fields>,
 }
@@ -77,20 +83,33 @@ struct Attempt {
 
 impl Client {
     pub(crate) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
+        let setup = Arc::new(setup.clone());
         let model: Box<dyn Model> = match &setup.script {
             Some(script) => Box::new(script.clone()),
-            None => Box::new(ProviderModel::new(setup, secrets)?),
+            None => Box::new(ProviderModel::new(&setup, secrets)?),
         };
-        Ok(Self {
-            model,
-            setup: setup.clone(),
-            secrets: secrets.clone(),
+        let learned = Arc::new(Learned {
             reached: AtomicBool::new(false),
             has_answered: AtomicBool::new(false),
             has_guessed_usage: AtomicBool::new(false),
+            fields: Mutex::new(Fields::of(&setup)),
+        });
+        Ok(Self { model, setup, secrets: secrets.clone(), learned, cached: AtomicU64::new(0) })
+    }
+
+    /// For another conversation, which begins with `prompt`. It shares the connections and the login.
+    pub(crate) fn fork(&self, prompt: &str) -> Self {
+        Self {
+            model: self.model.fork(prompt),
+            setup: Arc::clone(&self.setup),
+            secrets: self.secrets.clone(),
+            learned: Arc::clone(&self.learned),
             cached: AtomicU64::new(0),
-            fields: Mutex::new(Fields::of(setup)),
-        })
+        }
+    }
+
+    pub(crate) fn is_fork_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.learned, &other.learned)
     }
 
     pub(crate) fn setup(&self) -> &ModelSetup {
@@ -108,7 +127,7 @@ impl Client {
         request: &ModelRequest<'_>,
         host: &dyn ModelHost,
     ) -> Result<(Reply, Usage), Unanswered> {
-        let fields = self.fields.lock().clone();
+        let fields = self.learned.fields.lock().clone();
         let mut manner = Manner { fields, idle: self.setup.idle_timeout, continuation: None };
         let mut earlier_blocks = Vec::new();
         let mut parts = 0;
@@ -150,9 +169,9 @@ impl Client {
         if !refusals.is_empty() {
             let changes = manner.fields.changes_since(&original);
             host.warn(format!("going on {changes}, as {}", refusals.join("; ")))?;
-            self.fields.lock().clone_from(&manner.fields);
+            self.learned.fields.lock().clone_from(&manner.fields);
         }
-        self.has_answered.store(true, Ordering::Relaxed);
+        self.learned.has_answered.store(true, Ordering::Relaxed);
         Ok(answer)
     }
 
@@ -172,7 +191,7 @@ impl Client {
         }
         let named = fields.answering(&rejection.complaint, self.setup.endpoint.api);
         // Parameters that have passed once are not the cause.
-        if named.is_some() || self.has_answered.load(Ordering::Relaxed) {
+        if named.is_some() || self.learned.has_answered.load(Ordering::Relaxed) {
             named
         } else {
             fields.plain()
@@ -193,7 +212,7 @@ impl Client {
             let Attempt { result, streamed_bytes } = self.attempt(request, manner, host).await;
             let is_unreached = matches!(result, Err(ModelError::Unreached(_)));
             let is_stalled = matches!(result, Err(ModelError::Stalled(_)));
-            self.reached.fetch_or(!is_unreached, Ordering::Relaxed);
+            self.learned.reached.fetch_or(!is_unreached, Ordering::Relaxed);
             if result.is_err() && (streamed_bytes > 0 || is_stalled) {
                 // The provider bills a reply that broke off, and does not say for how much.
                 let mut tokens = estimate(request, streamed_bytes);
@@ -275,7 +294,7 @@ impl Client {
     }
 
     fn is_reached(&self) -> bool {
-        self.reached.load(Ordering::Relaxed)
+        self.learned.reached.load(Ordering::Relaxed)
     }
 
     fn may_retry(&self, attempt: u32, elapsed: Duration) -> bool {
@@ -303,7 +322,8 @@ impl Client {
         host: &dyn ModelHost,
     ) -> Result<Usage, Failure> {
         // A budget must hold even if the server does not count.
-        if answer.tokens.is_none() && !self.has_guessed_usage.swap(true, Ordering::Relaxed) {
+        if answer.tokens.is_none() && !self.learned.has_guessed_usage.swap(true, Ordering::Relaxed)
+        {
             host.warn(
                 "the server reports no usage, so tokens are estimated from sizes".to_owned(),
             )?;

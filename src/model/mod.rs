@@ -2,6 +2,7 @@
 
 mod catalog;
 mod client;
+mod output_schema;
 mod providers;
 mod script;
 mod setup;
@@ -13,8 +14,11 @@ use async_trait::async_trait;
 pub(crate) use catalog::list_prices;
 pub(crate) use catalog::pricing::cost_of;
 pub(crate) use client::{Client, ModelHost};
+pub(crate) use output_schema::OutputSchema;
 pub(crate) use providers::transport::chat_template_takes_tools;
-pub(crate) use script::{Capture, ScriptFile, ScriptMode, ScriptedCall, ScriptedStep, json_in};
+pub(crate) use script::{
+    Capture, DelegatedSteps, ScriptFile, ScriptMode, ScriptedCall, ScriptedStep, json_in,
+};
 pub(crate) use setup::ModelSetup;
 
 use self::providers::fields::Fields;
@@ -31,6 +35,9 @@ trait Model: Send + Sync {
         manner: &Manner,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError>;
+
+    /// The same model for another conversation, which begins with `prompt`.
+    fn fork(&self, prompt: &str) -> Box<dyn Model>;
 
     /// Drops a token that was refused. Returns whether another can be had.
     fn renew_login(&self) -> bool {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 pub(crate) use self::capture::{Capture, json_in};
 use self::capture::{Captured, is_name, names_in};
 use self::expectation::{complaint, with_result};
-pub(crate) use self::file::{ScriptFile, ScriptedCall, ScriptedStep};
+pub(crate) use self::file::{DelegatedSteps, ScriptFile, ScriptedCall, ScriptedStep};
 use super::{
     Answer, Fragment, FragmentSink, Manner, Model, ModelError, ModelRequest, ScriptPosition, Tokens,
 };
@@ -41,6 +41,9 @@ pub(super) struct ScriptModel {
     names: Arc<BTreeSet<String>>,
     /// Absent before the first reply of this process.
     captured: Arc<Mutex<Option<Captured>>>,
+    delegated: Arc<Vec<DelegatedSteps>>,
+    /// For a fork to whose prompt no entry fits: the start of that prompt.
+    unknown_prompt: Option<String>,
 }
 
 struct NumberedStep {
@@ -53,9 +56,21 @@ impl ScriptModel {
     pub(super) fn load(path: &Path, cwd: &Path, mode: ScriptMode) -> Result<Self, ConfigError> {
         let file: ScriptFile = config::load_json(path, Format::Ours)?;
         let workspace = files::workspace_of(cwd).to_string_lossy();
-        let steps = text::rewrite_strings(file.steps, &|text| {
-            Some(text.replace(ScriptFile::WORKSPACE, &workspace))
-        });
+        let ScriptFile { steps, delegated, .. } = file;
+        let (steps, delegated): (_, Vec<DelegatedSteps>) =
+            text::rewrite_strings((steps, delegated), &|text| {
+                Some(text.replace(ScriptFile::WORKSPACE, &workspace))
+            });
+        let model = Self::of(steps, mode, Arc::new(delegated));
+        let forks = model.delegated.iter().map(|entry| model.playing(entry.steps.clone()));
+        for script in forks.chain([model.clone()]) {
+            let invalid = |why| ConfigError::invalid(format!("{}: {why}", path.display()));
+            script.check_captures().map_err(invalid)?;
+        }
+        Ok(model)
+    }
+
+    fn of(steps: Vec<ScriptedStep>, mode: ScriptMode, delegated: Arc<Vec<DelegatedSteps>>) -> Self {
         let steps = (1..).zip(steps).map(|(number, step)| NumberedStep { number, step });
         let steps: Arc<[_]> = match mode {
             ScriptMode::Play => steps.collect(),
@@ -63,11 +78,30 @@ impl ScriptModel {
         };
         let calls = steps.iter().flat_map(|numbered| &numbered.step.calls);
         let names = Arc::new(calls.flat_map(|call| call.capture.keys().cloned()).collect());
-        let model = Self { steps, mode, names, captured: Arc::default() };
-        model
-            .check_captures()
-            .map_err(|why| ConfigError::invalid(format!("{}: {why}", path.display())))?;
-        Ok(model)
+        Self { steps, mode, names, captured: Arc::default(), delegated, unknown_prompt: None }
+    }
+
+    /// Even in a replay, a sub-agent gives the answer that it was written with.
+    fn playing(&self, steps: Vec<ScriptedStep>) -> Self {
+        Self::of(steps, ScriptMode::Play, Arc::clone(&self.delegated))
+    }
+
+    /// For a sub-model: its own steps are played for each prompt that no entry fits.
+    pub(super) fn answer_every_prompt(&mut self) {
+        let steps = self.steps.iter().map(|numbered| numbered.step.clone()).collect();
+        Arc::make_mut(&mut self.delegated).push(DelegatedSteps { steps, ..Default::default() });
+    }
+
+    /// The first entry that has this very prompt, or else the first that fits it.
+    fn delegated_for(&self, prompt: &str) -> Option<&DelegatedSteps> {
+        let digest = text::digest(prompt);
+        let is_it = |entry: &&DelegatedSteps| {
+            entry.prompt.as_deref() == Some(prompt) || entry.prompt_sha256.as_ref() == Some(&digest)
+        };
+        let fits = |entry: &&DelegatedSteps| {
+            entry.prompt_sha256.is_none() && entry.prompt.iter().all(|part| prompt.contains(part))
+        };
+        self.delegated.iter().find(is_it).or_else(|| self.delegated.iter().find(fits))
     }
 
     /// Refuses a capture that is faulty, or that comes after its use.
@@ -196,12 +230,27 @@ impl ScriptedStep {
 
 #[async_trait]
 impl Model for ScriptModel {
+    fn fork(&self, prompt: &str) -> Box<dyn Model> {
+        Box::new(match self.delegated_for(prompt) {
+            Some(entry) => self.playing(entry.steps.clone()),
+            None => {
+                let unknown_prompt = Some(text::abridge(prompt, 100).into_owned());
+                Self { unknown_prompt, ..self.playing(Vec::new()) }
+            }
+        })
+    }
+
     async fn reply(
         &self,
         request: &ModelRequest<'_>,
         _: &Manner,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
+        if let Some(prompt) = &self.unknown_prompt {
+            let message =
+                format!("the script has no entry in `delegated` for the prompt {prompt:?}");
+            return Err(ModelError::permanent(FailureKind::ScriptMismatch, message));
+        }
         let position = request.script_position.as_ref();
         let played = position.map_or(0, |position| position.replies as usize);
         let mut kept = self.captured.lock();

@@ -39,6 +39,8 @@ pub(crate) struct ModelSetup {
     pub(crate) script_mode: ScriptMode,
     /// Those that take over in turn. They have none of their own.
     pub(crate) fallbacks: Vec<Self>,
+    /// That of sub-agents and scripts, if it is another.
+    pub(crate) sub_model: Option<Box<Self>>,
     /// The user's own prices win over what a gateway reports.
     pub(super) has_own_prices: bool,
     pub(super) thinking: Option<Thinking>,
@@ -62,27 +64,34 @@ impl ModelSetup {
         script_mode: ScriptMode,
     ) -> Result<Self, ConfigError> {
         let mut setup = Self::alone(config, cwd, env, claude, script_mode)?;
-        for name in config.fallback_models.iter().flatten() {
-            let config = setup.config_of_fallback(name, config)?;
+        let other = |role: &str, name: &str| {
+            let config = setup.config_of_other(role, name, config)?;
             // Two providers may read headers from one variable, which was set for the first.
             let own = &setup.endpoint;
             let is_elsewhere = config.ai_provider != Some(own.provider);
             let env = env.filtered(|it| !is_elsewhere || Some(it) != own.api.headers_variable());
-            let naming = |error| ConfigError::invalid(format!("the fallback `{name}`: {error}"));
-            let mut fallback =
-                Self::alone(&config, cwd, &env, claude, script_mode).map_err(naming)?;
-            if let Some(notice) = &mut fallback.endpoint.missing_key {
-                notice.message = format!("for the fallback `{name}`, {}", notice.message);
+            let naming = |error| ConfigError::invalid(format!("the {role} `{name}`: {error}"));
+            let mut other = Self::alone(&config, cwd, &env, claude, script_mode).map_err(naming)?;
+            if let Some(notice) = &mut other.endpoint.missing_key {
+                notice.message = format!("for the {role} `{name}`, {}", notice.message);
                 notice.hint = None;
             }
-            setup.fallbacks.push(fallback);
+            Ok::<_, ConfigError>(other)
+        };
+        let names = config.fallback_models.iter().flatten();
+        let fallbacks = names.map(|name| other("fallback", name)).collect::<Result<_, _>>()?;
+        if let Some(name) = &config.sub_model {
+            let mut sub_model = other("sub-model", name)?;
+            sub_model.script.iter_mut().for_each(ScriptModel::answer_every_prompt);
+            setup.sub_model = Some(Box::new(sub_model));
         }
+        setup.fallbacks = fallbacks;
         Ok(setup)
     }
 
-    /// This model, and then its fallbacks.
+    /// This model, its fallbacks, and its sub-model.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(&self.fallbacks)
+        [self].into_iter().chain(&self.fallbacks).chain(self.sub_model.as_deref())
     }
 
     /// Whether the model is trained on `apply_patch`.
@@ -140,6 +149,7 @@ impl ModelSetup {
             warning,
             script_mode,
             fallbacks: Vec::new(),
+            sub_model: None,
             has_own_prices: config.prices.is_some(),
             thinking: known.thinking,
             effort: config.effort,
@@ -154,7 +164,12 @@ impl ModelSetup {
     }
 
     /// `name` is `[PROVIDER:]MODEL`. A model's own name may hold a colon too.
-    fn config_of_fallback(&self, name: &str, config: &RlmConfig) -> Result<RlmConfig, ConfigError> {
+    fn config_of_other(
+        &self,
+        role: &str,
+        name: &str,
+        config: &RlmConfig,
+    ) -> Result<RlmConfig, ConfigError> {
         let own = self.endpoint.provider;
         let named =
             name.split_once(':').and_then(|(start, rest)| Some((start.parse().ok()?, rest)));
@@ -164,11 +179,11 @@ impl ModelSetup {
         let (provider, model) = named.unwrap_or((by_name.unwrap_or(own), name));
         if model.trim().is_empty() || model.contains(',') {
             let why = format!(
-                "the fallback `{name}` is not one model; give each by itself, as MODEL or PROVIDER:MODEL"
+                "the {role} `{name}` is not one model; give each by itself, as MODEL or PROVIDER:MODEL"
             );
             return Err(ConfigError::invalid(why));
         }
-        let mut fallback = RlmConfig {
+        let mut other = RlmConfig {
             ai_provider: Some(provider),
             model: Some(model.to_owned()),
             ..config.clone()
@@ -177,17 +192,17 @@ impl ModelSetup {
             return Ok(RlmConfig {
                 context_window: None,
                 prices: None,
-                ..fallback.without_endpoint()
+                ..other.without_endpoint()
             });
         }
         // The user's figures are for the first model, but better than a guess at the same server.
         let mut endpoint = Endpoint { model: model.to_owned(), ..self.endpoint.clone() };
         endpoint.model = catalog::resolve_alias(&endpoint).unwrap_or(endpoint.model);
         if let Some(known) = catalog::look_up(&endpoint) {
-            fallback.prices = None;
-            fallback.context_window = fallback.context_window.filter(|it| *it < known.window);
+            other.prices = None;
+            other.context_window = other.context_window.filter(|it| *it < known.window);
         }
-        Ok(fallback)
+        Ok(other)
     }
 }
 

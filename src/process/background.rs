@@ -127,6 +127,14 @@ impl Background {
         }
     }
 
+    /// Takes over what a sub-agent that has ended leaves running.
+    pub(crate) fn inherit(&self, other: &Self) {
+        let mut left = std::mem::take(&mut *other.commands.lock());
+        left.retain(|command| !command.was_moved && command.told != Told::ItsEnd);
+        left.iter_mut().for_each(|command| command.told = Told::ItsStart);
+        self.commands.lock().extend(left);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.commands.lock().is_empty()
     }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -20,6 +20,24 @@ pub(crate) struct OutputLimit {
 }
 
 impl OutputLimit {
+    pub(crate) fn of_size(&self, bytes: usize) -> Self {
+        Self { bytes, ..self.clone() }
+    }
+
+    /// Keeps a text that is masked already, and returns its file.
+    pub(crate) fn save(&self, text: &str) -> io::Result<PathBuf> {
+        let file = self.spill_folder.new_file("partial-")?;
+        self.spill_folder.append(file.as_file(), text.as_bytes())?;
+        let path = self.path_for(text);
+        file.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Named by content, so that the same output gives the same result.
+    fn path_for(&self, content: &str) -> PathBuf {
+        self.spill_folder.path().join(format!("output-{}.txt", &text::digest(content)[..12]))
+    }
+
     /// `text`, masked and within the limit.
     pub(crate) fn apply(&self, text: &str) -> String {
         let mut capture = Capture::new(self);
@@ -112,9 +130,7 @@ impl<'a> Capture<'a> {
     fn cut(mut self, room: usize) -> String {
         let end = self.ending();
         let beginning = text::lenient_piece(&self.head).into_owned();
-        // Named by content, so that the same output gives the same result.
-        let name = text::digest(format!("{} {beginning} {end}", self.total));
-        let path = self.limit.spill_folder.path().join(format!("output-{}.txt", &name[..12]));
+        let path = self.limit.path_for(&format!("{} {beginning} {end}", self.total));
         self.spill();
         let kept = self.spill.map(|file| keep_as(file, &path));
         let rest = match kept {

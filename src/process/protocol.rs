@@ -70,7 +70,7 @@ pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
 pub(super) const AT_PROCESS_LIMIT: &str = "the user or the machine is at its limit of processes";
 
 /// Says why a process or a thread could not start. The system's own words for a limit are obscure.
-pub(super) fn why_not_started(error: &std::io::Error) -> String {
+pub(crate) fn why_not_started(error: &std::io::Error) -> String {
     if error.kind() == std::io::ErrorKind::WouldBlock {
         return AT_PROCESS_LIMIT.to_owned();
     }

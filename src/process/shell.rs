@@ -66,6 +66,17 @@ pub(crate) enum Overdue {
     MoveToBackground,
 }
 
+/// How one command is run.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub(crate) deadline: Duration,
+    pub(crate) overdue: Overdue,
+    /// Where it goes if it is moved.
+    pub(crate) background: &'a Background,
+    /// For a program that reads the output: it gets up to so many bytes, and no exit code in them.
+    pub(crate) data_bytes: Option<usize>,
+}
+
 pub(crate) struct Ran {
     pub(crate) ending: Ending,
     /// Stdout and stderr as they came, within the limit, and then how a failure ended.
@@ -175,35 +186,37 @@ impl Shell {
         deadline: Duration,
         read: impl FnMut(&[u8]),
     ) -> io::Result<Ran> {
-        self.run_reading(command, deadline, Overdue::Stop, &CancellationToken::new(), read).await
+        let background = &self.background;
+        let terms = Terms { deadline, overdue: Overdue::Stop, background, data_bytes: None };
+        self.run_reading(command, terms, &CancellationToken::new(), read).await
     }
 
     /// The process group of a command that is stopped or cancelled is ended before this returns.
     pub(crate) async fn run_for_agent(
         &self,
         command: &str,
-        deadline: Duration,
-        overdue: Overdue,
+        terms: Terms<'_>,
         cancellation: &CancellationToken,
     ) -> io::Result<Ran> {
-        self.run_reading(command, deadline, overdue, cancellation, |_| {}).await
+        self.run_reading(command, terms, cancellation, |_| {}).await
     }
 
     async fn run_reading(
         &self,
         command: &str,
-        deadline: Duration,
-        overdue: Overdue,
+        terms: Terms<'_>,
         cancellation: &CancellationToken,
         mut read: impl FnMut(&[u8]),
     ) -> io::Result<Ran> {
+        let Terms { deadline, overdue, background, data_bytes } = terms;
         let _in_foreground = match &self.watchdog {
             Some(watchdog) => Some(watchdog.command_guard().await),
             None => None,
         };
         let firewall = self.supervisor.firewall().map(|firewall| (firewall, firewall.mark()));
         let (mut child, mut output) = self.start(command).await?;
-        let mut capture = Capture::new(&self.limit);
+        let limit = self.limit.of_size(data_bytes.unwrap_or(self.limit.bytes));
+        let mut capture = Capture::new(&limit);
         let mut take = |bytes: &[u8]| {
             capture.push(bytes);
             read(bytes);
@@ -245,7 +258,7 @@ impl Shell {
         {
             log.earlier_mask = Some(capture.hand_over_mask());
             let path = log.path.display().to_string();
-            let id = self.background.adopt(command, child, output, log);
+            let id = background.adopt(command, child, output, log);
             ending = Ending::Moved;
             how = Some(format!(
                 "[timed out after {time}, and goes on in the background. Run `wait {id}` to wait for \
@@ -262,6 +275,9 @@ impl Shell {
             let timed_out = matches!(ending, Ending::TimedOut | Ending::Moved);
             let symptoms = Symptoms { command, output, failed: how.is_some(), timed_out };
             advice = self.sandbox.explain(&symptoms);
+        }
+        if data_bytes.is_some() && matches!(ending, Ending::Exited(_)) {
+            how = None;
         }
         let mut notes: Vec<_> = how.into_iter().chain(advice.clone()).collect();
         if let Some(watchdog) = &self.watchdog {
@@ -293,13 +309,18 @@ impl Shell {
     }
 
     /// Starts `command` and returns at once, with its process group and the file of its output.
-    pub(crate) async fn run_in_background(&self, command: &str) -> io::Result<(i32, PathBuf)> {
+    pub(crate) async fn run_in_background(
+        &self,
+        command: &str,
+        background: &Background,
+    ) -> io::Result<(i32, PathBuf)> {
         let log = Log::create(&self.limit)?;
         let path = log.path.clone();
         let (child, output) = self.start(command).await?;
-        Ok((self.background.adopt(command, child, output, log), path))
+        Ok((background.adopt(command, child, output, log), path))
     }
 
+    /// That of the main agent.
     pub(crate) fn background(&self) -> &Arc<Background> {
         &self.background
     }

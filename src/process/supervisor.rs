@@ -20,6 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::GRACE;
 use super::firewall::{self, Firewall};
+use super::own_program::own_program;
 use super::protocol::{Answer, DESCRIPTORS, Launch, MARKER, Setup, line, why_not_started};
 use super::watchdog::Watched;
 
@@ -171,23 +172,10 @@ impl Supervisor {
             to_firewall = Some(ours);
             stdout = OwnedFd::from(theirs).into();
         }
-        // This name still works after the binary has been replaced on disk.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
         let (mut channel, theirs) = Channel::pair()?;
-        let loader_paths = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"];
-        let process = tokio::process::Command::new(program)
-            .arg0("run-supervisor")
-            .env_clear()
-            .envs(loader_paths.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .env(MARKER, "1")
-            .current_dir("/")
+        let process = own_program("run-supervisor", MARKER)?
             .stdin(theirs)
             .stdout(stdout)
-            .stderr(Stdio::null())
             .spawn()
             .map_err(|error| io::Error::other(why_not_started(&error)))?;
         channel.ask::<()>(&setup).await?.map_err(io::Error::other)?;

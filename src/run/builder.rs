@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder};
+use super::{
+    Attachment, Canceller, Choices, Resumable, Run, RunInput, RunStart, StartError, checked_folder,
+};
 use crate::advice::Front;
 use crate::config::{
     AgentConfig, AgentSettings, Check, McpServerConfig, Requirement, RunContext, SandboxMode,
@@ -101,6 +103,7 @@ impl RunBuilder {
             let rlm = &mut settings.agent.rlm;
             rlm.max_iterations = rlm.max_iterations.or(earlier.max_iterations);
             rlm.fallback_models = rlm.fallback_models.take().or(earlier.fallback_models);
+            rlm.sub_model = rlm.sub_model.take().or(earlier.sub_model);
         })
     }
 
@@ -109,6 +112,26 @@ impl RunBuilder {
         self.set(|settings| {
             settings.agent.rlm.fallback_models.get_or_insert_default().push(model.into());
         })
+    }
+
+    /// The model of sub-agents and of `llm` in scripts, as `[PROVIDER:]MODEL`.
+    pub fn sub_model(self, model: impl Into<String>) -> Self {
+        self.set(|settings| settings.agent.rlm.sub_model = Some(model.into()))
+    }
+
+    /// Gives the agent a text file or an image beside the prompt, or beside a follow-up.
+    pub fn attach(mut self, file: impl Into<PathBuf>) -> Self {
+        let file = file.into();
+        let name = file.to_string_lossy().into_owned();
+        self.input.choices.attachments.push(Attachment::of_file(name, file));
+        self
+    }
+
+    /// Like [`RunBuilder::attach`], for the content of a file that need not exist.
+    pub fn attach_bytes(mut self, name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        let attachment = Attachment::of_bytes(name.into(), Arc::new(bytes.into()));
+        self.input.choices.attachments.push(attachment);
+        self
     }
 
     /// Has `agent` try the task if those before it fail. Each then works in a private copy of the
@@ -313,6 +336,9 @@ impl RunBuilder {
         tries.put_into(&mut input.flags);
         check_values(&input.flags)?;
         input.cwd = checked_folder(&input.cwd)?;
+        for attachment in &mut input.choices.attachments {
+            attachment.locate(&input.cwd, &input.env);
+        }
         let sources = &mut input.choices.sources;
         for file in sources.config_file.iter_mut().chain(&mut sources.mcp_files) {
             *file = input.env.locate(&input.cwd, file);

@@ -4,6 +4,7 @@
 //! A `RunInput` and the config make a `RunRequest`. That is resolved into a `RunSpec`, on which
 //! `start` opens a `Session`.
 
+mod attachments;
 mod budget;
 mod builder;
 mod cancel;
@@ -28,6 +29,7 @@ mod start;
 mod tries;
 mod verify;
 
+pub(crate) use attachments::{Attachment, MAX_ATTACHMENT};
 pub(crate) use budget::{Budget, Spent};
 pub use builder::RunBuilder;
 pub use cancel::Canceller;

@@ -58,6 +58,7 @@ impl Replay {
         let mut request = load(input)?;
         request.mode = Mode::Replay;
         request.settings.budget.usd = None;
+        request.settings.agent.rlm.sub_model = None;
         Ok(request)
     }
 }

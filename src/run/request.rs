@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Budget;
-use super::verify::answer::AnswerCheck;
+use super::attachments::Attachment;
+use super::verify::answer::{AnswerCheck, Delivery};
 use super::verify::checks::AUTO;
 use crate::advice::{Front, Notice};
 use crate::config::{
@@ -46,6 +48,9 @@ pub(crate) struct RunRequest {
     pub(super) warnings: Vec<String>,
     pub(super) isolation: Isolation,
     pub(super) answer_check: Option<AnswerCheck>,
+    pub(super) delivery: Option<Delivery>,
+    /// reckon's own loop also gets Bash, if the sandbox is enforced.
+    pub(super) allows_confined_commands: bool,
     /// Files that earlier checks made, which are not the agent's work.
     pub(super) generated_files: BTreeSet<String>,
     /// What was changed before this run, and is judged together with its own work.
@@ -88,6 +93,8 @@ pub(crate) struct Choices {
     pub(crate) allowed_tools: Option<Vec<String>>,
     pub(crate) append_system_prompt: Option<String>,
     pub(crate) output_schema: Option<Value>,
+    /// If there are any, they take the place of the configured ones.
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 /// The item, job or run with tries of which a run is a part, and what its runs share.
@@ -146,6 +153,8 @@ impl RunRequest {
             warnings: config.warnings,
             isolation: Isolation::default(),
             answer_check: None,
+            delivery: None,
+            allows_confined_commands: false,
             generated_files: BTreeSet::new(),
             earlier_work: Vec::new(),
             defers_proof: false,
@@ -305,6 +314,19 @@ impl RunRequest {
         Ok(())
     }
 
+    /// Those that go with the run's message. Of several with one name, the first counts.
+    pub(crate) fn attachments(&self) -> Vec<Attachment> {
+        let mut attachments = self.choices.attachments.clone();
+        if attachments.is_empty() {
+            let located = |name: &String| {
+                Attachment::of_file(name.clone(), self.env.locate(&self.cwd, Path::new(name)))
+            };
+            attachments.extend(self.settings.attach.iter().flatten().map(located));
+        }
+        attachments.retain(|_| self.mode.has_agent());
+        attachments.into_iter().unique_by(|attachment| attachment.name().to_owned()).collect()
+    }
+
     /// The tools that were chosen, else those of the phase, else all.
     pub(super) fn allowlist(&self) -> Result<Allowlist, ConfigError> {
         // An unknown phase is an error even where its tools are not used.
@@ -321,6 +343,24 @@ impl RunRequest {
         check: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static,
     ) {
         self.answer_check = Some(Arc::new(check));
+    }
+
+    /// Spares the model its closing words: the turn ends as soon as `delivery` gives an answer.
+    pub(crate) fn end_when(
+        &mut self,
+        delivery: impl Fn() -> Option<String> + Send + Sync + 'static,
+    ) {
+        self.delivery = Some(Arc::new(delivery));
+    }
+
+    pub(crate) fn allows_commands(&self) -> Result<bool, ConfigError> {
+        Ok(self.allowlist()?.allows("Bash"))
+    }
+
+    /// Has no effect if the user has chosen the phase's tools.
+    pub(crate) fn allow_confined_commands(&mut self) {
+        let phase = self.choices.phase.as_ref().and_then(|name| self.settings.phases.get(name));
+        self.allows_confined_commands = phase.is_none_or(|phase| phase.tools.is_none());
     }
 
     pub(crate) fn set_isolation(&mut self, isolation: Isolation) {

@@ -135,6 +135,7 @@ fn merge_choices(earlier: &Options, new: Choices) -> Choices {
         phase: new.phase.or(earlier.phase),
         append_system_prompt: new.append_system_prompt.or(earlier.append_system_prompt),
         output_schema: new.output_schema.or(earlier.output_schema),
+        attachments: new.attachments,
     }
 }
 
@@ -145,6 +146,7 @@ fn unmask_choices(choices: Choices, secrets: &Secrets) -> Choices {
         allowed_tools: secrets.unmask_all(choices.allowed_tools),
         append_system_prompt: secrets.unmask_all(choices.append_system_prompt),
         output_schema: secrets.unmask_all(choices.output_schema),
+        attachments: choices.attachments,
     }
 }
 

@@ -12,7 +12,8 @@ use super::session::Services;
 use super::{Canceller, RunSpec};
 use crate::mcp::serve_stdio;
 use crate::tools::{
-    Caller, DescribedTool, Reader, RemoteTools, Tool, ToolCall, ToolOutput, Toolbox, dispatch,
+    Caller, DescribedTool, Identity, Reader, RemoteTools, Tool, ToolCall, ToolOutput, Toolbox,
+    dispatch,
 };
 use crate::workspace::listings::Listings;
 use crate::workspace::restorer::Findings;
@@ -69,8 +70,8 @@ pub(crate) async fn serve_tools(spec: &RunSpec, canceller: &Canceller) -> Result
 struct Person;
 
 impl Caller for Person {
-    fn reader(&self) -> Reader {
-        Reader::Person
+    fn identity(&self) -> Identity {
+        Identity { reader: Reader::Person, ..Identity::default() }
     }
 }
 

@@ -5,19 +5,27 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use super::attachments::{Attached, Presentation};
 use super::recorder::{Ledger, Recorder};
 use super::session::{Connected, Services, Session};
 use super::{Canceller, Mode, Resumable, Run, RunRequest, RunSpec, StartError, StartErrorKind};
 use crate::advice::{Control, Hint};
+use crate::config::LoopTool;
 use crate::event::{EventKind, RunStarted, now_ms};
 use crate::files::MIB;
+use crate::interpreter;
 use crate::journal::{
-    Header, Journal, JournalError, Options, Purpose, Reader, Record, RunFolder, Store, VERSION,
+    Header, Journal, JournalError, Options, Purpose, Reader, Record, RunFolder, Store,
+    StoredAttachment, VERSION,
 };
-use crate::runners::{Message, Runner};
+use crate::runners::{Equipment, Message, Runner, ScriptTerms};
 use crate::workspace::Changes;
 
 pub(crate) const MAX_PROMPT: u64 = 8 * MIB;
+
+/// A script's heap has this, and room for several copies of the attachments.
+const SCRIPT_HEAP: u64 = 512 * MIB;
+const COPIES_OF_INPUTS: u64 = 6;
 
 /// How many events of MCP servers are kept from before the run has started.
 const MAX_EARLY_EVENTS: usize = 1000;
@@ -71,10 +79,15 @@ pub(super) async fn open(
         () = sleep_until(spec.deadline(began)) => Connected::default(),
     };
     let server_warnings = std::mem::take(&mut connected.warnings);
+    let is_new = matches!(how, RunStart::New { .. });
     let prepared = match prepare(&request, how, &spec, &services, connected) {
         Ok(prepared) => prepared,
         Err(error) => {
             services.shut_down().await;
+            if is_new {
+                // It may hold attachments already.
+                let _ = spec.workspace.run_folder.remove();
+            }
             return Err(error);
         }
     };
@@ -225,17 +238,15 @@ fn prepare(
     briefing.conditions.extend(connected.instructions);
     let confinement = |cli: &_| spec.confinement_of(cli);
     let cwd = &spec.workspace.cwd;
-    let mut runner = spec.agent.setup.runner(
-        cwd,
-        &briefing,
-        toolbox,
-        background,
-        &spec.tools.output,
-        confinement,
-    )?;
+    let Attached { all, text, images } = attach(request, &how, spec, toolbox.has(LoopTool::Code))?;
+    let limit = spec.tools.output.clone();
+    let equipment =
+        Equipment { toolbox, background, limit, scripts: script_terms(spec, &all), images };
+    let mut runner = spec.agent.setup.runner(cwd, &briefing, equipment, confinement)?;
 
-    let options = spec.secrets().mask_all(stored_options(request, spec));
-    let journal = match how {
+    let options =
+        Options { attachments: all, ..spec.secrets().mask_all(stored_options(request, spec)) };
+    let mut journal = match how {
         RunStart::New { prompt } => create_journal(spec, options, &prompt)?,
         RunStart::Resumed { earlier, follow_up } => {
             let opened = continue_journal(*earlier, options, follow_up)?;
@@ -243,7 +254,48 @@ fn prepare(
             opened
         }
     };
+    if let Some(message) = &mut journal.message {
+        message.text += &text;
+    }
     Ok(Prepared { runner, journal, run_started })
+}
+
+fn attach(
+    request: &RunRequest,
+    how: &RunStart,
+    spec: &RunSpec,
+    has_code: bool,
+) -> Result<Attached, StartError> {
+    let given = request.attachments();
+    let mut stored: &[_] = &[];
+    let mut told = 0;
+    if let RunStart::Resumed { earlier, follow_up } = how {
+        stored = &earlier.header.options.attachments;
+        told = if earlier.ledger.has_task { stored.len() } else { 0 };
+        if !given.is_empty() && follow_up.is_none() {
+            let attach = spec.front.name(Control::Attach);
+            let why =
+                format!("{attach} goes with a message; add a follow-up that says what it is for");
+            return Err(StartError::usage(why));
+        }
+    }
+    let folder = &spec.workspace.run_folder.attachments();
+    let presentation = Presentation { folder, room: spec.tools.output.bytes / 2, has_code };
+    presentation.attach(&given, stored, told, spec.secrets())
+}
+
+fn script_terms(spec: &RunSpec, attachments: &[StoredAttachment]) -> ScriptTerms {
+    let folder = spec.workspace.run_folder.attachments();
+    let mut setup = interpreter::Setup { heap_bytes: SCRIPT_HEAP, ..Default::default() };
+    for attachment in attachments.iter().filter(|attachment| !attachment.is_image) {
+        let path = folder.join(&attachment.file);
+        setup.heap_bytes += COPIES_OF_INPUTS * path.metadata().map_or(0, |file| file.len());
+        setup.inputs.insert(attachment.name.clone(), path);
+    }
+    if let Some(mib) = spec.limits.resources.memory_mib {
+        setup.heap_bytes = setup.heap_bytes.min(mib.saturating_mul(MIB));
+    }
+    ScriptTerms { setup, time_limit: spec.tools.command_timeout }
 }
 
 /// The request in the form that the journal keeps.
@@ -272,6 +324,7 @@ fn stored_options(request: &RunRequest, spec: &RunSpec) -> Options {
         part_of: owner.map(ToString::to_string),
         is_try: spec.is_try(),
         has_tries: spec.has_tries,
+        attachments: Vec::new(),
     }
 }
 
@@ -326,7 +379,9 @@ fn restore(
     let (_, records) = Reader::open(&spec.workspace.run_folder)?;
     for record in records {
         let record = record?;
-        record.files().for_each(|file| services.files.remember(file));
+        if record.place().agent_id.is_none() {
+            record.files().for_each(|file| services.files.remember(file));
+        }
         runner.restore(record);
     }
     Ok(())

@@ -8,6 +8,7 @@ mod subprocess;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::time::Instant;
@@ -17,8 +18,10 @@ pub(crate) use giving_up::GIVE_UP;
 pub(crate) use subprocess::{CliSetup, RunRules, SettingsBaseline, SettingsGuard, SettingsPlaces};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
+use crate::conversation::Image;
 use crate::environment::Environment;
-use crate::event::{EventKind, Failure};
+use crate::event::{EventKind, Failure, Place};
+use crate::interpreter;
 use crate::journal::{Purpose, Record};
 use crate::model::{ModelSetup, ScriptMode};
 use crate::process::{Background, OutputLimit, Setup};
@@ -61,9 +64,18 @@ pub(crate) trait Host: Send + Sync {
     fn record(&self, record: Record) -> Result<Record, Failure>;
 
     /// Tells the world something that does not last.
-    fn show(&self, event: EventKind);
+    fn show(&self, event: EventKind) {
+        self.show_at(&Place::default(), event);
+    }
+
+    fn show_at(&self, place: &Place, event: EventKind);
 
     fn allowance(&self) -> Allowance;
+
+    /// The final answer, if the work has been handed in and needs no closing words.
+    fn delivered(&self) -> Option<String> {
+        None
+    }
 
     /// Cancelled when the turn is to stop.
     fn cancellation(&self) -> &CancellationToken;
@@ -97,11 +109,34 @@ pub(crate) struct Briefing {
     pub(crate) instructions: Vec<(PathBuf, String)>,
     /// What the run will hold the agent to, and what it may not do.
     pub(crate) conditions: Vec<String>,
-    /// What the user added. A resume that changes this needs a new system prompt.
-    pub(crate) additions: Vec<String>,
+    /// What the user added to the system prompt.
+    pub(crate) appended: Option<String>,
+    /// The form that the user wants the final answer in.
+    pub(crate) answer_format: Option<String>,
+}
+
+/// What an agent works with.
+pub(crate) struct Equipment {
+    pub(crate) toolbox: Arc<Toolbox>,
+    pub(crate) background: Arc<Background>,
+    pub(crate) limit: OutputLimit,
+    pub(crate) scripts: ScriptTerms,
+    /// Those that go with its first message.
+    pub(crate) images: Vec<Image>,
+}
+
+pub(crate) struct ScriptTerms {
+    pub(crate) setup: interpreter::Setup,
+    /// For each script, not counting its calls.
+    pub(crate) time_limit: Duration,
 }
 
 impl Briefing {
+    /// A resume that changes these needs a new system prompt.
+    fn additions(&self) -> Vec<String> {
+        self.appended.iter().chain(&self.answer_format).cloned().collect()
+    }
+
     fn quote((path, text): &(PathBuf, String)) -> String {
         format!("Follow the project's instructions, from {}:\n\n{}", path.display(), text.trim())
     }
@@ -162,21 +197,17 @@ impl Agent {
         &self,
         cwd: &std::path::Path,
         briefing: &Briefing,
-        toolbox: Arc<Toolbox>,
-        background: Arc<Background>,
-        limit: &OutputLimit,
+        equipment: Equipment,
         confinement: impl FnOnce(&CliSetup) -> Setup,
     ) -> Result<Box<dyn Runner>, ConfigError> {
         Ok(match self {
-            Self::Rlm(setup) => {
-                Box::new(rlm::Rlm::new(setup, briefing, toolbox, background, &limit.secrets)?)
-            }
+            Self::Rlm(setup) => Box::new(rlm::Rlm::new(setup, briefing, equipment)?),
             Self::Cli(setup) => Box::new(subprocess::Subprocess::new(
                 setup,
                 confinement(setup),
                 briefing,
-                toolbox,
-                limit,
+                equipment.toolbox,
+                &equipment.limit,
             )),
             Self::Absent => Box::new(Absent),
             Self::Mock => Box::new(mock::Mock::new(cwd)),

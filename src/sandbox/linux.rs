@@ -69,6 +69,36 @@ pub(crate) fn confine(policy: &Policy) -> Result<(), String> {
         .map_err(|error| format!("the sandbox could not be set up: {error}"))
 }
 
+/// Leaves this process its memory, the clock, and the files that it has open.
+pub(crate) fn confine_to_computing() -> Result<(), String> {
+    let allowed = [
+        libc::SYS_read,
+        libc::SYS_write,
+        libc::SYS_close,
+        libc::SYS_brk,
+        libc::SYS_mmap,
+        libc::SYS_mremap,
+        libc::SYS_munmap,
+        libc::SYS_madvise,
+        libc::SYS_futex,
+        libc::SYS_clock_gettime,
+        libc::SYS_gettimeofday,
+        libc::SYS_getrandom,
+        libc::SYS_getppid,
+        libc::SYS_rt_sigreturn,
+        libc::SYS_restart_syscall,
+        libc::SYS_exit_group,
+    ];
+    let apply = || -> Outcome {
+        let calls = allowed.map(|call| (call, Vec::new())).into();
+        let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
+        let architecture = std::env::consts::ARCH.try_into()?;
+        let filter = SeccompFilter::new(calls, refusal, SeccompAction::Allow, architecture)?;
+        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    };
+    apply().map_err(|error| format!("seccomp cannot confine it: {error}"))
+}
+
 fn restrict_files(policy: &Policy) -> Outcome {
     let all = AccessFs::from_all(RIGHTS);
     let read = AccessFs::from_read(RIGHTS);

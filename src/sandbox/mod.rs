@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use explain::Symptoms;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{confine, kernel_gap};
+pub(crate) use linux::{confine, confine_to_computing, kernel_gap};
 #[cfg(target_os = "linux")]
 pub(crate) use network::hand_over_network;
 pub(crate) use places::{git_common_dir, git_config_with_login};
@@ -34,6 +34,11 @@ pub(crate) fn kernel_gap() -> Option<String> {
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn confine(_: &Policy) -> Result<(), String> {
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn confine_to_computing() -> Result<(), String> {
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::toolbox::{Target, Toolbox};
-use super::{CallContext, Tool, ToolOutput};
+use super::{CallContext, Delegation, Identity, Reader, Tool, ToolOutput};
 use crate::event::Failure;
 
 /// How long a tool has to stop after its call is cancelled. Then its future is dropped.
@@ -24,20 +24,16 @@ pub(crate) struct ToolCall {
     pub(crate) arguments: Map<String, Value>,
 }
 
-/// Who reads a call's result. Secrets are masked for both.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reader {
-    /// Gets a text within the size limit, in which a failure is marked.
-    Model,
-    /// Gets the text whole.
-    Person,
-}
-
 /// Whoever makes a call, and what they do around it. Each step does nothing by default.
 #[async_trait]
 pub(crate) trait Caller: Send + Sync {
-    fn reader(&self) -> Reader {
-        Reader::Model
+    fn identity(&self) -> Identity {
+        Identity::default()
+    }
+
+    /// Performs a call of `Agent` or `Code`, whose id is given. An error ends the run.
+    async fn perform(&self, _: Delegation, _id: &str) -> Result<ToolOutput, Failure> {
+        Ok(ToolOutput::error("only reckon's own loop has this tool"))
     }
 
     /// Comes before a call that may change the workspace. No other call is running.
@@ -59,7 +55,7 @@ pub(crate) trait Caller: Send + Sync {
 }
 
 /// Performs `call`. Every call gets a result, even a refused or a cancelled one. The only error is
-/// that the caller could not record it.
+/// that the caller could not record or perform it.
 ///
 /// Dropping the future cancels the call too, but does not wait for the tool to stop.
 pub(crate) async fn dispatch(
@@ -68,11 +64,16 @@ pub(crate) async fn dispatch(
     caller: &dyn Caller,
     cancellation: &CancellationToken,
 ) -> Result<ToolOutput, Failure> {
-    let found = toolbox.look_up(&call.tool, call.arguments);
+    let identity = caller.identity();
+    let found = toolbox.look_up(&call.tool, call.arguments, &identity);
     let found = cancellation.run_until_cancelled(found).await;
     let target = found.unwrap_or_else(|| Target::Answered(ToolOutput::cancelled()));
     let may_write = target.may_write();
-    let _turn = toolbox.wait_for_turn(may_write).await;
+    let _turn = match target {
+        // Its own calls wait for their turns.
+        Target::Delegated { .. } => None,
+        _ => Some(toolbox.wait_for_turn(may_write).await),
+    };
     if may_write {
         caller.before_write().await;
     }
@@ -81,8 +82,13 @@ pub(crate) async fn dispatch(
     let began = Instant::now();
     let mut output = match target {
         Target::Tool { tool, arguments, .. } => {
-            let context = CallContext::new(call.id, cancellation.child_token());
+            let context = CallContext::new(call.id, cancellation.child_token(), identity.clone());
             run_tool(&*tool, arguments, &context).await
+        }
+        Target::Delegated { delegation, remark } => {
+            let mut output = caller.perform(delegation, &call.id).await?;
+            output.add_remark(&remark, identity.reader);
+            output
         }
         Target::Answered(output) => output,
     };
@@ -90,12 +96,13 @@ pub(crate) async fn dispatch(
         output.note = caller.after_write().await;
     }
 
-    match caller.reader() {
-        Reader::Model => {
-            toolbox.prepare_for_model(&mut output.result);
-            cancellation.run_until_cancelled(toolbox.add_news(&mut output.result)).await;
-        }
-        Reader::Person => output.result.text = toolbox.masked(&output.result.text),
+    match identity.reader {
+        Reader::Model => toolbox.prepare_for_model(&mut output.result),
+        Reader::Person | Reader::Script => toolbox.mask(&mut output.result.text),
+    }
+    // News is told once, and so to the agent that lasts.
+    if identity.reader == Reader::Model && identity.sub_agent.is_none() {
+        cancellation.run_until_cancelled(toolbox.add_news(&mut output.result)).await;
     }
     caller.record_finish(&output, began.elapsed())?;
     Ok(output)

@@ -41,6 +41,10 @@ impl Inventory {
         self.allowed.iter().find(|tool| tool.spec.name == name)
     }
 
+    pub(super) fn withhold(&mut self, name: &str) {
+        self.withheld.push(name.to_owned());
+    }
+
     pub(super) fn withholds(&self, name: &str) -> bool {
         self.withheld.iter().any(|withheld| withheld == name)
     }

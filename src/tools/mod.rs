@@ -6,8 +6,11 @@ mod coerce;
 mod context;
 mod dispatch;
 mod fs;
+mod identity;
 mod inventory;
+mod loop_tools;
 mod remote;
+mod seen;
 mod tool_changes;
 mod tool_search;
 mod toolbox;
@@ -19,11 +22,14 @@ use serde_json::Value;
 pub(crate) use builtin::{APPLY_PATCH, apply_patch, built_in};
 pub(crate) use coerce::{coerce, referred};
 pub use context::CallContext;
-pub(crate) use dispatch::{Caller, Reader, ToolCall, dispatch};
+pub(crate) use dispatch::{Caller, ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
-pub(crate) use fs::image::checked_image;
+pub(crate) use fs::encoding::{decode as decode_file, is_binary};
+pub(crate) use fs::image::{checked_image, format_of as image_format_of};
 pub(crate) use fs::patch::paths_in_patch;
+pub(crate) use identity::{Identity, Memory, Reader, Rights};
 pub(crate) use inventory::DescribedTool;
+pub(crate) use loop_tools::{AgentArgs, AgentKind, Delegation};
 pub(crate) use remote::{Doubt, RemoteTools, ToolSource};
 pub(crate) use tool_search::CALL as CALL_TOOL;
 pub(crate) use toolbox::Toolbox;
@@ -59,6 +65,8 @@ pub struct ToolOutput {
     pub(crate) files: Vec<FileTouch>,
     /// From `Caller::after_write`, to go beside the result.
     pub(crate) note: Option<String>,
+    /// For a script: that of a command which has ended by itself.
+    pub(crate) exit_code: Option<i32>,
 }
 
 impl ToolOutput {
@@ -75,6 +83,15 @@ impl ToolOutput {
         let mut output = Self::text(text);
         output.result.is_error = true;
         output
+    }
+
+    /// Adds to the text, unless that is a script's data.
+    fn add_remark(&mut self, remark: &str, reader: Reader) {
+        if reader != Reader::Script {
+            self.result.text += remark;
+        } else if !remark.is_empty() {
+            *self.result.aside.get_or_insert_default() += remark;
+        }
     }
 
     fn cancelled() -> Self {

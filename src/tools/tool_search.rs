@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::ToolOutput;
 use super::coerce::coerce;
+use super::{Reader, ToolOutput};
 use crate::conversation::ToolSpec;
 
 pub(super) const SEARCH: &str = "SearchTools";
@@ -89,6 +89,7 @@ pub(super) fn in_full(spec: &ToolSpec) -> String {
 pub(super) fn search<'a>(
     arguments: &Map<String, Value>,
     hidden: impl Iterator<Item = &'a ToolSpec>,
+    reader: Reader,
 ) -> ToolOutput {
     let Some(query) = arguments.get("query").and_then(Value::as_str) else {
         return ToolOutput::error("give a `query`");
@@ -134,6 +135,10 @@ pub(super) fn search<'a>(
         .filter(|(score, _)| *score > 0.0 || words.is_empty())
         .collect();
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    if reader == Reader::Script {
+        let specs: Vec<_> = found.iter().map(|(_, (spec, ..))| spec).collect();
+        return ToolOutput::text(json!(specs).to_string());
+    }
     if found.is_empty() {
         return ToolOutput::text("No tool matches. Try other words, or a server's name.");
     }

@@ -1,6 +1,7 @@
 //! The tools of one run: which are allowed, which the model is told of, and which one a name means.
 //! `dispatch` performs the calls.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -8,8 +9,9 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::inventory::{DescribedTool, Inventory};
 use super::remote::{Doubt, RemoteTools};
-use super::{Tool, ToolOutput, tool_search};
-use crate::config::MCP_PREFIX;
+use super::typed::Parsed;
+use super::{Delegation, Identity, Reader, Rights, Tool, ToolOutput, loop_tools, tool_search};
+use crate::config::{LoopTool, MCP_PREFIX};
 use crate::conversation::{CallResult, ToolSpec};
 use crate::process::OutputLimit;
 use crate::text;
@@ -23,6 +25,8 @@ pub(crate) struct Toolbox {
     /// Whether that has the pair of `tool_search`.
     has_search: bool,
     local: Inventory,
+    /// Those that are allowed.
+    loop_tools: Vec<LoopTool>,
     remote: RemoteTools,
     limit: OutputLimit,
     turns: RwLock<()>,
@@ -34,6 +38,10 @@ pub(super) enum Target {
         tool: Arc<dyn Tool>,
         read_only: bool,
         arguments: Map<String, Value>,
+    },
+    Delegated {
+        delegation: Delegation,
+        remark: String,
     },
     /// A refusal, or the result of a search for tools. Nothing is left to run.
     Answered(ToolOutput),
@@ -78,7 +86,57 @@ impl Toolbox {
         }
         let has_search = !pair.is_empty();
         specs.extend(pair.into_iter().filter(|spec| local.find(&spec.name).is_none()));
-        Self { specs, has_search, local, remote, limit, turns: RwLock::new(()) }
+        let loop_tools = Vec::new();
+        Self { specs, has_search, local, loop_tools, remote, limit, turns: RwLock::new(()) }
+    }
+
+    /// For reckon's own loop. A custom tool of the same name stays what it is.
+    pub(crate) fn add_loop_tools(&mut self, allows: impl Fn(&str) -> bool) {
+        for tool in LoopTool::ALL {
+            if !allows(tool.name()) {
+                self.local.withhold(tool.name());
+            } else if self.local.find(tool.name()).is_none() {
+                self.loop_tools.push(tool);
+            }
+        }
+        let after_local = self.specs().take_while(|it| self.local.find(&it.name).is_some()).count();
+        self.specs.splice(after_local..after_local, self.loop_specs(Rights::default()));
+    }
+
+    pub(crate) fn has(&self, tool: LoopTool) -> bool {
+        self.loop_tools.contains(&tool)
+    }
+
+    fn loop_tool(&self, name: &str) -> Option<LoopTool> {
+        LoopTool::named(name).filter(|tool| self.has(*tool))
+    }
+
+    fn loop_specs(&self, rights: Rights) -> Vec<ToolSpec> {
+        let mut tools = self.loop_tools.clone();
+        tools.retain(|tool| rights.objection_to(*tool).is_none());
+        let has_agent = tools.contains(&LoopTool::Agent);
+        tools.into_iter().map(|tool| loop_tools::spec(tool, has_agent, self.has_search)).collect()
+    }
+
+    /// The tools that a model with these rights is offered.
+    pub(crate) fn specs_for(&self, rights: Rights) -> Vec<ToolSpec> {
+        if rights == Rights::default() {
+            return self.specs.clone();
+        }
+        let is_covered = |spec: &&ToolSpec| {
+            let is_gate = self.has_search && spec.name == tool_search::CALL;
+            self.loop_tool(&spec.name).is_none() && (rights.may_write || spec.read_only || is_gate)
+        };
+        self.specs().filter(is_covered).cloned().chain(self.loop_specs(rights)).collect()
+    }
+
+    /// All that can be called now with these rights, whether or not a model is told of it.
+    pub(crate) fn callable_with(&self, rights: Rights) -> Vec<ToolSpec> {
+        let mut specs = self.specs_for(rights);
+        specs.retain(|spec| self.local.find(&spec.name).is_some() || !is_remote(spec));
+        let remote = self.remote.current();
+        specs.extend(remote.specs().filter(|spec| rights.may_write || spec.read_only).cloned());
+        specs
     }
 
     /// The model is not told of this tool, though a call to it works.
@@ -95,27 +153,52 @@ impl Toolbox {
         self.specs().map(|spec| spec.name.as_str()).collect()
     }
 
-    /// Holds a call to the allowlist.
-    pub(super) async fn look_up(&self, name: &str, arguments: Map<String, Value>) -> Target {
-        if !self.has_search || self.local.find(name).is_some() {
-            return self.look_up_directly(name, arguments).await;
+    /// Holds a call to the allowlist, and to its caller's rights.
+    pub(super) async fn look_up(
+        &self,
+        name: &str,
+        arguments: Map<String, Value>,
+        identity: &Identity,
+    ) -> Target {
+        let rights = identity.rights;
+        let is_script = identity.reader == Reader::Script;
+        if !(self.has_search || is_script) || self.local.find(name).is_some() {
+            return self.look_up_directly(name, arguments, rights).await;
         }
         match name {
             tool_search::SEARCH => {
                 self.remote.refresh(Doubt::All).await;
                 let remote = self.remote.current();
-                let specs = self.local.specs().chain(remote.specs()).filter(|spec| is_remote(spec));
-                Target::Answered(tool_search::search(&arguments, specs))
+                let specs = self.local.specs().chain(remote.specs());
+                let specs = specs.filter(|it| is_remote(it) && (rights.may_write || it.read_only));
+                Target::Answered(tool_search::search(&arguments, specs, identity.reader))
             }
             tool_search::CALL => match tool_search::unwrap_call(arguments) {
-                Ok((name, arguments)) => self.look_up_directly(&name, arguments).await,
+                Ok((name, arguments)) => self.look_up_directly(&name, arguments, rights).await,
                 Err(why) => Target::Answered(ToolOutput::error(why)),
             },
-            _ => self.look_up_directly(name, arguments).await,
+            _ => self.look_up_directly(name, arguments, rights).await,
         }
     }
 
-    async fn look_up_directly(&self, name: &str, arguments: Map<String, Value>) -> Target {
+    async fn look_up_directly(
+        &self,
+        name: &str,
+        arguments: Map<String, Value>,
+        rights: Rights,
+    ) -> Target {
+        let refused =
+            |why| Target::Answered(ToolOutput::error(format!("`{name}` is not allowed: {why}")));
+        if let Some(tool) = self.loop_tool(name) {
+            if let Some(why) = rights.objection_to(tool) {
+                return refused(why);
+            }
+            let Parsed { args, remark } = loop_tools::delegation(tool, arguments);
+            return match args {
+                Ok(delegation) => Target::Delegated { delegation, remark },
+                Err(why) => Target::Answered(ToolOutput::error(why + &remark)),
+            };
+        }
         let mut remote = self.remote.current();
         if name.starts_with(MCP_PREFIX) {
             let is_known = remote.find(name).is_some() || remote.withholds(name);
@@ -123,17 +206,21 @@ impl Toolbox {
             remote = self.remote.current();
         }
         if let Some(DescribedTool { spec, tool }) = self.local.find(name).or(remote.find(name)) {
+            if !spec.read_only && !rights.may_write {
+                return refused("this sub-agent can only read.");
+            }
             return Target::Tool { tool: Arc::clone(tool), read_only: spec.read_only, arguments };
         }
         let is_withheld = self.local.withholds(name) || remote.withholds(name);
-        let mut output = ToolOutput::error(self.refusal(name, is_withheld, &remote));
+        let mut output = ToolOutput::error(self.refusal(name, is_withheld, &remote, rights));
         output.result.unanswered = !is_withheld;
         Target::Answered(output)
     }
 
-    fn refusal(&self, name: &str, is_withheld: bool, remote: &Inventory) -> String {
+    fn refusal(&self, name: &str, is_withheld: bool, remote: &Inventory, rights: Rights) -> String {
         let all = || self.local.specs().chain(remote.specs()).map(|spec| spec.name.as_str());
-        let mut offered = self.names();
+        let specs = self.specs_for(rights);
+        let mut offered: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();
         offered.retain(|offered| *offered != name);
         if offered.is_empty() {
             return format!("`{name}` is not allowed: this run has no tools.");
@@ -185,7 +272,9 @@ impl Toolbox {
         result.text = self.limit.apply(&result.text);
     }
 
-    pub(super) fn masked(&self, text: &str) -> String {
-        self.limit.secrets.mask(text).into_owned()
+    pub(super) fn mask(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.limit.secrets.mask(text) {
+            *text = masked;
+        }
     }
 }

@@ -46,24 +46,42 @@ impl<T: TypedTool> Tool for Typed<T> {
         self.call_with(arguments, &CallContext::detached("")).await
     }
 
-    async fn call_with(&self, mut arguments: Value, context: &CallContext) -> ToolOutput {
-        let schema = schema_of::<T::Args>();
-        coerce(&mut arguments, &schema);
-        let unknown = unknown_parameters(&arguments, &schema);
-        let outcome = match serde_path_to_error::deserialize(arguments) {
+    async fn call_with(&self, arguments: Value, context: &CallContext) -> ToolOutput {
+        let Parsed { args, remark } = parse(arguments);
+        let outcome = match args {
             Ok(args) => self.tool.run(args, context).await,
-            Err(error) => {
-                let parameters = signature(&advertised::<T::Args>());
-                Err(format!("bad arguments: {error}. The parameters are: {parameters}"))
-            }
+            Err(why) => Err(why),
         };
         let mut output = outcome.unwrap_or_else(ToolOutput::error);
-        if !unknown.is_empty() {
-            output.result.text +=
-                &format!("\n[ignored, as this tool has no such parameter: {unknown}]");
-        }
+        output.add_remark(&remark, context.identity().reader);
         output
     }
+}
+
+/// What the model sent as a call's arguments.
+pub(super) struct Parsed<T> {
+    pub(super) args: Result<T, String>,
+    /// Names those that were passed over, unless it is empty.
+    pub(super) remark: String,
+}
+
+impl<T> Parsed<T> {
+    pub(super) fn map<U>(self, convert: fn(T) -> U) -> Parsed<U> {
+        Parsed { args: self.args.map(convert), remark: self.remark }
+    }
+}
+
+pub(super) fn parse<T: DeserializeOwned + JsonSchema>(mut arguments: Value) -> Parsed<T> {
+    let schema = schema_of::<T>();
+    coerce(&mut arguments, &schema);
+    let mut remark = unknown_parameters(&arguments, &schema);
+    if !remark.is_empty() {
+        remark = format!("\n[ignored, as this tool has no such parameter: {remark}]");
+    }
+    let args = serde_path_to_error::deserialize(arguments).map_err(|error| {
+        format!("bad arguments: {error}. The parameters are: {}", signature(&advertised::<T>()))
+    });
+    Parsed { args, remark }
 }
 
 fn unknown_parameters(arguments: &Value, schema: &Value) -> String {

@@ -7,7 +7,6 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::checkout::is_inside;
 use crate::files::{self, MIB};
 use crate::git::CommitId;
 
@@ -63,7 +62,7 @@ impl AgentsGit {
     /// That of a submodule's `folder`, which usually lies in the `.git` of the `checkout`.
     pub(super) fn of_submodule(checkout: &Path, folder: &Path) -> io::Result<Self> {
         match path_in(&folder.join(".git"), "gitdir: ") {
-            Some(linked) if is_inside(checkout, &linked) => Self::at(linked.canonicalize()?),
+            Some(linked) if files::is_inside(checkout, &linked) => Self::at(linked.canonicalize()?),
             _ => Self::of(folder),
         }
     }

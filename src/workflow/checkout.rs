@@ -131,7 +131,7 @@ impl<'a> Checkout<'a> {
         let cannot_read = FileError::on("read the agent's repository in", &self.path);
         let records = AgentsGit::of(&self.path).and_then(|git| git.worktrees());
         for folder in self.worktree_folders(&records.map_err(cannot_read)?).await?.values() {
-            if is_inside(&self.path, folder) {
+            if files::is_inside(&self.path, folder) {
                 remove_tree(folder);
             }
         }
@@ -351,14 +351,8 @@ impl<'a> Checkout<'a> {
     /// checkout, and is not reckon's to change.
     fn is_to_be_flattened(&self, repository: &Path) -> bool {
         let own_folder = self.main.parent().unwrap_or(&self.main);
-        worktree_name(&self.main, repository).is_none() && is_inside(own_folder, repository)
+        worktree_name(&self.main, repository).is_none() && files::is_inside(own_folder, repository)
     }
-}
-
-/// Whether `path` is below `folder`, once the links of both are followed.
-pub(super) fn is_inside(folder: &Path, path: &Path) -> bool {
-    let (Ok(folder), Ok(path)) = (folder.canonicalize(), path.canonicalize()) else { return false };
-    path != folder && path.starts_with(folder)
 }
 
 /// The first of `stem`, `stem-2` and so on that, followed by `ending`, is not in `folder` yet.

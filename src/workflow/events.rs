@@ -5,7 +5,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::outcome::TaskOutcome;
 use crate::environment::Secrets;
-use crate::event::{EventKind, now_ms};
+use crate::event::{EventKind, Place, now_ms};
 use crate::text;
 
 /// The work pauses while so many events are unread.
@@ -25,6 +25,8 @@ pub(crate) struct TaskEvent {
     /// Its place in a Pod's log, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) seq: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) place: Place,
 }
 
 impl TaskEvent {
@@ -36,6 +38,7 @@ impl TaskEvent {
             job_id: Some(id.to_owned()),
             ts: now_ms(),
             seq: None,
+            place: Place::default(),
         }
     }
 }
@@ -130,17 +133,24 @@ impl Reporter {
     }
 
     pub(crate) async fn tell(&self, kind: TaskEventKind) {
-        self.send(self.secrets.mask_all(kind), None, now_ms()).await;
+        self.send(self.secrets.mask_all(kind), None, now_ms(), Place::default()).await;
     }
 
     pub(crate) async fn warn(&self, message: String) {
         self.tell(TaskEventKind::OfRun(EventKind::Warning { message })).await;
     }
 
-    pub(super) async fn send(&self, kind: TaskEventKind, run_id: Option<String>, ts: u64) {
+    pub(super) async fn send(
+        &self,
+        kind: TaskEventKind,
+        run_id: Option<String>,
+        ts: u64,
+        place: Place,
+    ) {
         let item_id = self.item_id.clone();
         let job_id = self.job_id.clone();
+        let event = TaskEvent { kind, run_id, item_id, job_id, ts, seq: None, place };
         // Fails only if nobody listens any more.
-        let _ = self.events.send(TaskEvent { kind, run_id, item_id, job_id, ts, seq: None }).await;
+        let _ = self.events.send(event).await;
     }
 }

@@ -14,7 +14,7 @@ use super::template::RunTemplate;
 use crate::advice::Front;
 use crate::config::{Check, Kind, Provider, Settings};
 use crate::event::{
-    CheckResult, EventKind, Failure, FailureKind, Outcome, RunStarted, Status, millis,
+    CheckResult, EventKind, Failure, FailureKind, Outcome, Place, RunStarted, Status, millis,
 };
 use crate::journal::{RunFolder, Store};
 use crate::run::{
@@ -179,7 +179,7 @@ impl RunGroup {
         }
         if !is_repeated {
             let kind = TaskEventKind::OfRun(event.kind.clone());
-            self.reporter.send(kind, Some(event.run_id), event.ts).await;
+            self.reporter.send(kind, Some(event.run_id.clone()), event.ts, event.place()).await;
         }
         Some(event.kind)
     }
@@ -227,7 +227,8 @@ impl RunGroup {
             | EventKind::EvidenceRunStarted { .. }
             | EventKind::EvidenceRunFinished(_) = event.kind
             {
-                self.reporter.send(TaskEventKind::OfRun(event.kind), None, event.ts).await;
+                let kind = TaskEventKind::OfRun(event.kind);
+                self.reporter.send(kind, None, event.ts, Place::default()).await;
             }
         }
         let outcome = started.run.wait().await;

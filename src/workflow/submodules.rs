@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::agents_git::AgentsGit;
-use super::checkout::{Checkout, GeneratedFiles, is_inside};
+use super::checkout::{Checkout, GeneratedFiles};
 use super::error::FileError;
 use crate::event::{Failure, FailureKind};
 use crate::git::{CommitId, Git, IndexEntry, Repository, Submodule, key_of, path_of};
@@ -71,7 +71,7 @@ impl Checkout<'_> {
                 continue;
             };
             let mut staged = IndexEntry { mode: "0", ..*entry }.index_info();
-            if is_inside(self.path(), &folder) {
+            if files::is_inside(self.path(), &folder) {
                 let head = self.settled_commit(&submodule, &repository, generated_files).await?;
                 staged = IndexEntry { object: head.as_ref(), ..*entry }.index_info();
             }

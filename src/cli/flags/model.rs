@@ -19,6 +19,9 @@ pub(crate) struct ModelFlags {
     /// A model that takes over if the last is gone or keeps failing (repeatable)
     #[arg(long, value_name = "[PROVIDER:]MODEL", help_heading = HEADING)]
     fallback_model: Vec<String>,
+    /// A cheaper model for sub-agents, and for llm() in scripts
+    #[arg(long, value_name = "[PROVIDER:]MODEL", help_heading = HEADING)]
+    sub_model: Option<String>,
     /// Agents to try in turn, each in a copy; only the first that passes is applied (repeatable)
     #[arg(long = "try", value_name = "KIND[:MODEL]", value_parser = TrySettings::parse, help_heading = HEADING)]
     pub(super) tries: Vec<TrySettings>,
@@ -34,6 +37,9 @@ pub(crate) struct ModelFlags {
     /// The model's context window, in tokens
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = HEADING)]
     context_window: Option<u64>,
+    /// Give the agent a text file or an image beside its task; - is stdin (repeatable)
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    pub(crate) attach: Vec<PathBuf>,
     /// Add this to the system prompt
     #[arg(long, value_name = "TEXT", help_heading = HEADING)]
     pub(crate) append_system_prompt: Option<String>,
@@ -48,6 +54,7 @@ impl ModelFlags {
             ai_provider: self.provider,
             model: self.model.clone(),
             fallback_models: Some(self.fallback_model.clone()).filter(|models| !models.is_empty()),
+            sub_model: self.sub_model.clone(),
             base_url: self.base_url.clone(),
             effort: self.effort,
             max_tokens: self.max_output_tokens,

@@ -1,5 +1,6 @@
 //! What a person sees in the terminal.
 
+mod call_tree;
 mod evidence;
 mod open_calls;
 pub(super) mod output;

@@ -9,7 +9,7 @@ use super::output::harmless;
 use super::render::{Renderer, one_line, spending};
 use super::{output, render};
 use crate::cli::flags::GlobalFlags;
-use crate::event::{EventKind, Outcome, Usage};
+use crate::event::{EventKind, Outcome, Place, Usage};
 use crate::text;
 
 pub(crate) struct Progress {
@@ -63,11 +63,12 @@ impl Progress {
         progress
     }
 
-    pub(crate) fn show(&mut self, kind: &EventKind, run_id: &str) {
+    pub(crate) fn show(&mut self, kind: &EventKind, place: &Place, run_id: &str) {
         match kind {
             // A script has its whole text at once.
             EventKind::TextDelta { .. } if self.renderer.is_replay => return,
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
+            EventKind::Text { .. } if place.agent_id.is_some() => {}
             EventKind::Text { .. } if self.streaming => return,
             EventKind::Text { text } => self.shown_text.clone_from(text),
             EventKind::CheckStarted { name, .. } | EventKind::EvidenceRunStarted { name, .. } => {
@@ -105,7 +106,7 @@ impl Progress {
             self.conclude(outcome);
         }
         if !self.quiet || matches!(kind, EventKind::Warning { .. }) {
-            let lines = self.renderer.lines(kind, run_id);
+            let lines = self.renderer.lines(kind, place, run_id);
             self.print(&lines);
         }
     }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use console::Style;
 use serde_json::Value;
 
-use super::open_calls::OpenCalls;
+use super::call_tree::{CallTree, Nesting};
 use super::output::{harmless, labelled, paint};
 use super::{evidence, tries};
-use crate::event::{CheckResult, EventKind, Outcome, RunStarted, Status, Usage};
+use crate::config::{LLM_CALL, LoopTool};
+use crate::event::{CheckResult, EventKind, Outcome, Place, RunStarted, Status, Usage};
 use crate::evidence::{EvidenceLevel, EvidenceRun};
 use crate::text;
 use crate::text::counted;
@@ -18,11 +19,14 @@ const DIFF_LINES: usize = 40;
 const FAILURE_LINES: usize = 12;
 const FILES_NAMED: usize = 10;
 const LINE_BYTES: usize = 200;
+/// Of a sub-agent's text, and of its name.
+const NESTED_TEXT_LINES: usize = 4;
+const NAME_BYTES: usize = 28;
 
 pub(crate) struct Renderer {
     pub(crate) fancy: bool,
     verbose: bool,
-    calls: OpenCalls,
+    calls: CallTree,
     /// `reckon verify` has no agent to speak of.
     has_agent: bool,
     /// A run with tries cannot be resumed, even if none of them began.
@@ -38,7 +42,7 @@ impl Renderer {
         Self {
             fancy,
             verbose,
-            calls: OpenCalls::default(),
+            calls: CallTree::new(verbose),
             has_agent: true,
             has_tries: false,
             is_replay: false,
@@ -51,16 +55,60 @@ impl Renderer {
     }
 
     /// Every line is harmless.
-    pub(crate) fn lines(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
+    pub(crate) fn lines(&mut self, event: &EventKind, place: &Place, run_id: &str) -> Vec<String> {
         let goes_on = matches!(event, EventKind::Text { .. } | EventKind::ToolStarted { .. });
         let mut lines = Vec::new();
         if goes_on && let Some(error) = self.held_error.take() {
             lines.push(self.dim(&format!("  ✓ an error, as expected: {error}")));
         }
-        lines.extend(self.lines_of(event, run_id));
+        lines.extend(match event {
+            EventKind::ToolStarted { call_id, tool, input } => {
+                let label = format!("● {}", one_line(tool));
+                let subject = one_line(&subject(tool, input));
+                let nesting = match LoopTool::named(tool) {
+                    Some(LoopTool::Agent) => {
+                        Nesting::Agent(harmless(&text::abridge(&subject, NAME_BYTES)))
+                    }
+                    Some(LoopTool::Code) => Nesting::Script,
+                    None => Nesting::None,
+                };
+                let line = labelled(&label, Style::new().cyan(), &subject, self.fancy);
+                self.calls.start(place, call_id, line, nesting)
+            }
+            EventKind::ToolFinished { call_id, output, is_error, diff, .. } => {
+                let is_expected = *is_error && self.is_replay && place.parent_call_id.is_none();
+                let result = match diff {
+                    _ if is_expected => self.hold_error(output),
+                    Some(diff) => self.diff(diff),
+                    None if self.verbose => self.indented(output, usize::MAX),
+                    None if *is_error => self.indented(output, FAILURE_LINES),
+                    None => Vec::new(),
+                };
+                self.calls.finish(place, call_id, result)
+            }
+            EventKind::Text { text } if place.agent_id.is_some() && !self.verbose => {
+                self.calls.indent(place, self.indented(text, NESTED_TEXT_LINES))
+            }
+            _ => {
+                let lines = self.lines_of(event, run_id);
+                self.calls.indent(place, lines)
+            }
+        });
         lines
     }
 
+    /// Puts lines that stand for no event at their place in the tree.
+    pub(crate) fn indent(&self, place: &Place, lines: Vec<String>) -> Vec<String> {
+        self.calls.indent(place, lines)
+    }
+
+    fn hold_error(&mut self, output: &str) -> Vec<String> {
+        let error = output.strip_prefix("Error: ").unwrap_or(output);
+        self.held_error = Some(if self.verbose { error.to_owned() } else { one_line(error) });
+        Vec::new()
+    }
+
+    /// For all events but those of calls.
     fn lines_of(&mut self, event: &EventKind, run_id: &str) -> Vec<String> {
         match event {
             EventKind::RunStarted(started) if !started.has_agent() => {
@@ -73,27 +121,6 @@ impl Renderer {
             }
             EventKind::Text { text } => vec![harmless(text.trim())],
             EventKind::Thinking { text } if self.verbose => self.indented(text, usize::MAX),
-            EventKind::ToolStarted { call_id, tool, input } => {
-                let label = format!("● {}", one_line(tool));
-                let line =
-                    labelled(&label, Style::new().cyan(), &one_line(&subject(input)), self.fancy);
-                self.calls.start(call_id, line)
-            }
-            EventKind::ToolFinished { call_id, output, is_error: true, .. } if self.is_replay => {
-                let error = output.strip_prefix("Error: ").unwrap_or(output);
-                self.held_error =
-                    Some(if self.verbose { error.to_owned() } else { one_line(error) });
-                self.calls.finish(call_id, Vec::new())
-            }
-            EventKind::ToolFinished { call_id, output, is_error, diff, .. } => {
-                let result = match diff {
-                    Some(diff) => self.diff(diff),
-                    None if self.verbose => self.indented(output, usize::MAX),
-                    None if *is_error => self.indented(output, FAILURE_LINES),
-                    None => Vec::new(),
-                };
-                self.calls.finish(call_id, result)
-            }
             EventKind::Output { message, server: Some(server), .. } => {
                 vec![self.dim(&format!("[{server}] {message}"))]
             }
@@ -119,7 +146,9 @@ impl Renderer {
             EventKind::HostRefused(refused) => {
                 vec![labelled("refused:", Style::new().yellow(), &refused.message, self.fancy)]
             }
-            EventKind::Compacted { message, .. } => vec![self.dim(message)],
+            EventKind::Compacted { message, .. } | EventKind::Cleared { message, .. } => {
+                vec![self.dim(message)]
+            }
             EventKind::Warning { message } => {
                 vec![labelled("warning:", Style::new().yellow(), message, self.fancy)]
             }
@@ -306,8 +335,14 @@ pub(crate) fn progress(event: &EventKind) -> Option<String> {
 }
 
 /// What a call is about, in a few words.
-fn subject(input: &Value) -> String {
-    let main = ["command", "file_path", "pattern"].iter().find_map(|key| input[key].as_str());
+fn subject(tool: &str, input: &Value) -> String {
+    let keys: &[_] = match LoopTool::named(tool) {
+        Some(LoopTool::Agent) => &["description", "prompt"],
+        Some(LoopTool::Code) => &["code"],
+        None if tool == LLM_CALL => &["prompt"],
+        None => &["command", "file_path", "pattern"],
+    };
+    let main = keys.iter().find_map(|key| input[key].as_str());
     match (main, input["path"].as_str()) {
         (Some(main), Some(path)) => format!("{main} in {path}"),
         (Some(main), None) => main.to_owned(),

@@ -9,7 +9,8 @@ use super::render::{Renderer, changed_files, expenses, one_line};
 use super::{evidence, output};
 use crate::advice::Front;
 use crate::cli::flags::GlobalFlags;
-use crate::event::{EventKind, Status};
+use crate::cli::stdin;
+use crate::event::{EventKind, Place, Status};
 use crate::evidence::EvidenceLevel;
 use crate::workflow::{TaskEvent, TaskEventKind, TaskOutcome};
 
@@ -22,10 +23,17 @@ pub(crate) async fn follow(
     let mut view = View { global, front, run: None, fancy: output::is_fancy() };
     let mut last = None;
     while let Some(event) = events.recv().await {
-        if global.json {
-            output::json_line(&event)
-        } else {
-            view.show(&event)
+        // Not before the first event, nor after the last.
+        let is_of_run = matches!(event.kind, TaskEventKind::OfRun(_));
+        let unread =
+            if is_of_run && front.has_flags() { stdin::warning_of_unread_data() } else { None };
+        let warning = unread.map(|message| TaskEvent {
+            kind: TaskEventKind::OfRun(EventKind::Warning { message }),
+            place: Place::default(),
+            ..event.clone()
+        });
+        for event in [&event].into_iter().chain(&warning) {
+            if global.json { output::json_line(event) } else { view.show(event) }
         }
         if let TaskEventKind::ItemFinished(task_outcome)
         | TaskEventKind::JobFinished(task_outcome) = event.kind
@@ -51,7 +59,7 @@ impl View<'_> {
         };
         match &event.kind {
             TaskEventKind::OfRun(kind) => {
-                self.show_of_run(kind, event.run_id.as_deref().unwrap_or_default())
+                self.show_of_run(kind, &event.place, event.run_id.as_deref().unwrap_or_default())
             }
             TaskEventKind::ItemFinished(task_outcome)
             | TaskEventKind::JobFinished(task_outcome) => {
@@ -73,15 +81,17 @@ impl View<'_> {
         }
     }
 
-    fn show_of_run(&mut self, kind: &EventKind, run_id: &str) {
+    fn show_of_run(&mut self, kind: &EventKind, place: &Place, run_id: &str) {
         if let EventKind::RunStarted(_) = kind {
             self.run = Some(Progress::of_one_among_several(self.global));
         }
         match &mut self.run {
-            Some(run) => run.show(kind, run_id),
+            Some(run) => run.show(kind, place, run_id),
             None if self.global.quiet && !matches!(kind, EventKind::Warning { .. }) => {}
             None => {
-                for line in Renderer::new(self.fancy, self.global.verbose).lines(kind, run_id) {
+                for line in
+                    Renderer::new(self.fancy, self.global.verbose).lines(kind, place, run_id)
+                {
                     output::painted_note(&line);
                 }
             }

@@ -49,6 +49,9 @@ pub struct RlmConfig {
     /// The models that take over in turn, if one is gone or keeps failing. Each is `[PROVIDER:]MODEL`.
     #[serde(alias = "fallback_models")]
     pub fallback_models: Option<Vec<String>>,
+    /// The model of sub-agents and of `llm` in scripts, as `[PROVIDER:]MODEL`. By default `model`.
+    #[serde(alias = "sub_model")]
+    pub sub_model: Option<String>,
     /// How many model calls the task may take.
     #[serde(alias = "max_iterations")]
     #[schemars(range(min = 1))]

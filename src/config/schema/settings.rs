@@ -52,6 +52,8 @@ pub(crate) struct Settings {
     pub(crate) tool_result_bytes: Option<usize>,
     /// The most that the snapshots of all runs may take on the disk.
     pub(crate) snapshot_bytes: Option<u64>,
+    /// Text files and images that the agent gets beside its task.
+    pub(crate) attach: Option<Vec<String>>,
     pub(crate) agent: AgentSettings,
     /// Agents that try a run's task in turn, until one meets verify.require.
     pub(crate) tries: Option<Vec<TrySettings>>,

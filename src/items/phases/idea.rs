@@ -85,8 +85,7 @@ async fn ask_agent(
     let inbox = tools::save_ideas();
     request.offer_tool(inbox.clone())?;
     request.limit_writes(Writes::Nothing);
-    let demanded = inbox.clone();
-    request.require(move |answer| demanded.demand(answer));
+    inbox.demand_of(&mut request, |_| "The tasks are saved.");
 
     let folders = Backlog::of(project_dir).folders();
     let known_titles =

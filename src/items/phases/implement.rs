@@ -69,6 +69,7 @@ async fn ask_agent(
     let inbox = tools::update_story_status(work.item, story);
     request.offer_tool(inbox.clone())?;
     let sections = [
+        PromptSection::document("research", work.item),
         PromptSection::document("plan", work.item),
         PromptSection::other_stories(story, prd),
         PromptSection::stories("story", [story]),

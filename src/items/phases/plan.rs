@@ -11,6 +11,8 @@ use crate::items::{Item, Phase, Prd, Story};
 use crate::run::RunRequest;
 use crate::sandbox::Writes;
 
+const SAVED: &str = "The plan is in plan.md, and its stories are in prd.json.";
+
 fn template() -> PromptTemplate {
     let built_in = include_str!("../prompts/plan.md");
     PromptTemplate { phase: Phase::Plan.as_str(), built_in, contract }
@@ -46,6 +48,11 @@ async fn ask_agent(work: &mut Work<'_>, mut request: RunRequest) -> Result<Vec<S
     request.allow_tools(&["Write", "Edit"])?;
     request.offer_tool(inbox.clone())?;
     request.limit_writes(Writes::Only(item.folder.clone()));
+    // An earlier plan says nothing of this run's work.
+    if item.document("plan.md").is_err() {
+        let (item, inbox) = (item.clone(), inbox.clone());
+        request.end_when(move || ensure_delivered(&item, &inbox, "").ok().map(|()| SAVED.into()));
+    }
     request.require(move |answer| ensure_delivered(&item, &inbox, answer));
     let sections = [PromptSection::document("research", work.item)];
     let prompt = work.prompt(&template(), &mut request, &sections)?;

@@ -8,6 +8,8 @@ use crate::items::prompt::PromptTemplate;
 use crate::items::work::Work;
 use crate::sandbox::Writes;
 
+const SAVED: &str = "The research is in research.md.";
+
 fn template() -> PromptTemplate {
     let built_in = include_str!("../prompts/research.md");
     PromptTemplate { phase: Phase::Research.as_str(), built_in, contract }
@@ -26,6 +28,14 @@ pub(super) async fn run(work: &mut Work<'_>) -> Result<(), Failure> {
         let item = work.item.clone();
         request.allow_tools(&["Write"])?;
         request.limit_writes(Writes::Only(item.folder.clone()));
+        if work.request(Phase::Implement)?.allows_commands()? {
+            request.allow_confined_commands();
+        }
+        // An earlier file says nothing of this run's work.
+        if item.document("research.md").is_err() {
+            let item = item.clone();
+            request.end_when(move || item.document("research.md").ok().map(|_| SAVED.to_owned()));
+        }
         request.require(move |_| item.document("research.md").map(drop));
         let prompt = work.prompt(&template(), &mut request, &[])?;
         work.run(request, prompt).await?;

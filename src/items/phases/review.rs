@@ -80,11 +80,16 @@ pub(super) async fn run(work: &mut Work<'_>, rounds: &mut u32) -> Result<(), Fai
 }
 
 async fn ask_agent(work: &mut Work<'_>, reading: Reading) -> Result<Review, Failure> {
-    let Reading { mut request, prompt } = reading;
+    let Reading { mut request, mut prompt } = reading;
+    if let Some(verified) = &work.checkpoint.verified {
+        prompt += &format!("\n\n{}", PromptSection::checks(verified));
+    }
     let inbox = tools::submit_review();
     request.offer_tool(inbox.clone())?;
-    let demanded = inbox.clone();
-    request.require(move |answer| demanded.demand(answer));
+    inbox.demand_of(&mut request, |review| match review.approved {
+        true => "The review approves the change.",
+        false => "The review rejects the change.",
+    });
     work.run(request, prompt).await?;
     let Some(mut review) = inbox.received() else {
         return Err(Failure::new(FailureKind::Artifact, "no review was submitted"));

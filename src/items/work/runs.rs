@@ -7,7 +7,7 @@ use crate::event::{Failure, Outcome};
 use crate::git::CommitId;
 use crate::items::Phase;
 use crate::items::checkpoint::ActiveRun;
-use crate::items::prompt::{PromptSection, PromptTemplate, without_other_stories};
+use crate::items::prompt::{PromptSection, PromptTemplate, lasting_part};
 use crate::journal::Store;
 use crate::run::{Resumable, RunRequest, RunStart};
 use crate::text;
@@ -47,7 +47,7 @@ impl Work<'_> {
     /// The stopped run that `request` and `prompt` would go on with.
     fn stopped_run(&self, request: &RunRequest, prompt: &str) -> Option<Resumable> {
         let active = self.checkpoint.active.as_ref()?;
-        if active.must_restart || active.digest != digest_of(request, prompt) {
+        if active.must_restart || active.digest != self.digest_of(request, prompt) {
             return None;
         }
         self.resumable(active)
@@ -102,7 +102,7 @@ impl Work<'_> {
         request: RunRequest,
         prompt: String,
     ) -> Result<Outcome, Failure> {
-        let digest = digest_of(&request, &prompt);
+        let digest = self.digest_of(&request, &prompt);
         let how = match self.stopped_run(&request, &prompt) {
             Some(run) => RunStart::Resumed { earlier: Box::new(run), follow_up: None },
             None => RunStart::New { prompt },
@@ -138,8 +138,9 @@ impl Work<'_> {
             None => Ok(outcome),
         }
     }
-}
 
-fn digest_of(request: &RunRequest, prompt: &str) -> String {
-    text::digest(format!("{} {}", request.settings().kind(), without_other_stories(prompt)))
+    fn digest_of(&self, request: &RunRequest, prompt: &str) -> String {
+        let prompt = lasting_part(prompt, self.item.record.phase);
+        text::digest(format!("{} {prompt}", request.settings().kind()))
+    }
 }

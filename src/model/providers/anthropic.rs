@@ -7,7 +7,7 @@ use rig_core::completion::options::{OptionFields, OptionMap};
 use rig_core::completion::{Accepts, CompletionRequest, Pairing, Replay, ReplayTarget};
 use rig_core::error::EncodeError;
 use rig_core::message::{
-    Api, AssistantContent, DocumentSourceKind, Message, MimeType, Origin, ToolResultContent,
+    Api, AssistantContent, DocumentSourceKind, Image, Message, MimeType, Origin, ToolResultContent,
     UserContent,
 };
 use rig_core::operation::Completion;
@@ -20,7 +20,7 @@ use rig_core::wire::{Body, Descriptor, Encoded, Framing, Mode, Wire, WireFrame};
 use serde_json::{Value, json};
 
 use super::fields::{Field, Fields};
-use super::wires::no_options;
+use super::no_options::no_options;
 
 #[derive(Clone, Debug)]
 pub(super) struct AnthropicWire {
@@ -126,20 +126,23 @@ fn text(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
 }
 
+fn image(image: &Image) -> Option<Value> {
+    let DocumentSourceKind::Base64(data) = &image.data else { return None };
+    let media_type = image.media_type.as_ref()?.to_mime_type();
+    let source = json!({ "type": "base64", "media_type": media_type, "data": data });
+    Some(json!({ "type": "image", "source": source }))
+}
+
 fn user_block(part: &UserContent, ids: &WireIds) -> Option<Value> {
     let result = match part {
         UserContent::Text(part) => return text(&part.text),
+        UserContent::Image(part) => return image(part),
         UserContent::ToolResult(result) => result,
         _ => return None,
     };
     let content = result.content.iter().filter_map(|part| match part {
         ToolResultContent::Text(part) => text(&part.text),
-        ToolResultContent::Image(image) => {
-            let DocumentSourceKind::Base64(data) = &image.data else { return None };
-            let media_type = image.media_type.as_ref()?.to_mime_type();
-            let source = json!({ "type": "base64", "media_type": media_type, "data": data });
-            Some(json!({ "type": "image", "source": source }))
-        }
+        ToolResultContent::Image(part) => image(part),
         ToolResultContent::Json { .. } => None,
     });
     let mut block = json!({ "type": "tool_result", "tool_use_id": ids.spell(&result.call) });

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use parking_lot::Mutex;
 use rig_core::ProviderError;
 use rig_core::streaming::{Item, StreamEvent};
 use tokio::time::{Instant, timeout_at};
 
 use super::errors::classify;
+use super::prefix::Prefix;
 use super::transport::{Exchange, Transport};
 use super::{messages, wires};
 use crate::config::ConfigError;
@@ -23,21 +25,28 @@ const KEEP_ALIVE_PATIENCE: u32 = 12;
 /// Of text, thinking and arguments together. That is millions of tokens.
 const MAX_CONTENT: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(crate) struct ProviderModel {
     transport: Arc<Transport>,
-    setup: ModelSetup,
+    prefix: Arc<Mutex<Prefix>>,
+    setup: Arc<ModelSetup>,
     secrets: Secrets,
 }
 
 impl ProviderModel {
-    pub(crate) fn new(setup: &ModelSetup, secrets: &Secrets) -> Result<Self, ConfigError> {
+    pub(crate) fn new(setup: &Arc<ModelSetup>, secrets: &Secrets) -> Result<Self, ConfigError> {
         let transport = Arc::new(Transport::new(setup, secrets)?);
-        Ok(Self { transport, setup: setup.clone(), secrets: secrets.clone() })
+        let setup = Arc::clone(setup);
+        Ok(Self { transport, prefix: Arc::default(), setup, secrets: secrets.clone() })
     }
 }
 
 #[async_trait]
 impl Model for ProviderModel {
+    fn fork(&self, _: &str) -> Box<dyn Model> {
+        Box::new(Self { prefix: Arc::default(), ..self.clone() })
+    }
+
     fn renew_login(&self) -> bool {
         self.transport.authoriser.renew()
     }
@@ -48,20 +57,26 @@ impl Model for ProviderModel {
         manner: &Manner,
         on_fragment: &mut FragmentSink<'_>,
     ) -> Result<Answer, ModelError> {
-        let Self { transport, setup, secrets } = self;
+        let Self { transport, prefix, setup, secrets } = self;
         let failed = |error: ProviderError| classify(&error, &setup.endpoint, secrets);
         let patience = manner.idle * KEEP_ALIVE_PATIENCE;
         let stalled = |_| {
             ModelError::Stalled(format!("the reply made no progress for {} s", patience.as_secs()))
         };
         tracing::debug!(entries = request.history.len(), "calling the model");
-        let mut patch = manner.fields.patch(setup, request);
+        let fields = manner.fields.for_request(request);
+        let mut patch = fields.patch(setup, request);
         if let Some(token) = &manner.continuation {
             patch["continuationToken"] = token.as_str().into();
         }
-        let http = Exchange { transport: Arc::clone(transport), patch, idle: manner.idle };
-        let kept = transport.prefix.lock().begin(request);
-        let prepared = wires::prepare(request, kept, setup, &manner.fields, http);
+        let http = Exchange {
+            transport: Arc::clone(transport),
+            prefix: Arc::clone(prefix),
+            patch,
+            idle: manner.idle,
+        };
+        let kept = prefix.lock().begin(request);
+        let prepared = wires::prepare(request, kept, setup, &fields, http);
         let mut stream = prepared.model.stream(prepared.request).map_err(failed)?;
         let mut deadline = Instant::now() + patience;
         let mut content = 0;

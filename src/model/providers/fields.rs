@@ -97,6 +97,15 @@ impl Fields {
         self.sent.contains(&field)
     }
 
+    /// To write a request into the cache costs more, which is in vain if no other follows from it.
+    pub(super) fn for_request(&self, request: &ModelRequest) -> Self {
+        let mut fields = self.clone();
+        if request.generation.is_none() && request.tools.is_empty() {
+            fields.sent.remove(&Field::CacheMarks);
+        }
+        fields
+    }
+
     /// With a change to what `complaint` names, which is in lower case. `None` if it names nothing.
     pub(in crate::model) fn answering(&self, complaint: &str, api: Api) -> Option<Self> {
         let mut next = self.clone();

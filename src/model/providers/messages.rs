@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::prefix::STAND_IN;
 use crate::conversation::history::HistoryEntry;
 use crate::conversation::{
-    Block, Call, CallResult, Content, ImageFormat, Reply, ReplyOrigin, Stop,
+    Block, Call, CallResult, Content, Image, ImageFormat, Reply, ReplyOrigin, Stop,
 };
 use crate::event::FailureKind;
 use crate::model::{Answer, ModelError, Tokens};
@@ -22,6 +22,10 @@ pub(crate) fn encode(system: &str, history: &[HistoryEntry], kept: usize) -> Vec
     for entry in history.iter().skip(kept) {
         match entry {
             HistoryEntry::User(text) => messages.push(Message::user(text)),
+            HistoryEntry::Images(images) => {
+                let content = images.iter().map(|it| UserContent::Image(encode_image(it)));
+                messages.push(Message::User { content: content.collect() });
+            }
             HistoryEntry::Exchange(exchange) => {
                 let content: Vec<_> =
                     exchange.reply.blocks.iter().filter_map(encode_block).collect();
@@ -95,20 +99,18 @@ fn encode_block(block: &Block) -> Option<AssistantContent> {
     Some(encoded)
 }
 
-fn encode_result(call: &Call, result: &CallResult) -> Option<UserContent> {
-    let images = result.images.iter().map(|image| {
-        let media_type = Some(match image.format {
-            ImageFormat::Png => ImageMediaType::PNG,
-            ImageFormat::Jpeg => ImageMediaType::JPEG,
-            ImageFormat::Gif => ImageMediaType::GIF,
-            ImageFormat::Webp => ImageMediaType::WEBP,
-        });
-        ToolResultContent::Image(rig::Image {
-            data: DocumentSourceKind::base64(&image.base64),
-            media_type,
-            ..Default::default()
-        })
+fn encode_image(image: &Image) -> rig::Image {
+    let media_type = Some(match image.format {
+        ImageFormat::Png => ImageMediaType::PNG,
+        ImageFormat::Jpeg => ImageMediaType::JPEG,
+        ImageFormat::Gif => ImageMediaType::GIF,
+        ImageFormat::Webp => ImageMediaType::WEBP,
     });
+    rig::Image { data: DocumentSourceKind::base64(&image.base64), media_type, ..Default::default() }
+}
+
+fn encode_result(call: &Call, result: &CallResult) -> Option<UserContent> {
+    let images = result.images.iter().map(|image| ToolResultContent::Image(encode_image(image)));
     Some(UserContent::ToolResult(rig::ToolResult {
         call: call_id(call),
         name: sendable(&call.tool)?,

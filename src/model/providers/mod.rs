@@ -7,6 +7,7 @@ mod event_stream;
 pub(super) mod fields;
 mod login;
 pub(super) mod messages;
+mod no_options;
 mod opening;
 pub(super) mod prefix;
 mod response;

@@ -12,7 +12,7 @@ use rig_core::wire::{Body, Descriptor, Encoded, Framing, Mode, Wire, WireFrame};
 use serde_json::{Value, json};
 
 use super::fields::{Field, Fields};
-use super::wires::no_options;
+use super::no_options::no_options;
 use crate::config::{Api, Provider};
 use crate::conversation::ToolSpec;
 use crate::conversation::history::HistoryEntry;

@@ -30,7 +30,6 @@ pub(super) struct Transport {
     client: reqwest::Client,
     endpoint: Endpoint,
     pub(super) authoriser: Authoriser,
-    pub(super) prefix: Mutex<Prefix>,
     stream_limit: usize,
 }
 
@@ -38,6 +37,8 @@ pub(super) struct Transport {
 #[derive(Clone)]
 pub(super) struct Exchange {
     pub(super) transport: Arc<Transport>,
+    /// That of the request's conversation.
+    pub(super) prefix: Arc<Mutex<Prefix>>,
     /// A JSON merge patch for the body that the wire wrote.
     pub(super) patch: Value,
     /// How long the server may be silent.
@@ -62,7 +63,6 @@ impl Transport {
             client,
             authoriser: Authoriser::new(&endpoint, &setup.env, secrets),
             endpoint,
-            prefix: Mutex::default(),
             stream_limit: stream_limit(setup.max_tokens),
         })
     }
@@ -105,7 +105,7 @@ impl Exchange {
             json_patch::merge(&mut tree, &patch);
             body = serde_json::to_vec(&tree).map_err(http_client::Error::instance)?.into();
         }
-        self.transport.prefix.lock().complete(body).map_err(http_client::Error::instance)
+        self.prefix.lock().complete(body).map_err(http_client::Error::instance)
     }
 }
 

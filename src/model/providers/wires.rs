@@ -1,6 +1,5 @@
 //! Picks rig's wire for an endpoint, and puts a request into rig's terms.
 
-use rig_core::completion::options::{Mapping, OptionMap};
 use rig_core::completion::{self, CacheRetention, CompletionRequest, ReplayTarget, ToolDefinition};
 use rig_core::message::{Message, ToolName};
 use rig_core::operation::Completion;
@@ -79,20 +78,6 @@ where
             Model::new(OpeningWire { opening, wire: model.wire }, model.transport).erase()
         }
         None => model.erase(),
-    }
-}
-
-/// For a wire whose body is written here, and not by rig.
-pub(super) fn no_options() -> OptionMap {
-    OptionMap {
-        reasoning: Mapping::Nothing,
-        cache: Mapping::Nothing,
-        service_tier: Mapping::Nothing,
-        verbosity: Mapping::Nothing,
-        parallel_tool_calls: Mapping::Nothing,
-        top_p: Mapping::Nothing,
-        seed: Mapping::Nothing,
-        stop: Mapping::Nothing,
     }
 }
 

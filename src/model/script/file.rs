@@ -19,6 +19,22 @@ pub(crate) struct ScriptFile {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) allowed_tools: Option<Vec<String>>,
     pub(crate) steps: Vec<ScriptedStep>,
+    /// The replies for sub-agents, and for `llm` in scripts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) delegated: Vec<DelegatedSteps>,
+}
+
+/// The steps of one sub-agent, or the reply to one `llm` call.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DelegatedSteps {
+    /// Text that the prompt holds. With neither this nor a digest, any prompt fits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt: Option<String>,
+    /// The SHA-256 of the whole prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt_sha256: Option<String>,
+    pub(crate) steps: Vec<ScriptedStep>,
 }
 
 impl ScriptFile {
@@ -36,7 +52,7 @@ impl ScriptFile {
     }
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ScriptedStep {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -45,7 +61,7 @@ pub(crate) struct ScriptedStep {
     pub(crate) calls: Vec<ScriptedCall>,
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ScriptedCall {
     pub(crate) tool: String,

@@ -3,15 +3,17 @@
 mod ids;
 mod locate;
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use self::ids::Ids;
 use super::StartError;
+use crate::config::LoopTool;
 use crate::conversation::{CallResult, Reply, Stop};
 use crate::journal::{Reader, Record, RunFolder};
-use crate::model::{ScriptFile, ScriptedCall, ScriptedStep};
+use crate::model::{DelegatedSteps, ScriptFile, ScriptedCall, ScriptedStep};
 use crate::text;
 
 /// An expectation is for a person to read and edit.
@@ -47,64 +49,115 @@ pub(crate) fn export(run: &RunFolder) -> Result<ScriptFile, StartError> {
             "this run has several tries; export one by the id that `reckon runs show` gives it",
         ));
     }
-    let (mut steps, mut options) = (Vec::<ScriptedStep>::new(), header.options);
-    let mut last_reply: Option<Reply> = None;
-    let mut ids = Ids::default();
-    let (workspace, spill) =
-        (header.workspace.to_string_lossy(), run.spill().to_string_lossy().into_owned());
-    ids.rule_out(&workspace);
+    let mut options = header.options;
+    let workspace = header.workspace.to_string_lossy();
+    let spill = run.spill().to_string_lossy().into_owned();
+    let new_steps = || Steps::new(&workspace, &spill);
+    let mut main = new_steps();
+    // By their ids, with their prompts.
+    let mut agents: BTreeMap<String, (String, Steps)> = BTreeMap::new();
+    let mut delegated = Vec::new();
     for record in records {
         match record? {
             Record::Resumed { options: later, .. } => options = *later,
+            Record::Nested { place, in_script, record } => match (*record, place.agent_id) {
+                (Record::Asked { prompt_digest, answer }, _) => delegated.push(DelegatedSteps {
+                    prompt: None,
+                    prompt_sha256: Some(prompt_digest),
+                    steps: vec![ScriptedStep { text: answer, calls: Vec::new() }],
+                }),
+                (Record::SubAgent { prompt, .. }, Some(id)) => {
+                    agents.entry(id).or_insert_with(|| (prompt, new_steps()));
+                }
+                (record, Some(id)) if !in_script => {
+                    agents.entry(id).and_modify(|(_, steps)| steps.add(record));
+                }
+                _ => {}
+            },
+            record => main.add(record),
+        }
+    }
+    let of_agents = agents.into_values().map(|(prompt, steps)| DelegatedSteps {
+        prompt: Some(portable(&prompt, &workspace)),
+        prompt_sha256: None,
+        steps: steps.finish(),
+    });
+    Ok(ScriptFile {
+        prompt: Some(portable(&header.prompt, &workspace)),
+        phase: options.phase,
+        allowed_tools: options.allowed_tools,
+        steps: main.finish(),
+        delegated: of_agents.chain(delegated).collect(),
+    })
+}
+
+/// Those of one agent.
+struct Steps<'a> {
+    workspace: &'a str,
+    spill: &'a str,
+    steps: Vec<ScriptedStep>,
+    last_reply: Option<Reply>,
+    ids: Ids,
+}
+
+impl<'a> Steps<'a> {
+    fn new(workspace: &'a str, spill: &'a str) -> Self {
+        let mut ids = Ids::default();
+        ids.rule_out(workspace);
+        Self { workspace, spill, steps: Vec::new(), last_reply: None, ids }
+    }
+
+    fn add(&mut self, record: Record) {
+        match record {
             Record::Reply { reply, .. } => {
                 // An answer that was not the last would end a script early.
-                steps.pop_if(|step| step.calls.is_empty());
-                steps.push(ScriptedStep { text: reply.text(), calls: Vec::new() });
-                last_reply = Some(reply).filter(|reply| reply.stop == Stop::Finished);
+                self.steps.pop_if(|step| step.calls.is_empty());
+                self.steps.push(ScriptedStep { text: reply.text(), calls: Vec::new() });
+                self.last_reply = Some(reply).filter(|reply| reply.stop == Stop::Finished);
             }
             // What did not run to its end, and what followed it in that reply, has no result to expect.
-            Record::CallFinished { result, .. } if result.interrupted => last_reply = None,
+            // Only a sub-agent may yet go on.
+            Record::CallFinished { result, tool, .. } if result.interrupted => {
+                self.last_reply.take_if(|_| tool != LoopTool::Agent.name());
+            }
             Record::Message { text, .. } => {
-                last_reply = None;
-                ids.rule_out(&text);
+                self.last_reply = None;
+                self.ids.rule_out(&text);
             }
-            Record::CallFinished { index, result, .. } => {
-                let call = last_reply.as_ref().and_then(|reply| reply.calls().nth(index));
-                let call = call.filter(|call| {
-                    !call.malformed
-                        && !call.arguments.values().any(|value| value.to_string().contains(&spill))
-                });
-                if let Some((call, step)) = call.zip(steps.last_mut()) {
-                    let call = ScriptedCall {
-                        tool: call.tool.clone(),
-                        arguments: call.arguments.clone(),
-                        expect: Some(expectation(&result, &workspace)),
-                        expect_error: result.is_error.then_some(true),
-                        ..ScriptedCall::default()
-                    };
-                    ids.note_call(&call, result);
-                    step.calls.push(call);
-                }
-            }
+            Record::CallFinished { index, result, .. } => self.add_result(index, result),
             _ => {}
         }
     }
-    steps.pop_if(|step| step.calls.is_empty() && step.text.is_empty());
-    if steps.last().is_none_or(|step| !step.calls.is_empty()) {
-        steps.push(ScriptedStep {
-            text: "The recorded run ended here.".to_owned(),
-            calls: Vec::new(),
+
+    fn add_result(&mut self, index: usize, result: CallResult) {
+        let call = self.last_reply.as_ref().and_then(|reply| reply.calls().nth(index));
+        let call = call.filter(|call| {
+            !call.malformed
+                && !call.arguments.values().any(|value| value.to_string().contains(self.spill))
         });
+        if let Some((call, step)) = call.zip(self.steps.last_mut()) {
+            let call = ScriptedCall {
+                tool: call.tool.clone(),
+                arguments: call.arguments.clone(),
+                expect: Some(expectation(&result, self.workspace)),
+                expect_error: result.is_error.then_some(true),
+                ..ScriptedCall::default()
+            };
+            self.ids.note_call(&call, result);
+            step.calls.push(call);
+        }
     }
-    let script = ScriptFile {
-        prompt: Some(header.prompt),
-        phase: options.phase,
-        allowed_tools: options.allowed_tools,
-        steps,
-    };
-    let mut script = text::rewrite_strings(script, &|text| Some(portable(text, &workspace)));
-    ids.write_into(&mut script.steps);
-    Ok(script)
+
+    fn finish(mut self) -> Vec<ScriptedStep> {
+        self.steps.pop_if(|step| step.calls.is_empty() && step.text.is_empty());
+        if self.steps.last().is_none_or(|step| !step.calls.is_empty()) {
+            let text = "The recorded run ended here.".to_owned();
+            self.steps.push(ScriptedStep { text, calls: Vec::new() });
+        }
+        let mut steps = text::rewrite_strings(self.steps, &|it| Some(portable(it, self.workspace)));
+        self.ids.write_into(&mut steps);
+        steps
+    }
 }
 
 fn portable(text: &str, workspace: &str) -> String {

@@ -48,6 +48,9 @@ impl Ledger {
             Record::Message { purpose: Purpose::FollowUp, .. } => {
                 self.iterations_before_follow_up = self.iterations;
             }
+            _ => {}
+        }
+        match record.inner() {
             Record::Reply { usage, .. } | Record::Compacted { usage: Some(usage), .. } => {
                 self.usage = Some(usage.added_to(self.usage));
             }

@@ -12,7 +12,7 @@ pub(super) use queue::EventReceiver;
 use self::queue::EventSender;
 use super::Budget;
 use crate::environment::Secrets;
-use crate::event::{Event, EventKind, Failure, FailureKind, Outcome, now_ms};
+use crate::event::{Event, EventKind, Failure, FailureKind, Outcome, Place, now_ms};
 use crate::journal::{Journal, Record};
 
 /// The run pauses between steps while more events than this are unread.
@@ -60,14 +60,18 @@ impl Recorder {
     /// Returns the record masked, unless it is a reply: the provider signed that as it stands, and
     /// has nothing to learn from it.
     pub(super) fn record(&self, record: Record) -> Result<Record, Failure> {
-        let Record::Reply { reply, usage, .. } = &record else {
+        if !matches!(record.inner(), Record::Reply { .. }) {
             let masked = self.secrets.mask_all(record);
             self.write(&masked)?;
             return Ok(masked);
-        };
-        let masked_reply = self.secrets.mask_all(reply.clone());
-        let masked = masked_reply != *reply;
-        self.write(&Record::Reply { reply: masked_reply, usage: *usage, masked })?;
+        }
+        let mut stored = self.secrets.mask_all(record.clone());
+        if let Record::Reply { reply, masked, .. } = stored.inner_mut()
+            && let Record::Reply { reply: original, .. } = record.inner()
+        {
+            *masked = reply != original;
+        }
+        self.write(&stored)?;
         Ok(record)
     }
 
@@ -78,8 +82,9 @@ impl Recorder {
         let spent = log.ledger.spent();
         self.budget.report(&self.run_id, spent);
         log.append(record)?;
+        let place = record.place();
         for event in record.events(spent.iterations) {
-            self.send(event, MAX_BACKLOG);
+            self.send(&place, event, MAX_BACKLOG);
         }
         Ok(())
     }
@@ -93,10 +98,14 @@ impl Recorder {
 
     /// Shows an event that the journal does not keep.
     pub(super) fn show(&self, event: EventKind) {
+        self.show_at(&Place::default(), event);
+    }
+
+    pub(super) fn show_at(&self, place: &Place, event: EventKind) {
         match event {
             // These come masked.
-            EventKind::TextDelta { .. } => self.send(event, DELTA_BACKLOG),
-            event => self.send(self.secrets.mask_all(event), MAX_BACKLOG),
+            EventKind::TextDelta { .. } => self.send(place, event, DELTA_BACKLOG),
+            event => self.send(place, self.secrets.mask_all(event), MAX_BACKLOG),
         }
     }
 
@@ -104,7 +113,7 @@ impl Recorder {
     pub(super) fn show_from_server(&self, event: EventKind) {
         match event {
             EventKind::Warning { message } => self.warn(message),
-            event => self.send(self.secrets.mask_all(event), SERVER_BACKLOG),
+            event => self.send(&Place::default(), self.secrets.mask_all(event), SERVER_BACKLOG),
         }
     }
 
@@ -127,12 +136,14 @@ impl Recorder {
             let message = format!("the outcome is not in the journal: {failure}");
             self.show(EventKind::Warning { message });
         }
-        self.send(EventKind::RunFinished(outcome), usize::MAX);
+        self.send(&Place::default(), EventKind::RunFinished(outcome), usize::MAX);
     }
 
-    fn send(&self, kind: EventKind, max_backlog: usize) {
+    fn send(&self, place: &Place, kind: EventKind, max_backlog: usize) {
         if self.events.unread() <= max_backlog {
-            self.events.send(Event { kind, run_id: self.run_id.clone(), ts: now_ms() });
+            let Place { agent_id, parent_call_id } = place.clone();
+            let run_id = self.run_id.clone();
+            self.events.send(Event { kind, run_id, ts: now_ms(), agent_id, parent_call_id });
         }
     }
 }

@@ -64,7 +64,8 @@ mod tests {
     use crate::event::EventKind;
 
     fn numbered(ts: u64) -> Event {
-        Event { kind: EventKind::Warning { message: String::new() }, run_id: String::new(), ts }
+        let kind = EventKind::Warning { message: String::new() };
+        Event { kind, run_id: String::new(), ts, agent_id: None, parent_call_id: None }
     }
 
     #[tokio::test]

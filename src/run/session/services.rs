@@ -126,6 +126,9 @@ impl Services {
         if patcher.is_some_and(|model| !model.writes_patches()) {
             toolbox.unlist(APPLY_PATCH);
         }
+        if spec.agent.model().is_some() {
+            toolbox.add_loop_tools(offers);
+        }
         toolbox
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use crate::advice::{Control, Hint};
-use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Status};
+use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Place, Status};
 use crate::evidence::{Evidence, EvidenceLevel};
 use crate::git::WorkTree;
 use crate::journal::{Purpose, Record};
@@ -270,8 +270,12 @@ impl Host for Turn<'_> {
         self.session.recorder.record(record)
     }
 
-    fn show(&self, event: EventKind) {
-        self.session.recorder.show(event);
+    fn show_at(&self, place: &Place, event: EventKind) {
+        self.session.recorder.show_at(place, event);
+    }
+
+    fn delivered(&self) -> Option<String> {
+        self.session.spec.checks.delivery.as_ref()?()
     }
 
     fn allowance(&self) -> Allowance {

@@ -9,6 +9,7 @@ use super::WorkspaceSpec;
 use super::checks::ChecksSpec;
 use crate::advice::Hint;
 use crate::config::{self, Check, Requirement, SandboxMode};
+use crate::model::OutputSchema;
 use crate::run::RunRequest;
 use crate::runners::Briefing;
 use crate::sandbox::Sandbox;
@@ -23,15 +24,12 @@ pub(super) fn of(
     sandbox: &Sandbox,
     warnings: &mut Vec<String>,
 ) -> Briefing {
-    let mut additions = Vec::from_iter(request.choices.append_system_prompt.clone());
-    if let Some(schema) = &checks.output_schema {
-        additions.push(schema.instruction());
-    }
     Briefing {
         cwd: sandbox.as_seen(&workspace.cwd),
         instructions: instructions(request, &workspace.cwd, warnings),
         conditions: conditions(checks, sandbox),
-        additions,
+        appended: request.choices.append_system_prompt.clone(),
+        answer_format: checks.output_schema.as_ref().map(OutputSchema::instruction),
     }
 }
 

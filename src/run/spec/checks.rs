@@ -7,8 +7,8 @@ use crate::advice::{Control, Hint};
 use crate::config::{Check, Requirement};
 use crate::detect::LOOKED_FOR;
 use crate::event::SkippedCheck;
-use crate::run::verify::answer::AnswerCheck;
-use crate::run::verify::output_schema::OutputSchema;
+use crate::model::OutputSchema;
+use crate::run::verify::answer::{AnswerCheck, Delivery};
 use crate::run::{
     Mode, PRE_COMMIT_HOOK, RunRequest, StartError, StartErrorKind, expand_auto, is_auto,
 };
@@ -37,6 +37,7 @@ pub(crate) struct ChecksSpec {
     pub(crate) tries_for_proof: bool,
     pub(crate) output_schema: Option<OutputSchema>,
     pub(crate) answer_check: Option<AnswerCheck>,
+    pub(crate) delivery: Option<Delivery>,
 }
 
 impl ChecksSpec {
@@ -94,6 +95,7 @@ impl ChecksSpec {
             protected_globs,
             output_schema: output_schema.transpose()?,
             answer_check: request.answer_check.clone(),
+            delivery: request.delivery.clone(),
         };
         spec.check_evidence_can_be_had(request)?;
         Ok(spec)

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use self::agent::AgentSpec;
 use self::checks::ChecksSpec;
 use self::tools::ToolsSpec;
-use super::{Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
+use super::{Attachment, Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
 use crate::config::{DEFAULT_SNAPSHOT_BYTES, Kind};
 use crate::environment::{Environment, Secrets};
@@ -76,6 +76,7 @@ impl RunSpec {
             budget = parent.budget.clone();
         }
 
+        request.attachments().iter().try_for_each(Attachment::check)?;
         let mut warnings = request.warnings.clone();
         let checks = ChecksSpec::resolve(request, &workspace, &mut warnings)?;
         let agent = AgentSpec::resolve(request, &original, &mut warnings)?;

@@ -8,7 +8,7 @@ use super::secrets::{CommandEnv, secrets_of};
 use crate::advice::Control;
 use crate::config::{
     self, Allowlist, BuiltInTool, ConfigError, DEFAULT_MAX_MCP_TOOLS, DEFAULT_TOOL_RESULT_BYTES,
-    READ_ONLY_PHASE, SandboxMode,
+    LoopTool, READ_ONLY_PHASE, SandboxMode,
 };
 use crate::mcp::ServerSpec;
 use crate::model::ModelSetup;
@@ -46,8 +46,14 @@ impl ToolsSpec {
     ) -> Result<Self, ConfigError> {
         let settings = &request.settings;
         let mut sandbox = plan_sandbox(request, workspace, warnings)?;
-        let allowlist = request.allowlist()?;
-        allowlist.check(&local_tool_names(&request.custom_tools)?)?;
+        let mut allowlist = request.allowlist()?;
+        let is_own_loop = agent.setup.model().is_some();
+        if request.allows_confined_commands && is_own_loop && sandbox.is_enforced() {
+            allowlist = Allowlist::new(&[allowlist.into_patterns(), vec!["Bash".into()]].concat());
+        }
+        let mut names = local_tool_names(&request.custom_tools)?;
+        names.extend(LoopTool::ALL.map(LoopTool::name));
+        allowlist.check(&names)?;
         let mut servers = Vec::new();
         for (name, server) in &settings.mcp_servers {
             if server.disabled != Some(true) && allowlist.may_allow_server(name) {

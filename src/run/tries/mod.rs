@@ -287,6 +287,7 @@ impl Tries {
     async fn relay(&mut self, mut run: Run) -> Outcome {
         let earlier: u64 = self.finished.iter().map(|earlier| earlier.iterations).sum();
         while let Some(event) = run.next_event().await {
+            let place = event.place();
             match event.kind {
                 EventKind::RunStarted(started) => self.is_confined &= started.sandbox_enforced,
                 EventKind::RunFinished(_) => {}
@@ -295,12 +296,13 @@ impl Tries {
                     if self.warned.len() < MAX_REMEMBERED_WARNINGS {
                         self.warned.insert(message.clone());
                     }
-                    self.recorder.show(EventKind::Warning { message });
+                    self.recorder.show_at(&place, EventKind::Warning { message });
                 }
                 EventKind::Usage { iteration, usage } => {
-                    self.recorder.show(EventKind::Usage { iteration: earlier + iteration, usage });
+                    let iteration = earlier + iteration;
+                    self.recorder.show_at(&place, EventKind::Usage { iteration, usage });
                 }
-                kind => self.recorder.show(kind),
+                kind => self.recorder.show_at(&place, kind),
             }
             let _ = self.stop.race(self.recorder.wait_for_reader()).await;
         }

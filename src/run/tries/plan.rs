@@ -179,6 +179,7 @@ fn check_flags_are_used(request: &RunRequest, agents: &[AgentSettings]) -> Resul
     for (control, is_given) in [
         (Control::Provider, flags.ai_provider.is_some()),
         (Control::FallbackModel, flags.fallback_models.is_some()),
+        (Control::SubModel, flags.sub_model.is_some()),
         (Control::BaseUrl, flags.base_url.is_some()),
         (Control::Effort, flags.effort.is_some()),
         (Control::ContextWindow, flags.context_window.is_some()),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::output_schema::OutputSchema;
 use crate::event::{Failure, FailureKind};
 use crate::journal::Purpose;
+use crate::model::OutputSchema;
 use crate::runners::Message;
 
 /// How often an answer is sent back before its rejection ends the turn.
@@ -12,6 +12,9 @@ pub(crate) const MAX_ANSWER_RETRIES: u32 = 2;
 
 /// Given a final answer, tells the agent why its work is not complete, if it is not.
 pub(crate) type AnswerCheck = Arc<dyn Fn(&str) -> Result<(), String> + Send + Sync>;
+
+/// Gives the final answer once a phase's result has been handed in.
+pub(crate) type Delivery = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub(crate) enum Rejection {
     /// A phase's result is missing or invalid.

@@ -3,4 +3,3 @@
 pub(super) mod answer;
 pub(super) mod checks;
 pub(super) mod execute;
-pub(super) mod output_schema;

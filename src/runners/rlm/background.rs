@@ -11,7 +11,7 @@ use crate::runners::Host;
 impl Rlm {
     /// Comes before a model call. Returns whether a message was added.
     pub(super) fn tell_of_endings(&mut self, host: &dyn Host) -> Result<bool, Failure> {
-        let reports = self.background.take_endings();
+        let reports = self.member.background.take_endings();
         self.tell(reports, host)
     }
 
@@ -23,8 +23,8 @@ impl Rlm {
         // It takes one step to wait, and another to answer.
         let allowance = host.allowance();
         if allowance.exhausted.is_none() && allowance.iterations_left >= 2 {
-            let mut reports = self.background.take_endings();
-            let running = self.background.take_running();
+            let mut reports = self.member.background.take_endings();
+            let running = self.member.background.take_running();
             let advice = match (reports.is_empty(), running.is_empty()) {
                 (true, true) => None,
                 (_, true) => Some(messages::ANSWER_AGAIN),
@@ -35,7 +35,7 @@ impl Rlm {
                 return Ok(true);
             }
         }
-        let running = self.background.running();
+        let running = self.member.background.running();
         if !running.is_empty() {
             let commands = running.iter().map(|command| format!("`{command}`")).join(", ");
             let message = format!("the agent answered without waiting for {commands} to end");

@@ -5,22 +5,23 @@ use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::messages;
 use super::state::RunState;
+use super::team::{Member, Relay, Team};
+use super::{messages, script, sub_agent};
 use crate::event::{Failure, millis};
 use crate::journal::Record;
 use crate::runners::Host;
-use crate::tools::{Caller, ToolCall, ToolOutput, Toolbox, dispatch};
+use crate::tools::{Caller, Delegation, Identity, ToolCall, ToolOutput, dispatch};
 
 /// Runs these calls side by side.
 pub(super) async fn run(
     indices: Range<usize>,
     state: &mut RunState,
-    toolbox: &Toolbox,
-    host: &dyn Host,
+    agent: &Member,
+    host: &Relay<'_>,
 ) -> Result<(), Failure> {
     let calls: Vec<_> =
         indices.clone().map(|index| (index, state.history.call(index).clone())).collect();
@@ -31,12 +32,13 @@ pub(super) async fn run(
         finished: BTreeMap::new(),
     });
     let running = calls.into_iter().map(async |(index, call)| {
-        let call = ToolCall { id: call.id, tool: call.tool, arguments: call.arguments };
-        let caller = LoopCaller { index, batch: &batch, host };
-        dispatch(toolbox, call, &caller, host.cancellation()).await
+        let call =
+            ToolCall { id: host.call_id(&call.id), tool: call.tool, arguments: call.arguments };
+        let caller = LoopCaller { index, batch: &batch, agent, host };
+        dispatch(&agent.team.toolbox, call, &caller, host.cancellation()).await
     });
-    try_join_all(running).await?;
-    Ok(())
+    // If one ends the run, the model calls that others have under way must still be counted.
+    join_all(running).await.into_iter().try_for_each(|result| result.map(drop))
 }
 
 /// Answers a call without running it.
@@ -44,17 +46,39 @@ pub(super) fn reject(
     index: usize,
     error: &str,
     state: &mut RunState,
-    host: &dyn Host,
+    host: &Relay<'_>,
 ) -> Result<(), Failure> {
     record_start(index, state, host)?;
     record_finish(index, ToolOutput::error(error), Duration::ZERO, state, host)
 }
 
-/// Gives a result to each call that started and never finished.
-pub(super) fn report_interrupted(state: &mut RunState, host: &dyn Host) -> Result<(), Failure> {
-    for index in state.history.running_calls() {
-        let mut output = ToolOutput::error(messages::CALL_INTERRUPTED);
+/// Gives a result to each call that started and never finished, in sub-agents and scripts first.
+pub(super) fn report_interrupted(
+    state: &mut RunState,
+    team: &Team,
+    host: &Relay<'_>,
+) -> Result<(), Failure> {
+    let interrupted = |call_id: &str| {
+        let effects = host.effects_of(call_id).unwrap_or_default();
+        let mut output = ToolOutput::error([messages::CALL_INTERRUPTED, &effects].concat());
         output.result.interrupted = true;
+        output
+    };
+    let open_calls = team.log.lock().open_calls();
+    for call in open_calls.into_iter().rev() {
+        host.at(call.place, call.in_script).record(Record::CallFinished {
+            index: call.index,
+            result: interrupted(&call.call_id).result,
+            call_id: call.call_id,
+            tool: call.tool,
+            duration_ms: 0,
+            diff: None,
+            file: None,
+            more_files: Vec::new(),
+        })?;
+    }
+    for index in state.history.running_calls() {
+        let output = interrupted(&host.call_id(&state.history.call(index).id));
         record_finish(index, output, Duration::ZERO, state, host)?;
     }
     Ok(())
@@ -73,11 +97,23 @@ struct Batch<'a> {
 struct LoopCaller<'a, 'state> {
     index: usize,
     batch: &'a Mutex<Batch<'state>>,
-    host: &'a dyn Host,
+    agent: &'a Member,
+    host: &'a Relay<'a>,
 }
 
 #[async_trait]
 impl Caller for LoopCaller<'_, '_> {
+    fn identity(&self) -> Identity {
+        self.agent.identity.clone()
+    }
+
+    async fn perform(&self, delegation: Delegation, id: &str) -> Result<ToolOutput, Failure> {
+        match delegation {
+            Delegation::Agent(args) => sub_agent::run(args, id, self.agent, self.host).await,
+            Delegation::Code(args) => script::run(args.code, id, self.agent, self.host).await,
+        }
+    }
+
     async fn before_write(&self) {
         self.host.before_write().await;
     }
@@ -101,11 +137,11 @@ impl Caller for LoopCaller<'_, '_> {
     }
 }
 
-fn record_start(index: usize, state: &mut RunState, host: &dyn Host) -> Result<(), Failure> {
+fn record_start(index: usize, state: &mut RunState, host: &Relay<'_>) -> Result<(), Failure> {
     let call = state.history.call(index).clone();
     let record = Record::CallStarted {
         index,
-        call_id: call.id,
+        call_id: host.call_id(&call.id),
         tool: call.tool,
         input: call.arguments.into(),
     };
@@ -118,7 +154,7 @@ fn record_finish(
     mut output: ToolOutput,
     duration: Duration,
     state: &mut RunState,
-    host: &dyn Host,
+    host: &Relay<'_>,
 ) -> Result<(), Failure> {
     state.images.leave_out_excess(&mut output.result);
     let mut unstored = Vec::new();
@@ -130,7 +166,7 @@ fn record_finish(
     let mut files = output.files.into_iter();
     let record = Record::CallFinished {
         index,
-        call_id: call.id.clone(),
+        call_id: host.call_id(&call.id),
         tool: call.tool.clone(),
         result: output.result,
         duration_ms: millis(duration),

@@ -2,11 +2,12 @@
 //! since a provider's signatures bind each reply to all that came before it.
 
 use super::history::History;
+use super::model_host::ends_the_run;
 use super::state::{CompactionCause, RunState};
 use super::{messages, transcript};
 use crate::conversation::Stop;
 use crate::conversation::history::{Exchange, HistoryEntry, bytes_in, text_weight, tokens_in};
-use crate::event::{Failure, FailureKind, Usage};
+use crate::event::Usage;
 use crate::journal::Record;
 use crate::model::{Client, ModelRequest, Unanswered};
 use crate::runners::Host;
@@ -117,14 +118,6 @@ async fn summarise(
     let summary = text::abridge(reply.text().trim(), max_summary).into_owned();
     let usable = !summary.is_empty() && !matches!(reply.stop, Stop::Refused(_));
     Ok(Summarised { summary: usable.then_some(summary), usage: Some(usage) })
-}
-
-/// Whether the run could not go on after this failure, even without a summary.
-fn ends_the_run(failure: &Failure) -> bool {
-    matches!(
-        failure.kind,
-        FailureKind::Authentication | FailureKind::Refusal | FailureKind::Budget | FailureKind::Io
-    )
 }
 
 /// The entries after the first, which is the task or an earlier summary and is given apart.

@@ -91,12 +91,12 @@ impl ContextMeter {
         estimate.max(measured.tokens.saturating_add(added))
     }
 
-    /// A compaction keeps the context, and instructions of `kept_weight`. If these take much of the
-    /// cheap window, it would save little.
-    pub(super) fn needs_compaction(&self, kept_weight: usize) -> bool {
+    /// A request of more tokens is compacted first. That keeps the context, and instructions of
+    /// `kept_weight`. If these take much of the cheap window, it would save little.
+    pub(super) fn threshold(&self, kept_weight: usize) -> u64 {
         let kept = tokens_in(self.context_weight + kept_weight);
         let cheap = self.window.cheap.filter(|cheap| kept < cheap / 3);
-        self.tokens() > self.window.threshold.min(cheap.unwrap_or(u64::MAX))
+        self.window.threshold.min(cheap.unwrap_or(u64::MAX))
     }
 
     /// How many tokens are free before the next compaction, once `weight` bytes are used.

@@ -1,14 +1,21 @@
 //! The conversation as the model will next see it, and what must outlast its compaction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::messages;
 use crate::conversation::history::{Exchange, HistoryEntry, Slot};
-use crate::conversation::{Call, CallResult, Content, FileTouch, Reply};
-use crate::journal::{Purpose, Remedy};
+use crate::conversation::{Call, CallResult, Content, FileTouch, Image, Reply};
+use crate::journal::{ClearedResult, Purpose, Remedy};
 use crate::runners::is_instruction;
 
 const MAX_FILES_NOTED: usize = 2000;
+
+/// Where a result stands: its entry, and its call's place in that entry's reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Position {
+    pub(super) entry: usize,
+    pub(super) index: usize,
+}
 
 #[derive(Default)]
 pub(super) struct History {
@@ -28,6 +35,7 @@ pub(super) struct History {
     pub(super) signatures_broken: bool,
     /// The results of the last reply before the last compaction.
     compacted_results: Vec<CallResult>,
+    cleared: BTreeSet<Position>,
 }
 
 impl History {
@@ -38,6 +46,10 @@ impl History {
             self.unanswered.push(text.clone());
         }
         self.entries.push(HistoryEntry::User(text));
+    }
+
+    pub(super) fn add_images(&mut self, images: Vec<Image>) {
+        self.entries.push(HistoryEntry::Images(images));
     }
 
     pub(super) fn add_reply(&mut self, reply: Reply) {
@@ -68,6 +80,31 @@ impl History {
         self.entries = vec![HistoryEntry::User(message)];
         self.summary = summary;
         self.signatures_broken = false;
+        self.cleared.clear();
+    }
+
+    /// Puts each note in the place of its result. Signatures cover all before them, and so must go.
+    pub(super) fn clear(&mut self, results: Vec<ClearedResult>) {
+        for ClearedResult { entry, index, note } in results {
+            if let Some(HistoryEntry::Exchange(exchange)) = self.entries.get_mut(entry)
+                && let Some(Slot::Done(result)) = exchange.slots.get_mut(index)
+            {
+                let is_error = result.is_sent_as_error();
+                *result = CallResult { text: note, is_error, ..CallResult::default() };
+                self.cleared.insert(Position { entry, index });
+            }
+        }
+        if self.has_signatures() {
+            self.apply(Remedy::Signatures);
+        }
+    }
+
+    pub(super) fn is_cleared(&self, position: Position) -> bool {
+        self.cleared.contains(&position)
+    }
+
+    pub(super) fn answered_at(&self, position: Position) -> Option<(&Call, &CallResult)> {
+        self.entries.get(position.entry)?.exchange()?.answered().nth(position.index)
     }
 
     pub(super) fn apply(&mut self, remedy: Remedy) {
@@ -87,6 +124,13 @@ impl History {
     /// The last reply, if nothing has been said since.
     pub(super) fn last_exchange(&self) -> Option<&Exchange> {
         self.entries.last()?.exchange()
+    }
+
+    /// Whether the last reply made calls, and each has ended with no error.
+    pub(super) fn have_last_calls_succeeded(&self) -> bool {
+        let slots = self.last_exchange().map_or(&[][..], |last| &last.slots);
+        let has_succeeded = |slot: &Slot| matches!(slot, Slot::Done(result) if !result.is_error);
+        !slots.is_empty() && slots.iter().all(has_succeeded)
     }
 
     /// A call of the last reply, by an index that a step gave.
@@ -117,6 +161,9 @@ pub(super) fn remedied(mut entries: Vec<HistoryEntry>, remedy: Remedy) -> Vec<Hi
         Remedy::AllImages => Some(messages::NO_VISION),
     };
     for (turn, entry) in entries.iter_mut().enumerate() {
+        if let (HistoryEntry::Images(_), Some(note)) = (&entry, note) {
+            *entry = HistoryEntry::User(note.trim().to_owned());
+        }
         let HistoryEntry::Exchange(Exchange { reply, slots }) = entry else { continue };
         reply.origin = None;
         reply.blocks.retain(|it| matches!(it.content, Content::Text { .. } | Content::Call(_)));

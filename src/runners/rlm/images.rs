@@ -55,6 +55,10 @@ impl ImageMeter {
         }
     }
 
+    pub(super) fn note_attached(&mut self, images: &[Image]) {
+        self.conversation = self.conversation.plus(images);
+    }
+
     pub(super) fn note_remedy(&mut self, remedy: Remedy) {
         if remedy != Remedy::Signatures {
             self.conversation = Amount::default();

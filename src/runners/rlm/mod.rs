@@ -2,6 +2,7 @@
 
 mod background;
 mod calls;
+mod clearing;
 mod compaction;
 mod context_meter;
 mod history;
@@ -11,111 +12,197 @@ mod model_host;
 mod prompt;
 mod recovery;
 mod repetition;
+mod script;
 mod stall;
 mod state;
+mod sub_agent;
+mod team;
 mod transcript;
 mod verdict;
 mod waiting;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use itertools::Itertools;
 
+use self::clearing::CacheRates;
+use self::history::Position;
 use self::state::{CompactionCause, RunState, Step};
-use super::{Briefing, Host, Message, Runner};
-use crate::config::ConfigError;
-use crate::environment::Secrets;
+use self::team::{Member, Relay, SubModels, Team};
+use super::{Briefing, Equipment, Host, Message, Runner};
+use crate::config::{ConfigError, LoopTool};
+use crate::conversation::Image;
 use crate::event::Failure;
 use crate::journal::{Context, Record};
-use crate::model::{Client, ModelSetup};
-use crate::process::Background;
-use crate::tools::Toolbox;
+use crate::model::{Client, ModelSetup, ScriptMode};
+use crate::tools::Identity;
 
+/// The main agent, or a sub-agent.
 pub(super) struct Rlm {
+    member: Member,
     client: Client,
     fallbacks: VecDeque<Client>,
-    toolbox: Arc<Toolbox>,
-    background: Arc<Background>,
-    /// What the user added to the system prompt.
-    additions: Vec<String>,
     /// The system prompt and tools as they are now. The state holds those that were recorded.
     context: Context,
     /// That of a context which an earlier release recorded, and which is as good as this one.
     equivalent_digest: Option<String>,
+    /// These go with the first message.
+    images: Vec<Image>,
     state: RunState,
 }
 
 #[async_trait]
 impl Runner for Rlm {
     fn restore(&mut self, record: Record) {
+        let team = &self.member.team;
+        team.log.lock().apply(&record);
         if let Record::Context(recorded) = &record
-            && prompt::differs_only_by_release(recorded, &self.context, &self.additions)
+            && prompt::differs_only_by_release(recorded, &self.context, &team.briefing.additions())
         {
             self.equivalent_digest = Some(recorded.context_digest.clone());
         }
-        self.state.apply(record);
+        if !matches!(record, Record::Nested { .. }) {
+            self.take_in(record);
+        }
     }
 
     async fn respond(
         &mut self,
-        mut message: Option<Message>,
+        message: Option<Message>,
         host: &dyn Host,
+    ) -> Result<String, Failure> {
+        let team = Arc::clone(&self.member.team);
+        self.work(message, &Relay::of_main_agent(host, &team)).await
+    }
+
+    fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure> {
+        let team = &self.member.team;
+        calls::report_interrupted(&mut self.state, team, &Relay::of_main_agent(host, team))
+    }
+
+    async fn shut_down(&mut self) {
+        if let Some(interpreter) = self.member.interpreter.get_mut().take() {
+            interpreter.shut_down().await;
+        }
+    }
+}
+
+impl Rlm {
+    /// The main agent.
+    pub(super) fn new(
+        setup: &ModelSetup,
+        briefing: &Briefing,
+        equipment: Equipment,
+    ) -> Result<Self, ConfigError> {
+        let Equipment { toolbox, background, limit, scripts, images } = equipment;
+        let connect = |setup| Client::new(setup, &limit.secrets);
+        let client = connect(setup)?;
+        let fallbacks = setup.fallbacks.iter().map(connect).try_collect()?;
+        let sub_model = setup.sub_model.as_deref().map(connect).transpose()?;
+        let models = SubModels::new(sub_model.unwrap_or_else(|| client.fork("")), &fallbacks);
+        let briefing = briefing.clone();
+        let team = Team { toolbox, briefing, limit, scripts, models, log: Default::default() };
+        let context = prompt::of_main_agent(&team);
+        let member = Member::new(Arc::new(team), 0, Identity::default(), background);
+        Ok(Self { images, ..Self::of(member, context, client, fallbacks) })
+    }
+
+    fn of(member: Member, context: Context, client: Client, fallbacks: VecDeque<Client>) -> Self {
+        let setup = client.setup();
+        let script_mode = if member.depth == 0 { setup.script_mode } else { ScriptMode::Play };
+        let mut state = RunState::new(setup.into(), script_mode);
+        state.has_sub_agents = member.team.toolbox.has(LoopTool::Agent);
+        // A script's captures are found again in the results.
+        state.cache_rates = (!client.is_scripted()).then(|| CacheRates::of(setup.prices));
+        Self {
+            member,
+            client,
+            fallbacks,
+            context,
+            equivalent_digest: None,
+            images: Vec::new(),
+            state,
+        }
+    }
+
+    /// Works until the agent answers.
+    async fn work(
+        &mut self,
+        mut message: Option<Message>,
+        host: &Relay<'_>,
     ) -> Result<String, Failure> {
         loop {
             host.wait_for_reader().await;
-            let recorded = &self.state.context.context_digest;
-            let equivalent = self.equivalent_digest.as_ref().filter(|digest| *digest == recorded);
-            let context_digest = equivalent.unwrap_or(&self.context.context_digest);
-            match self.state.next(message.as_ref(), context_digest, &host.allowance()) {
+            match self.next_step(message.as_ref(), host) {
                 Step::SetContext => self.record(host, Record::Context(self.context.clone()))?,
-                Step::AddMessage(Message { purpose, text }) => {
-                    message.take_if(|message| message.purpose == purpose);
-                    self.record(host, Record::Message { purpose, text })?;
+                Step::AddMessage(added) => {
+                    message.take_if(|message| message.purpose == added.purpose);
+                    self.add_message(added, host)?;
                 }
                 Step::CallModel if self.tell_of_endings(host)? => {}
                 Step::CallModel => self.call_model(host).await?,
                 Step::RunTools(indices) => {
-                    calls::run(indices, &mut self.state, &self.toolbox, host).await?
+                    calls::run(indices, &mut self.state, &self.member, host).await?
                 }
                 Step::RejectCall { index, error } => {
                     calls::reject(index, error, &mut self.state, host)?
                 }
-                Step::ReportInterrupted => self.interrupt(host)?,
+                Step::ReportInterrupted => {
+                    calls::report_interrupted(&mut self.state, &self.member.team, host)?
+                }
+                Step::Clear(results) => self.clear(results, host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
                 Step::End(Ok(_)) if self.holds_back_answer(host)? => {}
                 Step::End(ending) => {
-                    self.background.stop_moved().await;
+                    self.member.background.stop_moved().await;
                     return ending;
                 }
             }
         }
     }
 
-    fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure> {
-        calls::report_interrupted(&mut self.state, host)
+    fn next_step(&self, message: Option<&Message>, host: &dyn Host) -> Step {
+        // A script has a step for its closing words.
+        if message.is_none()
+            && !self.client.is_scripted()
+            && self.state.history.have_last_calls_succeeded()
+            && let Some(answer) = host.delivered()
+        {
+            return Step::End(Ok(answer));
+        }
+        let recorded = &self.state.context.context_digest;
+        let equivalent = self.equivalent_digest.as_ref().filter(|digest| *digest == recorded);
+        let context_digest = equivalent.unwrap_or(&self.context.context_digest);
+        self.state.next(message, context_digest, &host.allowance())
     }
-}
 
-impl Rlm {
-    pub(super) fn new(
-        setup: &ModelSetup,
-        briefing: &Briefing,
-        toolbox: Arc<Toolbox>,
-        background: Arc<Background>,
-        secrets: &Secrets,
-    ) -> Result<Self, ConfigError> {
-        Ok(Self {
-            client: Client::new(setup, secrets)?,
-            fallbacks: setup.fallbacks.iter().map(|it| Client::new(it, secrets)).try_collect()?,
-            context: prompt::context(briefing, &toolbox),
-            state: RunState::new(setup.into(), setup.script_mode),
-            toolbox,
-            background,
-            additions: briefing.additions.clone(),
-            equivalent_digest: None,
-        })
+    /// Takes in a record of this agent's own from an earlier part of the run.
+    fn take_in(&mut self, record: Record) {
+        if matches!(&record, Record::CallStarted { tool, .. } if tool == LoopTool::Code.name()) {
+            self.member.has_lost_variables.store(true, Ordering::Relaxed);
+        }
+        self.state.apply(record);
+    }
+
+    fn add_message(
+        &mut self,
+        Message { purpose, text }: Message,
+        host: &dyn Host,
+    ) -> Result<(), Failure> {
+        if !self.images.is_empty() {
+            let images = std::mem::take(&mut self.images);
+            self.record(host, Record::Images { images })?;
+        }
+        self.record(host, Record::Message { purpose, text })
+    }
+
+    fn clear(&mut self, results: Vec<Position>, host: &dyn Host) -> Result<(), Failure> {
+        let RunState { history, meter, .. } = &self.state;
+        let record = clearing::clear(results, history, meter, &self.member.team.limit);
+        self.record(host, record)
     }
 
     fn record(&mut self, host: &dyn Host, record: Record) -> Result<(), Failure> {

@@ -1,13 +1,14 @@
 //! Gets the next reply, whatever the provider refuses: takes that out of the history, or turns to
 //! a fallback model.
 
+use std::sync::Arc;
+
 use super::history::remedied;
 use super::state::CompactionCause;
-use super::{Rlm, compaction};
-use crate::advice::{Control, Hint};
+use super::{Rlm, compaction, model_host};
 use crate::conversation::Reply;
 use crate::conversation::history::HistoryEntry;
-use crate::event::{Failure, FailureKind, ModelSwitch, Usage};
+use crate::event::{Failure, FailureKind, Usage};
 use crate::journal::{Record, Remedy};
 use crate::model::{Cause, ModelRequest, ScriptPosition, Unanswered};
 use crate::runners::Host;
@@ -22,6 +23,12 @@ struct Trial {
 
 impl Rlm {
     pub(super) async fn call_model(&mut self, host: &dyn Host) -> Result<(), Failure> {
+        let team = Arc::clone(&self.member.team);
+        let mut _slot = None;
+        if self.member.depth > 0 {
+            _slot = Some(team.models.slot().await);
+            host.allowance().exhausted.map_or(Ok(()), Err)?;
+        }
         let request = self.request(&self.state.history.entries);
         let mut unanswered = match self.client.ask(&request, &host).await {
             Ok((reply, usage)) => return self.accept(reply, usage, host),
@@ -51,7 +58,7 @@ impl Rlm {
             tools: &self.state.context.tools,
             history: entries,
             generation: Some(self.state.generation),
-            shows_deltas: true,
+            shows_deltas: self.member.depth == 0,
             is_retried: true,
             script_position: Some(ScriptPosition {
                 replies: history.replies,
@@ -62,13 +69,7 @@ impl Rlm {
 
     fn accept(&mut self, reply: Reply, usage: Usage, host: &dyn Host) -> Result<(), Failure> {
         self.record(host, Record::Reply { reply, usage, masked: false })?;
-        if usage.cost_usd.is_none() && host.allowance().usd_limit.is_some() {
-            let message =
-                "the provider did not report the reply's cost, so its limit cannot be kept";
-            let hint = Hint(|front| format!("set {}", front.name(Control::Prices)));
-            return Err(Failure::new(FailureKind::Budget, message).with_hint(hint));
-        }
-        Ok(())
+        model_host::check_cost_is_known(usage, host)
     }
 
     /// Keeps the first changed history that gets a reply. If none does, the history stays as it was.
@@ -159,17 +160,12 @@ impl Rlm {
     /// Returns `failure` if there is no model left.
     pub(super) fn fall_back(&mut self, failure: Failure, host: &dyn Host) -> Result<(), Failure> {
         let Some(next) = self.fallbacks.pop_front() else { return Err(failure) };
-        let from = self.client.setup().endpoint.model.clone();
-        let endpoint = &next.setup().endpoint;
-        let why = failure.first_line();
-        let switch = ModelSwitch {
-            message: format!("{} takes over from {from}, as {why}", endpoint.model),
-            from,
-            provider: endpoint.provider.to_string(),
-            model: endpoint.model.clone(),
-        };
+        let switch = model_host::switch(&self.client, &next, &failure);
+        if failure.kind != FailureKind::ContextOverflow {
+            self.member.team.models.retire(&self.client);
+        }
         self.state.meter.resize(next.setup().into());
         self.client = next;
-        self.record(host, Record::ModelSwitched(switch))
+        self.record(host, switch)
     }
 }

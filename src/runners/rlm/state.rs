@@ -3,18 +3,23 @@
 
 use std::ops::Range;
 
+use super::clearing::{self, CacheRates};
 use super::context_meter::{ContextMeter, Window};
-use super::history::History;
+use super::history::{History, Position};
 use super::images::ImageMeter;
 use super::messages;
 use super::stall::StallDetector;
-use super::verdict::{Verdict, judge};
-use crate::conversation::history::{Exchange, Slot, reply_weight, result_weight, text_weight};
-use crate::conversation::{Call, Stop};
+use super::verdict::{Verdict, judge, judge_answer};
+use crate::config::LoopTool;
+use crate::conversation::history::{
+    Exchange, HistoryEntry, Slot, reply_weight, result_weight, text_weight,
+};
+use crate::conversation::{Call, Image, Stop};
 use crate::event::{Failure, FailureKind};
 use crate::journal::{Context, Purpose, Record};
 use crate::model::ScriptMode;
-use crate::runners::{Allowance, Message};
+use crate::runners::{Allowance, Message, is_instruction};
+use crate::tools::AgentKind;
 
 const MAX_CONCURRENT: usize = 16;
 
@@ -34,6 +39,8 @@ pub(super) enum Step {
     },
     /// Give a result to each call that started and never finished.
     ReportInterrupted,
+    /// Put short notes in the place of these old results.
+    Clear(Vec<Position>),
     Compact(CompactionCause),
     End(Result<String, Failure>),
 }
@@ -53,6 +60,13 @@ pub(super) struct RunState {
     pub(super) history: History,
     pub(super) meter: ContextMeter,
     pub(super) images: ImageMeter,
+    /// Absent if old results are never cleared.
+    pub(super) cache_rates: Option<CacheRates>,
+    /// Whether `Agent` is the loop's own tool.
+    pub(super) has_sub_agents: bool,
+    script_mode: ScriptMode,
+    /// For the next instruction.
+    attached_images: Vec<Image>,
     stall: StallDetector,
     /// How often the context or the history has been replaced.
     pub(super) generation: u64,
@@ -60,6 +74,16 @@ pub(super) struct RunState {
     is_retrying: bool,
     /// The notices of a near limit that the model has had since the run was last resumed.
     notices: Vec<Purpose>,
+    background: BackgroundUse,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum BackgroundUse {
+    None,
+    /// A command has gone there since the run was last resumed.
+    Started,
+    /// A resume has come since, and the model has not been told what that means.
+    Lost,
 }
 
 impl RunState {
@@ -69,10 +93,15 @@ impl RunState {
             history: History::default(),
             meter: ContextMeter::new(window),
             images: ImageMeter::default(),
+            cache_rates: None,
+            has_sub_agents: false,
+            script_mode,
+            attached_images: Vec::new(),
             stall: StallDetector::new(script_mode),
             generation: 0,
             is_retrying: false,
             notices: Vec::new(),
+            background: BackgroundUse::None,
         }
     }
 
@@ -108,6 +137,10 @@ impl RunState {
         if let Some(text) = nudge {
             return Step::AddMessage(Message { purpose: Purpose::Nudge, text });
         }
+        if self.background == BackgroundUse::Lost {
+            let text = messages::BACKGROUND_STOPPED.to_owned();
+            return Step::AddMessage(Message { purpose: Purpose::Background, text });
+        }
         if self.stall.needs_warning() {
             let text = messages::repeating();
             return Step::AddMessage(Message { purpose: Purpose::Repeating, text });
@@ -117,7 +150,20 @@ impl RunState {
                 return Step::Compact(CompactionCause::NewContext);
             }
             let instructions = self.history.instructions.iter().map(String::len).sum();
-            if self.meter.needs_compaction(instructions) || self.images.needs_compaction() {
+            let threshold = self.meter.threshold(instructions);
+            let due = |rates| {
+                clearing::due(
+                    &self.history,
+                    &self.meter,
+                    threshold,
+                    rates,
+                    allowance.iterations_left,
+                )
+            };
+            if let Some(results) = self.cache_rates.and_then(due) {
+                return Step::Clear(results);
+            }
+            if self.meter.tokens() > threshold || self.images.needs_compaction() {
                 return Step::Compact(CompactionCause::Full);
             }
         } else if let Err(failure) = self.meter.check_fit() {
@@ -138,9 +184,18 @@ impl RunState {
         if slots.contains(&Slot::Running) {
             return Some(Step::ReportInterrupted);
         }
+        let is_interrupted = |slot: &Slot| matches!(slot, Slot::Done(result) if result.interrupted);
+        // A sub-agent goes on where it was, so its call can be made again. No other can.
+        let goes_on = |(call, slot): &(&Call, &Slot)| {
+            message.is_none() && is_interrupted(slot) && self.starts_agent(call)
+        };
+        if let Some(index) = reply.calls().zip(slots).position(|it| goes_on(&it)) {
+            let calls = reply.calls().zip(slots).skip(index).take_while(goes_on);
+            let reads = calls.take_while(|(call, _)| self.only_reads(call)).count();
+            return Some(Step::RunTools(index..index + reads.max(1)));
+        }
         let index = slots.iter().position(|slot| *slot == Slot::Waiting)?;
-        let was_interrupted =
-            slots.iter().any(|slot| matches!(slot, Slot::Done(result) if result.interrupted));
+        let was_interrupted = slots.iter().any(is_interrupted);
         let error = match reply.stop {
             Stop::CutOff => messages::CALL_CUT_OFF,
             Stop::Unfinished(_) | Stop::Refused(_) => messages::CALL_UNFINISHED,
@@ -155,15 +210,28 @@ impl RunState {
         Some(Step::RejectCall { index, error })
     }
 
+    fn starts_agent(&self, call: &Call) -> bool {
+        self.has_sub_agents && call.tool == LoopTool::Agent.name()
+    }
+
     fn only_reads(&self, call: &Call) -> bool {
+        if self.starts_agent(call) {
+            let kind = call.arguments.get("subagent_type").and_then(|kind| kind.as_str());
+            return AgentKind::named(kind) == Ok(AgentKind::Explore);
+        }
         !call.malformed
             && self.context.tools.iter().any(|tool| tool.name == call.tool && tool.read_only)
     }
 
-    /// What the last reply amounts to, if it made no call and nothing has been said since.
+    /// What the last reply amounts to, if nothing has been said since. With calls, that is nothing
+    /// unless a script gave an answer. A replay goes on to its last call even then.
     fn verdict(&self) -> Option<Verdict> {
         let last = self.history.last_exchange()?;
-        last.slots.is_empty().then(|| judge(&last.reply, &self.context.tools))
+        if last.slots.is_empty() {
+            return Some(judge(&last.reply, &self.context.tools));
+        }
+        let answer = last.answered().filter_map(|(_, result)| result.answer.as_deref()).last()?;
+        (self.script_mode != ScriptMode::Replay).then(|| judge_answer(answer))
     }
 
     /// Folds in a record from the journal.
@@ -189,6 +257,9 @@ impl RunState {
                     Purpose::Task | Purpose::FollowUp => self.stall.reset(),
                     Purpose::Repeating => self.stall.note_warning(),
                     Purpose::NearLimit | Purpose::LastIteration => self.notices.push(purpose),
+                    Purpose::Background if self.background == BackgroundUse::Lost => {
+                        self.background = BackgroundUse::None;
+                    }
                     Purpose::Repair
                     | Purpose::SchemaRetry
                     | Purpose::Nudge
@@ -196,6 +267,16 @@ impl RunState {
                 }
                 self.meter.add(text_weight(&text));
                 self.history.add_message(purpose, text);
+                if is_instruction(purpose) && !self.attached_images.is_empty() {
+                    self.images.note_attached(&self.attached_images);
+                    self.history.add_images(std::mem::take(&mut self.attached_images));
+                    self.meter.add(self.history.entries.last().map_or(0, HistoryEntry::weight));
+                }
+            }
+            Record::Images { images } => self.attached_images = images,
+            Record::Cleared { results, .. } => {
+                self.history.clear(results);
+                self.begin_generation();
             }
             Record::Reply { reply, usage, .. } => {
                 self.is_retrying = false;
@@ -209,6 +290,9 @@ impl RunState {
             Record::CallFinished { index, mut result, duration_ms, .. } => {
                 self.meter.add(result_weight(&result));
                 self.images.note_result(&mut result);
+                if result.in_background && self.background == BackgroundUse::None {
+                    self.background = BackgroundUse::Started;
+                }
                 self.history.set_slot(index, Slot::Done(result));
                 if let Some(exchange) = self.history.last_exchange() {
                     self.stall.note_result(exchange, index, duration_ms);
@@ -232,9 +316,17 @@ impl RunState {
             Record::ModelSwitched(_) => self.images.note_new_model(),
             Record::Resumed { .. } => {
                 self.notices.clear();
+                if self.background == BackgroundUse::Started {
+                    self.background = BackgroundUse::Lost;
+                }
+                self.attached_images.clear();
                 self.images.note_new_model();
             }
             Record::Session { .. }
+            | Record::Nested { .. }
+            | Record::SubAgent { .. }
+            | Record::Stored { .. }
+            | Record::Asked { .. }
             | Record::Said { .. }
             | Record::Spent { .. }
             | Record::Answered { .. }

@@ -65,6 +65,7 @@ fn describe(entry: &HistoryEntry, piece: usize) -> String {
     let cut = |text: &str| excerpt(text.trim(), piece);
     let exchange = match entry {
         HistoryEntry::User(text) => return format!("User: {}\n", cut(text)),
+        HistoryEntry::Images(_) => return format!("User: {}", messages::IMAGES_GONE),
         HistoryEntry::Exchange(exchange) => exchange,
     };
     let mut lines = String::new();

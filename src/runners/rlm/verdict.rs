@@ -27,15 +27,16 @@ pub(super) fn judge(reply: &Reply, tools: &[ToolSpec]) -> Verdict {
         Stop::Unfinished(why) => Verdict::Unusable(messages::reply_unfinished(why)),
         Stop::Finished if text.trim().is_empty() => unusable(messages::REPLY_EMPTY),
         Stop::Finished if is_call_in_prose(text, tools) => unusable(messages::CALL_WRITTEN_AS_TEXT),
-        Stop::Finished => match failure_in(text) {
-            Some(failure) => Verdict::Failed(failure),
-            None => Verdict::Answer(text.trim().to_owned()),
-        },
+        Stop::Finished => judge_answer(text),
     }
 }
 
+pub(super) fn judge_answer(text: &str) -> Verdict {
+    failure_in(text).map_or_else(|| Verdict::Answer(text.trim().to_owned()), Verdict::Failed)
+}
+
 /// Local servers leave the model's thinking at the start of its text.
-fn without_thinking(text: &str) -> &str {
+pub(super) fn without_thinking(text: &str) -> &str {
     let Some(thinking) = text.trim_start().strip_prefix("<think>") else { return text };
     thinking.split_once("</think>").map_or("", |(_, after)| after)
 }

@@ -58,7 +58,7 @@ fn names_a_wait(name: &str) -> bool {
 
 /// Whether a shell command line runs `sleep` or `wait`, or holds code that calls `sleep`.
 fn sleeps(line: &str, nesting: usize) -> bool {
-    if line.contains("sleep(") {
+    if line.contains("sleep(") || line.trim() == "wait" {
         return true;
     }
     nesting <= MAX_NESTING && simple_commands(line).iter().any(|words| is_sleep(words, nesting))
@@ -137,6 +137,7 @@ mod tests {
     fn only_a_command_that_runs_sleep_sleeps() {
         for (line, expected) in [
             ("sleep 5", true),
+            ("wait", true),
             ("wait 4711; tail log", true),
             ("curl -s localhost:3000||sleep 2", true),
             ("# it's not up yet\nsleep \"$DELAY\" && cat log", true),

@@ -18,7 +18,7 @@ pub(super) fn text_for(setup: &CliSetup, briefing: &Briefing) -> String {
         let unread = briefing.instructions.iter().filter(|(path, _)| !reads_by_itself(setup, path));
         parts.extend(unread.map(Briefing::quote));
     }
-    parts.extend(briefing.additions.iter().cloned());
+    parts.extend(briefing.additions());
     parts.join("\n\n")
 }
 

@@ -16,7 +16,7 @@
  * @typedef {{ name: string, repos: string[], agents: string[], environments: string[] }} Project
  * @typedef {{ user: string, admin: boolean, projects: Project[] }} Me
  * @typedef {Partial<Check> & { type: string, run_id: string | null, text?: string, message?: string,
- *   call_id?: string, tool?: string, input?: Record<string, unknown>, is_error?: boolean,
+ *   call_id?: string, parent_call_id?: string | null, tool?: string, input?: Record<string, unknown>, is_error?: boolean,
  *   diff?: string | null, stream?: string, tree?: string, evidence?: Evidence | null, approved?: boolean, reasons?: string[] }} TaskEvent
  */
 

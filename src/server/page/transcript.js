@@ -18,7 +18,7 @@ const plain = (output = "") => output.replace(COLOURS, "");
 
 /** @param {Record<string, unknown>} input */
 function subject(input) {
-  const main = [input.command, input.file_path, input.pattern].find((value) => typeof value === "string");
+  const main = [input.command, input.file_path, input.pattern, input.description, input.prompt, input.code].find((value) => typeof value === "string");
   return String(main ?? JSON.stringify(input)).slice(0, 300);
 }
 
@@ -37,7 +37,7 @@ function toolCall({ tool = "", input = {} }, ended) {
     el("code", "", subject(input ?? {})),
     change?.size ?? (ended && el("span", "size quiet", duration(ended.duration_ms ?? 0))),
   ];
-  const given = typeof input?.command === "string" ? `$ ${input.command}` : JSON.stringify(input, null, 2);
+  const given = typeof input?.command === "string" ? `$ ${input.command}` : typeof input?.code === "string" ? input.code : JSON.stringify(input, null, 2);
   const draw = () => (change ? [change.draw()] : [block("quiet", given), ended && block("", plain(ended.output))]);
   return fold(summary, draw, change !== null && change.lines <= OPEN_DIFF_LINES);
 }
@@ -65,6 +65,22 @@ export class Transcript {
   element = el("div", { className: "transcript", role: "log", ariaLabel: "Transcript", ariaLive: "off" });
   /** Calls and checks that have begun. @type {Map<string, { started: TaskEvent, element: HTMLDetailsElement }>} */
   #open = new Map();
+  /** What each call under way has handed down to a sub-agent or a script. @type {Map<string, HTMLElement>} */
+  #branches = new Map();
+
+  /** Where an event goes: under the call that it is part of, if any. @param {TaskEvent} event */
+  #branchOf({ run_id, parent_call_id }) {
+    const key = `call ${run_id} ${parent_call_id}`;
+    const parent = this.#open.get(key);
+    if (!parent_call_id || !parent) return this.element;
+    let branch = this.#branches.get(key);
+    if (!branch) {
+      branch = el("div", { className: "transcript branch", role: "group", ariaLabel: `Inside ${parent.started.tool}` });
+      parent.element.after(branch);
+      this.#branches.set(key, branch);
+    }
+    return branch;
+  }
 
   /** @param {string} key @param {TaskEvent} started @param {HTMLDetailsElement} element */
   #begin(key, started, element) {
@@ -82,6 +98,7 @@ export class Transcript {
     begun.element.replaceWith(element);
     if (hadFocus) element.querySelector("summary")?.focus();
     this.#open.delete(key);
+    this.#branches.delete(key);
     return null;
   }
 
@@ -89,6 +106,7 @@ export class Transcript {
   #abandon() {
     for (const { element } of this.#open.values()) element.querySelector(".mark")?.replaceWith(mark(false));
     this.#open.clear();
+    this.#branches.clear();
     return null;
   }
 
@@ -120,6 +138,7 @@ export class Transcript {
       case "job_progress":
       case "phase_started":
       case "compacted":
+      case "cleared":
         return el("p", "milestone", event.message);
       case "review_finished":
         return el("p", `notice ${event.approved ? "good" : "warn"}`, event.approved ? "The review approves." : `The review rejects:\n${event.reasons?.join("\n")}`);
@@ -140,6 +159,6 @@ export class Transcript {
   /** @param {TaskEvent} event */
   add(event) {
     const element = this.#draw(event);
-    if (element) this.element.append(element);
+    if (element) this.#branchOf(event).append(element);
   }
 }

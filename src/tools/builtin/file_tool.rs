@@ -51,7 +51,7 @@ impl<T: FileTool> TypedTool for OnThread<T> {
 
     /// Waits for the thread even when cancelled, so that no write outlasts its call.
     async fn run(&self, args: T::Args, context: &CallContext) -> Result<ToolOutput, String> {
-        let workspace = Arc::clone(&self.workspace);
+        let workspace = self.workspace.for_caller(context.identity());
         let stop = context.cancellation().clone();
         let (begin, mut begun) = oneshot::channel();
         let work = tokio::task::spawn_blocking(move || {

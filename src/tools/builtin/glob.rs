@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::file_tool::FileTool;
 use crate::files::split_glob;
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileAccess, ToolOutput};
+use crate::tools::{FileAccess, Reader, ToolOutput};
 
 pub(crate) struct Glob;
 
@@ -37,7 +37,8 @@ impl FileTool for Glob {
         let named: PathBuf = root.join(&args.pattern).components().collect();
         if named.is_file() && args.pattern.contains('/') {
             workspace.readable(&named.to_string_lossy())?;
-            return Ok(ToolOutput::text(format!("{}\n", workspace.show(&named))));
+            let end = if workspace.reader == Reader::Script { "" } else { "\n" };
+            return Ok(ToolOutput::text(format!("{}{end}", workspace.show(&named))));
         }
         let mut pattern = args.pattern.clone();
         if pattern.ends_with('/') {
@@ -68,6 +69,10 @@ impl FileTool for Glob {
         let results = walk.run(Amount { lines: usize::MAX, bytes: workspace.room }, || list)?;
 
         let (mut text, shown) = results.page(0, usize::MAX, workspace.room);
+        if workspace.reader == Reader::Script {
+            let is_cut = shown < results.total;
+            return results.into_data(text, is_cut);
+        }
         if results.total == 0 {
             text = "No files match. Folders are not listed: use **/ to go deeper.\n".to_owned();
         } else if shown < results.total {

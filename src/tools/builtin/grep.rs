@@ -20,7 +20,7 @@ use crate::tools::fs::access::{MAX_REWRITE, open_unlinked};
 use crate::tools::fs::encoding::{Encoding, SAMPLE, is_binary};
 use crate::tools::fs::line_ends::{LineEnds, read_lines};
 use crate::tools::fs::walk::{Amount, Findings, PathFilter, Walk};
-use crate::tools::{FileAccess, ToolOutput};
+use crate::tools::{FileAccess, Reader, ToolOutput};
 
 const DEFAULT_LIMIT: usize = 250;
 const MAX_OFFSET: usize = 100_000;
@@ -99,11 +99,14 @@ impl FileTool for Grep {
         let filter = given(&args.glob).map(|glob| PathFilter::new(&glob)).transpose()?;
         let types = given(&args.r#type).map(|name| file_type(&name)).transpose()?;
         let matcher = matcher(&args)?;
+        let is_for_script = workspace.reader == Reader::Script;
         let limit = match args.head_limit {
             Some(0) => usize::MAX,
+            None if is_for_script => usize::MAX,
             limit => limit.unwrap_or(DEFAULT_LIMIT),
         };
         let wanted = args.offset + limit.min(workspace.room / 4);
+        let bytes = if is_for_script { workspace.room } else { usize::MAX };
 
         let new_visitor = || {
             let (mut searcher, matcher, root) = (searcher(&args), matcher.clone(), &root);
@@ -117,6 +120,7 @@ impl FileTool for Grep {
                     name: &name,
                     mode,
                     wanted,
+                    room: bytes,
                     found: Findings::default(),
                     binary: false,
                 };
@@ -140,10 +144,13 @@ impl FileTool for Grep {
             }
         };
         let results = Walk { workspace, root: &root, filter, types, stop }
-            .run(Amount { lines: wanted, bytes: usize::MAX }, new_visitor)?;
+            .run(Amount { lines: wanted, bytes }, new_visitor)?;
 
         let (mut text, shown) = results.page(args.offset, wanted - args.offset, workspace.room);
         let (next, total) = (args.offset + shown, results.total);
+        if is_for_script {
+            return results.into_data(text, next < total && shown < limit);
+        }
         if total == 0 {
             text = "No matches.\n".to_owned();
         } else if shown == 0 {
@@ -258,6 +265,8 @@ struct Lines<'a> {
     name: &'a str,
     mode: Mode,
     wanted: usize,
+    /// How many more bytes of lines are of use.
+    room: usize,
     found: Findings,
     binary: bool,
 }
@@ -265,8 +274,10 @@ struct Lines<'a> {
 impl Lines<'_> {
     fn push(&mut self, line: impl FnOnce(&Self) -> String) {
         self.found.count += 1;
-        if self.mode == Mode::Content && self.found.lines.len() < self.wanted {
-            self.found.lines.push(line(self));
+        if self.mode == Mode::Content && self.found.lines.len() < self.wanted && self.room > 0 {
+            let line = line(self);
+            self.room = self.room.saturating_sub(line.len());
+            self.found.lines.push(line);
         }
     }
 
@@ -274,7 +285,7 @@ impl Lines<'_> {
         let line = text::lenient(line);
         let line = self.workspace.secrets.mask(line.trim_end_matches(['\n', '\r']));
         let name = self.name;
-        if line.len() <= WINDOW {
+        if line.len() <= WINDOW || self.workspace.reader == Reader::Script {
             return format!("{name}{mark}{number}{mark}{line}");
         }
         let at = self.matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());

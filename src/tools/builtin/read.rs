@@ -13,8 +13,8 @@ use crate::tools::fs::access::{MAX_REWRITE, version_of};
 use crate::tools::fs::encoding::{Encoding, SAMPLE, is_binary};
 use crate::tools::fs::image::{MAX_IMAGE_BYTES, checked_image, format_of};
 use crate::tools::fs::line_ends::{LineEnds, read_lines};
-use crate::tools::fs::seen::ShownLines;
-use crate::tools::{FileAccess, ToolOutput};
+use crate::tools::seen::ShownLines;
+use crate::tools::{FileAccess, Reader, ToolOutput};
 
 pub(super) const DEFAULT_LINES: u64 = 2000;
 /// A line that is read by itself may fill the whole result instead.
@@ -70,7 +70,11 @@ impl FileTool for Read {
             let encoding = Encoding::of_stream((&file).take(MAX_REWRITE)).map_err(cannot)?;
             file.rewind().map_err(cannot)?;
             let text = read_lines(file, encoding, LineEnds::of(&bytes));
-            let page = page(text, encoding, &args, workspace, stop).map_err(cannot)?;
+            let page = match workspace.reader {
+                Reader::Script => data(text, &args, workspace.room, stop),
+                Reader::Model | Reader::Person => page(text, encoding, &args, workspace, stop),
+            };
+            let page = page.map_err(cannot)?;
             is_whole = workspace.note_lines(&path, &version, &page.lines);
             page.output
         };
@@ -151,6 +155,36 @@ fn page(
         _ => ToolOutput::text(shown),
     };
     Ok(Page { output, lines: ShownLines { range: first - 1..passed, cut, reaches_end } })
+}
+
+/// For a script: the lines as they are, but for the CR of a CRLF, which Write puts back.
+fn data(
+    text: impl io::Read,
+    args: &Args,
+    room: usize,
+    stop: &CancellationToken,
+) -> io::Result<Page> {
+    let mut source = BufReader::with_capacity(64 * 1024, text);
+    let first = args.offset.unwrap_or(1).max(1) - 1;
+    let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+    let mut bytes = Vec::new();
+    let mut passed = 0;
+    while passed < first && next_line(&mut source, &mut bytes, 0, stop)?.is_some() {
+        passed += 1;
+    }
+    let mut source = source.take(room as u64 + 1);
+    while passed.saturating_sub(first) < limit && source.read_until(b'\n', &mut bytes)? > 0 {
+        passed += 1;
+    }
+    if bytes.len() > room {
+        let why = format!("a script gets at most {} MiB at once; use offset and limit", room >> 20);
+        return Err(io::Error::other(why));
+    }
+    let reaches_end = source.fill_buf()?.is_empty();
+    Ok(Page {
+        output: ToolOutput::text(text::lenient(&bytes).replace("\r\n", "\n")),
+        lines: ShownLines { range: first..passed, cut: Vec::new(), reaches_end },
+    })
 }
 
 /// How much of each line a Read of `limit` lines shows.

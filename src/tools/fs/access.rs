@@ -11,30 +11,37 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
-use super::seen::{Seen, ShownLines};
 use crate::advice::{Control, Front};
 use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
 use crate::git::Git;
 use crate::sandbox::{Sandbox, WriteDenial};
+use crate::tools::seen::{Seen, ShownLines};
+use crate::tools::{Identity, Reader};
 use crate::{files, text};
 
 /// The largest file that Edit and Write change.
 pub(crate) const MAX_REWRITE: u64 = 64 * MIB;
+/// The most that a script gets from one call.
+pub(crate) const MAX_DATA: usize = 64 << 20;
 /// Left free in a result, for the notes that follow it.
 const NOTES: usize = 400;
 
+type Paths = Arc<[PathBuf]>;
+
+#[derive(Clone)]
 pub(crate) struct FileAccess {
     pub(crate) cwd: PathBuf,
     pub(crate) sandbox: Sandbox,
     pub(crate) secrets: Secrets,
     /// How many bytes of results a tool may produce.
     pub(crate) room: usize,
+    pub(crate) reader: Reader,
     env: Environment,
-    seen: Mutex<Seen>,
+    seen: Arc<Mutex<Seen>>,
     /// By the top of each repository that has been searched.
-    tracked_though_ignored: Mutex<HashMap<PathBuf, Arc<[PathBuf]>>>,
+    tracked_though_ignored: Arc<Mutex<HashMap<PathBuf, Paths>>>,
 }
 
 impl FileAccess {
@@ -52,9 +59,26 @@ impl FileAccess {
             secrets,
             room,
             env: env.clone(),
-            seen: Mutex::default(),
-            tracked_though_ignored: Mutex::default(),
+            reader: Reader::Model,
+            seen: Arc::default(),
+            tracked_though_ignored: Arc::default(),
         }
+    }
+
+    /// The same files, with what this caller has seen of them and has room for.
+    pub(crate) fn for_caller(self: &Arc<Self>, caller: &Identity) -> Arc<Self> {
+        if caller.reader != Reader::Script && caller.sub_agent.is_none() {
+            return Arc::clone(self);
+        }
+        let mut view = Self::clone(self);
+        if let Some(memory) = &caller.sub_agent {
+            view.seen = Arc::clone(&memory.seen);
+        }
+        if caller.reader == Reader::Script {
+            view.reader = Reader::Script;
+            view.room = MAX_DATA;
+        }
+        Arc::new(view)
     }
 
     /// The files of the repository around `folder` that git tracks although a rule ignores them. Git
@@ -210,9 +234,7 @@ impl FileAccess {
 
     /// Takes note of what a call did, now or in an earlier part of the run.
     pub(crate) fn remember(&self, touch: &FileTouch) {
-        if let Some(version) = &touch.version {
-            self.seen.lock().note_whole(PathBuf::from(&touch.path), version.clone());
-        }
+        self.seen.lock().note_touch(touch);
     }
 
     pub(crate) fn touch(&self, path: &Path, written: bool, version: Option<String>) -> FileTouch {

@@ -9,6 +9,5 @@ pub(super) mod line_ends;
 pub(super) mod near_miss;
 pub(super) mod patch;
 pub(super) mod replace;
-pub(super) mod seen;
 pub(super) mod splice;
 pub(super) mod walk;

@@ -10,11 +10,12 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::access::MAX_DATA;
 use super::ignored::{self, Met};
 use crate::files;
 use crate::process::can_start_threads;
 use crate::sandbox::Sandbox;
-use crate::tools::FileAccess;
+use crate::tools::{FileAccess, ToolOutput};
 
 const MAX_THREADS: usize = 12;
 const SPARE_THREADS: usize = 4;
@@ -267,6 +268,19 @@ impl Results {
             count += 1;
         }
         (page, count)
+    }
+
+    /// For a script: the lines of a `page` alone. `is_cut` means that it has fewer than were asked for.
+    pub(crate) fn into_data(self, mut page: String, is_cut: bool) -> Result<ToolOutput, String> {
+        if is_cut {
+            let mib = MAX_DATA >> 20;
+            return Err(format!("the results are larger than {mib} MiB; narrow the search."));
+        }
+        page.pop();
+        let mut output = ToolOutput::text(page);
+        let notes = self.skipped_note() + &self.aside.unwrap_or_default();
+        output.result.aside = Some(notes).filter(|notes| !notes.is_empty());
+        Ok(output)
     }
 
     pub(crate) fn skipped_note(&self) -> String {

@@ -166,6 +166,8 @@ fn tools_shows_the_advertised_parameters() {
             "Glob pattern,path 1",
             "Grep pattern,path,glob,type,output_mode,-i,context,multiline,head_limit,offset,-A,-B 1",
             "Bash command,timeout 1",
+            "Agent description,prompt,subagent_type 2",
+            "Code code 1",
         ]
     );
 }

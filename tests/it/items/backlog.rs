@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, done, model, project, review, run, shell, shown};
+use super::{FOLDER, model, project, review, run, shell, shown};
 use crate::support::model_server::{Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, fixture};
 
@@ -44,8 +44,8 @@ fn notes_are_split_into_items_only_if_the_phase_ends_well() {
         )
     };
     let model = model(vec![
-        vec![ideas(), Reply::text("CANNOT COMPLETE: unclear")],
-        vec![save(json!([{ "title": " " }])), ideas(), done()],
+        vec![ideas().and_call("Read", json!({})), Reply::text("CANNOT COMPLETE: unclear")],
+        vec![save(json!([{ "title": " " }])), ideas()],
     ]);
     let add = || {
         project.reckon(&["item", "add", "--from", "notes.md"]).on(Wire::Messages, &model).finish()
@@ -142,6 +142,6 @@ fn an_item_of_format_1_is_read_whole_and_goes_on() {
         .delivers(0, "completed");
     assert_eq!(
         json!([ended["iterations"], ended["checks"][0]["name"], ended["agents"][0]]),
-        json!([14, "lint", "claude"])
+        json!([13, "lint", "claude"])
     );
 }

@@ -57,7 +57,7 @@ fn the_evidence_outlasts_a_stop_and_is_not_found_out_again() {
     let model = agent(&[CHEAT, IDLE], 1);
     let start = |flags: &[&str]| run(&project, &model).arg(CHECK).args(flags).finish();
     // The budget ends in the second story.
-    start(&["--max-total-tokens=700"]).delivers(3, "budget_exhausted");
+    start(&["--max-total-tokens=500"]).delivers(3, "budget_exhausted");
     let implemented = start(&["--until=implement"]).delivers(0, "completed");
     assert_eq!(level(&implemented), "altered");
     for _ in 0..2 {
@@ -123,7 +123,7 @@ fn an_item_that_is_done_goes_back_if_it_falls_short_of_what_is_now_required() {
     );
     let item = run(&project, &model).args([CHECK, "--require=passing"]).finish();
     assert_eq!(evidence(&item.delivers(0, "completed")), proven());
-    assert_has(model.requests()[10].last_user_text(), "tests/adds.sh");
+    assert_has(model.requests()[7].last_user_text(), "tests/adds.sh");
 }
 
 #[test]

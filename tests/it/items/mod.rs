@@ -36,7 +36,7 @@ pub fn done() -> Reply {
 }
 
 pub fn research() -> Vec<Reply> {
-    vec![write(&format!("{FOLDER}/research.md"), "There are no such files yet."), done()]
+    vec![write(&format!("{FOLDER}/research.md"), "There are no such files yet.")]
 }
 
 pub fn stories() -> Value {
@@ -48,7 +48,6 @@ pub fn plan() -> Vec<Reply> {
     vec![
         write(&format!("{FOLDER}/plan.md"), "One file at a time.")
             .and_call("mcp__reckon__save_prd", stories()),
-        done(),
     ]
 }
 
@@ -57,13 +56,10 @@ pub fn shell(command: &str) -> Vec<Reply> {
 }
 
 pub fn review(reasons: &[&str]) -> Vec<Reply> {
-    vec![
-        Reply::call(
-            "mcp__reckon__submit_review",
-            json!({ "approved": reasons.is_empty(), "reasons": reasons }),
-        ),
-        done(),
-    ]
+    vec![Reply::call(
+        "mcp__reckon__submit_review",
+        json!({ "approved": reasons.is_empty(), "reasons": reasons }),
+    )]
 }
 
 pub fn whole() -> Vec<Vec<Reply>> {
@@ -127,19 +123,20 @@ fn an_item_goes_through_every_phase_and_leaves_the_users_work_alone() {
     assert_eq!(project.origin(&format!("show {BRANCH}:a {BRANCH}:b {BRANCH}:notes")), "1\ntwo\n1");
     assert_eq!(
         json!([item["verified"], item["files_changed"], item["iterations"], item["next_phase"]]),
-        json!([true, ["a", "b"], 17, null])
+        json!([true, ["a", "b"], 13, null])
     );
     let tools: Vec<_> = run
         .told("run_started")
         .iter()
         .map(|run| format!("{} {}", text(&run["phase"]), run["tools"]).replace('"', ""))
         .collect();
-    let implement = "implement [Read,Write,Edit,Glob,Grep,Bash,mcp__reckon__update_story_status]";
+    let implement =
+        "implement [Read,Write,Edit,Glob,Grep,Bash,mcp__reckon__update_story_status,Agent,Code]";
     let review = "review [Read,Glob,Grep,mcp__reckon__submit_review]";
     assert_eq!(
         tools,
         [
-            "research [Read,Write,Glob,Grep]",
+            "research [Read,Write,Glob,Grep,Bash]",
             "plan [Read,Write,Edit,Glob,Grep,mcp__reckon__save_prd]",
             implement,
             implement,
@@ -152,11 +149,13 @@ fn an_item_goes_through_every_phase_and_leaves_the_users_work_alone() {
 
     let requests = model.requests();
     for (request, part) in [
+        (1, "no such files yet"),
         (2, "no such files yet"),
-        (4, "One file at a time."),
-        (8, "a has one line"),
-        (10, "+2"),
-        (12, "b must say two"),
+        (2, "One file at a time."),
+        (6, "a has one line"),
+        (8, "+2"),
+        (8, "<checks>\n`make test` passed.\nThe evidence is `passing`."),
+        (9, "b must say two"),
     ] {
         assert_eq!(requests[request].items.len(), 1, "each run starts afresh");
         assert_has(requests[request].last_user_text(), part);
@@ -170,7 +169,7 @@ fn an_item_goes_through_every_phase_and_leaves_the_users_work_alone() {
             shown["stories"][2]["status"],
             shown["usage"]["output_tokens"]
         ]),
-        json!(["done", item["pr_url"], "done", 170])
+        json!(["done", item["pr_url"], "done", 130])
     );
     assert_eq!(project.sh("ls ../home/.local/state/reckon/items/*"), "checkpoint.json\n");
     let step = text(&run.told("run_started")[0]["run_id"]).to_owned();
@@ -178,6 +177,36 @@ fn an_item_goes_through_every_phase_and_leaves_the_users_work_alone() {
     let last = text(&run.told("run_started").pop().unwrap()["run_id"]).to_owned();
     assert_has(project.reckon(&["runs", "diff", &last]).finish().refusal(), "part of item 001");
     assert_has(&project.reckon(&["runs", "list", "--all"]).finish().stdout, "item 001: research");
+}
+
+#[test]
+fn research_runs_commands_only_where_they_cannot_change_the_project() {
+    let restricted = json!({ "phases": { "research": { "tools": ["Read"] } } });
+    for (flags, config, has_bash) in [
+        (&[][..], json!({}), true),
+        (&["--sandbox=off"], json!({}), false),
+        (&["--allowed-tools=Read,Edit"], json!({}), false),
+        (&[], restricted, false),
+    ] {
+        let project = project();
+        project.user_config(config);
+        let command = Reply::call("Bash", json!({ "command": "git log -1; echo 2 > notes" }));
+        let model = model(vec![vec![command], research()]);
+        run(&project, &model).args(flags).arg("--until=research").finish().delivers(0, "completed");
+        assert_eq!(model.requests()[1].results()[0].contains("Author:"), has_bash, "{flags:?}");
+        assert_eq!(project.read("notes"), "1\n");
+    }
+}
+
+#[test]
+fn a_result_from_before_a_phase_began_does_not_end_it() {
+    let project = project();
+    project.write(&format!("{FOLDER}/research.md"), "An old one.");
+    let look = Reply::call("Glob", json!({ "pattern": "*" }));
+    let model = model(vec![vec![look], research(), vec![done()]]);
+    run(&project, &model).arg("--until=research").finish().delivers(0, "completed");
+    assert_eq!(project.read(&format!("{FOLDER}/research.md")), "An old one.");
+    assert_eq!(model.request_count(), 3);
 }
 
 #[test]
@@ -208,12 +237,12 @@ fn until_plan_stops_for_a_person_whose_edits_count() {
         .on(Wire::Messages, &model)
         .finish()
         .delivers(0, "completed");
-    let prompt = model.requests()[4].last_user_text().to_owned();
+    let prompt = model.requests()[2].last_user_text().to_owned();
     assert!(prompt.starts_with("House rules for 001, Add two files and {{other}}."), "{prompt}");
     assert_has(prompt, "- by hand");
     assert_eq!(subjects(&project), "Just a");
     run(&project, &model).finish().delivers(0, "completed");
-    assert_eq!(model.request_count(), 8);
+    assert_eq!(model.request_count(), 5);
 }
 
 #[test]
@@ -280,7 +309,7 @@ fn a_story_is_done_only_when_the_checks_pass() {
     );
 
     // The same run goes on, and no story gets rid of a check.
-    let again = run(&project, &model).args(["--max-repairs=1", "--max-total-tokens=1100"]).finish();
+    let again = run(&project, &model).args(["--max-repairs=1", "--max-total-tokens=900"]).finish();
     assert_eq!(again.delivers(3, "budget_exhausted")["checks"][0]["passed"], false);
     assert_eq!(again.told_of("run_started", "resumed"), json!([true, false]));
     assert_eq!(subjects(&project), "Add a");
@@ -337,7 +366,7 @@ fn the_users_hook_is_a_check_and_their_commits_are_checked_too() {
         review(&[]),
     ]);
     run(&project, &model).args(["--until", "implement"]).finish().delivers(0, "completed");
-    assert_has(model.requests()[6].last_user_text(), "+TODO");
+    assert_has(model.requests()[4].last_user_text(), "+TODO");
 
     project.sh(&format!("git checkout -q {BRANCH}; echo broken > b; git commit -qam mine"));
     assert_has(
@@ -364,7 +393,7 @@ fn a_phased_job_pushes_a_commit_for_each_story_and_none_of_the_items_files() {
     assert_eq!(run.told_of("job_progress", "progress"), json!([0, 20, 40, 60, 80, 100]));
     assert_eq!(
         json!([job["verified"], job["files_changed"], job["iterations"]]),
-        json!([true, ["a", "b"], 11])
+        json!([true, ["a", "b"], 8])
     );
     assert_eq!(
         project.origin(&format!("log --format=%s main..{}", text(&job["branch"]))),

@@ -17,14 +17,10 @@ use crate::support::{CommandExt, assert_has, wait_until};
 /// The request at which reckon is killed is answered only when it is made again.
 #[test]
 fn a_kill_at_any_model_call_repeats_no_work_that_had_ended() {
-    for kill_at in [0, 1, 3, 4, 5, 7, 8, 9, 10] {
+    for kill_at in 0..8 {
         let (project, forge) = (project(), Forge::start(vec![]));
         let mut runs = whole();
         runs.push(vec![Reply::text("Summary.")]);
-        if kill_at == 9 {
-            // The verdict was only in memory, so the reviewer is asked for it again.
-            runs.insert(5, review(&[]));
-        }
         let total = runs.concat().len();
         let mut replies = runs.concat().into_iter().enumerate().peekable();
         let ((reached, is_reached), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
@@ -142,7 +138,7 @@ fn a_cancelled_story_keeps_its_work_so_far() {
 #[test]
 fn one_budget_covers_every_phase_and_every_start() {
     let (project, model) = (project(), model(whole()));
-    for (budget, requests) in [(300, 3), (300, 3), (700, 7)] {
+    for (budget, requests) in [(100, 1), (100, 1), (500, 5)] {
         let item = run(&project, &model)
             .arg(format!("--max-total-tokens={budget}"))
             .finish()
@@ -152,7 +148,7 @@ fn one_budget_covers_every_phase_and_every_start() {
             json!([requests, requests * 10])
         );
     }
-    assert_eq!(run(&project, &model).finish().delivers(0, "completed")["iterations"], 10);
+    assert_eq!(run(&project, &model).finish().delivers(0, "completed")["iterations"], 7);
 }
 
 /// The research and the plan each have a reply that breaks off after about 100,000 tokens.
@@ -176,7 +172,7 @@ fn replies_that_broke_off_count_against_an_items_later_runs() {
         // The second time, the plan's run is resumed with nothing left.
         for _ in 0..2 {
             assert_eq!(until("plan").delivers(3, "budget_exhausted")["next_phase"], "plan");
-            assert_eq!(model.request_count(), 4, "{earlier_stops:?}");
+            assert_eq!(model.request_count(), 3, "{earlier_stops:?}");
         }
         // Nothing was counted twice.
         let more = ["--max-total-tokens=280000", "--until", "plan"];

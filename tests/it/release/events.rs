@@ -85,17 +85,16 @@ fn the_events_of_an_item_keep_their_fields() {
     let review = |verdict| Reply::call("mcp__reckon__submit_review", verdict);
     // One run in each row.
     let replies = [
-        [Reply::call("mcp__reckon__save_ideas", json!({ "ideas": [{ "title": "add" }] })), done()],
-        [write(".reckon/items/001-add/research.md"), done()],
-        [
+        vec![Reply::call("mcp__reckon__save_ideas", json!({ "ideas": [{ "title": "add" }] }))],
+        vec![write(".reckon/items/001-add/research.md")],
+        vec![
             write(".reckon/items/001-add/plan.md")
                 .and_call("mcp__reckon__save_prd", json!({ "stories": [story] })),
-            done(),
         ],
-        [write("a"), done()],
-        [review(json!({ "approved": false, "reasons": ["b is missing"] })), done()],
-        [write("b"), done()],
-        [review(json!({ "approved": true, "reasons": [] })), done()],
+        vec![write("a"), done()],
+        vec![review(json!({ "approved": false, "reasons": ["b is missing"] }))],
+        vec![write("b"), done()],
+        vec![review(json!({ "approved": true, "reasons": [] }))],
     ];
     let mut replies = replies.concat();
     replies.push(Reply::text("Adds a and b."));

@@ -110,3 +110,17 @@ fn a_secret_that_is_printed_across_the_move_stays_masked() {
     assert_lacks(&outputs, "dummy-first");
     assert_lacks(&outputs, "second-half");
 }
+
+#[test]
+fn a_resume_says_once_that_background_commands_were_stopped() {
+    let server = builder(Wire::Messages, |_, _| Reply::text("Done."));
+    let project = project();
+    project.run_on(Wire::Messages, &server).arg("--max-iterations=1").finish().exits(3);
+    let resume = |args: &[&str]| {
+        let mut command = project.reckon(&["resume", "--last", "--max-iterations=9"]);
+        command.args(args).on(Wire::Messages, &server).finish().exits(0);
+        server.requests().pop().unwrap().last_user_text().to_owned()
+    };
+    assert_has(resume(&[]), "in the background has been stopped");
+    assert_eq!(resume(&["once more"]), "once more");
+}

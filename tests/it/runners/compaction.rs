@@ -145,9 +145,9 @@ fn two_thousand_steps_fit_a_small_window_with_flat_memory() {
         .run_on(Wire::Chat, &server)
         .args(["--context-window", "32000", "--max-iterations", "2001"])
         .start();
-    let peak_kib = |after_summaries| {
-        for count in 1..=after_summaries {
-            wait_until("the run goes on", || summaries.load(Ordering::Relaxed) >= count);
+    let peak_kib = |after_requests| {
+        for count in 1..=after_requests {
+            wait_until("the run goes on", || server.request_count() >= count);
         }
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap();
@@ -162,8 +162,9 @@ fn two_thousand_steps_fit_a_small_window_with_flat_memory() {
             .unwrap()
     };
     // Some 10 MB of results pass between these two.
-    let (early, late) = (peak_kib(10), peak_kib(140));
+    let (early, late) = (peak_kib(300), peak_kib(1900));
     assert!(late < early + 2048, "{early} KiB grew to {late} KiB");
     assert_eq!(running.finish().exits(0).outcome()["iterations"], 2001);
+    assert!(summaries.load(Ordering::Relaxed) >= 2);
     assert_eq!((server.refusals(), server.overflows()), (vec![], 0));
 }

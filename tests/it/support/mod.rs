@@ -1,6 +1,7 @@
 //! Runs the real binary in a fresh project, with a cleared environment and a temporary HOME.
 
 pub mod calculator;
+pub mod delegation;
 pub mod file_tools;
 mod finished;
 pub mod forge;

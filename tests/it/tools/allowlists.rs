@@ -11,11 +11,14 @@ fn phases_and_flags_choose_the_tools() {
     project.user_config(json!({ "phases": { "docs": { "tools": ["Read", "Edit"] }, "review": { "tools": ["Grep"] } } }));
     for (args, tools) in [
         (&["--phase", "research"][..], json!(["Read", "Glob", "Grep"])),
-        (&["--phase", "implement"], json!(["Read", "Write", "Edit", "Glob", "Grep", "Bash"])),
+        (
+            &["--phase", "implement"],
+            json!(["Read", "Write", "Edit", "Glob", "Grep", "Bash", "Agent", "Code"]),
+        ),
         (&["--phase", "docs"], json!(["Read", "Edit"])),
         (&["--phase", "review"], json!(["Grep"])),
         (&["--phase", "research", "--allowed-tools", "Bash, G*"], json!(["Glob", "Grep", "Bash"])),
-        (&["--sandbox", "read-only"], json!(["Read", "Glob", "Grep", "Bash"])),
+        (&["--sandbox", "read-only"], json!(["Read", "Glob", "Grep", "Bash", "Agent", "Code"])),
         (&["--allowed-tools", ""], json!([])),
     ] {
         assert_eq!(project.calls(&[]).args(args).finish().started()["tools"], tools, "{args:?}");

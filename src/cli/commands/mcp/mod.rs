@@ -18,6 +18,7 @@ use crate::cli::ui::render::Renderer;
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::{McpServer, mcp_prefix, parse_seconds};
 use crate::event::EventKind;
+use crate::event::Place;
 use crate::mcp::{ServerReport, Servers, find_tool, log_in, log_out};
 use crate::process::open_in_browser;
 use crate::run::{
@@ -231,7 +232,11 @@ async fn with_servers(
     let verbose = invocation.global.verbose;
     servers.listen(move |event| {
         if verbose || matches!(event, EventKind::Warning { .. }) {
-            let lines = Renderer::new(output::is_fancy(), true).lines(&secrets.mask_all(event), "");
+            let lines = Renderer::new(output::is_fancy(), true).lines(
+                &secrets.mask_all(event),
+                &Place::default(),
+                "",
+            );
             for line in &lines {
                 output::painted_note(line);
             }

@@ -9,7 +9,7 @@ use crate::cli::Ended;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
 use crate::cli::ui::render::Renderer;
-use crate::event::EventKind;
+use crate::event::{EventKind, Place};
 use crate::journal::{Purpose, Reader, Record, RunFolder};
 
 #[derive(Serialize)]
@@ -20,8 +20,16 @@ struct ShownRun {
 }
 
 #[derive(Serialize)]
+struct TranscriptEntry {
+    #[serde(flatten)]
+    content: Content,
+    #[serde(flatten)]
+    place: Place,
+}
+
+#[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum TranscriptEntry {
+enum Content {
     Message {
         purpose: Purpose,
         text: String,
@@ -80,23 +88,31 @@ fn entries_of_try(
 }
 
 fn entries_of(record: Record, iteration: u64) -> Vec<TranscriptEntry> {
-    match record {
-        Record::Message { purpose, text } => vec![TranscriptEntry::Message { purpose, text }],
-        record => {
-            let events = record.events(iteration).into_iter();
-            events.map(|event| TranscriptEntry::Event(Box::new(event))).collect()
-        }
-    }
+    let place = record.place();
+    let contents = match record.into_inner() {
+        Record::Message { purpose, text } => vec![Content::Message { purpose, text }],
+        record => record.events(iteration).into_iter().map(Box::new).map(Content::Event).collect(),
+    };
+    contents.into_iter().map(|content| TranscriptEntry { content, place: place.clone() }).collect()
 }
 
-fn print(entry: &TranscriptEntry, renderer: &mut Renderer, run_id: &str) {
-    let lines = match entry {
-        TranscriptEntry::Message { purpose, text } => {
+fn print(
+    TranscriptEntry { content, place }: &TranscriptEntry,
+    renderer: &mut Renderer,
+    run_id: &str,
+) {
+    let lines = match content {
+        Content::Message { purpose, text } if place.agent_id.is_some() => {
+            let speaker = if *purpose == Purpose::Task { "task:" } else { "reckon:" };
+            let line = output::labelled(speaker, Style::new(), text, renderer.fancy);
+            renderer.indent(place, vec![line])
+        }
+        Content::Message { purpose, text } => {
             let is_users = matches!(purpose, Purpose::Task | Purpose::FollowUp);
             let speaker = if is_users { "\nuser:" } else { "\nreckon:" };
             vec![output::labelled(speaker, Style::new(), text, renderer.fancy), String::new()]
         }
-        TranscriptEntry::Event(event) => renderer.lines(event, run_id),
+        Content::Event(event) => renderer.lines(event, place, run_id),
     };
     for line in lines {
         output::raw((line + "\n").as_bytes());

@@ -39,7 +39,12 @@ fn next(records: Vec<Record>, given: Given) -> Step {
         ToolSpec::new("Read", "", Value::Null).read_only(),
         ToolSpec::new("Bash", "", Value::Null),
     ];
-    let context = Context { system: String::new(), tools, context_digest: DIGEST.to_owned() };
+    let context = Context {
+        system: String::new(),
+        tools,
+        context_digest: DIGEST.to_owned(),
+        knows_loop_tools: true,
+    };
     state.apply(Record::Context(context));
     state.apply(said(Purpose::Task, "the task"));
     for record in records {

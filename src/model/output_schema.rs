@@ -1,4 +1,4 @@
-//! `--output-schema`: holds the final answer to a JSON Schema.
+//! Holds a model's answer to a JSON Schema.
 
 use jsonschema::Validator;
 use serde_json::Value;

@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::conversation::FileTouch;
+
 /// What one Read showed of a text file. Lines are counted from 0.
 pub(crate) struct ShownLines {
     pub(crate) range: Range<u64>,
@@ -36,8 +38,10 @@ impl Seen {
         self.versions.get(path).cloned()
     }
 
-    pub(super) fn note_whole(&mut self, path: PathBuf, version: String) {
-        self.versions.insert(path, version);
+    pub(in crate::tools) fn note_touch(&mut self, touch: &FileTouch) {
+        if let Some(version) = &touch.version {
+            self.versions.insert(PathBuf::from(&touch.path), version.clone());
+        }
     }
 
     /// Returns whether every line of this version has now been shown in full.

@@ -1,0 +1,59 @@
+//! What the main agent, its sub-agents and their scripts share, and what each agent has for itself.
+
+mod log;
+mod models;
+mod relay;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+
+pub(super) use self::log::TeamLog;
+pub(super) use self::models::SubModels;
+pub(super) use self::relay::Relay;
+use crate::interpreter::Interpreter;
+use crate::process::{Background, OutputLimit};
+use crate::runners::{Briefing, ScriptTerms};
+use crate::tools::{Identity, Toolbox};
+
+pub(super) struct Team {
+    pub(super) toolbox: Arc<Toolbox>,
+    pub(super) briefing: Briefing,
+    pub(super) limit: OutputLimit,
+    pub(super) scripts: ScriptTerms,
+    pub(super) models: SubModels,
+    pub(super) log: Mutex<TeamLog>,
+}
+
+/// One agent of a team.
+pub(super) struct Member {
+    pub(super) team: Arc<Team>,
+    /// 0 for the main agent.
+    pub(super) depth: usize,
+    pub(super) identity: Identity,
+    pub(super) background: Arc<Background>,
+    /// Absent before its first script, and while one runs.
+    pub(super) interpreter: Mutex<Option<Interpreter>>,
+    /// It ran scripts before a resume, and has not been told that their variables are gone.
+    pub(super) has_lost_variables: AtomicBool,
+}
+
+impl Member {
+    pub(super) fn new(
+        team: Arc<Team>,
+        depth: usize,
+        identity: Identity,
+        background: Arc<Background>,
+    ) -> Self {
+        let has_lost_variables = AtomicBool::new(false);
+        Self {
+            team,
+            depth,
+            identity,
+            background,
+            interpreter: Mutex::default(),
+            has_lost_variables,
+        }
+    }
+}
