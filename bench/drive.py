@@ -95,8 +95,8 @@ def result_of(request: Json, step: int) -> str:
         for block in item["content"] if isinstance(item.get("content"), list) else []:
             if block.get("tool_use_id") == call_id(step):
                 return str(block.get("content"))
-    # After a compaction, it is in the one message that is left.
-    return str(request["messages"]) if len(request.get("messages", [])) == 1 else ""
+    # reckon gives calls new ids when it clears old results.
+    return str(request.get("messages", [""])[-1])
 
 
 def drive(
