@@ -18,6 +18,10 @@
   const MAX_STORED = 8 << 20;
   const MAX_PRINTED = 8 << 20;
   const MAX_FRAMES = 4;
+  /** A script that has returned waits so long for a timer. A later one is most likely a timeout that was not cleared. */
+  const LAST_WAIT_MS = 2000;
+  /** Of `console`. Its other methods do nothing. @type {(string | symbol)[]} */
+  const PRINTING = ["log", "info", "debug", "warn", "error", "dir", "table"];
   const QUOTED_CHARACTERS = 120;
 
   /** @type {Record<string, any>} */
@@ -61,12 +65,15 @@
   /** @param {object} message */
   const report = (message) => host.send(stringify(message, wellFormed));
 
+  /** @param {any} value @returns {value is Iterable<unknown>} */
+  const isIterator = (value) => typeof value?.next === "function" && Symbol.iterator in value;
+
   /** JSON, also of what has no such form by itself. @param {unknown} whole @returns {string | undefined} */
   function toJson(whole) {
     return stringify(whole, (key, value) => {
       if (value instanceof Promise) throw new TypeError("this is a Promise; await it first");
       if (value instanceof Map) return Object.fromEntries(value);
-      if (value instanceof Set) return [...value];
+      if (value instanceof Set || isIterator(value)) return [...value];
       if (value instanceof Error || value instanceof RegExp || typeof value === "bigint") return String(value);
       return wellFormed(key, value);
     });
@@ -130,15 +137,20 @@
   Object.assign(global, {
     tools,
     ALL_TOOLS: allTools,
-    inputs,
+    inputs: new Proxy(inputs, {
+      get(_, name) {
+        if (name in inputs || typeof name !== "string" || name === "then" || name === "toJSON") return inputs[name];
+        throw new ReferenceError(`there is no input ${stringify(name)}; the inputs are ${stringify(host.inputNames)}`);
+      },
+    }),
     text: print,
-    console: { log: print, info: print, debug: print, warn: print, error: print, dir: print, table: print },
+    console: new Proxy({}, { get: (_, name) => (PRINTING.includes(name) ? print : () => {}) }),
     /** @param {unknown} query */
     searchTools: async (query) => parse(await toolNamed("SearchTools")({ query })),
     /** @param {unknown} prompt @param {{ schema?: unknown }} [options] */
     llm: async (prompt, options) => await ask({ llm: { prompt: checked("llm", prompt), schema: toJson(options?.schema) } }),
     /** @param {unknown} prompt @param {unknown} [options] Under `map`, this is an index. */
-    agent: async (prompt, options) => await toolNamed("Agent")({ ...(typeof options === "object" && options), prompt: checked("agent", prompt) }),
+    agent: async (prompt, options) => await toolNamed("Agent")({ ...(typeof options === "string" ? { subagent_type: options } : Object(options)), prompt: checked("agent", prompt) }),
     /** @param {unknown} value */
     answer(value) {
       const answer = typeof value === "string" ? value : toJson(value);
@@ -252,7 +264,10 @@
     // On the script's first line, so that its line numbers stay.
     const start = "async (__expose) => { __expose(function () { return eval(arguments[0]); }); ";
     host.compile(`${start}${code}\n}`)(findVariables).then(
-      () => (own.hasReturned = true),
+      (value) => {
+        own.hasReturned = true;
+        if (value !== undefined) print(value);
+      },
       (error) => (own.failure ??= { error }),
     );
   }
@@ -285,17 +300,21 @@
 
   /** Comes when all that could run has run. */
   function pause() {
-    for (const error of script.unhandled.values()) fail(error);
     const hasCalls = script.sent.size + script.queued.length > 0;
-    if (!hasCalls && !script.hasReturned && script.timers.length === 0) {
-      fail(new Error("the script waits for a promise that nothing will settle"));
+    const due = script.timers[0]?.due;
+    const waitsForTimer = due !== undefined && (!script.hasReturned || due - Date.now() <= LAST_WAIT_MS);
+    if (!hasCalls && !waitsForTimer) {
+      // Only now, as the script may yet have come to await them.
+      for (const error of script.unhandled.values()) fail(error);
+      if (!script.hasReturned) fail(new Error("the script waits for a promise that nothing will settle"));
+      if (due !== undefined) report({ print: "[The script ended before one of its timers, which was dropped.]\n" });
+      return end();
     }
-    if (script.failure || (script.hasReturned && !hasCalls)) return end();
+    if (script.failure) return end();
     for (const call of script.queued.splice(0, MAX_AT_ONCE - script.sent.size)) {
       script.sent.set(call.id, call);
       report({ request: { id: call.id, request: call.request } });
     }
-    const due = script.timers[0]?.due;
     report({ idle: { wake_in_ms: due && Math.max(0, Math.ceil(due - Date.now())) } });
   }
 

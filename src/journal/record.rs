@@ -181,10 +181,14 @@ pub(crate) enum Record {
         key: String,
         json: Option<String>,
     },
-    /// What the model answered to a script.
+    /// What the model or a sub-agent answered to a script.
     Asked {
         prompt_digest: String,
         answer: String,
+    },
+    /// A script got such an answer from an earlier one.
+    Reused {
+        prompt_digest: String,
     },
     /// The id of a CLI's own conversation.
     Session {
@@ -288,6 +292,7 @@ impl Record {
             | Self::SubAgent { .. }
             | Self::Stored { .. }
             | Self::Asked { .. }
+            | Self::Reused { .. }
             | Self::Remedied { .. }
             | Self::Wasted { .. } => Vec::new(),
             Self::Reply { reply, usage, .. } => {

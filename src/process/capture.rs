@@ -62,6 +62,10 @@ impl<'a> Capture<'a> {
         Self { limit, mask, head: Vec::new(), tail: Vec::new(), total: 0, spill: None }
     }
 
+    pub(super) fn is_over_limit(&self) -> bool {
+        self.total > self.limit.bytes as u64
+    }
+
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         let masked = self.mask.push(bytes);
         self.store(&masked);

@@ -83,6 +83,7 @@ pub(crate) struct Ran {
     pub(crate) output: String,
     /// Where reckon may be the cause of a failure, and the remedy. These also end `output`.
     pub(crate) advice: Vec<String>,
+    pub(crate) is_cut: bool,
 }
 
 impl Ran {
@@ -283,7 +284,8 @@ impl Shell {
         if let Some(watchdog) = &self.watchdog {
             notes.extend(watchdog.notes_for_model(ending.hit_file_size()).await);
         }
-        Ok(Ran { ending, output: capture.finish(&notes.join("\n")), advice })
+        let is_cut = capture.is_over_limit();
+        Ok(Ran { ending, output: capture.finish(&notes.join("\n")), advice, is_cut })
     }
 
     /// To put before a command that should see the user's kind of terminal, and not a dumb one.

@@ -24,6 +24,7 @@ const MAX_IMAGE_BYTES: usize = 11_000_000;
 /// Of all previews together.
 const PREVIEW_BYTES: usize = 3000;
 const LEAST_PREVIEW_BYTES: usize = 200;
+const LEAST_HOLE: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Attachment {
@@ -86,15 +87,18 @@ impl Attachment {
             }
             Source::Bytes(bytes) => Arc::clone(bytes),
         };
-        if is_binary(&bytes) {
-            if image_format_of(&bytes).is_none() {
+        // A log that was rotated while it was open begins with a hole.
+        let hole = bytes.iter().take_while(|byte| **byte == 0).count();
+        let bytes = if hole >= LEAST_HOLE { &bytes[hole..] } else { &bytes[..] };
+        if is_binary(bytes) {
+            if image_format_of(bytes).is_none() {
                 return Err(self.refusal(&"it is neither text nor a PNG, JPEG, GIF or WebP image"));
             }
-            checked_image(&bytes).map_err(|why| self.refusal(&why))?;
-            files::write_private(to, &bytes).map_err(cannot)?;
+            checked_image(bytes).map_err(|why| self.refusal(&why))?;
+            files::write_private(to, bytes).map_err(cannot)?;
             return Ok(Some(bytes.len()));
         }
-        let mut text = decode_file(&bytes);
+        let mut text = decode_file(bytes);
         if text.contains("\r\n") {
             text = text.replace("\r\n", "\n").into();
         }
@@ -106,20 +110,23 @@ impl Attachment {
 /// Copies `given` into `folder`, beside the `earlier` ones of the same run.
 fn store(
     given: &[Attachment],
-    earlier: usize,
+    earlier: &[StoredAttachment],
     folder: &Path,
     secrets: &Secrets,
 ) -> Result<Vec<StoredAttachment>, StartError> {
-    if earlier + given.len() > MAX_COUNT {
+    if earlier.len() + given.len() > MAX_COUNT {
         return Err(StartError::usage(format!("a run takes at most {MAX_COUNT} attachments")));
     }
     let mut stored = Vec::new();
     let mut images = Vec::new();
-    for (attachment, number) in given.iter().zip(earlier + 1..) {
-        let name = secrets.mask(&attachment.name).into_owned();
+    for (attachment, number) in given.iter().zip(earlier.len() + 1..) {
+        let mut name = secrets.mask(&attachment.name).into_owned();
         let last_part = if name == "-" { "stdin" } else { name.rsplit('/').next().unwrap_or("") };
         let words: Vec<_> = last_part.split('.').map(config::legal_name).collect();
         let file = format!("{number}-{}", text::tail(&words.join("."), 60));
+        if earlier.iter().any(|it| it.name == name) {
+            name += &format!(" ({number})");
+        }
         let image_bytes = attachment.store(&folder.join(&file), secrets)?;
         images.extend(image_bytes);
         stored.push(StoredAttachment { name, file, is_image: image_bytes.is_some() });
@@ -159,7 +166,7 @@ impl Presentation<'_> {
         told: usize,
         secrets: &Secrets,
     ) -> Result<Attached, StartError> {
-        let all = [earlier, &store(given, earlier.len(), self.folder, secrets)?].concat();
+        let all = [earlier, &store(given, earlier, self.folder, secrets)?].concat();
         let cannot =
             |error| StartError::usage(format!("cannot read the copy of an attachment: {error}"));
         let text = self.text(&all[told..]).map_err(cannot)?;

@@ -266,12 +266,16 @@ fn attach(
     spec: &RunSpec,
     has_code: bool,
 ) -> Result<Attached, StartError> {
-    let given = request.attachments();
+    let mut given = request.attachments();
     let mut stored: &[_] = &[];
     let mut told = 0;
     if let RunStart::Resumed { earlier, follow_up } = how {
         stored = &earlier.header.options.attachments;
         told = if earlier.ledger.has_task { stored.len() } else { 0 };
+        if spec.parent.is_some() {
+            // An item is given them anew at each start, and this run has its copies.
+            given.clear();
+        }
         if !given.is_empty() && follow_up.is_none() {
             let attach = spec.front.name(Control::Attach);
             let why =

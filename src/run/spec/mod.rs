@@ -85,6 +85,10 @@ impl RunSpec {
         let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
         let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &mut warnings);
         briefing.conditions.extend(resources::conditions(limits.resources));
+        if checks.delivery.is_some() && agent.model().is_some() {
+            let ending = "The run ends as soon as its result is saved, so save it last, and whole.";
+            briefing.conditions.push(ending.to_owned());
+        }
         if let Some(cli) = agent.cli() {
             warnings.extend(tools.with_rules(&limits, |rules| cli.check_rules(rules))?);
         }

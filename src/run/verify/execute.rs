@@ -117,7 +117,7 @@ async fn run(check: &Check, command: &str, shell: &Shell, limit: Duration) -> io
             shell.run(&print, TIME_TO_READ_REPORTS, |bytes| reader.push_report_files(bytes)).await;
     }
     let passed = ran.succeeded();
-    let Ran { ending, output, mut advice } = ran;
+    let Ran { ending, output, mut advice, .. } = ran;
     let mut output = console::strip_ansi_codes(&output).into_owned();
     if !passed
         && advice.is_empty()

@@ -28,6 +28,7 @@ impl Rlm {
             let advice = match (reports.is_empty(), running.is_empty()) {
                 (true, true) => None,
                 (_, true) => Some(messages::ANSWER_AGAIN),
+                (_, false) if self.member.depth > 0 => Some(messages::WAIT_OR_REPORT),
                 (_, false) => Some(messages::WAIT_OR_ANSWER),
             };
             reports.extend(running.into_iter().chain(advice.map(str::to_owned)));
@@ -36,7 +37,7 @@ impl Rlm {
             }
         }
         let running = self.member.background.running();
-        if !running.is_empty() {
+        if !running.is_empty() && self.member.depth == 0 {
             let commands = running.iter().map(|command| format!("`{command}`")).join(", ");
             let message = format!("the agent answered without waiting for {commands} to end");
             host.record(Record::Warning { message })?;

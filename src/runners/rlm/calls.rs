@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::state::RunState;
 use super::team::{Member, Relay, Team};
 use super::{messages, script, sub_agent};
+use crate::config::LoopTool;
 use crate::event::{Failure, millis};
 use crate::journal::Record;
 use crate::runners::Host;
@@ -58,17 +59,19 @@ pub(super) fn report_interrupted(
     team: &Team,
     host: &Relay<'_>,
 ) -> Result<(), Failure> {
-    let interrupted = |call_id: &str| {
-        let effects = host.effects_of(call_id).unwrap_or_default();
+    let interrupted = |host: &Relay, tool: &str, call_id: &str| {
+        let is_script = tool == LoopTool::Code.name();
+        let effects = if is_script { host.effects_of(call_id) } else { String::new() };
         let mut output = ToolOutput::error([messages::CALL_INTERRUPTED, &effects].concat());
         output.result.interrupted = true;
         output
     };
     let open_calls = team.log.lock().open_calls();
     for call in open_calls.into_iter().rev() {
-        host.at(call.place, call.in_script).record(Record::CallFinished {
+        let host = host.at(call.place, call.in_script);
+        host.record(Record::CallFinished {
             index: call.index,
-            result: interrupted(&call.call_id).result,
+            result: interrupted(&host, &call.tool, &call.call_id).result,
             call_id: call.call_id,
             tool: call.tool,
             duration_ms: 0,
@@ -78,7 +81,8 @@ pub(super) fn report_interrupted(
         })?;
     }
     for index in state.history.running_calls() {
-        let output = interrupted(&host.call_id(&state.history.call(index).id));
+        let call = state.history.call(index);
+        let output = interrupted(host, &call.tool, &host.call_id(&call.id));
         record_finish(index, output, Duration::ZERO, state, host)?;
     }
     Ok(())

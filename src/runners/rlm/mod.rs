@@ -102,7 +102,7 @@ impl Rlm {
         let client = connect(setup)?;
         let fallbacks = setup.fallbacks.iter().map(connect).try_collect()?;
         let sub_model = setup.sub_model.as_deref().map(connect).transpose()?;
-        let models = SubModels::new(sub_model.unwrap_or_else(|| client.fork("")), &fallbacks);
+        let models = SubModels::new(sub_model, &client, &fallbacks);
         let briefing = briefing.clone();
         let team = Team { toolbox, briefing, limit, scripts, models, log: Default::default() };
         let context = prompt::of_main_agent(&team);

@@ -231,7 +231,13 @@ impl RunState {
             return Some(judge(&last.reply, &self.context.tools));
         }
         let answer = last.answered().filter_map(|(_, result)| result.answer.as_deref()).last()?;
-        (self.script_mode != ScriptMode::Replay).then(|| judge_answer(answer))
+        if self.script_mode == ScriptMode::Replay {
+            None
+        } else if self.history.have_last_calls_succeeded() {
+            Some(judge_answer(answer))
+        } else {
+            Some(Verdict::Unusable(messages::ANSWER_BESIDE_FAILURE.to_owned()))
+        }
     }
 
     /// Folds in a record from the journal.
@@ -327,6 +333,7 @@ impl RunState {
             | Record::SubAgent { .. }
             | Record::Stored { .. }
             | Record::Asked { .. }
+            | Record::Reused { .. }
             | Record::Said { .. }
             | Record::Spent { .. }
             | Record::Answered { .. }

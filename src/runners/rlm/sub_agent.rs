@@ -63,7 +63,7 @@ pub(super) async fn run(
     let mut output = match ending {
         Ok(answer) => ToolOutput::text(answer),
         Err(failure) if is_its_own(&failure) => ToolOutput::error(messages::agent_failed(&failure)),
-        Err(failure) => return Err(failure),
+        Err(failure) => return Err(team.models.blame(failure)),
     };
     let written = agent.state.history.files.iter().filter(|(_, is_written)| **is_written);
     let touch =

@@ -100,6 +100,10 @@ impl TypedTool for Bash {
         let terms = Terms { deadline: time_left, overdue, background, data_bytes };
         let ran = self.shell.run_for_agent(&command, terms, context.cancellation()).await;
         let ran = ran.map_err(cannot)?;
+        if is_for_script && ran.is_cut {
+            let mib = MAX_DATA >> 20;
+            return Err(format!("the command ran, but printed more than {mib} MiB; filter that."));
+        }
         let mut output = reports + &ran.output;
         if !background.is_empty() && output.contains("is not a child of this shell") {
             output += WAIT_MUST_LEAD;

@@ -136,6 +136,16 @@ fn a_cancelled_story_keeps_its_work_so_far() {
 }
 
 #[test]
+fn a_stopped_item_goes_on_with_the_same_attachments() {
+    let (project, model) = (project(), model(whole()));
+    project.write("../outside/spec.txt", "as specified");
+    let start = |flag| run(&project, &model).args(["--attach=../outside/spec.txt", flag]).finish();
+    start("--max-total-tokens=300").delivers(3, "budget_exhausted");
+    start("--max-total-tokens=9000").delivers(0, "completed");
+    assert_has(model.requests().last().unwrap().last_user_text(), "as specified");
+}
+
+#[test]
 fn one_budget_covers_every_phase_and_every_start() {
     let (project, model) = (project(), model(whole()));
     for (budget, requests) in [(100, 1), (100, 1), (500, 5)] {

@@ -55,7 +55,8 @@ fn small_texts_and_images_go_into_the_first_message_and_stay_after_a_resume() {
 #[test]
 fn a_text_is_the_same_however_it_was_saved() {
     let utf_16 = "\u{feff}größe\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in ["größe\nb\n".into(), "\u{feff}größe\r\nb\r\n".into(), utf_16] {
+    let rotated = [&[0; 9000][..], "größe\nb\n".as_bytes()].concat();
+    for bytes in [rotated, "größe\nb\n".into(), "\u{feff}größe\r\nb\r\n".into(), utf_16] {
         let project = Project::plain();
         project.write("a.txt", &bytes as &Vec<u8>);
         let run = project.calls(&[code("text([inputs['a.txt']])")]).arg("--attach=a.txt").finish();

@@ -47,6 +47,19 @@ fn the_model_sees_only_what_is_printed() {
             ("text(new Map([['k', new Set([1])]]), undefined)", "{\"k\":[1]} undefined\n"),
             ("text('😀'.slice(0, 1))", "\u{fffd}\n"),
             ("await new Promise((done) => setTimeout(done, 5)); text('late')", "late\n"),
+            ("console.time('a'); return ['a'.matchAll(/a/g)]", "[[[\"a\"]]]\n"),
+            (
+                "(async () => { await new Promise((done) => setTimeout(done, 5)); text(1) })()",
+                "1\n",
+            ),
+            (
+                "setTimeout(text, 9e4)",
+                "[The script ended before one of its timers, which was dropped.]\n",
+            ),
+            (
+                "const late = tools.Read({}); await tools.Bash({command: 'true'}); await late.catch(() => text('caught'))",
+                "caught\n",
+            ),
             ("text(1); return; text(2) // the end", "1\n"),
         ],
     );
@@ -62,7 +75,10 @@ fn variables_last_and_may_be_declared_again() {
             ("b++; text(sum(), typeof K)", "11 function\n"),
             ("const a = 11; text(Object.keys({ a }), sum())", "[\"a\"] 11\n"),
             ("const n = 1, get = () => n; text(sum())", "21\n"),
-            ("const n = 2", "[If `get` uses `n`, it still has the earlier one. Define `get` again.]\n"),
+            (
+                "const n = 2",
+                "[If `get` uses `n`, it still has the earlier one. Define `get` again.]\n",
+            ),
             ("function sum() { return a + b } var d; { let inner = 1 } text(sum(), d)", "14 4\n"),
             ("text([Object, Map, Set, Error, JSON, String, eval, globalThis].length)", "8\n"),
             ("text(typeof inner)", "undefined\n"),
@@ -121,7 +137,7 @@ fn a_failure_names_its_line_and_what_had_been_done() {
         &[
             ("text('before');\nawait tools.Read({file_path: 'none'})", "before\n\nError: Read: "),
             ("\n\nawait tools.Read({file_path: 'none'})", "(at line 3)"),
-            ("text(1)\n  console.wizard(2)", "(at line 2)\nconsole.wizard(2)"),
+            ("text(1)\n  Math.wizard(2)", "(at line 2)\nMath.wizard(2)"),
             ("try { await tools.Read({}) } catch (error) { text(error.message) }", "file_path"),
             ("await tools.Bash({command: 'touch a'}); null.x", "Bash {\"command\":\"touch a\"}"),
             ("tools.Read({file_path: 'none'})", "the script failed"),
@@ -130,6 +146,8 @@ fn a_failure_names_its_line_and_what_had_been_done() {
             ("await tools.Code({code: '1'})", "a script cannot start another"),
             ("text([tools.Glob({pattern: '*'})])", "await it first"),
             ("await new Promise(() => {})", "nothing will settle"),
+            ("inputs.log", "there is no input \"log\"; the inputs are []"),
+            ("await tools.Bash({command: 'head -c 70M /dev/zero'})", "printed more than 64 MiB"),
             ("let = ;", "SyntaxError"),
             ("import fs from 'fs'", "This is not Node.js"),
             ("(function f() { f() })()", "stack"),
@@ -241,6 +259,11 @@ fn a_script_can_give_the_final_answer() {
     let server = ModelServer::scripted(Wire::Messages, vec![runs_code(script)]);
     let run = project.run_on(Wire::Messages, &server).finish();
     assert_eq!(run.exits(0).outcome()["output"], "x".repeat(200_000));
+
+    let beside = runs_code("answer('early')").and_call("Bash", json!({ "command": "false" }));
+    let server = ModelServer::scripted(Wire::Messages, vec![beside, Reply::text("Later.")]);
+    assert_eq!(project.run_on(Wire::Messages, &server).finish().outcome()["output"], "Later.");
+    assert_has(server.requests()[1].results()[0], "The answer:\nearly");
 
     project.write_json("../schema.json", json!({ "type": "array" }));
     let run = project

@@ -75,7 +75,7 @@ fn a_budget_is_overshot_only_by_the_calls_in_flight_and_a_resume_pays_for_none_a
 #[test]
 fn a_schema_gives_a_value_and_a_failure_rejects_only_its_own_call() {
     let script = "const schema = {type: 'object', required: ['n']};
-        for (const prompt of ['fenced', 'wordy', 'cut', 'refused', 'flaky', 'x'.repeat(9e6), ''])
+        for (const prompt of ['fenced', 'wordy', 'cut', 'refused', 'blocked', 'flaky', 'x'.repeat(9e6), ''])
             await llm(prompt, {schema}).then((it) => text(it.n), (error) => text(error.message))";
     let mut has_failed = false;
     let server = scripting(Wire::Messages, script, move |prompt| match prompt {
@@ -83,15 +83,47 @@ fn a_schema_gives_a_value_and_a_failure_rejects_only_its_own_call() {
         "wordy" => Reply::text("Two."),
         "cut" => Reply::text("{").cut_off(),
         "refused" => Reply::refusal("no"),
+        "blocked" => {
+            Reply::error(400, "invalid_request_error", "Output blocked by content filtering policy")
+        }
         "flaky" if !std::mem::replace(&mut has_failed, true) => Reply::fault(Fault::Overloaded),
         "flaky" => Reply::text("{\"n\": 3}"),
         _ => Reply::text("{\"n\": 2}"),
     });
     let outcome = impatient_project().run_on(Wire::Messages, &server).finish().exits(0).outcome();
     let lines: Vec<_> = outcome["output"].as_str().unwrap().lines().collect();
-    let expected = ["1", "2", "cut off", "refused", "3", "split it", "not empty"];
+    let expected = ["1", "2", "cut off", "refused", "blocked", "3", "split it", "not empty"];
     assert_eq!(lines.len(), expected.len(), "{lines:?}");
     lines.iter().zip(expected).for_each(|(line, part)| assert_has(line, part));
+}
+
+#[test]
+fn what_a_failed_script_had_been_answered_is_not_asked_again_until_it_has_served() {
+    let asks = "text(await agent('append'), await llm('ask'));";
+    let project = Project::plain();
+    let server = team(Wire::Messages, move |prompt, results| match (prompt, results.len()) {
+        (TASK, 0) => runs_code(&format!("{asks} null.x")),
+        (TASK, 1) => runs_code("text('a look around')"),
+        (TASK, 2) => runs_code(asks),
+        (TASK, 3) => runs_code("text(await llm('ask'))"),
+        ("append", 0) => runs_command("echo once >> log"),
+        _ => Reply::text("Done."),
+    });
+    project.run_on(Wire::Messages, &server).finish().exits(0);
+    assert_eq!(project.read("log"), "once\n");
+    assert_eq!(server.requests().iter().filter(|it| prompt_of(it) == "ask").count(), 2);
+    let last = server.last_for(TASK);
+    assert_has(last.results()[0], "are kept");
+    assert_has(last.results()[2], "Done. Done.\n\n[It got 2 answers that an earlier script had.");
+}
+
+#[test]
+fn a_sub_model_that_does_not_exist_ends_the_run_and_is_named() {
+    for script in ["await llm('ask').catch(text)", "await agent('ask').catch(text)"] {
+        let server = scripting(Wire::Messages, script, |_| Reply::fault(Fault::UnknownModel));
+        let run = Project::plain().run_on(Wire::Messages, &server).arg("--sub-model=typo").finish();
+        assert_has(run.fails(1, "failed", "unknown_model"), "Check --sub-model.");
+    }
 }
 
 /// Each command appends a word of its own. No agent makes a call a second time.

@@ -103,6 +103,10 @@ fn export(folder: &RunFolder) -> Ended {
             ScriptFile::ANYTHING
         ));
     }
+    for attachment in folder.header().map_err(run::StartError::from)?.options.attachments {
+        let name = attachment.name;
+        output::note(&format!("The script lacks the attachment {name}. Replay it with --attach."));
+    }
     Ok(0)
 }
 

@@ -1,7 +1,5 @@
 //! `llm` in a script: one model call with no tools. It counts against the budget, and is no iteration.
 
-use std::collections::{HashMap, VecDeque};
-
 use serde_json::Value;
 
 use crate::conversation::history::{Exchange, HistoryEntry, tokens_in};
@@ -20,7 +18,7 @@ const MAX_ATTEMPTS: u64 = 2;
 
 pub(super) struct Question<'a> {
     prompt: &'a str,
-    prompt_digest: String,
+    pub(super) prompt_digest: String,
     system: String,
     schema: Option<OutputSchema>,
 }
@@ -43,11 +41,6 @@ impl<'a> Question<'a> {
         Ok(question)
     }
 
-    /// Takes an answer to the same prompt out of `earlier`.
-    pub(super) fn recall(&self, earlier: &mut HashMap<String, VecDeque<String>>) -> Option<Value> {
-        self.value_of(&earlier.get_mut(&self.prompt_digest)?.pop_front()?).ok()
-    }
-
     /// The inner error is for the script. The outer one ends the run.
     pub(super) async fn ask(
         &self,
@@ -59,8 +52,7 @@ impl<'a> Question<'a> {
         for attempt in 0..MAX_ATTEMPTS {
             let reply = match self.reply(&history, attempt, team, host).await {
                 Ok(reply) => reply,
-                Err(failure) if model_host::ends_the_run(&failure) => return Err(failure),
-                Err(failure) => return Ok(Err(failure.message)),
+                Err(failure) => return rejection_for(failure).map(Err),
             };
             match &reply.stop {
                 Stop::Finished => {}
@@ -90,7 +82,7 @@ impl<'a> Question<'a> {
         Ok(Err(format!("the answer does not fit the schema: {complaint}")))
     }
 
-    fn value_of(&self, answer: &str) -> Result<Value, String> {
+    pub(super) fn value_of(&self, answer: &str) -> Result<Value, String> {
         let Some(schema) = &self.schema else { return Ok(answer.into()) };
         serde_json::from_str(&schema.check(answer)?).map_err(|error| error.to_string())
     }
@@ -120,10 +112,8 @@ impl<'a> Question<'a> {
                 return Err(failure);
             }
             let client = team.models.first(self.prompt);
-            let (tokens, window) = (tokens_in(self.prompt.len()), client.setup().window);
-            if tokens > window {
-                let why = messages::llm_too_large(tokens, window);
-                return Err(Failure::new(FailureKind::ContextOverflow, why));
+            if tokens_in(self.prompt.len()) > client.setup().window {
+                return Err(Failure::new(FailureKind::ContextOverflow, messages::LLM_TOO_LARGE));
             }
             let unanswered = match client.ask(&request, &host).await {
                 Ok((reply, usage)) => {
@@ -135,11 +125,22 @@ impl<'a> Question<'a> {
             let is_news = unanswered.cause.is_outage() && team.models.retire(&client);
             let next = team.models.first(self.prompt);
             if !unanswered.cause.is_outage() || next.is_fork_of(&client) {
-                return Err(unanswered.failure);
+                return Err(team.models.blame(unanswered.failure));
             }
             if is_news {
                 host.record(model_host::switch(&client, &next, &unanswered.failure))?;
             }
         }
+    }
+}
+
+/// A failure that is about one prompt is the script's to handle. Any other ends the run.
+fn rejection_for(failure: Failure) -> Result<String, Failure> {
+    match failure.kind {
+        FailureKind::Refusal => Ok(failure.message),
+        FailureKind::ContextOverflow => Ok(messages::LLM_TOO_LARGE.to_owned()),
+        FailureKind::UnknownModel | FailureKind::Quota => Err(failure),
+        _ if model_host::ends_the_run(&failure) => Err(failure),
+        _ => Ok(failure.message),
     }
 }

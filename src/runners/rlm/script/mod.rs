@@ -90,7 +90,7 @@ pub(super) async fn run(
 
     let Script { printed, answer, .. } = script;
     let failed = |why: &str| {
-        let effects = host.effects_of(call_id).unwrap_or_default();
+        let effects = host.effects_of(call_id);
         ToolOutput::error(messages::script_failed(&printed, why, &effects))
     };
     let mut output = match ending {
@@ -102,6 +102,7 @@ pub(super) async fn run(
         Err(Stopped::Failed(failure)) => return Err(failure),
     };
     if !output.result.is_error {
+        output.result.aside = answer.as_deref().map(messages::answer_was);
         output.result.answer = answer;
     }
     requests.add_findings_to(&mut output);

@@ -20,7 +20,9 @@ use crate::runners::Host;
 use crate::runners::rlm::team::{Member, Relay};
 use crate::runners::rlm::{messages, sub_agent};
 use crate::text;
-use crate::tools::{Caller, Delegation, Identity, Reader, Rights, ToolCall, ToolOutput, dispatch};
+use crate::tools::{
+    AgentArgs, Caller, Delegation, Identity, Reader, Rights, ToolCall, ToolOutput, dispatch,
+};
 
 const MAX_CALLS: usize = 10_000;
 /// The journal and the events get so much of each argument, result and diff. No resume needs more, as
@@ -36,6 +38,7 @@ pub(super) struct Requests<'a> {
     count: AtomicUsize,
     /// From scripts that did not reach their end. Each is used once.
     earlier_answers: Mutex<HashMap<String, VecDeque<String>>>,
+    reused: AtomicUsize,
     /// What tools had to say beside their data.
     asides: Mutex<Vec<String>>,
     written_files: Mutex<BTreeSet<String>>,
@@ -57,6 +60,7 @@ impl<'a> Requests<'a> {
             host,
             count: AtomicUsize::new(0),
             earlier_answers: Mutex::new(earlier_answers),
+            reused: AtomicUsize::new(0),
             asides: Mutex::default(),
             written_files: Mutex::default(),
         }
@@ -124,8 +128,8 @@ impl<'a> Requests<'a> {
         let settled = match Question::new(&prompt, schema.as_deref()) {
             Err(why) => Err(why),
             Ok(question) => {
-                let earlier = question.recall(&mut self.earlier_answers.lock());
-                match earlier {
+                let earlier = self.reuse(&question.prompt_digest)?;
+                match earlier.and_then(|answer| question.value_of(&answer).ok()) {
                     Some(value) => Ok(value),
                     None => question.ask(team, self.host).await?,
                 }
@@ -138,6 +142,30 @@ impl<'a> Requests<'a> {
         };
         call.record_finish(&output, began.elapsed())?;
         Ok(settled.map_err(|why| format!("{LLM_CALL}: {why}")))
+    }
+
+    async fn ask_agent(&self, args: AgentArgs, call_id: &str) -> Result<ToolOutput, Failure> {
+        let prompt_digest = text::digest(json!([args.subagent_type, args.prompt]).to_string());
+        if let Some(answer) = self.reuse(&prompt_digest)? {
+            return Ok(ToolOutput::text(answer));
+        }
+        let output = sub_agent::run(args, call_id, self.agent, self.host).await?;
+        if !output.result.is_error {
+            let answer = output.result.text.clone();
+            self.host.record(Record::Asked { prompt_digest, answer })?;
+        }
+        Ok(output)
+    }
+
+    /// Takes an answer that an earlier script got to the same prompt.
+    fn reuse(&self, prompt_digest: &str) -> Result<Option<String>, Failure> {
+        let answer =
+            self.earlier_answers.lock().get_mut(prompt_digest).and_then(VecDeque::pop_front);
+        if answer.is_some() {
+            self.reused.fetch_add(1, Ordering::Relaxed);
+            self.host.record(Record::Reused { prompt_digest: prompt_digest.to_owned() })?;
+        }
+        Ok(answer)
     }
 
     fn nested_call(&self, index: usize, tool: &str, input: Value) -> NestedCall<'_> {
@@ -156,7 +184,9 @@ impl<'a> Requests<'a> {
         let touch = |path| FileTouch { path, written: true, version: None };
         output.files =
             std::mem::take(&mut *self.written_files.lock()).into_iter().map(touch).collect();
-        for aside in self.asides.lock().iter() {
+        let reused = self.reused.load(Ordering::Relaxed);
+        let reused = (reused > 0).then(|| messages::answers_reused(reused));
+        for aside in self.asides.lock().iter().chain(&reused) {
             output.result.aside.get_or_insert_default().extend(["\n", aside.trim()]);
         }
     }
@@ -179,9 +209,8 @@ impl Caller for NestedCall<'_> {
     }
 
     async fn perform(&self, delegation: Delegation, id: &str) -> Result<ToolOutput, Failure> {
-        let Requests { agent, host, .. } = self.requests;
         match delegation {
-            Delegation::Agent(args) => sub_agent::run(args, id, agent, host).await,
+            Delegation::Agent(args) => self.requests.ask_agent(args, id).await,
             Delegation::Code(_) => unreachable!("a script's rights do not cover it"),
         }
     }

@@ -1,6 +1,6 @@
 //! What sub-agents and scripts have left to go on from: a fold over a run's records, with no I/O.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 
@@ -57,8 +57,10 @@ pub(crate) struct ScriptMemory {
     /// Each value as JSON.
     pub(crate) stored: BTreeMap<String, String>,
     /// By the digest of the prompt, what the model answered to scripts that then failed or were
-    /// interrupted. The next script need not pay for these again.
+    /// interrupted. A later script need not pay for these again.
     pub(crate) answers: HashMap<String, VecDeque<String>>,
+    /// The prompts of the script under way. If it ends well, their answers have served.
+    in_use: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -98,7 +100,8 @@ impl TeamLog {
             }
             Record::CallStarted { index, call_id, tool, input } => {
                 let Some(parent) = place.parent_call_id.clone() else { return };
-                let only_reads = BuiltInTool::named(tool).is_some_and(BuiltInTool::is_read_only);
+                let only_reads = BuiltInTool::named(tool).is_some_and(BuiltInTool::is_read_only)
+                    || (tool == LoopTool::Agent.name() && input["subagent_type"] == "explore");
                 if in_script && !only_reads && tool != LLM_CALL {
                     self.effects.entry(parent).or_default().add(format!("{tool} {input}"));
                 }
@@ -108,10 +111,11 @@ impl TeamLog {
             Record::CallFinished { call_id, tool, result, .. } => {
                 self.close(call_id, result.interrupted);
                 if tool == LoopTool::Code.name()
-                    && !result.is_error
+                    && !in_script
                     && let Some(memory) = self.scripts.get_mut(&place.agent_id)
                 {
-                    memory.answers.clear();
+                    let in_use = std::mem::take(&mut memory.in_use);
+                    memory.answers.retain(|digest, _| result.is_error || !in_use.contains(digest));
                 }
             }
             Record::Stored { key, json } => {
@@ -122,8 +126,13 @@ impl TeamLog {
                 };
             }
             Record::Asked { prompt_digest, answer } => {
-                let answers = &mut self.scripts.entry(place.agent_id).or_default().answers;
-                answers.entry(prompt_digest.clone()).or_default().push_back(answer.clone());
+                let memory = self.scripts.entry(place.agent_id).or_default();
+                memory.answers.entry(prompt_digest.clone()).or_default().push_back(answer.clone());
+                memory.in_use.insert(prompt_digest.clone());
+            }
+            Record::Reused { prompt_digest } => {
+                let memory = self.scripts.entry(place.agent_id).or_default();
+                memory.in_use.insert(prompt_digest.clone());
             }
             _ => {}
         }
@@ -170,9 +179,16 @@ impl TeamLog {
         self.scripts.get(agent_id).cloned().unwrap_or_default()
     }
 
-    pub(super) fn effects_of(&self, call_id: &str) -> Option<String> {
-        let Effects { count, last } = self.effects.get(call_id)?;
-        Some(messages::effects(*count, last.len(), &last.iter().join("\n")))
+    /// What the script of this call has done so far, for the model.
+    pub(super) fn effects_of(&self, agent_id: &Option<String>, call_id: &str) -> String {
+        let mut told = String::new();
+        if let Some(Effects { count, last }) = self.effects.get(call_id) {
+            told = messages::effects(*count, last.len(), &last.iter().join("\n"));
+        }
+        if self.scripts.get(agent_id).is_some_and(|memory| !memory.in_use.is_empty()) {
+            told += messages::ANSWERS_KEPT;
+        }
+        told
     }
 }
 

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::advice::{Control, Hint};
+use crate::event::{Failure, FailureKind};
 use crate::model::Client;
 
 /// A budget can be overshot by no more calls than this.
@@ -14,13 +16,24 @@ pub(crate) struct SubModels {
     /// The one to call, and then its fallbacks. Never empty.
     chain: Mutex<VecDeque<Client>>,
     slots: Semaphore,
+    /// The user chose the first apart from the run's own model.
+    is_chosen: bool,
 }
 
 impl SubModels {
-    pub(crate) fn new(first: Client, fallbacks: &VecDeque<Client>) -> Self {
+    pub(crate) fn new(chosen: Option<Client>, own: &Client, fallbacks: &VecDeque<Client>) -> Self {
+        let is_chosen = chosen.is_some();
         let mut chain: VecDeque<_> = fallbacks.iter().map(|client| client.fork("")).collect();
-        chain.push_front(first);
-        Self { chain: Mutex::new(chain), slots: Semaphore::new(MAX_AT_ONCE) }
+        chain.push_front(chosen.unwrap_or_else(|| own.fork("")));
+        Self { chain: Mutex::new(chain), slots: Semaphore::new(MAX_AT_ONCE), is_chosen }
+    }
+
+    /// Names the right setting in the failure of a call to one of these.
+    pub(crate) fn blame(&self, failure: Failure) -> Failure {
+        if self.is_chosen && failure.kind == FailureKind::UnknownModel {
+            return failure.with_hint(Hint(|it| format!("Check {}.", it.name(Control::SubModel))));
+        }
+        failure
     }
 
     /// The model for a conversation that begins with `prompt`.

@@ -41,8 +41,8 @@ impl<'a> Relay<'a> {
     }
 
     /// What the script of this call has done so far, for the model.
-    pub(crate) fn effects_of(&self, call_id: &str) -> Option<String> {
-        self.team.log.lock().effects_of(call_id)
+    pub(crate) fn effects_of(&self, call_id: &str) -> String {
+        self.team.log.lock().effects_of(&self.place.agent_id, call_id)
     }
 }
 
