@@ -30,8 +30,10 @@ mod detect;
 mod environment;
 mod event;
 mod evidence;
+mod extensions;
 mod files;
 mod git;
+mod hooks;
 mod id;
 mod interpreter;
 mod items;
@@ -42,6 +44,7 @@ mod kubernetes;
 mod mcp;
 mod model;
 mod net;
+mod permissions;
 mod process;
 mod run;
 mod runners;
@@ -66,8 +69,8 @@ pub use config::{
 };
 pub use conversation::ToolSpec;
 pub use event::{
-    CheckResult, Event, EventKind, Failure, FailureKind, ModelSwitch, Outcome, RefusedHost,
-    RunStarted, SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
+    CheckResult, Event, EventKind, Failure, FailureKind, HookRun, HookVerdict, ModelSwitch,
+    Outcome, RefusedHost, RunStarted, SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
 };
 pub use evidence::{Evidence, EvidenceLevel, EvidenceRun, Tree};
 pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};

@@ -10,6 +10,7 @@ use super::ui::output;
 use super::ui::render::one_line;
 use crate::config::{Requirement, mcp_prefix};
 use crate::event::{RunStarted, SkippedCheck};
+use crate::extensions::Findings;
 use crate::model::ModelSetup;
 use crate::run::{Mode, Plan, RunRequest, RunSpec, Services, StartError, check_message};
 use crate::tools::RemoteTools;
@@ -47,6 +48,8 @@ struct DryRun {
     sub_model: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<String>,
+    /// The instructions, skills, commands, sub-agents, rules and hooks that were found.
+    found: Findings,
     #[serde(flatten)]
     run: RunStarted,
 }
@@ -97,6 +100,7 @@ impl DryRun {
                 warnings.push(format!("the MCP server `{}` {fault}", server.name));
             }
         }
+        warnings.extend(spec.command_in(prompt).err());
         if let Err(error) = can_start {
             warnings.push(format!("a real run would not start: {}", error.worded(spec.front)));
         }
@@ -109,6 +113,7 @@ impl DryRun {
             fallback_models: model.iter().flat_map(|it| &it.fallbacks).map(label).collect(),
             sub_model: model.and_then(|it| it.sub_model.as_deref()).map(label),
             attachments: Vec::new(),
+            found: spec.extensions.findings.clone(),
             network: spec.tools.sandbox.network,
             allowed_hosts: spec.tools.sandbox.hosts.as_ref().map(|hosts| hosts.entries.clone()),
             checks: spec.checks.commands.iter().map(|check| check.command().to_owned()).collect(),
@@ -177,6 +182,9 @@ impl DryRun {
         if mode != Mode::ChecksOnly {
             row("phase", run.phase.clone().unwrap_or_default());
             row("tools", run.tools.join(", "));
+            for (kind, detail) in self.found.rows() {
+                row(kind.as_str(), detail);
+            }
         }
         if mode != Mode::ToolsOnly {
             if self.checks.is_empty() {

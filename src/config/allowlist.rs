@@ -2,6 +2,7 @@
 
 use super::ConfigError;
 use super::built_in_tools::{BuiltInTool, LoopTool};
+use super::rule::Rule;
 use super::schema::settings::Settings;
 use super::tool_names::{MCP_PREFIX, mcp_prefix};
 use crate::text;
@@ -35,6 +36,8 @@ impl PhaseTools {
         if matches!(self, Self::BuiltInAndMcp) {
             patterns.extend(LoopTool::ALL.map(LoopTool::name));
             patterns.push("mcp__*");
+        } else {
+            patterns.push(LoopTool::Skill.name());
         }
         patterns
     }
@@ -43,26 +46,25 @@ impl PhaseTools {
 /// The phase whose commands run in a read-only sandbox.
 pub(crate) const READ_ONLY_PHASE: &str = "pr";
 
-/// Tool names and `*` patterns.
+/// The tools that may be used. Where a rule has a pattern, `permissions/` judges each call.
 #[derive(Clone, Debug)]
-pub(crate) struct Allowlist(Vec<String>);
+pub(crate) struct Allowlist {
+    rules: Vec<Rule>,
+    /// Names and `*` patterns, which win over the rules.
+    removed: Vec<String>,
+}
 
 impl Allowlist {
     pub(crate) fn everything() -> Self {
-        Self(vec!["*".to_owned()])
+        Self::new(&["*"])
     }
 
     pub(crate) fn new(entries: &[impl AsRef<str>]) -> Self {
-        let entries = entries.iter().map(|entry| entry.as_ref().trim());
-        let patterns = entries.filter(|entry| !entry.is_empty()).map(|entry| {
-            match entry.strip_prefix(MCP_PREFIX) {
-                Some(server) if !server.contains("__") && !server.contains('*') => {
-                    format!("{}*", mcp_prefix(server))
-                }
-                _ => entry.to_owned(),
-            }
-        });
-        Self(patterns.collect())
+        Self::of_rules(Rule::list(entries))
+    }
+
+    pub(crate) fn of_rules(rules: Vec<Rule>) -> Self {
+        Self { rules, removed: Vec::new() }
     }
 
     pub(crate) fn of_phase(name: &str, settings: &Settings) -> Result<Self, ConfigError> {
@@ -83,48 +85,88 @@ impl Allowlist {
 
     /// Refuses an entry that can match no MCP tool and none of the `known` ones.
     pub(crate) fn check(&self, known: &[&str]) -> Result<(), ConfigError> {
-        let is_unknown = |pattern: &&String| {
-            !may_match_under(pattern, MCP_PREFIX)
-                && !known.iter().any(|n| text::wildcard(pattern, n))
-        };
-        match self.0.iter().find(is_unknown) {
-            Some(name) => Err(ConfigError::invalid(format!(
-                "unknown tool `{name}` in the allowlist; {}",
-                text::suggest(name, known)
+        if let Some(name) = self.names().find(|name| !may_name_a_tool(name, known)) {
+            let advice = text::suggest(name, known);
+            return Err(ConfigError::invalid(format!(
+                "unknown tool `{name}` in the allowlist; {advice}"
+            )));
+        }
+        match self.rules.iter().find(|rule| rule.has_idle_pattern()) {
+            Some(rule) => Err(ConfigError::invalid(format!(
+                "`{rule}` in the allowlist has a pattern, and {} takes none; give its name alone",
+                rule.tool
             ))),
             None => Ok(()),
         }
     }
 
     pub(crate) fn into_patterns(self) -> Vec<String> {
-        self.0
+        self.rules.iter().map(Rule::to_string).collect()
     }
 
+    pub(crate) fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(|rule| rule.tool.as_str())
+    }
+
+    pub(crate) fn add(&mut self, tool: &str) {
+        self.rules.push(Rule::new(tool));
+    }
+
+    /// `tools` is a name or a `*` pattern.
+    pub(crate) fn remove(&mut self, tools: &str) {
+        self.removed.push(tools.to_owned());
+    }
+
+    fn is_removed(&self, tool: &str) -> bool {
+        self.removed.iter().any(|pattern| text::wildcard(pattern, tool))
+    }
+
+    /// Whether some calls of the tool are allowed.
     pub(crate) fn allows(&self, tool: &str) -> bool {
-        self.0.iter().any(|pattern| text::wildcard(pattern, tool))
+        !self.is_removed(tool) && self.rules.iter().any(|rule| rule.is_about(tool))
+    }
+
+    pub(crate) fn allows_every_call(&self, tool: &str) -> bool {
+        let is_for_all = |rule: &Rule| rule.pattern.is_none() && rule.is_about(tool);
+        !self.is_removed(tool) && self.rules.iter().any(is_for_all)
     }
 
     /// Whether some tool of an MCP server could be allowed.
     pub(crate) fn may_allow_server(&self, server: &str) -> bool {
-        self.0.iter().any(|pattern| may_match_under(pattern, &mcp_prefix(server)))
+        self.may_allow_more_of(server, &[])
     }
 
     /// Whether a tool of an MCP server could be allowed that is not among its `known` ones.
     pub(crate) fn may_allow_more_of(&self, server: &str, known: &[&str]) -> bool {
-        let mut open = self.0.iter().filter(|pattern| !known.contains(&pattern.as_str()));
-        open.any(|pattern| may_match_under(pattern, &mcp_prefix(server)))
+        let prefix = mcp_prefix(server);
+        let mut open = self.names().filter(|pattern| !known.contains(pattern));
+        !self.is_removed(&format!("{prefix}*"))
+            && open.any(|pattern| may_match_under(pattern, &prefix))
     }
 
     /// The entries that match none of `tools`.
     pub(crate) fn unmatched<'a>(&'a self, tools: &[&str]) -> Vec<&'a str> {
-        let patterns = self.0.iter().map(String::as_str);
-        patterns.filter(|pattern| !tools.iter().any(|tool| text::wildcard(pattern, tool))).collect()
+        let is_idle = |pattern: &&str| !tools.iter().any(|tool| text::wildcard(pattern, tool));
+        self.names().filter(|pattern| !self.is_removed(pattern)).filter(is_idle).collect()
     }
 
     /// Whether everything that `other` allows is allowed here too.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        other.0.iter().all(|pattern| self.allows(pattern))
+        other.rules.iter().all(|rule| {
+            let also = ["Edit", "Write"].into_iter().filter(|tool| rule.is_about(tool));
+            let mut tools = also.chain([rule.tool.as_str()]);
+            self.rules.contains(rule) || tools.all(|tool| self.allows_every_call(tool))
+        })
     }
+}
+
+/// Whether a name or a `*` pattern can match an MCP tool, or one of the `known` ones.
+pub(crate) fn may_name_a_tool(pattern: &str, known: &[&str]) -> bool {
+    may_match_under(pattern, MCP_PREFIX) || known.iter().any(|name| text::wildcard(pattern, name))
 }
 
 fn may_match_under(pattern: &str, prefix: &str) -> bool {
@@ -141,12 +183,12 @@ mod tests {
     #[test]
     fn the_tools_of_each_phase() {
         for (phase, expected) in [
-            ("idea", "Read Glob Grep"),
-            ("research", "Read Glob Grep"),
-            ("plan", "Read Glob Grep"),
-            ("implement", "Read Write Edit Glob Grep Bash Agent Code mcp__*"),
-            ("review", "Read Glob Grep"),
-            ("pr", "Read Glob Grep Bash"),
+            ("idea", "Read Glob Grep Skill"),
+            ("research", "Read Glob Grep Skill"),
+            ("plan", "Read Glob Grep Skill"),
+            ("implement", "Read Write Edit Glob Grep Bash Agent Code Skill mcp__*"),
+            ("review", "Read Glob Grep Skill"),
+            ("pr", "Read Glob Grep Bash Skill"),
         ] {
             let allowlist = Allowlist::of_phase(phase, &Settings::default()).unwrap();
             assert_eq!(allowlist.into_patterns().join(" "), expected, "{phase}");

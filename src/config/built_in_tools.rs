@@ -63,20 +63,22 @@ impl BuiltInTool {
     }
 }
 
-/// A tool that reckon's own loop performs, since it needs the model. No other agent has these.
+/// A tool that reckon's own loop performs, since it needs the model or other tools. No other agent has these.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LoopTool {
     Agent,
     Code,
+    Skill,
 }
 
 impl LoopTool {
-    pub(crate) const ALL: [Self; 2] = [Self::Agent, Self::Code];
+    pub(crate) const ALL: [Self; 3] = [Self::Agent, Self::Code, Self::Skill];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Agent => "Agent",
             Self::Code => "Code",
+            Self::Skill => "Skill",
         }
     }
 
@@ -87,3 +89,6 @@ impl LoopTool {
 
 /// The name under which events show a script's call of the model.
 pub(crate) const LLM_CALL: &str = "llm";
+
+/// It has no row of its own, as it is allowed wherever Edit is.
+pub(crate) const APPLY_PATCH: &str = "apply_patch";

@@ -51,7 +51,7 @@ pub(super) fn load_settings<T: DeserializeOwned + JsonSchema>(
 }
 
 /// Loads a file of settings that need not be there.
-pub(super) fn load_if_present<T: DeserializeOwned + JsonSchema>(
+pub(crate) fn load_if_present<T: DeserializeOwned + JsonSchema>(
     path: &Path,
     format: Format,
 ) -> Result<Option<T>, ConfigError> {

@@ -58,12 +58,6 @@ pub(crate) fn overlay(lower: &Settings, upper: &Value) -> Result<Settings, Confi
 
 /// `flags` with the lists that flags add to, and do not replace, starting as they are in `lower`.
 pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
-    fn add<T: Clone + PartialEq>(flag: &mut Option<Vec<T>>, lower: &Option<Vec<T>>) {
-        if let (Some(flag), Some(lower)) = (flag, lower) {
-            flag.retain(|item| !lower.contains(item));
-            flag.splice(..0, lower.iter().cloned());
-        }
-    }
     let mut flags = flags.clone();
     add(&mut flags.verify.protect, &lower.verify.protect);
     add(&mut flags.verify.allow_test_changes, &lower.verify.allow_test_changes);
@@ -71,7 +65,20 @@ pub(crate) fn flags_tree(flags: &Settings, lower: &Settings) -> Value {
     add(&mut flags.sandbox.writable, &lower.sandbox.writable);
     add(&mut flags.sandbox.readable, &lower.sandbox.readable);
     add(&mut flags.sandbox.pass_env, &lower.sandbox.pass_env);
+    add_up_rules(&mut flags, lower);
     flags.to_tree()
+}
+
+pub(super) fn add_up_rules(upper: &mut Settings, lower: &Settings) {
+    add(&mut upper.permissions.deny, &lower.permissions.deny);
+    add(&mut upper.permissions.ask, &lower.permissions.ask);
+}
+
+fn add<T: Clone + PartialEq>(upper: &mut Option<Vec<T>>, lower: &Option<Vec<T>>) {
+    if let (Some(upper), Some(lower)) = (upper, lower) {
+        upper.retain(|item| !lower.contains(item));
+        upper.splice(..0, lower.iter().cloned());
+    }
 }
 
 /// The settings of one kind of agent mean nothing to another.

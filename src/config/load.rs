@@ -10,6 +10,7 @@ use super::json_file::{self, Format};
 use super::layers::{self, Layer, Source, flags_tree, overlay};
 use super::mcp_file::{McpFile, fill_in_plugin_root};
 use super::schema::agent::Kind;
+use super::schema::hooks::HookSettings;
 use super::schema::sections::VerifySettings;
 use super::schema::settings::Settings;
 use super::trust::{self, TrustRequest};
@@ -57,6 +58,23 @@ pub(crate) enum RunContext {
     Job,
 }
 
+/// Whose instructions, skills, agents, commands, rules and hooks a run reads.
+#[derive(Clone, Default)]
+pub(crate) struct Reach {
+    pub(crate) has_home: bool,
+    /// The folder that the project's config was looked for from, if it was.
+    pub(crate) project: Option<PathBuf>,
+    /// Those of reckon's own config files. A project's are not trusted yet.
+    pub(crate) hook_files: Vec<HookFile>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HookFile {
+    pub(crate) file: PathBuf,
+    pub(crate) is_projects: bool,
+    pub(crate) hooks: HookSettings,
+}
+
 /// All layers, merged.
 #[derive(Default)]
 pub(crate) struct Config {
@@ -70,6 +88,7 @@ pub(crate) struct Config {
     /// Why the project's `.mcp.json` is not used. For a run that is only a warning.
     pub(crate) skipped_servers: Option<ConfigError>,
     pub(crate) claude_variables: Environment,
+    pub(crate) reach: Reach,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -93,18 +112,20 @@ impl Config {
 
     /// The user's file, the project's files, and then those that the query names.
     fn add_files(&mut self, query: &Query) -> Result<(), ConfigError> {
+        self.reach.has_home = query.reads_surroundings();
         if query.reads_surroundings()
             && let Some(path) = query.env.reckon_config().map(|folder| folder.join("config.json"))
             && let Some(settings) = json_file::load_if_present::<Settings>(&path, Format::Ours)?
         {
-            self.add(Source::File(path), settings.to_tree())?;
+            self.add_file(path, settings, false)?;
         }
         if query.reads_surroundings() && !query.sources.no_project_config {
+            self.reach.project = Some(query.cwd.canonicalize().unwrap_or(query.cwd.to_owned()));
             self.add_project(query)?;
         }
         if let Some(path) = &query.sources.config_file {
             let settings: Settings = json_file::load_settings(path, Format::Ours)?;
-            self.add(Source::File(path.clone()), settings.to_tree())?;
+            self.add_file(path.clone(), settings, false)?;
         }
         for path in &query.sources.mcp_files {
             let file = json_file::load_settings::<McpFile>(path, Format::Foreign)?;
@@ -196,6 +217,21 @@ impl Config {
         Ok(())
     }
 
+    /// No file takes away the rules or the hooks of another.
+    fn add_file(
+        &mut self,
+        file: PathBuf,
+        mut settings: Settings,
+        is_projects: bool,
+    ) -> Result<(), ConfigError> {
+        layers::add_up_rules(&mut settings, &self.settings);
+        if !settings.hooks.is_empty() {
+            let hooks = settings.hooks.clone();
+            self.reach.hook_files.push(HookFile { file: file.clone(), is_projects, hooks });
+        }
+        self.add(Source::File(file), settings.to_tree())
+    }
+
     /// In other tools' files an entry is a whole server, never a patch to one.
     fn replace_servers(&mut self, path: &Path, file: &Settings) -> Result<(), ConfigError> {
         self.settings.mcp_servers.retain(|name, _| !file.mcp_servers.contains_key(name));
@@ -242,6 +278,8 @@ impl Config {
                 continue;
             };
             self.narrow_hosts(&file, &mut settings, [&user, query.flags])?;
+            // Untrusted hooks stop no run. They are skipped, like those of other agents' files.
+            let hooks = std::mem::take(&mut settings.hooks);
             let trust::Scrutiny { restricted, confined } =
                 trust::scrutinise(&settings.to_tree(), &user)?;
             let keys = restricted.into_iter().chain(confined.clone()).collect();
@@ -285,7 +323,7 @@ impl Config {
             }
             self.trust_requests.push(request);
             start_servers_in(folder, &mut settings);
-            self.add(Source::File(file), settings.to_tree())?;
+            self.add_file(file, Settings { hooks, ..settings }, true)?;
         }
         Ok(())
     }

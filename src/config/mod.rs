@@ -3,35 +3,38 @@
 
 mod allowlist;
 mod built_in_tools;
+mod cli_project;
 mod editor_schema;
 mod endpoint;
 mod hosts;
-mod instructions;
 mod json_file;
 mod layers;
 mod load;
 mod mcp_file;
 pub(crate) mod redact;
+mod rule;
 mod schema;
 mod tool_names;
 mod trust;
 
-pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE};
-pub(crate) use built_in_tools::{BuiltInId, BuiltInTool, LLM_CALL, LoopTool};
+pub(crate) use allowlist::{Allowlist, READ_ONLY_PHASE, may_name_a_tool};
+pub(crate) use built_in_tools::{APPLY_PATCH, BuiltInId, BuiltInTool, LLM_CALL, LoopTool};
+pub(crate) use cli_project::{cli_project_paths, cli_project_trust};
 pub(crate) use editor_schema::editor_schema;
 pub(crate) use endpoint::{Api, CLAUDE_ALIASES, Endpoint, Login, Route, provider_named_by};
 pub(crate) use hosts::AllowedHosts;
-pub(crate) use instructions::{cli_project_paths, cli_project_trust, instruction_files};
 pub(crate) use json_file::{
-    Format, load as load_json, parse_json, parse_typed, schema_of, snake_case,
+    Format, load as load_json, load_if_present, parse_json, parse_typed, schema_of, snake_case,
 };
 pub(crate) use layers::{at, flags_tree, leaves, merge_trees, overlay, parse_mib, parse_seconds};
-pub(crate) use load::{Config, Query, RunContext, Sources};
+pub(crate) use load::{Config, Query, Reach, RunContext, Sources};
+pub(crate) use rule::Rule;
 pub(crate) use schema::agent::Kind;
 pub use schema::agent::{
     AgentConfig, CliConfig, Effort, MockConfig, PriceTier, Prices, ProcessConfig, Provider,
     RlmConfig,
 };
+pub(crate) use schema::hooks::{Hook, HookEvent, HookGroup, Matcher};
 pub use schema::keyword::UnknownKeyword;
 pub(crate) use schema::keyword::{keywords, same_word};
 pub(crate) use schema::mcp::{
@@ -41,7 +44,7 @@ pub(crate) use schema::mcp::{
 pub use schema::mcp_builder::McpServerConfig;
 pub(crate) use schema::sections::{
     AgentSettings, BudgetSettings, Check, Fallback, ForgeKind, ForgeSettings, LimitSettings,
-    SandboxSettings, VerifySettings,
+    PermissionSettings, SandboxSettings, VerifySettings,
 };
 pub use schema::sections::{Requirement, SandboxMode};
 #[cfg(feature = "server")]

@@ -127,6 +127,8 @@ pub(super) fn scrutinise(project: &Value, user: &Settings) -> Result<Scrutiny, C
             // These decide only the verdict, which a project's checks do anyway.
             ["verify", "checks" | "maxRepairs" | "protect" | "require" | "evidence"]
             | ["verify", "allowTestChanges" | "allowKnownFailures"] => true,
+            // These only narrow.
+            ["permissions", _] => true,
             ["maxIterations"] => within(value, iterations),
             ["timeoutSeconds" | "toolResultBytes" | "maxReviews"] | ["budget" | "limits", _] => {
                 within(value, at(&own, &path).as_f64())

@@ -33,6 +33,9 @@ pub(crate) struct CallResult {
     /// The call left a command running, which a resume will not find.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) in_background: bool,
+    /// It tells the model how to work, and so outlasts clearing and compaction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_guidance: bool,
     /// A script has given this as its agent's final answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) answer: Option<String>,

@@ -144,6 +144,8 @@ pub enum FailureKind {
     Interrupted,
     /// A limit on memory, processes or disk was passed.
     ResourceLimit,
+    /// A hook refused the prompt, or ended the run.
+    Hook,
 }
 
 impl FailureKind {
@@ -168,6 +170,7 @@ impl FailureKind {
             | Self::Forge
             | Self::Secret
             | Self::Fenced
+            | Self::Hook
             | Self::Interrupted => Status::Failed,
             Self::MaxIterations => Status::MaxIterations,
             Self::Budget | Self::ResourceLimit => Status::BudgetExhausted,

@@ -128,6 +128,7 @@ pub enum EventKind {
     },
     /// A command was kept from a host that is not allowed.
     HostRefused(RefusedHost),
+    HookFinished(HookRun),
     /// One of several tries begins. The events up to `TryFinished` are its own.
     TryStarted(Try),
     TryFinished(Box<TryOutcome>),
@@ -219,6 +220,53 @@ pub struct ModelSwitch {
     pub model: String,
     /// The switch and its cause, in words.
     pub message: String,
+}
+
+/// One run of a hook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HookRun {
+    /// Such as `PreToolUse`.
+    pub event: String,
+    pub command: String,
+    /// The tool call that it was about, if any.
+    pub call_id: Option<String>,
+    pub verdict: HookVerdict,
+    /// Why, or what the hook has to say to the user. It may be empty.
+    pub message: String,
+    pub duration_ms: u64,
+}
+
+/// What came of a hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HookVerdict {
+    #[default]
+    Passed,
+    /// It refused a call or a prompt, objected to a result, or sent the agent back.
+    Blocked,
+    /// It ended the run.
+    Stopped,
+    /// It crashed or timed out, which blocks nothing.
+    Failed,
+}
+
+impl HookRun {
+    /// For a person. Absent if it passed and had nothing to say.
+    pub(crate) fn remark(&self) -> Option<String> {
+        let Self { event, command, message, .. } = self;
+        let did = match self.verdict {
+            HookVerdict::Passed if message.is_empty() => return None,
+            HookVerdict::Passed => "says",
+            HookVerdict::Blocked => "objects",
+            HookVerdict::Stopped => "ends the run",
+            HookVerdict::Failed => "failed, and so blocks nothing",
+        };
+        let (command, message) =
+            (crate::text::abridge(command, 100), crate::text::abridge(message, 500));
+        Some(format!("the {event} hook `{command}` {did}: {message}"))
+    }
 }
 
 /// Where a command tried to connect.

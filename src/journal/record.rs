@@ -9,9 +9,11 @@ use serde_json::Value;
 use crate::config::{Settings, Sources, TrySettings};
 use crate::conversation::{CallResult, Content, FileTouch, Image, Reply, ToolSpec};
 use crate::event::{
-    CheckResult, EventKind, ModelSwitch, Outcome, Place, RefusedHost, Try, TryOutcome, Usage,
+    CheckResult, EventKind, HookRun, ModelSwitch, Outcome, Place, RefusedHost, Try, TryOutcome,
+    Usage,
 };
 use crate::evidence::{Evidence, EvidenceRun};
+use crate::extensions::Controls;
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -56,6 +58,8 @@ pub(crate) struct Options {
     /// Its agents worked in runs of their own.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_tries: bool,
+    /// Absent in the journals of releases that had none.
+    pub(crate) controls: Option<Controls>,
     /// Of the task and all its follow-ups.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) attachments: Vec<StoredAttachment>,
@@ -76,6 +80,7 @@ fn without_secrets<S: Serializer>(settings: &Settings, serializer: S) -> Result<
     settings.mcp_servers.clear();
     // The run has its own copies, and a resume must not attach them again.
     settings.attach = None;
+    settings.hooks.clear();
     settings.environments.clear();
     settings.server.projects.clear();
     settings.agent.rlm.forget_secrets();
@@ -216,6 +221,7 @@ pub(crate) enum Record {
     Check(CheckResult),
     EvidenceRun(EvidenceRun),
     HostRefused(RefusedHost),
+    Hook(HookRun),
     /// The work goes back to the agent.
     Repair {
         evidence: Evidence,
@@ -355,6 +361,7 @@ impl Record {
             Self::ModelSwitched(switch) => vec![EventKind::ModelSwitched(switch)],
             Self::Check(check) => vec![EventKind::CheckFinished(check)],
             Self::EvidenceRun(run) => vec![EventKind::EvidenceRunFinished(run)],
+            Self::Hook(run) => vec![EventKind::HookFinished(run)],
             Self::HostRefused(refused) => vec![EventKind::HostRefused(refused)],
             Self::Repair { evidence } => vec![EventKind::RepairStarted { evidence }],
             Self::TryStarted(which) => vec![EventKind::TryStarted(which)],
@@ -413,4 +420,8 @@ pub(crate) enum Purpose {
     Repeating,
     /// News of a background command.
     Background,
+    /// Those for a file that the agent has touched.
+    Instructions,
+    /// What a hook has to say.
+    Hook,
 }

@@ -89,6 +89,29 @@ impl ModelSetup {
         Ok(setup)
     }
 
+    /// Another model of the same maker, at the same provider. `config` is this one's.
+    pub(crate) fn sibling(
+        &self,
+        name: &str,
+        config: &RlmConfig,
+        cwd: &Path,
+        claude: &Environment,
+    ) -> Option<Self> {
+        let maker = provider_named_by(name)?;
+        let own_name = self.endpoint.model.to_lowercase();
+        let is_same_maker = match maker {
+            Provider::Anthropic => own_name.contains("claude"),
+            maker => provider_named_by(&own_name) == Some(maker),
+        };
+        if !is_same_maker || self.script.is_some() {
+            return None;
+        }
+        let config = self.config_of_other("model", name, config).ok()?;
+        let other = Self::alone(&config, cwd, &self.env, claude, self.script_mode).ok()?;
+        // With no price, a limit on cost could not be kept.
+        (other.endpoint.provider == self.endpoint.provider && other.is_priced()).then_some(other)
+    }
+
     /// This model, its fallbacks, and its sub-model.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.fallbacks).chain(self.sub_model.as_deref())

@@ -4,6 +4,7 @@ mod background;
 mod browser;
 mod capture;
 mod ending;
+mod exchange;
 mod firewall;
 mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
@@ -35,6 +36,7 @@ pub(crate) use background::Background;
 pub(crate) use browser::open_in_browser;
 pub(crate) use capture::OutputLimit;
 pub(crate) use ending::Ending;
+pub(crate) use exchange::Answer;
 pub(crate) use firewall::Firewall;
 pub(crate) use group::{Group, reap_groups};
 pub(crate) use output::output_of;

@@ -293,6 +293,15 @@ impl Shell {
         &self.users_terminal
     }
 
+    /// For a child that is to be confined as commands are.
+    pub(crate) fn supervisor(&self) -> &Supervisor {
+        &self.supervisor
+    }
+
+    pub(crate) fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
     pub(crate) fn sandbox(&self) -> &Sandbox {
         &self.sandbox
     }

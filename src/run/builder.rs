@@ -201,6 +201,13 @@ impl RunBuilder {
         self
     }
 
+    /// Refuses the calls that match these permission rules, such as `Bash(git push:*)`. A bare name
+    /// removes the tool.
+    pub fn disallowed_tools<S: Into<String>>(self, rules: impl IntoIterator<Item = S>) -> Self {
+        let rules = rules.into_iter().map(Into::into);
+        self.set(|settings| settings.permissions.deny.get_or_insert_default().extend(rules))
+    }
+
     /// Offers only the tools of a phase, such as `research` or one from the config.
     pub fn phase(mut self, name: impl Into<String>) -> Self {
         self.input.choices.phase = Some(name.into());

@@ -93,6 +93,9 @@ fn config(spec: &RunSpec) -> Vec<Diagnostic> {
     let checks = counted(spec.checks.commands.len(), "check");
     let summary = format!("agent {}, {checks}", spec.agent.name());
     let mut findings = vec![Diagnostic::new("config", Level::Ok, summary)];
+    for (kind, detail) in spec.extensions.findings.rows() {
+        findings.push(Diagnostic::new(kind.as_str(), Level::Ok, detail));
+    }
     for warning in &spec.warnings {
         findings.push(Diagnostic::new("config", Level::Warning, warning));
     }

@@ -18,11 +18,12 @@ use super::verify::answer::{AnswerCheck, Delivery};
 use super::verify::checks::AUTO;
 use crate::advice::{Front, Notice};
 use crate::config::{
-    Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, Requirement,
+    Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, Reach, Requirement,
     RlmConfig, SandboxSettings, Settings, Sources, VerifySettings,
 };
 use crate::environment::Environment;
 use crate::event::RunStarted;
+use crate::extensions::Controls;
 use crate::sandbox::{Isolation, Writes};
 use crate::tools::{DescribedTool, Tool};
 use crate::workspace::ChangedFile;
@@ -41,6 +42,9 @@ pub(crate) struct RunRequest {
     /// The provider variables of Claude Code's settings.
     pub(super) claude_variables: Environment,
     pub(super) trusts_project: bool,
+    pub(super) reach: Reach,
+    /// Those of the run that this one resumes.
+    pub(super) earlier_controls: Option<Controls>,
     /// Each line of the MCP servers' stderr becomes an event.
     pub(super) verbose: bool,
     pub(super) custom_tools: Vec<DescribedTool>,
@@ -148,6 +152,8 @@ impl RunRequest {
             needs_sandbox: config.needs_sandbox,
             claude_variables: config.claude_variables,
             trusts_project: false,
+            reach: config.reach,
+            earlier_controls: None,
             verbose: false,
             custom_tools: Vec::new(),
             warnings: config.warnings,
@@ -354,7 +360,7 @@ impl RunRequest {
     }
 
     pub(crate) fn allows_commands(&self) -> Result<bool, ConfigError> {
-        Ok(self.allowlist()?.allows("Bash"))
+        Ok(self.allowlist()?.allows_every_call("Bash"))
     }
 
     /// Has no effect if the user has chosen the phase's tools.

@@ -97,6 +97,7 @@ impl Resumable {
         config.needs_sandbox = if input.trusts_project { None } else { earlier.needs_sandbox };
         let mut request = input.into_request_with(config);
         request.mode = mode;
+        request.earlier_controls = earlier.controls;
         Ok(request)
     }
 }
@@ -157,6 +158,7 @@ fn merge_settings(mut earlier: Settings, mut flags: Settings) -> Result<Settings
     // These come from the config, and are not held to the check below.
     flags.agent.rlm.forget_secrets();
     flags.mcp_servers.clear();
+    flags.hooks.clear();
     let merged = config::overlay(&earlier, &config::flags_tree(&flags, &earlier))?;
     let tree = merged.to_tree();
     for (key, value) in config::leaves(&tree) {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::attachments::{Attached, Presentation};
 use super::recorder::{Ledger, Recorder};
-use super::session::{Connected, Services, Session};
+use super::session::{Connected, Pending, Services, Session, Worker};
 use super::{Canceller, Mode, Resumable, Run, RunRequest, RunSpec, StartError, StartErrorKind};
 use crate::advice::{Control, Hint};
 use crate::config::LoopTool;
@@ -116,7 +116,7 @@ pub(super) async fn open(
         recorder.show(EventKind::CheckSkipped(check.clone()));
     }
     Ok(OpenedSession {
-        session: Session::new(spec, services, prepared.runner, recorder, changes, began),
+        session: Session::new(spec, services, prepared.worker, recorder, changes, began),
         message,
         run: Run::new(id, events, canceller.clone(), secrets),
     })
@@ -207,7 +207,7 @@ impl ServerEvents {
 }
 
 struct Prepared {
-    runner: Box<dyn Runner>,
+    worker: Worker,
     journal: OpenedJournal,
     run_started: RunStarted,
 }
@@ -239,14 +239,24 @@ fn prepare(
     let confinement = |cli: &_| spec.confinement_of(cli);
     let cwd = &spec.workspace.cwd;
     let Attached { all, text, images } = attach(request, &how, spec, toolbox.has(LoopTool::Code))?;
-    let limit = spec.tools.output.clone();
-    let equipment =
-        Equipment { toolbox, background, limit, scripts: script_terms(spec, &all), images };
+    let equipment = Equipment {
+        toolbox: Arc::clone(&toolbox),
+        permissions: Arc::clone(&spec.tools.permissions),
+        hooks: Arc::clone(&services.hooks),
+        workspace: spec.workspace.root.clone(),
+        agent_models: spec.extensions.agent_models.clone(),
+        background,
+        limit: spec.tools.output.clone(),
+        scripts: script_terms(spec, &all),
+        images,
+    };
+    let start = if matches!(how, RunStart::New { .. }) { "startup" } else { "resume" };
+    let pending = Pending { start: Some(start), attached: text, context: String::new() };
     let mut runner = spec.agent.setup.runner(cwd, &briefing, equipment, confinement)?;
 
     let options =
         Options { attachments: all, ..spec.secrets().mask_all(stored_options(request, spec)) };
-    let mut journal = match how {
+    let journal = match how {
         RunStart::New { prompt } => create_journal(spec, options, &prompt)?,
         RunStart::Resumed { earlier, follow_up } => {
             let opened = continue_journal(*earlier, options, follow_up)?;
@@ -254,10 +264,7 @@ fn prepare(
             opened
         }
     };
-    if let Some(message) = &mut journal.message {
-        message.text += &text;
-    }
-    Ok(Prepared { runner, journal, run_started })
+    Ok(Prepared { worker: Worker { runner, toolbox, pending }, journal, run_started })
 }
 
 fn attach(
@@ -328,6 +335,7 @@ fn stored_options(request: &RunRequest, spec: &RunSpec) -> Options {
         part_of: owner.map(ToString::to_string),
         is_try: spec.is_try(),
         has_tries: spec.has_tries,
+        controls: Some(spec.extensions.controls.clone()),
         attachments: Vec::new(),
     }
 }

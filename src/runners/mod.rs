@@ -1,11 +1,14 @@
 //! Who does the work. A runner responds to one message: it works until it has an answer.
 //! Knows nothing of checks, repairs or where records are kept.
 
+mod expansion;
 mod giving_up;
+mod hooking;
 mod mock;
 mod rlm;
 mod subprocess;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,16 +17,21 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use expansion::Expansion;
 pub(crate) use giving_up::GIVE_UP;
+pub(crate) use hooking::{StopHooks, run_hooks};
 pub(crate) use subprocess::{CliSetup, RunRules, SettingsBaseline, SettingsGuard, SettingsPlaces};
 
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::conversation::Image;
 use crate::environment::Environment;
 use crate::event::{EventKind, Failure, Place};
+use crate::extensions::Guidance;
+use crate::hooks::Hooks;
 use crate::interpreter;
 use crate::journal::{Purpose, Record};
 use crate::model::{ModelSetup, ScriptMode};
+use crate::permissions::Permissions;
 use crate::process::{Background, OutputLimit, Setup};
 use crate::tools::Toolbox;
 
@@ -77,6 +85,11 @@ pub(crate) trait Host: Send + Sync {
         None
     }
 
+    /// What hooks have for the model, if no message has carried it. It is given once.
+    fn take_hook_context(&self) -> Option<String> {
+        None
+    }
+
     /// Cancelled when the turn is to stop.
     fn cancellation(&self) -> &CancellationToken;
 
@@ -105,8 +118,7 @@ pub(crate) struct Allowance {
 #[derive(Clone, Default)]
 pub(crate) struct Briefing {
     pub(crate) cwd: PathBuf,
-    /// The project's AGENTS.md files, with their text.
-    pub(crate) instructions: Vec<(PathBuf, String)>,
+    pub(crate) guidance: Arc<Guidance>,
     /// What the run will hold the agent to, and what it may not do.
     pub(crate) conditions: Vec<String>,
     /// What the user added to the system prompt.
@@ -118,6 +130,12 @@ pub(crate) struct Briefing {
 /// What an agent works with.
 pub(crate) struct Equipment {
     pub(crate) toolbox: Arc<Toolbox>,
+    pub(crate) permissions: Arc<Permissions>,
+    pub(crate) hooks: Arc<Hooks>,
+    /// Where reckon finds the files at the top of the workspace.
+    pub(crate) workspace: PathBuf,
+    /// By the name that a type of sub-agent gives.
+    pub(crate) agent_models: BTreeMap<String, ModelSetup>,
     pub(crate) background: Arc<Background>,
     pub(crate) limit: OutputLimit,
     pub(crate) scripts: ScriptTerms,
@@ -135,10 +153,6 @@ impl Briefing {
     /// A resume that changes these needs a new system prompt.
     fn additions(&self) -> Vec<String> {
         self.appended.iter().chain(&self.answer_format).cloned().collect()
-    }
-
-    fn quote((path, text): &(PathBuf, String)) -> String {
-        format!("Follow the project's instructions, from {}:\n\n{}", path.display(), text.trim())
     }
 }
 

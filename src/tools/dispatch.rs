@@ -1,18 +1,20 @@
 //! The one path of every tool call, whoever makes it:
 //!
-//! allowlist, wait for a turn, `before_write`, record the start, run, `after_write`, mask and cap,
-//! tell of changed tools, record the finish.
+//! allowlist, wait for a turn, `before_write`, record the start, rules and hooks, run, hooks,
+//! `after_write`, mask and cap, tell of changed tools, record the finish.
 
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use futures::FutureExt;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::toolbox::{Target, Toolbox};
-use super::{CallContext, Delegation, Identity, Reader, Tool, ToolOutput};
+use super::caller::Caller;
+use super::oversight::Overseer;
+use super::toolbox::{Allowed, Performer, Target, Toolbox};
+use super::typed::Parsed;
+use super::{CallContext, Reader, Tool, ToolOutput, loop_tools};
 use crate::event::Failure;
 
 /// How long a tool has to stop after its call is cancelled. Then its future is dropped.
@@ -24,38 +26,8 @@ pub(crate) struct ToolCall {
     pub(crate) arguments: Map<String, Value>,
 }
 
-/// Whoever makes a call, and what they do around it. Each step does nothing by default.
-#[async_trait]
-pub(crate) trait Caller: Send + Sync {
-    fn identity(&self) -> Identity {
-        Identity::default()
-    }
-
-    /// Performs a call of `Agent` or `Code`, whose id is given. An error ends the run.
-    async fn perform(&self, _: Delegation, _id: &str) -> Result<ToolOutput, Failure> {
-        Ok(ToolOutput::error("only reckon's own loop has this tool"))
-    }
-
-    /// Comes before a call that may change the workspace. No other call is running.
-    async fn before_write(&self) {}
-
-    /// Comes after such a call, even a cancelled one. May return a note to go with the result.
-    async fn after_write(&self) -> Option<String> {
-        None
-    }
-
-    /// If this fails, the tool does not run.
-    fn record_start(&self) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    fn record_finish(&self, _output: &ToolOutput, _duration: Duration) -> Result<(), Failure> {
-        Ok(())
-    }
-}
-
 /// Performs `call`. Every call gets a result, even a refused or a cancelled one. The only error is
-/// that the caller could not record or perform it.
+/// that the caller could not record or perform it, or that a hook ended the run.
 ///
 /// Dropping the future cancels the call too, but does not wait for the tool to stop.
 pub(crate) async fn dispatch(
@@ -71,7 +43,7 @@ pub(crate) async fn dispatch(
     let may_write = target.may_write();
     let _turn = match target {
         // Its own calls wait for their turns.
-        Target::Delegated { .. } => None,
+        Target::Call(Allowed { performer: Performer::Loop(_), .. }) => None,
         _ => Some(toolbox.wait_for_turn(may_write).await),
     };
     if may_write {
@@ -80,17 +52,23 @@ pub(crate) async fn dispatch(
 
     caller.record_start()?;
     let began = Instant::now();
-    let mut output = match target {
-        Target::Tool { tool, arguments, .. } => {
-            let context = CallContext::new(call.id, cancellation.child_token(), identity.clone());
-            run_tool(&*tool, arguments, &context).await
+    let context = CallContext::new(call.id, cancellation.child_token(), identity.clone());
+    let mut overseer = toolbox.oversight().map(|oversight| Overseer {
+        oversight,
+        caller,
+        identity: &identity,
+        call_id: context.id(),
+        notes: String::new(),
+        ending: None,
+    });
+    let mut output = match (target, &mut overseer) {
+        (Target::Answered(output), _) => output,
+        (Target::Call(call), None) => {
+            perform(&call.performer, call.arguments, caller, &context).await?
         }
-        Target::Delegated { delegation, remark } => {
-            let mut output = caller.perform(delegation, &call.id).await?;
-            output.add_remark(&remark, identity.reader);
-            output
+        (Target::Call(call), Some(overseer)) => {
+            perform_overseen(call, overseer, toolbox, &context).await?
         }
-        Target::Answered(output) => output,
     };
     if may_write {
         output.note = caller.after_write().await;
@@ -100,11 +78,54 @@ pub(crate) async fn dispatch(
         Reader::Model => toolbox.prepare_for_model(&mut output.result),
         Reader::Person | Reader::Script => toolbox.mask(&mut output.result.text),
     }
+    let (notes, ending) = overseer.map(|it| (it.notes, it.ending)).unwrap_or_default();
+    if identity.reader == Reader::Script {
+        output.add_remark(&notes, Reader::Script);
+    } else if !notes.is_empty() {
+        output.result.add_note(notes.trim_start());
+    }
     // News is told once, and so to the agent that lasts.
     if identity.reader == Reader::Model && identity.sub_agent.is_none() {
         cancellation.run_until_cancelled(toolbox.add_news(&mut output.result)).await;
     }
     caller.record_finish(&output, began.elapsed())?;
+    ending.map_or(Ok(output), Err)
+}
+
+async fn perform_overseen(
+    Allowed { name, mut arguments, performer }: Allowed,
+    overseer: &mut Overseer<'_>,
+    toolbox: &Toolbox,
+    context: &CallContext,
+) -> Result<ToolOutput, Failure> {
+    if let Some(refusal) = overseer.admit(&name, &mut arguments).await? {
+        return Ok(ToolOutput::error(refusal));
+    }
+    if overseer.oversight.hooks.is_empty() {
+        return perform(&performer, arguments, overseer.caller, context).await;
+    }
+    let mut output = perform(&performer, arguments.clone(), overseer.caller, context).await?;
+    toolbox.mask(&mut output.result.text);
+    overseer.review(&name, &arguments, &mut output).await?;
+    Ok(output)
+}
+
+async fn perform(
+    performer: &Performer,
+    arguments: Map<String, Value>,
+    caller: &dyn Caller,
+    context: &CallContext,
+) -> Result<ToolOutput, Failure> {
+    let tool = match performer {
+        Performer::Tool { tool, .. } => return Ok(run_tool(&**tool, arguments, context).await),
+        Performer::Loop(tool) => *tool,
+    };
+    let Parsed { args, remark } = loop_tools::delegation(tool, arguments);
+    let mut output = match args {
+        Ok(delegation) => caller.perform(delegation, context.id()).await?,
+        Err(why) => ToolOutput::error(why),
+    };
+    output.add_remark(&remark, context.identity().reader);
     Ok(output)
 }
 

@@ -1,5 +1,5 @@
-//! `Agent` and `Code`, as the model is told of them and as it calls them. They need the model, so
-//! whoever calls them performs them, and their own calls come back through `dispatch`.
+//! `Agent`, `Code` and `Skill`, as the model is told of them and as it calls them. Whoever calls them
+//! performs them, and their own calls come back through `dispatch`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,6 +12,9 @@ use crate::conversation::ToolSpec;
 const AGENT: &str = "Give a task to a sub-agent, which works in a fresh context and returns only \
     its answer. Use it for wide searches, and for separate work whose details you do not need. It \
     sees nothing of this conversation. The explore agents of one reply run at once.";
+
+const SKILL: &str = "Load a skill: instructions for one kind of task. The system prompt lists them. \
+    When one fits the task, load it first, and follow it.";
 
 const CODE: &str = "Run JavaScript with top-level await, to chain calls or to work through data \
     too large to read. You see only what it prints with text(value). It has no files, network or \
@@ -44,16 +47,32 @@ pub(crate) struct CodeArgs {
     pub(crate) code: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct SkillArgs {
+    /// Its name
+    pub(crate) skill: String,
+    /// Its arguments, if it takes any
+    pub(crate) args: Option<String>,
+}
+
+impl AgentArgs {
+    pub(crate) fn new(prompt: String, subagent_type: Option<String>) -> Self {
+        Self { description: None, prompt, subagent_type }
+    }
+}
+
 /// A call that its caller is to perform.
 pub(crate) enum Delegation {
     Agent(AgentArgs),
     Code(CodeArgs),
+    Skill(SkillArgs),
 }
 
 /// `has_agent` and `has_search` say what else the same model is offered.
 pub(super) fn spec(tool: LoopTool, has_agent: bool, has_search: bool) -> ToolSpec {
     match tool {
         LoopTool::Agent => ToolSpec::new(tool.name(), AGENT, advertised::<AgentArgs>()),
+        LoopTool::Skill => ToolSpec::new(tool.name(), SKILL, advertised::<SkillArgs>()),
         LoopTool::Code => {
             let agent = if has_agent { CODE_AGENT } else { "" };
             let search = if has_search { CODE_SEARCH } else { "" };
@@ -67,32 +86,6 @@ pub(super) fn delegation(tool: LoopTool, arguments: Map<String, Value>) -> Parse
     match tool {
         LoopTool::Agent => parse(arguments.into()).map(Delegation::Agent),
         LoopTool::Code => parse(arguments.into()).map(Delegation::Code),
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum AgentKind {
-    General,
-    /// It only reads.
-    Explore,
-}
-
-impl AgentKind {
-    /// Also takes the names that models have learned elsewhere.
-    pub(crate) fn named(name: Option<&str>) -> Result<Self, String> {
-        match name.unwrap_or_default().trim().to_lowercase().as_str() {
-            "" | "general" | "general-purpose" => Ok(Self::General),
-            "explore" => Ok(Self::Explore),
-            other => {
-                Err(format!("unknown subagent_type `{other}`; the types are general and explore"))
-            }
-        }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::General => "general",
-            Self::Explore => "explore",
-        }
+        LoopTool::Skill => parse(arguments.into()).map(Delegation::Skill),
     }
 }

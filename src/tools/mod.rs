@@ -2,6 +2,7 @@
 //! `dispatch`, which every call goes through. Knows no model and no loop.
 
 mod builtin;
+mod caller;
 mod coerce;
 mod context;
 mod dispatch;
@@ -9,6 +10,7 @@ mod fs;
 mod identity;
 mod inventory;
 mod loop_tools;
+mod oversight;
 mod remote;
 mod seen;
 mod tool_changes;
@@ -19,17 +21,19 @@ mod typed;
 use async_trait::async_trait;
 use serde_json::Value;
 
-pub(crate) use builtin::{APPLY_PATCH, apply_patch, built_in};
+pub(crate) use builtin::{apply_patch, built_in};
+pub(crate) use caller::Caller;
 pub(crate) use coerce::{coerce, referred};
 pub use context::CallContext;
-pub(crate) use dispatch::{Caller, ToolCall, dispatch};
+pub(crate) use dispatch::{ToolCall, dispatch};
 pub(crate) use fs::access::FileAccess;
 pub(crate) use fs::encoding::{decode as decode_file, is_binary};
 pub(crate) use fs::image::{checked_image, format_of as image_format_of};
 pub(crate) use fs::patch::paths_in_patch;
 pub(crate) use identity::{Identity, Memory, Reader, Rights};
 pub(crate) use inventory::DescribedTool;
-pub(crate) use loop_tools::{AgentArgs, AgentKind, Delegation};
+pub(crate) use loop_tools::{AgentArgs, Delegation, SkillArgs};
+pub(crate) use oversight::Oversight;
 pub(crate) use remote::{Doubt, RemoteTools, ToolSource};
 pub(crate) use tool_search::CALL as CALL_TOOL;
 pub(crate) use toolbox::Toolbox;

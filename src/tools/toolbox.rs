@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::inventory::{DescribedTool, Inventory};
+use super::oversight::Oversight;
 use super::remote::{Doubt, RemoteTools};
-use super::typed::Parsed;
-use super::{Delegation, Identity, Reader, Rights, Tool, ToolOutput, loop_tools, tool_search};
+use super::{Identity, Reader, Rights, Tool, ToolOutput, loop_tools, tool_search};
 use crate::config::{LoopTool, MCP_PREFIX};
 use crate::conversation::{CallResult, ToolSpec};
 use crate::process::OutputLimit;
@@ -30,26 +30,34 @@ pub(crate) struct Toolbox {
     remote: RemoteTools,
     limit: OutputLimit,
     turns: RwLock<()>,
+    oversight: Option<Oversight>,
 }
 
 /// What a call comes to.
 pub(super) enum Target {
-    Tool {
-        tool: Arc<dyn Tool>,
-        read_only: bool,
-        arguments: Map<String, Value>,
-    },
-    Delegated {
-        delegation: Delegation,
-        remark: String,
-    },
+    Call(Allowed),
     /// A refusal, or the result of a search for tools. Nothing is left to run.
     Answered(ToolOutput),
 }
 
+/// A call of a tool that the caller has.
+pub(super) struct Allowed {
+    pub(super) name: String,
+    pub(super) arguments: Map<String, Value>,
+    pub(super) performer: Performer,
+}
+
+pub(super) enum Performer {
+    Tool { tool: Arc<dyn Tool>, read_only: bool },
+    Loop(LoopTool),
+}
+
 impl Target {
     pub(super) fn may_write(&self) -> bool {
-        matches!(self, Self::Tool { read_only: false, .. })
+        matches!(
+            self,
+            Self::Call(Allowed { performer: Performer::Tool { read_only: false, .. }, .. })
+        )
     }
 }
 
@@ -87,7 +95,24 @@ impl Toolbox {
         let has_search = !pair.is_empty();
         specs.extend(pair.into_iter().filter(|spec| local.find(&spec.name).is_none()));
         let loop_tools = Vec::new();
-        Self { specs, has_search, local, loop_tools, remote, limit, turns: RwLock::new(()) }
+        Self {
+            specs,
+            has_search,
+            local,
+            loop_tools,
+            remote,
+            limit,
+            turns: RwLock::new(()),
+            oversight: None,
+        }
+    }
+
+    pub(crate) fn put_under(&mut self, oversight: Oversight) {
+        self.oversight = Some(oversight);
+    }
+
+    pub(crate) fn oversight(&self) -> Option<&Oversight> {
+        self.oversight.as_ref()
     }
 
     /// For reckon's own loop. A custom tool of the same name stays what it is.
@@ -100,18 +125,22 @@ impl Toolbox {
             }
         }
         let after_local = self.specs().take_while(|it| self.local.find(&it.name).is_some()).count();
-        self.specs.splice(after_local..after_local, self.loop_specs(Rights::default()));
+        self.specs.splice(after_local..after_local, self.loop_specs(&Rights::default()));
     }
 
     pub(crate) fn has(&self, tool: LoopTool) -> bool {
         self.loop_tools.contains(&tool)
     }
 
+    pub(crate) fn offers(&self, tool: LoopTool, rights: &Rights) -> bool {
+        self.has(tool) && rights.objection_to(tool).is_none()
+    }
+
     fn loop_tool(&self, name: &str) -> Option<LoopTool> {
         LoopTool::named(name).filter(|tool| self.has(*tool))
     }
 
-    fn loop_specs(&self, rights: Rights) -> Vec<ToolSpec> {
+    fn loop_specs(&self, rights: &Rights) -> Vec<ToolSpec> {
         let mut tools = self.loop_tools.clone();
         tools.retain(|tool| rights.objection_to(*tool).is_none());
         let has_agent = tools.contains(&LoopTool::Agent);
@@ -119,23 +148,27 @@ impl Toolbox {
     }
 
     /// The tools that a model with these rights is offered.
-    pub(crate) fn specs_for(&self, rights: Rights) -> Vec<ToolSpec> {
-        if rights == Rights::default() {
+    pub(crate) fn specs_for(&self, rights: &Rights) -> Vec<ToolSpec> {
+        if rights.are_whole() {
             return self.specs.clone();
         }
         let is_covered = |spec: &&ToolSpec| {
-            let is_gate = self.has_search && spec.name == tool_search::CALL;
-            self.loop_tool(&spec.name).is_none() && (rights.may_write || spec.read_only || is_gate)
+            let is_gate =
+                self.has_search && [tool_search::SEARCH, tool_search::CALL].contains(&&*spec.name);
+            self.loop_tool(&spec.name).is_none()
+                && (is_gate || rights.objection_to_spec(spec).is_none())
         };
         self.specs().filter(is_covered).cloned().chain(self.loop_specs(rights)).collect()
     }
 
     /// All that can be called now with these rights, whether or not a model is told of it.
-    pub(crate) fn callable_with(&self, rights: Rights) -> Vec<ToolSpec> {
+    pub(crate) fn callable_with(&self, rights: &Rights) -> Vec<ToolSpec> {
         let mut specs = self.specs_for(rights);
         specs.retain(|spec| self.local.find(&spec.name).is_some() || !is_remote(spec));
         let remote = self.remote.current();
-        specs.extend(remote.specs().filter(|spec| rights.may_write || spec.read_only).cloned());
+        specs.extend(
+            remote.specs().filter(|spec| rights.objection_to_spec(spec).is_none()).cloned(),
+        );
         specs
     }
 
@@ -160,7 +193,7 @@ impl Toolbox {
         arguments: Map<String, Value>,
         identity: &Identity,
     ) -> Target {
-        let rights = identity.rights;
+        let rights = &identity.rights;
         let is_script = identity.reader == Reader::Script;
         if !(self.has_search || is_script) || self.local.find(name).is_some() {
             return self.look_up_directly(name, arguments, rights).await;
@@ -170,7 +203,8 @@ impl Toolbox {
                 self.remote.refresh(Doubt::All).await;
                 let remote = self.remote.current();
                 let specs = self.local.specs().chain(remote.specs());
-                let specs = specs.filter(|it| is_remote(it) && (rights.may_write || it.read_only));
+                let specs =
+                    specs.filter(|it| is_remote(it) && rights.objection_to_spec(it).is_none());
                 Target::Answered(tool_search::search(&arguments, specs, identity.reader))
             }
             tool_search::CALL => match tool_search::unwrap_call(arguments) {
@@ -185,19 +219,18 @@ impl Toolbox {
         &self,
         name: &str,
         arguments: Map<String, Value>,
-        rights: Rights,
+        rights: &Rights,
     ) -> Target {
         let refused =
             |why| Target::Answered(ToolOutput::error(format!("`{name}` is not allowed: {why}")));
+        let allowed = |arguments, performer| {
+            Target::Call(Allowed { name: name.to_owned(), arguments, performer })
+        };
         if let Some(tool) = self.loop_tool(name) {
             if let Some(why) = rights.objection_to(tool) {
                 return refused(why);
             }
-            let Parsed { args, remark } = loop_tools::delegation(tool, arguments);
-            return match args {
-                Ok(delegation) => Target::Delegated { delegation, remark },
-                Err(why) => Target::Answered(ToolOutput::error(why + &remark)),
-            };
+            return allowed(arguments, Performer::Loop(tool));
         }
         let mut remote = self.remote.current();
         if name.starts_with(MCP_PREFIX) {
@@ -206,10 +239,13 @@ impl Toolbox {
             remote = self.remote.current();
         }
         if let Some(DescribedTool { spec, tool }) = self.local.find(name).or(remote.find(name)) {
-            if !spec.read_only && !rights.may_write {
-                return refused("this sub-agent can only read.");
+            if let Some(why) = rights.objection_to_spec(spec) {
+                return refused(why);
             }
-            return Target::Tool { tool: Arc::clone(tool), read_only: spec.read_only, arguments };
+            return allowed(
+                arguments,
+                Performer::Tool { tool: Arc::clone(tool), read_only: spec.read_only },
+            );
         }
         let is_withheld = self.local.withholds(name) || remote.withholds(name);
         let mut output = ToolOutput::error(self.refusal(name, is_withheld, &remote, rights));
@@ -217,7 +253,13 @@ impl Toolbox {
         Target::Answered(output)
     }
 
-    fn refusal(&self, name: &str, is_withheld: bool, remote: &Inventory, rights: Rights) -> String {
+    fn refusal(
+        &self,
+        name: &str,
+        is_withheld: bool,
+        remote: &Inventory,
+        rights: &Rights,
+    ) -> String {
         let all = || self.local.specs().chain(remote.specs()).map(|spec| spec.name.as_str());
         let specs = self.specs_for(rights);
         let mut offered: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();

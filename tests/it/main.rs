@@ -5,6 +5,8 @@ mod cli;
 mod config;
 mod detect;
 #[cfg(target_os = "linux")]
+mod extensions;
+#[cfg(target_os = "linux")]
 mod guards;
 #[cfg(target_os = "linux")]
 mod hosts;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::trust::{grant, requests};
+use super::trust;
 use crate::cli::Ended;
 use crate::cli::dry_run::with_source;
 use crate::cli::flags::RunFlags;
@@ -43,9 +43,9 @@ pub(crate) fn run(invocation: &Invocation, flags: &RunFlags) -> Ended {
     })?;
     let _ = create(&folder.join(".gitignore"), &format!("{local}\n"));
     // Only what was written here: another file may have come with a clone.
-    for request in requests(invocation)? {
-        if request.file == file {
-            grant(invocation, &request)?;
+    for needs in trust::needs(invocation)? {
+        if needs.file == file {
+            needs.grant(invocation)?;
         }
     }
     Written { file, detected }.print(invocation.global.json);

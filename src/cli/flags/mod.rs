@@ -25,7 +25,9 @@ use self::model::ModelFlags;
 use self::sandbox::SandboxFlags;
 use self::tools::ToolFlags;
 use self::verification::VerificationFlags;
-use crate::config::{AgentSettings, BudgetSettings, Kind, LimitSettings, RlmConfig, Settings};
+use crate::config::{
+    AgentSettings, BudgetSettings, Kind, LimitSettings, PermissionSettings, RlmConfig, Settings,
+};
 use crate::run::StartError;
 
 pub(crate) const EXIT_CODES: &str = "\
@@ -68,6 +70,10 @@ impl RunFlags {
                 memory_mib: limits.max_memory,
                 processes: limits.max_processes,
                 disk_mib: limits.max_disk,
+            },
+            permissions: PermissionSettings {
+                deny: given_list(&self.tools.disallowed_tools, |rules| rules),
+                ..PermissionSettings::default()
             },
             verify: self.verification.settings(),
             sandbox: self.sandbox.settings(),

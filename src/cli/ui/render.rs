@@ -9,7 +9,9 @@ use super::call_tree::{CallTree, Nesting};
 use super::output::{harmless, labelled, paint};
 use super::{evidence, tries};
 use crate::config::{LLM_CALL, LoopTool};
-use crate::event::{CheckResult, EventKind, Outcome, Place, RunStarted, Status, Usage};
+use crate::event::{
+    CheckResult, EventKind, HookVerdict, Outcome, Place, RunStarted, Status, Usage,
+};
 use crate::evidence::{EvidenceLevel, EvidenceRun};
 use crate::text;
 use crate::text::counted;
@@ -70,6 +72,8 @@ impl Renderer {
                         Nesting::Agent(harmless(&text::abridge(&subject, NAME_BYTES)))
                     }
                     Some(LoopTool::Code) => Nesting::Script,
+                    // A skill may start a sub-agent.
+                    Some(LoopTool::Skill) => Nesting::Script,
                     None => Nesting::None,
                 };
                 let line = labelled(&label, Style::new().cyan(), &subject, self.fancy);
@@ -142,6 +146,12 @@ impl Renderer {
             }
             EventKind::ModelSwitched(switch) => {
                 vec![labelled("fallback:", Style::new().yellow(), &switch.message, self.fancy)]
+            }
+            EventKind::HookFinished(run) => {
+                let label = if run.verdict == HookVerdict::Failed { "warning:" } else { "hook:" };
+                let line =
+                    |remark: String| labelled(label, Style::new().yellow(), &remark, self.fancy);
+                Vec::from_iter(run.remark().map(line))
             }
             EventKind::HostRefused(refused) => {
                 vec![labelled("refused:", Style::new().yellow(), &refused.message, self.fancy)]
@@ -339,6 +349,7 @@ fn subject(tool: &str, input: &Value) -> String {
     let keys: &[_] = match LoopTool::named(tool) {
         Some(LoopTool::Agent) => &["description", "prompt"],
         Some(LoopTool::Code) => &["code"],
+        Some(LoopTool::Skill) => &["skill"],
         None if tool == LLM_CALL => &["prompt"],
         None => &["command", "file_path", "pattern"],
     };

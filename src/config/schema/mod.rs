@@ -1,6 +1,7 @@
 //! The types of the config keys.
 
 pub(super) mod agent;
+pub(super) mod hooks;
 pub(super) mod keyword;
 pub(super) mod kubernetes;
 pub(super) mod mcp;

@@ -250,3 +250,15 @@ impl AgentSettings {
         }
     }
 }
+
+/// Rules such as `Bash(git push:*)` and `Read(./.env)`. The lists of all files add up.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct PermissionSettings {
+    /// Calls that are refused. A bare name removes the tool.
+    pub(crate) deny: Option<Vec<String>>,
+    /// Calls that need a person's consent. With nobody to ask, they are refused.
+    pub(crate) ask: Option<Vec<String>>,
+    /// Has no effect, since a call that matches no rule is allowed.
+    pub(crate) allow: Option<Vec<String>>,
+}

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::agent::{AgentConfig, Kind};
+use super::hooks::HookSettings;
 use super::kubernetes::KubernetesSettings;
 use super::mcp::McpServer;
 use super::sections::{
     AgentSettings, BudgetSettings, Check, EnvironmentSettings, Fallback, ForgeSettings,
-    LimitSettings, PhaseSettings, SandboxSettings, VerifySettings,
+    LimitSettings, PermissionSettings, PhaseSettings, SandboxSettings, VerifySettings,
 };
 use super::server::{ProjectSettings, ServerSettings};
 use super::tries::TrySettings;
@@ -66,6 +67,9 @@ pub(crate) struct Settings {
     pub(crate) max_mcp_tools: Option<usize>,
     /// Named allowlists, for --phase.
     pub(crate) phases: BTreeMap<String, PhaseSettings>,
+    pub(crate) permissions: PermissionSettings,
+    /// Commands that run at points of a run, by event. Those of all files add up.
+    pub(crate) hooks: HookSettings,
     pub(crate) verify: VerifySettings,
     pub(crate) sandbox: SandboxSettings,
     /// Who works when there is no key.

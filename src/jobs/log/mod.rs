@@ -143,6 +143,7 @@ fn as_text(event: &TaskEventKind) -> Option<(Stream, String)> {
         EventKind::CheckSkipped(check) => {
             (Stream::Stdout, format!("check skipped: {}", check.name))
         }
+        EventKind::HookFinished(run) => (Stream::Stderr, run.remark()?),
         EventKind::HostRefused(refused) => {
             (Stream::Stderr, format!("refused: {}", refused.message))
         }

@@ -4,6 +4,7 @@
 mod changed_files;
 mod guards;
 mod late_changes;
+mod opening;
 mod resources;
 mod services;
 #[cfg(test)]
@@ -11,10 +12,12 @@ mod tests;
 mod turn;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
+pub(super) use opening::Pending;
 pub(crate) use services::{Connected, Services};
 
 use self::guards::Guards;
@@ -22,18 +25,32 @@ use self::turn::Turn;
 use super::recorder::Recorder;
 use super::{Canceller, RunSpec};
 use crate::event::{Failure, Outcome, Status, millis};
-use crate::runners::{Host, Message, Runner};
+use crate::hooks::Occasion;
+use crate::runners::{Host, Message, Runner, run_hooks};
+use crate::tools::Toolbox;
 use crate::workspace::Changes;
+
+/// What the hooks for a session's end get after a signal or the deadline.
+const HURRIED_HOOKS: Duration = Duration::from_millis(1500);
 
 pub(super) struct Session {
     runner: Box<dyn Runner>,
     shared: Shared,
 }
 
+/// Who works in a session, and with what.
+pub(super) struct Worker {
+    pub(super) runner: Box<dyn Runner>,
+    pub(super) toolbox: Arc<Toolbox>,
+    pub(super) pending: Pending,
+}
+
 /// The part of a session that its runner reaches, through a `Turn`.
 struct Shared {
     spec: RunSpec,
     services: Services,
+    toolbox: Arc<Toolbox>,
+    pending: parking_lot::Mutex<Pending>,
     recorder: Arc<Recorder>,
     guards: Guards,
     changes: Mutex<Changes>,
@@ -47,7 +64,7 @@ impl Session {
     pub(super) fn new(
         spec: RunSpec,
         services: Services,
-        runner: Box<dyn Runner>,
+        Worker { runner, toolbox, pending }: Worker,
         recorder: Arc<Recorder>,
         changes: Changes,
         began: Instant,
@@ -56,6 +73,8 @@ impl Session {
             guards: Guards::new(&spec, &changes, Arc::clone(&recorder)),
             spec,
             services,
+            toolbox,
+            pending: parking_lot::Mutex::new(pending),
             recorder,
             changes: Mutex::new(changes),
             snapshot_taken: OnceCell::new(),
@@ -103,6 +122,7 @@ impl Session {
         let shared = &self.shared;
         let has_stopped = matches!(outcome.status, Status::Cancelled | Status::TimedOut);
         let stopped_at = has_stopped.then(Instant::now);
+        shared.run_last_hooks(has_stopped, canceller).await;
         tokio::join!(self.runner.shut_down(), shared.services.shut_down());
         // If the journal cannot take these records, a resume writes them.
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
@@ -117,5 +137,23 @@ impl Session {
         outcome.usage = spent.usage;
         outcome.duration_ms = millis(shared.began.elapsed());
         shared.recorder.finish(outcome);
+    }
+}
+
+impl Shared {
+    /// They can change nothing of the outcome.
+    async fn run_last_hooks(&self, has_stopped: bool, canceller: &Canceller) {
+        let turn = Turn::new(self, canceller);
+        let occasion = Occasion::SessionEnd { reason: "other" };
+        let hurry = async {
+            if !has_stopped {
+                canceller.cancelled().await;
+            }
+            tokio::time::sleep(HURRIED_HOOKS).await;
+        };
+        tokio::select! {
+            _ = run_hooks(&self.services.hooks, &occasion, None, &turn) => {}
+            () = hurry => self.recorder.warn("a SessionEnd hook was stopped, as the run must end".to_owned()),
+        }
     }
 }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use crate::advice::{Control, Hint};
+use crate::config::{APPLY_PATCH, LoopTool};
+use crate::hooks::{self, Hooks};
 use crate::mcp::{LiveTools, Servers};
-use crate::process::{Role, Shell};
+use crate::process::{Role, Setup, Shell, Supervisor};
 use crate::run::{Mode, RunSpec, StartError, StartErrorKind};
-use crate::tools::{self, APPLY_PATCH, FileAccess, RemoteTools, Toolbox};
+use crate::tools::{self, FileAccess, Oversight, RemoteTools, Toolbox};
 
 pub(crate) struct Services {
     pub(crate) shell: Arc<Shell>,
     pub(crate) files: Arc<FileAccess>,
     pub(crate) servers: Servers,
+    pub(crate) hooks: Arc<Hooks>,
 }
 
 /// What came of starting the MCP servers.
@@ -44,9 +47,12 @@ impl Services {
             tools.sandbox.clone(),
             spec.secrets().clone(),
             tools.output.bytes,
+            Arc::clone(&tools.permissions),
         );
+        let shell = Arc::new(shell);
         Self {
-            shell: Arc::new(shell),
+            hooks: Arc::new(hooks_of(spec, &shell)),
+            shell,
             files: Arc::new(files),
             servers: Servers::new(
                 &tools.sandbox.as_seen(&workspace.root),
@@ -99,14 +105,14 @@ impl Services {
 
         let offered = tools.iter().chain(&spec.tools.custom);
         let offered: Vec<_> = offered.map(|tool| tool.spec.name.as_str()).collect();
-        for entry in spec.tools.allowlist.unmatched(&offered) {
+        for entry in spec.tools.allowlist().unmatched(&offered) {
             if entry.starts_with("mcp__") && entry != "mcp__*" {
                 let warning = format!("`{entry}` is allowed, but no MCP server offers such a tool");
                 connected.warnings.push(warning);
             }
         }
         connected.tools =
-            RemoteTools::new(tools, &changing, LiveTools::new(reports), &spec.tools.allowlist);
+            RemoteTools::new(tools, &changing, LiveTools::new(reports), spec.tools.allowlist());
         Ok(connected)
     }
 
@@ -127,13 +133,34 @@ impl Services {
             toolbox.unlist(APPLY_PATCH);
         }
         if spec.agent.model().is_some() {
-            toolbox.add_loop_tools(offers);
+            let has_skills = spec.extensions.guidance.for_model().next().is_some();
+            toolbox.add_loop_tools(|name| {
+                offers(name) && (has_skills || name != LoopTool::Skill.name())
+            });
         }
+        let permissions = Arc::clone(&spec.tools.permissions);
+        toolbox.put_under(Oversight { permissions, hooks: Arc::clone(&self.hooks) });
         toolbox
     }
 
     /// Ends every process that the run started.
     pub(crate) async fn shut_down(&self) {
-        tokio::join!(self.shell.shut_down(), self.servers.shut_down());
+        tokio::join!(self.shell.shut_down(), self.servers.shut_down(), self.hooks.shut_down());
     }
+}
+
+fn hooks_of(spec: &RunSpec, shell: &Arc<Shell>) -> Hooks {
+    let (workspace, tools) = (&spec.workspace, &spec.tools);
+    let places = tools.permissions.places().clone();
+    let unconfined = Supervisor::new(Setup {
+        env: workspace.env.clone(),
+        stand_in: tools.sandbox.stand_in().cloned(),
+        ..Setup::default()
+    });
+    let session = hooks::Session {
+        session_id: workspace.run_folder.id.clone(),
+        transcript_path: workspace.run_folder.journal(),
+        cwd: places.cwd.clone(),
+    };
+    Hooks::new(&spec.extensions.controls.hooks, Arc::clone(shell), unconfined, session, places)
 }

@@ -19,7 +19,7 @@ use crate::run::limits::Used;
 use crate::run::verify::answer::{self, MAX_ANSWER_RETRIES};
 use crate::run::verify::checks::Round;
 use crate::run::{Canceller, Mode};
-use crate::runners::{Allowance, Host, Message, Runner};
+use crate::runners::{Allowance, Host, Message, Runner, StopHooks};
 use crate::text;
 use crate::workspace::Changes;
 use crate::workspace::protect::Protection;
@@ -109,6 +109,7 @@ impl<'a> Turn<'a> {
             let mut changes = self.session.changes.lock().await;
             investigator.prepare(&mut self.extra_runner(&mut changes)).await?;
         }
+        message = self.session.open_turn(message, self).await?;
         let mut repairs = 0;
         loop {
             progress.answer = self.get_answer(runner, message).await?;
@@ -193,10 +194,15 @@ impl<'a> Turn<'a> {
     ) -> Result<String, Failure> {
         let checks = &self.session.spec.checks;
         let mut retries = 0;
+        let mut stop_hooks = StopHooks::new(&self.session.services.hooks, None);
         loop {
             self.session.guards.reset_cli_settings()?;
             let given = runner.respond(message, self).await?;
             self.session.guards.reset_cli_settings()?;
+            message = stop_hooks.objection_to(&given, self).await?;
+            if message.is_some() {
+                continue;
+            }
             match answer::accept(given, checks.answer_check.as_ref(), checks.output_schema.as_ref())
             {
                 Ok(answer) => return Ok(answer),
@@ -276,6 +282,11 @@ impl Host for Turn<'_> {
 
     fn delivered(&self) -> Option<String> {
         self.session.spec.checks.delivery.as_ref()?()
+    }
+
+    fn take_hook_context(&self) -> Option<String> {
+        let context = std::mem::take(&mut self.session.pending.lock().context);
+        Some(context.trim().to_owned()).filter(|context| !context.is_empty())
     }
 
     fn allowance(&self) -> Allowance {

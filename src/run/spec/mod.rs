@@ -3,6 +3,7 @@
 mod agent;
 mod briefing;
 mod checks;
+mod extensions;
 mod resources;
 pub(super) mod secrets;
 mod tools;
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 
 use self::agent::AgentSpec;
 use self::checks::ChecksSpec;
+use self::extensions::ExtensionsSpec;
 use self::tools::ToolsSpec;
 use super::{Attachment, Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
@@ -31,6 +33,7 @@ pub(crate) struct RunSpec {
     pub(crate) agent: AgentSpec,
     pub(crate) tools: ToolsSpec,
     pub(crate) checks: ChecksSpec,
+    pub(crate) extensions: ExtensionsSpec,
     pub(crate) limits: Limits,
     pub(crate) warnings: Vec<String>,
     pub(super) briefing: Briefing,
@@ -80,10 +83,12 @@ impl RunSpec {
         let mut warnings = request.warnings.clone();
         let checks = ChecksSpec::resolve(request, &workspace, &mut warnings)?;
         let agent = AgentSpec::resolve(request, &original, &mut warnings)?;
-        let tools = ToolsSpec::resolve(request, &workspace, &agent, &mut warnings)?;
+        let extensions = ExtensionsSpec::resolve(request, &original, &agent)?;
+        warnings.extend(extensions.findings.warnings());
+        let tools = ToolsSpec::resolve(request, &workspace, &agent, &extensions, &mut warnings)?;
         agent.check_price(&limits, request.front)?;
         let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
-        let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &mut warnings);
+        let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &extensions);
         briefing.conditions.extend(resources::conditions(limits.resources));
         if checks.delivery.is_some() && agent.model().is_some() {
             let ending = "The run ends as soon as its result is saved, so save it last, and whole.";
@@ -99,6 +104,7 @@ impl RunSpec {
             agent,
             tools,
             checks,
+            extensions,
             limits,
             warnings,
             briefing,

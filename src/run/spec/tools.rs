@@ -1,9 +1,12 @@
 //! Which tools a run has, and what they may touch and see.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::WorkspaceSpec;
 use super::agent::AgentSpec;
+use super::extensions::{self, ExtensionsSpec};
 use super::secrets::{CommandEnv, secrets_of};
 use crate::advice::Control;
 use crate::config::{
@@ -12,6 +15,7 @@ use crate::config::{
 };
 use crate::mcp::ServerSpec;
 use crate::model::ModelSetup;
+use crate::permissions::{Permissions, Places};
 use crate::process::{Firewall, OutputLimit, SpillFolder};
 use crate::run::{Limits, RunRequest};
 use crate::runners::RunRules;
@@ -25,7 +29,7 @@ pub(crate) struct ToolsSpec {
     pub(crate) sandbox: Sandbox,
     /// Absent without a list of allowed hosts.
     pub(crate) firewall: Option<Firewall>,
-    pub(crate) allowlist: Allowlist,
+    pub(crate) permissions: Arc<Permissions>,
     /// Only those that are enabled, and of which some tool may be allowed.
     pub(crate) servers: Vec<ServerSpec>,
     pub(crate) custom: Vec<DescribedTool>,
@@ -42,18 +46,22 @@ impl ToolsSpec {
         request: &RunRequest,
         workspace: &WorkspaceSpec,
         agent: &AgentSpec,
+        extensions: &ExtensionsSpec,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let settings = &request.settings;
-        let mut sandbox = plan_sandbox(request, workspace, warnings)?;
+        let mut sandbox = plan_sandbox(request, workspace, extensions, warnings)?;
         let mut allowlist = request.allowlist()?;
         let is_own_loop = agent.setup.model().is_some();
         if request.allows_confined_commands && is_own_loop && sandbox.is_enforced() {
-            allowlist = Allowlist::new(&[allowlist.into_patterns(), vec!["Bash".into()]].concat());
+            allowlist.add("Bash");
         }
         let mut names = local_tool_names(&request.custom_tools)?;
         names.extend(LoopTool::ALL.map(LoopTool::name));
         allowlist.check(&names)?;
+        let places = places_of(request, workspace, extensions, &sandbox);
+        let permissions = Arc::new(Permissions::new(allowlist, extensions.denials.clone(), places));
+        let allowlist = permissions.allowlist();
         let mut servers = Vec::new();
         for (name, server) in &settings.mcp_servers {
             if server.disabled != Some(true) && allowlist.may_allow_server(name) {
@@ -71,7 +79,7 @@ impl ToolsSpec {
             command_timeout: Duration::from_secs(seconds),
             firewall: sandbox.hosts.clone().map(firewall),
             sandbox,
-            allowlist,
+            permissions,
             servers,
             custom: request.custom_tools.clone(),
             max_mcp_tools: settings.max_mcp_tools.unwrap_or(DEFAULT_MAX_MCP_TOOLS),
@@ -91,14 +99,18 @@ impl ToolsSpec {
     pub(crate) fn offers(&self, tool: &str) -> bool {
         let is_useless = self.sandbox.mode == SandboxMode::ReadOnly
             && BuiltInTool::named(tool).is_some_and(BuiltInTool::writes_files);
-        !is_useless && self.allowlist.allows(tool)
+        !is_useless && self.allowlist().allows(tool)
+    }
+
+    pub(crate) fn allowlist(&self) -> &Allowlist {
+        self.permissions.allowlist()
     }
 
     /// Lends the rules that a CLI must keep.
     pub(super) fn with_rules<T>(&self, limits: &Limits, apply: impl FnOnce(&RunRules) -> T) -> T {
         apply(&RunRules {
             sandbox: &self.sandbox,
-            allowlist: &self.allowlist,
+            allowlist: self.allowlist(),
             offers: &|tool| self.offers(tool),
             has_token_limit: limits.tokens.is_some(),
             has_cost_limit: limits.usd.is_some(),
@@ -106,14 +118,35 @@ impl ToolsSpec {
     }
 }
 
+fn places_of(
+    request: &RunRequest,
+    workspace: &WorkspaceSpec,
+    extensions: &ExtensionsSpec,
+    sandbox: &Sandbox,
+) -> Places {
+    let [cwd, top] = [&workspace.cwd, &workspace.root].map(|folder| sandbox.as_seen(folder));
+    let spill = workspace.run_folder.spill();
+    let mut always_readable = vec![crate::files::resolve(&spill).unwrap_or(spill)];
+    always_readable.extend(extensions.guidance.skill_folders().map(Path::to_owned));
+    Places { always_readable, ..extensions::places(&cwd, &top, request) }
+}
+
 fn plan_sandbox(
     request: &RunRequest,
     workspace: &WorkspaceSpec,
+    extensions: &ExtensionsSpec,
     warnings: &mut Vec<String>,
 ) -> Result<Sandbox, ConfigError> {
     let mut isolation = request.isolation.clone();
     if request.choices.phase.as_deref() == Some(READ_ONLY_PHASE) {
         isolation.writes = Writes::Nothing;
+    }
+    isolation.hidden.extend(extensions.hidden.iter().cloned());
+    // The user's skills lie beside Claude Code's login, which is hidden.
+    let own_skills = extensions.guidance.users_skill_folders().map(Path::to_owned);
+    isolation.readable.extend(own_skills);
+    if extensions.controls.hooks.iter().any(|hook| hook.project_folder.is_some()) {
+        isolation.readable.push(workspace.run_folder.journal());
     }
     let sandbox = Sandbox::plan(
         &request.settings.sandbox,

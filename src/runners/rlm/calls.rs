@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::state::RunState;
 use super::team::{Member, Relay, Team};
-use super::{messages, script, sub_agent};
+use super::{guidance, messages, script, sub_agent};
 use crate::config::LoopTool;
-use crate::event::{Failure, millis};
+use crate::event::{Failure, HookRun, millis};
 use crate::journal::Record;
 use crate::runners::Host;
 use crate::tools::{Caller, Delegation, Identity, ToolCall, ToolOutput, dispatch};
@@ -115,7 +115,12 @@ impl Caller for LoopCaller<'_, '_> {
         match delegation {
             Delegation::Agent(args) => sub_agent::run(args, id, self.agent, self.host).await,
             Delegation::Code(args) => script::run(args.code, id, self.agent, self.host).await,
+            Delegation::Skill(args) => guidance::use_skill(args, id, self.agent, self.host).await,
         }
+    }
+
+    fn record_hook(&self, run: HookRun) -> Result<(), Failure> {
+        self.host.record(Record::Hook(run)).map(drop)
     }
 
     async fn before_write(&self) {

@@ -79,7 +79,9 @@ fn old_results(history: &History, sources_kept_for: usize) -> Vec<(Position, usi
     for (age, (entry, exchange)) in exchanges.enumerate().skip(KEPT_FOR) {
         for (index, (call, result)) in exchange.answered().enumerate() {
             let position = Position { entry, index };
-            let is_kept = (is_source(call) && age < sources_kept_for) || !result.images.is_empty();
+            let is_kept = (is_source(call) && age < sources_kept_for)
+                || !result.images.is_empty()
+                || result.is_guidance;
             if is_kept || result.text.len() < LEAST_RESULT_BYTES || history.is_cleared(position) {
                 continue;
             }

@@ -66,6 +66,7 @@ pub(super) async fn compact(
     let (seen, unseen) = seen_and_unseen(history);
     let latest_steps = transcript::steps(seen, share, share / 2);
     let mut message = messages::compacted(&task, &summary, &files(history, share), &latest_steps);
+    message += &guidance(history, unseen, bytes_in(room) / 4);
     if let Some(exchange) = unseen {
         // They may have caused the overflow themselves.
         let most = bytes_in(if cause == CompactionCause::Overflow { room / 4 } else { room / 2 });
@@ -133,6 +134,19 @@ fn seen_and_unseen(history: &History) -> (&[HistoryEntry], Option<&Exchange>) {
         Some((at, last)) if !last.slots.is_empty() => (&steps[..at], Some(last)),
         _ => (steps, None),
     }
+}
+
+/// The skills and instructions that still hold, in `room` bytes. The longest are cut first.
+fn guidance(history: &History, unseen: Option<&Exchange>, room: usize) -> String {
+    let follows = |text: &str| {
+        unseen.is_some_and(|it| it.answered().any(|(_, result)| result.own_text() == text))
+    };
+    let texts: Vec<_> = history.guidance.iter().filter(|text| !follows(text)).collect();
+    let most = transcript::fair_share(texts.iter().map(|text| text.len()).collect(), room);
+    texts
+        .into_iter()
+        .map(|text| messages::still_holds(text::head(text, most), text.len() > most))
+        .collect()
 }
 
 /// As many of the touched files as fit in `room` bytes. Written files come first.

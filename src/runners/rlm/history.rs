@@ -9,6 +9,7 @@ use crate::journal::{ClearedResult, Purpose, Remedy};
 use crate::runners::is_instruction;
 
 const MAX_FILES_NOTED: usize = 2000;
+const MAX_GUIDANCE: usize = 200;
 
 /// Where a result stands: its entry, and its call's place in that entry's reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,8 @@ pub(super) struct History {
     pub(super) replies: u64,
     /// The task and its follow-ups, word for word.
     pub(super) instructions: Vec<String>,
+    /// The skills that were loaded, and the instructions for the files that were touched.
+    pub(super) guidance: Vec<String>,
     /// What was said to the model since its last reply, other than instructions.
     pub(super) unanswered: Vec<String>,
     /// The summary that the last compaction wrote.
@@ -42,10 +45,20 @@ impl History {
     pub(super) fn add_message(&mut self, purpose: Purpose, text: String) {
         if is_instruction(purpose) {
             self.instructions.push(text.clone());
+        } else if purpose == Purpose::Instructions {
+            self.add_guidance(text.clone());
         } else {
             self.unanswered.push(text.clone());
         }
         self.entries.push(HistoryEntry::User(text));
+    }
+
+    pub(super) fn add_guidance(&mut self, text: String) {
+        self.guidance.retain(|earlier| *earlier != text);
+        if self.guidance.len() == MAX_GUIDANCE {
+            self.guidance.remove(0);
+        }
+        self.guidance.push(text);
     }
 
     pub(super) fn add_images(&mut self, images: Vec<Image>) {

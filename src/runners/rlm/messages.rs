@@ -28,6 +28,9 @@ pub(super) fn working_directory(cwd: &Path) -> String {
     format!("Working directory: {} ({})", cwd.display(), std::env::consts::OS)
 }
 
+pub(super) const SKILLS: &str = "Skills, which the tool Skill loads:";
+pub(super) const AGENT_TYPES: &str = "Further values for the subagent_type of Agent:";
+
 // After a reply that is neither a call nor an answer.
 
 pub(super) const REPLY_CUT_OFF: &str = "Your reply was cut off by the output limit. Go on with the \
@@ -135,6 +138,12 @@ pub(super) fn unseen_results(results: &str) -> String {
     format!("\n\nThese are the results of your last calls:\n<results>\n{results}</results>")
 }
 
+pub(super) fn still_holds(guidance: &str, is_cut: bool) -> String {
+    let rest =
+        if is_cut { "\n[Cut for lack of room. Read its file if you need the rest.]" } else { "" };
+    format!("\n\n<still_holds>\n{guidance}{rest}\n</still_holds>")
+}
+
 // Clearing.
 
 pub(super) const CLEARED_READ: &str = "[Cleared to save room. Ask again if you need it.]";
@@ -153,6 +162,10 @@ pub(super) const NO_PROMPT: &str = "the prompt is empty; say what the sub-agent 
 
 pub(super) fn inputs(names: &[&String]) -> String {
     format!("In Code, `inputs` has the user's attachments: {names:?}")
+}
+
+pub(super) fn out_of_turns(limit: u64) -> String {
+    format!("it has used the {} that its type allows", crate::text::counted(limit, "turn"))
 }
 
 pub(super) fn too_many_agents(limit: usize) -> String {

@@ -1,10 +1,13 @@
 //! reckon's own loop: think, act, observe. `state` decides each step; this file performs it.
 
+mod agent_types;
 mod background;
 mod calls;
+mod catalogue;
 mod clearing;
 mod compaction;
 mod context_meter;
+mod guidance;
 mod history;
 mod images;
 mod messages;
@@ -29,14 +32,15 @@ use async_trait::async_trait;
 use itertools::Itertools;
 
 use self::clearing::CacheRates;
+use self::guidance::Visited;
 use self::history::Position;
 use self::state::{CompactionCause, RunState, Step};
 use self::team::{Member, Relay, SubModels, Team};
 use super::{Briefing, Equipment, Host, Message, Runner};
 use crate::config::{ConfigError, LoopTool};
 use crate::conversation::Image;
-use crate::event::Failure;
-use crate::journal::{Context, Record};
+use crate::event::{Failure, FailureKind};
+use crate::journal::{Context, Purpose, Record};
 use crate::model::{Client, ModelSetup, ScriptMode};
 use crate::tools::Identity;
 
@@ -51,6 +55,9 @@ pub(super) struct Rlm {
     equivalent_digest: Option<String>,
     /// These go with the first message.
     images: Vec<Image>,
+    /// A type of sub-agent may have a limit of its own.
+    max_replies: Option<u64>,
+    visited: Visited,
     state: RunState,
 }
 
@@ -97,15 +104,35 @@ impl Rlm {
         briefing: &Briefing,
         equipment: Equipment,
     ) -> Result<Self, ConfigError> {
-        let Equipment { toolbox, background, limit, scripts, images } = equipment;
+        let Equipment {
+            toolbox,
+            permissions,
+            hooks,
+            workspace,
+            agent_models,
+            background,
+            limit,
+            scripts,
+            images,
+        } = equipment;
         let connect = |setup| Client::new(setup, &limit.secrets);
         let client = connect(setup)?;
         let fallbacks = setup.fallbacks.iter().map(connect).try_collect()?;
         let sub_model = setup.sub_model.as_deref().map(connect).transpose()?;
-        let models = SubModels::new(sub_model, &client, &fallbacks);
-        let briefing = briefing.clone();
-        let team = Team { toolbox, briefing, limit, scripts, models, log: Default::default() };
-        let context = prompt::of_main_agent(&team);
+        let models = SubModels::new(sub_model, &client, &fallbacks, agent_models);
+        let team = Team {
+            toolbox,
+            permissions,
+            hooks,
+            workspace,
+            briefing: briefing.clone(),
+            agent_types: agent_types::all(&briefing.guidance.agent_types).into(),
+            limit,
+            scripts,
+            models,
+            log: Default::default(),
+        };
+        let context = prompt::of_main_agent(&team, setup.window);
         let member = Member::new(Arc::new(team), 0, Identity::default(), background);
         Ok(Self { images, ..Self::of(member, context, client, fallbacks) })
     }
@@ -114,7 +141,8 @@ impl Rlm {
         let setup = client.setup();
         let script_mode = if member.depth == 0 { setup.script_mode } else { ScriptMode::Play };
         let mut state = RunState::new(setup.into(), script_mode);
-        state.has_sub_agents = member.team.toolbox.has(LoopTool::Agent);
+        state.agent_types =
+            member.team.toolbox.has(LoopTool::Agent).then(|| Arc::clone(&member.team.agent_types));
         // A script's captures are found again in the results.
         state.cache_rates = (!client.is_scripted()).then(|| CacheRates::of(setup.prices));
         Self {
@@ -124,6 +152,8 @@ impl Rlm {
             context,
             equivalent_digest: None,
             images: Vec::new(),
+            max_replies: None,
+            visited: Visited::default(),
             state,
         }
     }
@@ -143,6 +173,10 @@ impl Rlm {
                     self.add_message(added, host)?;
                 }
                 Step::CallModel if self.tell_of_endings(host)? => {}
+                Step::CallModel if self.tell_of_instructions(host)? => {}
+                Step::CallModel if let Some(text) = host.take_hook_context() => {
+                    self.record(host, Record::Message { purpose: Purpose::Hook, text })?;
+                }
                 Step::CallModel => self.call_model(host).await?,
                 Step::RunTools(indices) => {
                     calls::run(indices, &mut self.state, &self.member, host).await?
@@ -176,7 +210,13 @@ impl Rlm {
         let recorded = &self.state.context.context_digest;
         let equivalent = self.equivalent_digest.as_ref().filter(|digest| *digest == recorded);
         let context_digest = equivalent.unwrap_or(&self.context.context_digest);
-        self.state.next(message, context_digest, &host.allowance())
+        let mut allowance = host.allowance();
+        if let Some(most) = self.max_replies.filter(|most| self.state.history.replies >= *most) {
+            allowance
+                .exhausted
+                .get_or_insert(Failure::new(FailureKind::GaveUp, messages::out_of_turns(most)));
+        }
+        self.state.next(message, context_digest, &allowance)
     }
 
     /// Takes in a record of this agent's own from an earlier part of the run.

@@ -2,44 +2,66 @@
 
 use serde_json::{Value, json};
 
-use super::messages;
 use super::team::Team;
-use crate::config::{BuiltInTool, LoopTool};
+use super::{catalogue, messages};
+use crate::config::{APPLY_PATCH, BuiltInTool, LoopTool};
 use crate::conversation::ToolSpec;
+use crate::extensions::{AgentType, Instruction};
 use crate::journal::Context;
-use crate::runners::Briefing;
 use crate::text;
-use crate::tools::{APPLY_PATCH, Rights};
+use crate::tools::Rights;
 
-pub(super) fn of_main_agent(team: &Team) -> Context {
-    context(team, Rights::default(), &team.briefing.additions())
+/// `window` is that of its model.
+pub(super) fn of_main_agent(team: &Team, window: u64) -> Context {
+    context(team, &Rights::default(), &team.briefing.additions(), window)
 }
 
-pub(super) fn of_sub_agent(team: &Team, rights: Rights) -> Context {
+pub(super) fn of_sub_agent(team: &Team, kind: &AgentType, rights: &Rights, window: u64) -> Context {
     let mut role = vec![messages::SUB_AGENT.to_owned()];
     if !rights.may_write {
         role.push(messages::ONLY_READS.to_owned());
     }
     let inputs: Vec<_> = team.scripts.setup.inputs.keys().collect();
-    if !inputs.is_empty() && team.toolbox.has(LoopTool::Code) {
+    if !inputs.is_empty() && team.toolbox.offers(LoopTool::Code, rights) {
         role.push(messages::inputs(&inputs));
     }
-    let additions: Vec<_> =
-        team.briefing.appended.iter().cloned().chain([role.join(" ")]).collect();
-    context(team, rights, &additions)
+    let mut additions = Vec::from_iter(team.briefing.appended.clone());
+    additions.push(role.join(" "));
+    additions.extend(Some(kind.prompt.clone()).filter(|prompt| !prompt.is_empty()));
+    context(team, rights, &additions, window)
 }
 
-fn context(team: &Team, rights: Rights, additions: &[String]) -> Context {
+fn context(team: &Team, rights: &Rights, additions: &[String], window: u64) -> Context {
     let briefing = &team.briefing;
     let mut conditions = vec![messages::working_directory(&briefing.cwd)];
     conditions.extend(briefing.conditions.iter().cloned());
     let mut parts = vec![messages::method(), conditions.join("\n")];
-    parts.extend(briefing.instructions.iter().map(Briefing::quote));
+    parts.extend(briefing.guidance.instructions.iter().map(Instruction::quoted));
+    parts.extend(catalogues(team, rights, catalogue::room_in(window)));
     parts.extend(additions.iter().cloned());
 
     let tools = team.toolbox.specs_for(rights);
     let context_digest = digest(additions, &tools);
     Context { system: parts.join("\n\n"), context_digest, tools, knows_loop_tools: true }
+}
+
+/// The skills and the types of sub-agents that it may ask for.
+fn catalogues(team: &Team, rights: &Rights, room: usize) -> Vec<String> {
+    let guidance = &team.briefing.guidance;
+    let skills = guidance.for_model().map(|it| (&*it.name, &*it.description)).collect();
+    let types = guidance.agent_types.iter().map(|it| (&*it.name, &*it.description)).collect();
+    let all: [(_, _, Vec<_>); 2] = [
+        (LoopTool::Skill, messages::SKILLS, skills),
+        (LoopTool::Agent, messages::AGENT_TYPES, types),
+    ];
+    let mut lists = Vec::new();
+    for (tool, title, mut entries) in all {
+        entries.retain(|(name, _)| team.check_name(rights, tool, &[name]).is_ok());
+        if team.toolbox.offers(tool, rights) && !entries.is_empty() {
+            lists.push(format!("{title}{}", catalogue::list(&entries, room)));
+        }
+    }
+    lists
 }
 
 /// Whether the user has chosen the same for both, and only reckon's own tools are described anew.

@@ -2,24 +2,25 @@
 //! reads no clock, so resuming is folding the journal and carrying on.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::clearing::{self, CacheRates};
 use super::context_meter::{ContextMeter, Window};
 use super::history::{History, Position};
 use super::images::ImageMeter;
-use super::messages;
 use super::stall::StallDetector;
 use super::verdict::{Verdict, judge, judge_answer};
+use super::{agent_types, messages};
 use crate::config::LoopTool;
 use crate::conversation::history::{
     Exchange, HistoryEntry, Slot, reply_weight, result_weight, text_weight,
 };
 use crate::conversation::{Call, Image, Stop};
 use crate::event::{Failure, FailureKind};
+use crate::extensions::AgentType;
 use crate::journal::{Context, Purpose, Record};
 use crate::model::ScriptMode;
 use crate::runners::{Allowance, Message, is_instruction};
-use crate::tools::AgentKind;
 
 const MAX_CONCURRENT: usize = 16;
 
@@ -62,8 +63,8 @@ pub(super) struct RunState {
     pub(super) images: ImageMeter,
     /// Absent if old results are never cleared.
     pub(super) cache_rates: Option<CacheRates>,
-    /// Whether `Agent` is the loop's own tool.
-    pub(super) has_sub_agents: bool,
+    /// Absent unless `Agent` is the loop's own tool.
+    pub(super) agent_types: Option<Arc<[AgentType]>>,
     script_mode: ScriptMode,
     /// For the next instruction.
     attached_images: Vec<Image>,
@@ -94,7 +95,7 @@ impl RunState {
             meter: ContextMeter::new(window),
             images: ImageMeter::default(),
             cache_rates: None,
-            has_sub_agents: false,
+            agent_types: None,
             script_mode,
             attached_images: Vec::new(),
             stall: StallDetector::new(script_mode),
@@ -211,13 +212,14 @@ impl RunState {
     }
 
     fn starts_agent(&self, call: &Call) -> bool {
-        self.has_sub_agents && call.tool == LoopTool::Agent.name()
+        self.agent_types.is_some() && call.tool == LoopTool::Agent.name()
     }
 
     fn only_reads(&self, call: &Call) -> bool {
         if self.starts_agent(call) {
             let kind = call.arguments.get("subagent_type").and_then(|kind| kind.as_str());
-            return AgentKind::named(kind) == Ok(AgentKind::Explore);
+            let all = self.agent_types.as_deref().unwrap_or_default();
+            return agent_types::find(all, kind).is_ok_and(|kind| kind.only_reads);
         }
         !call.malformed
             && self.context.tools.iter().any(|tool| tool.name == call.tool && tool.read_only)
@@ -269,6 +271,8 @@ impl RunState {
                     Purpose::Repair
                     | Purpose::SchemaRetry
                     | Purpose::Nudge
+                    | Purpose::Instructions
+                    | Purpose::Hook
                     | Purpose::Background => {}
                 }
                 self.meter.add(text_weight(&text));
@@ -298,6 +302,9 @@ impl RunState {
                 self.images.note_result(&mut result);
                 if result.in_background && self.background == BackgroundUse::None {
                     self.background = BackgroundUse::Started;
+                }
+                if result.is_guidance {
+                    self.history.add_guidance(result.own_text().to_owned());
                 }
                 self.history.set_slot(index, Slot::Done(result));
                 if let Some(exchange) = self.history.last_exchange() {
@@ -340,6 +347,7 @@ impl RunState {
             | Record::Check(_)
             | Record::EvidenceRun(_)
             | Record::HostRefused(_)
+            | Record::Hook(_)
             | Record::Repair { .. }
             | Record::TryStarted(_)
             | Record::TryFinished(_)

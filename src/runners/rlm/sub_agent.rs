@@ -5,15 +5,16 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::team::{Member, Relay};
-use super::{Rlm, messages, prompt};
+use super::{Rlm, agent_types, messages, prompt};
+use crate::config::LoopTool;
 use crate::conversation::FileTouch;
 use crate::event::{Failure, FailureKind, Place};
+use crate::extensions::AgentType;
+use crate::hooks::SubAgent;
 use crate::journal::{Purpose, Record};
-use crate::runners::{Host, Message};
-use crate::tools::{AgentArgs, AgentKind, Identity, Memory, Reader, Rights, ToolOutput};
+use crate::runners::{Host, Message, StopHooks};
+use crate::tools::{AgentArgs, Identity, Memory, Reader, ToolOutput};
 
-/// The main agent's sub-agents may have their own, and those may not.
-const MAX_DEPTH: usize = 2;
 const MAX_IN_A_RUN: usize = 200;
 const FILES_NAMED: usize = 30;
 
@@ -25,7 +26,7 @@ pub(super) async fn run(
     host: &Relay<'_>,
 ) -> Result<ToolOutput, Failure> {
     let team = &parent.team;
-    let kind = match AgentKind::named(args.subagent_type.as_deref()) {
+    let kind = match allowed_type(args.subagent_type.as_deref(), parent) {
         Ok(kind) => kind,
         Err(why) => return Ok(ToolOutput::error(why)),
     };
@@ -34,30 +35,29 @@ pub(super) async fn run(
     }
     let prompt = team.limit.secrets.mask(&args.prompt).into_owned();
     let started_by = host.agent_id();
-    let earlier = team.log.lock().interrupted(started_by.as_deref(), kind.name(), &prompt);
+    let earlier = team.log.lock().interrupted(started_by.as_deref(), &kind.name, &prompt);
     let started = team.log.lock().agents_started();
     if earlier.is_none() && started >= MAX_IN_A_RUN {
         return Ok(ToolOutput::error(messages::too_many_agents(MAX_IN_A_RUN)));
     }
 
     let memory = Memory::default();
-    let mut agent = Box::new(new_agent(kind, &prompt, &memory, parent));
-    let mut id = format!("a{}", started + 1);
-    if let Some((earlier_id, log)) = earlier {
-        id = earlier_id;
+    let id = earlier.as_ref().map_or_else(|| format!("a{}", started + 1), |(id, _)| id.clone());
+    let label = SubAgent { agent_id: id.clone(), agent_type: kind.name.clone() };
+    let mut agent = Box::new(new_agent(kind, &label, &prompt, &memory, parent));
+    if let Some((_, log)) = earlier {
         log.files.iter().for_each(|file| memory.remember(file));
         log.records.into_iter().for_each(|record| agent.take_in(record));
     }
     let host =
         host.at(Place { agent_id: Some(id), parent_call_id: Some(call_id.to_owned()) }, false);
-    host.record(Record::SubAgent {
-        started_by,
-        kind: kind.name().to_owned(),
-        prompt: prompt.clone(),
-    })?;
+    host.record(Record::SubAgent { started_by, kind: kind.name.clone(), prompt: prompt.clone() })?;
+    for message in kind.warnings.iter().cloned() {
+        host.record(Record::Warning { message })?;
+    }
     let is_new = agent.state.history.instructions.is_empty();
     let task = is_new.then_some(Message { purpose: Purpose::Task, text: prompt });
-    let ending = agent.work(task, &host).await;
+    let ending = work_until_it_may_stop(&mut agent, task, &label, &host).await;
     parent.background.inherit(&memory.background);
 
     let mut output = match ending {
@@ -73,19 +73,52 @@ pub(super) async fn run(
     Ok(output)
 }
 
-fn new_agent(kind: AgentKind, prompt: &str, memory: &Memory, parent: &Member) -> Rlm {
+/// The error is for the model.
+fn allowed_type<'a>(name: Option<&str>, parent: &'a Member) -> Result<&'a AgentType, String> {
     let team = &parent.team;
-    let depth = parent.depth + 1;
-    let is_general = kind == AgentKind::General;
-    let rights = Rights {
-        may_write: parent.identity.rights.may_write && is_general,
-        may_start_agents: is_general && depth < MAX_DEPTH,
-        may_run_scripts: true,
+    let kind = agent_types::find(&team.agent_types, name)?;
+    team.check_name(&parent.identity.rights, LoopTool::Agent, &agent_types::names_of(kind))?;
+    Ok(kind)
+}
+
+fn new_agent(
+    kind: &AgentType,
+    label: &SubAgent,
+    prompt: &str,
+    memory: &Memory,
+    parent: &Member,
+) -> Rlm {
+    let team = &parent.team;
+    let rights = agent_types::rights_of(kind, parent);
+    let (client, fallbacks) =
+        team.models.for_agent(kind.model.as_deref(), prompt, &team.limit.secrets);
+    let context = prompt::of_sub_agent(team, kind, &rights, client.setup().window);
+    let identity = Identity {
+        reader: Reader::Model,
+        rights,
+        sub_agent: Some(memory.clone()),
+        label: Some(label.clone()),
     };
-    let identity = Identity { reader: Reader::Model, rights, sub_agent: Some(memory.clone()) };
-    let member = Member::new(Arc::clone(team), depth, identity, Arc::clone(&memory.background));
-    let context = prompt::of_sub_agent(team, rights);
-    Rlm::of(member, context, team.models.first(prompt), team.models.fallbacks(prompt))
+    let member =
+        Member::new(Arc::clone(team), parent.depth + 1, identity, Arc::clone(&memory.background));
+    Rlm { max_replies: kind.max_turns, ..Rlm::of(member, context, client, fallbacks) }
+}
+
+async fn work_until_it_may_stop(
+    agent: &mut Rlm,
+    mut message: Option<Message>,
+    label: &SubAgent,
+    host: &Relay<'_>,
+) -> Result<String, Failure> {
+    let team = Arc::clone(&agent.member.team);
+    let mut hooks = StopHooks::new(&team.hooks, Some(label));
+    loop {
+        let answer = agent.work(message, host).await?;
+        message = hooks.objection_to(&answer, host).await?;
+        if message.is_none() {
+            return Ok(answer);
+        }
+    }
 }
 
 /// Whether the parent can go on after this failure, in another way.

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use super::CliSetup;
 use super::vendor::Instructions;
+use crate::config::Kind;
+use crate::extensions::{Audience, Instruction};
 use crate::runners::Briefing;
 use crate::runners::giving_up::GIVE_UP;
 
@@ -15,11 +17,20 @@ pub(super) fn text_for(setup: &CliSetup, briefing: &Briefing) -> String {
              cannot do the task, start your final answer with \"{GIVE_UP}\" and the reason."
         ));
         parts.extend(briefing.conditions.iter().cloned());
-        let unread = briefing.instructions.iter().filter(|(path, _)| !reads_by_itself(setup, path));
-        parts.extend(unread.map(Briefing::quote));
+        let unread = briefing.guidance.instructions.iter().filter(|it| !is_left_to(setup, it));
+        parts.extend(unread.map(Instruction::quoted));
     }
     parts.extend(briefing.additions());
     parts.join("\n\n")
+}
+
+fn is_left_to(setup: &CliSetup, instruction: &Instruction) -> bool {
+    match instruction.audience {
+        Audience::All => reads_by_itself(setup, &instruction.file),
+        Audience::Claude => setup.kind == Kind::Claude && setup.trusts_project,
+        Audience::Reckon => false,
+        Audience::ItsVendor => true,
+    }
 }
 
 fn reads_by_itself(setup: &CliSetup, file: &Path) -> bool {

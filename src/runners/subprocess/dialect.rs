@@ -11,6 +11,7 @@ use super::lenient::Lenient;
 use crate::environment::Environment;
 use crate::event::{Failure, FailureKind, Usage};
 use crate::mcp::ToolEndpoint;
+use crate::permissions::Permissions;
 
 /// The variable that holds the token of reckon's MCP endpoint.
 pub(super) const TOKEN_VARIABLE: &str = "RECKON_MCP_TOKEN";
@@ -42,6 +43,7 @@ pub(super) struct CliStart<'a> {
     pub(super) briefing: &'a str,
     /// Which of the CLI's own tools are allowed, by reckon's names.
     pub(super) tools: Vec<&'a str>,
+    pub(super) permissions: Option<&'a Permissions>,
     pub(super) endpoint: Option<&'a ToolEndpoint>,
     pub(super) iterations_left: u64,
     pub(super) usd_limit: Option<f64>,

@@ -104,6 +104,7 @@ impl Subprocess {
             session: self.conversation.session.as_deref(),
             briefing: &self.briefing,
             tools,
+            permissions: self.toolbox.oversight().map(|it| &*it.permissions),
             endpoint: self.endpoint.as_ref(),
             iterations_left: allowance.iterations_left,
             usd_limit: allowance.usd_limit,

@@ -82,6 +82,11 @@ impl CliSetup {
                 "`{kind}` has no means of removing its own tools, so its shell remains{reach}"
             ));
         }
+        if rules.allowlist.rules().iter().any(|rule| rule.pattern.is_some()) {
+            warnings.push(format!(
+                "beyond the allowlist's patterns, `{kind}` allows reading and what its own settings allow"
+            ));
+        }
         if capabilities.couples_write_and_edit && (rules.offers)("Write") != (rules.offers)("Edit")
         {
             warnings.push(format!("`{kind}` allows Write and Edit only together"));

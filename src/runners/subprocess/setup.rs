@@ -111,6 +111,11 @@ impl CliSetup {
             && !self.capabilities().lacks_tools.contains(&tool)
     }
 
+    /// Whether it can be held to permission rules that have a pattern.
+    pub(crate) fn takes_rules(&self) -> bool {
+        self.kind == Kind::Claude
+    }
+
     /// The program as it is started.
     pub(super) fn executable(&self) -> String {
         match &self.program {

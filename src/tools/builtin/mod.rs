@@ -15,11 +15,8 @@ use std::time::Duration;
 
 use self::file_tool::OnThread;
 use super::{DescribedTool, FileAccess, Typed, TypedTool};
-use crate::config::{BuiltInId, BuiltInTool};
+use crate::config::{APPLY_PATCH, BuiltInId, BuiltInTool};
 use crate::process::Shell;
-
-/// It has no row of its own, as it is allowed wherever Edit is.
-pub(crate) const APPLY_PATCH: &str = "apply_patch";
 
 pub(crate) fn apply_patch(files: &Arc<FileAccess>) -> DescribedTool {
     let tool = Arc::new(OnThread::<apply_patch::ApplyPatch>::new(files));

@@ -16,6 +16,7 @@ use crate::conversation::FileTouch;
 use crate::environment::{Environment, Secrets};
 use crate::files::MIB;
 use crate::git::Git;
+use crate::permissions::{Access, Permissions};
 use crate::sandbox::{Sandbox, WriteDenial};
 use crate::tools::seen::{Seen, ShownLines};
 use crate::tools::{Identity, Reader};
@@ -38,6 +39,8 @@ pub(crate) struct FileAccess {
     /// How many bytes of results a tool may produce.
     pub(crate) room: usize,
     pub(crate) reader: Reader,
+    /// The run's, and then the caller's own.
+    rules: Vec<Arc<Permissions>>,
     env: Environment,
     seen: Arc<Mutex<Seen>>,
     /// By the top of each repository that has been searched.
@@ -51,6 +54,7 @@ impl FileAccess {
         sandbox: Sandbox,
         secrets: Secrets,
         result_bytes: usize,
+        permissions: Arc<Permissions>,
     ) -> Self {
         let room = result_bytes.saturating_sub(NOTES);
         Self {
@@ -58,6 +62,7 @@ impl FileAccess {
             sandbox,
             secrets,
             room,
+            rules: vec![permissions],
             env: env.clone(),
             reader: Reader::Model,
             seen: Arc::default(),
@@ -71,6 +76,7 @@ impl FileAccess {
             return Arc::clone(self);
         }
         let mut view = Self::clone(self);
+        view.rules.extend(caller.rights.rules.iter().cloned());
         if let Some(memory) = &caller.sub_agent {
             view.seen = Arc::clone(&memory.seen);
         }
@@ -110,9 +116,29 @@ impl FileAccess {
         resolved.map_err(|error| format!("{path}: {error}"))
     }
 
+    /// A rule may name a link, or where it leads. A folder may be searched for what is allowed in it.
+    fn check_rules(&self, access: Access, written: &str, real: &Path) -> Result<(), String> {
+        let seen = self.sandbox.as_seen(real);
+        for rules in &self.rules {
+            let places = rules.places();
+            rules.check_denials(access, &places.name(&places.cwd, written))?;
+            rules.check_denials(access, &seen)?;
+            if !real.is_dir() {
+                rules.check_scope(access, &seen)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rules that keep some file from a search.
+    pub(super) fn rules_on_reading(&self) -> Vec<Arc<Permissions>> {
+        self.rules.iter().filter(|rules| rules.limits_reading()).cloned().collect()
+    }
+
     /// `path` with links resolved, if it may be read.
     pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, String> {
         let real = self.resolve(path)?;
+        self.check_rules(Access::Read, path, &real)?;
         if self.sandbox.may_read(&real) {
             Ok(real)
         } else {
@@ -123,6 +149,7 @@ impl FileAccess {
     /// `path` with links resolved, if it may be written.
     pub(crate) fn writable(&self, path: &str) -> Result<PathBuf, String> {
         let real = self.resolve(path)?;
+        self.check_rules(Access::Write, path, &real)?;
         match self.sandbox.may_write(&real) {
             Ok(()) => Ok(real),
             Err(WriteDenial::Hidden) => Err(hidden(path, &real, self.sandbox.front)),

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::access::MAX_DATA;
 use super::ignored::{self, Met};
 use crate::files;
+use crate::permissions::{Access, Permissions};
 use crate::process::can_start_threads;
 use crate::sandbox::Sandbox;
 use crate::tools::{FileAccess, ToolOutput};
@@ -66,6 +67,7 @@ struct Scope {
     /// Models write a glob from the folder that they search, or from where they stand.
     bases: [PathBuf; 2],
     sandbox: Sandbox,
+    rules: Vec<Arc<Permissions>>,
 }
 
 impl Scope {
@@ -74,6 +76,11 @@ impl Scope {
             && self.filter.as_ref().is_none_or(|filter| filter.admits(path, is_file, &self.bases))
             && self.types.as_ref().is_none_or(|types| !types.matched(path, !is_file).is_ignore())
             && self.sandbox.may_read(path)
+            && self.rules.iter().all(|rules| {
+                let seen = self.sandbox.as_seen(path);
+                rules.check_denials(Access::Read, &seen).is_ok()
+                    && (!is_file || rules.check_scope(Access::Read, &seen).is_ok())
+            })
     }
 }
 
@@ -138,8 +145,8 @@ impl Walk<'_> {
             return Err(workspace.missing(root));
         }
         let bases = [root.to_owned(), workspace.cwd.clone()];
-        let scope =
-            Arc::new(Scope { filter, types, bases, sandbox: workspace.sandbox.within(root) });
+        let (sandbox, rules) = (workspace.sandbox.within(root), workspace.rules_on_reading());
+        let scope = Arc::new(Scope { filter, types, bases, sandbox, rules });
         let mut builder = WalkBuilder::new(root);
         builder
             .hidden(false)

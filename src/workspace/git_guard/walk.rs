@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
@@ -17,7 +18,21 @@ use crate::{files, text};
 
 pub(super) const MAX_FOLDERS: usize = 500_000;
 /// What reckon loads from a project's folder, besides `.reckon`.
-pub(super) const PROJECT_NAMES: [&str; 3] = [".mcp.json", "AGENTS.md", "CLAUDE.md"];
+pub(super) const PROJECT_NAMES: &[&str] = &[
+    ".mcp.json",
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+];
+static FIRST_PARTS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let first_parts = PROJECT_NAMES.iter().filter_map(|name| name.split('/').next());
+    first_parts.chain([PROJECT_FOLDER]).collect()
+});
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -166,11 +181,7 @@ impl Contents {
                 }
             }
             contents.has_gitignore |= name.eq_ignore_ascii_case(".gitignore");
-            if name.eq_ignore_ascii_case(PROJECT_FOLDER)
-                || PROJECT_NAMES.iter().any(|wanted| name.eq_ignore_ascii_case(wanted))
-            {
-                contents.has_project = true;
-            }
+            contents.has_project |= FIRST_PARTS.iter().any(|it| name.eq_ignore_ascii_case(it));
             if *is_folder {
                 contents.subfolders.push(folder.join(name));
             }

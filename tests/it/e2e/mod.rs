@@ -13,6 +13,7 @@ mod kubelet;
 mod kubernetes;
 mod llama;
 mod mcp;
+mod parity;
 mod providers;
 mod registry;
 mod ripgrep;

@@ -165,7 +165,7 @@ fn a_bad_call_or_a_sub_agent_that_gives_up_is_an_error_for_its_parent() {
         _ => Reply::text("CANNOT COMPLETE: there is no such file"),
     });
     let outputs = project.run_on(Wire::Messages, &server).finish().outputs();
-    assert_has(&outputs[0], "the types are general and explore");
+    assert_has(&outputs[0], "the types are general, explore");
     assert_has(&outputs[1], "the prompt is empty");
     assert_has(&outputs[2], "the sub-agent did not finish");
     assert_has(&outputs[2], "there is no such file");

@@ -449,6 +449,7 @@ spec:
                     - fenced
                     - interrupted
                     - resource_limit
+                    - hook
                     type: string
                   message:
                     type: string

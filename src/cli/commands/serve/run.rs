@@ -123,6 +123,7 @@ fn seconds(count: u64) -> Duration {
 fn refuse_flags_of_one_machine(JobFlags { flags, redis, .. }: &JobFlags) -> Result<(), StartError> {
     let given = [
         ("--allowed-tools", flags.tools.allowed_tools.is_some()),
+        ("--disallowed-tools", !flags.tools.disallowed_tools.is_empty()),
         ("--append-system-prompt", flags.model.append_system_prompt.is_some()),
         ("--add-dir", !flags.sandbox.add_dir.is_empty()),
         ("--allow-read", !flags.sandbox.allow_read.is_empty()),

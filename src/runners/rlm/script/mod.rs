@@ -69,7 +69,7 @@ pub(super) async fn run(
     let host = &host.for_script(call_id);
     let memory = team.log.lock().script_memory(&host.agent_id());
     let requests = Requests::new(call_id, agent, host, memory.answers);
-    let tools = team.toolbox.callable_with(requests.rights()).into_iter();
+    let tools = team.toolbox.callable_with(&requests.rights()).into_iter();
     let tools = tools.map(|it| ListedTool { name: it.name, description: it.description }).collect();
     let mut script = Script {
         requests: &requests,

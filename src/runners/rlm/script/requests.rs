@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 use super::llm::Question;
 use crate::config::LLM_CALL;
 use crate::conversation::{CallResult, FileTouch};
-use crate::event::{Failure, millis};
+use crate::event::{Failure, HookRun, millis};
 use crate::interpreter::{Order, Request};
 use crate::journal::Record;
 use crate::runners::Host;
 use crate::runners::rlm::team::{Member, Relay};
-use crate::runners::rlm::{messages, sub_agent};
+use crate::runners::rlm::{guidance, messages, sub_agent};
 use crate::text;
 use crate::tools::{
     AgentArgs, Caller, Delegation, Identity, Reader, Rights, ToolCall, ToolOutput, dispatch,
@@ -67,7 +67,7 @@ impl<'a> Requests<'a> {
     }
 
     pub(super) fn rights(&self) -> Rights {
-        Rights { may_run_scripts: false, ..self.agent.identity.rights }
+        Rights { may_run_scripts: false, ..self.agent.identity.rights.clone() }
     }
 
     /// Gives the order that settles the request. An error ends the run.
@@ -204,15 +204,22 @@ struct NestedCall<'a> {
 #[async_trait]
 impl Caller for NestedCall<'_> {
     fn identity(&self) -> Identity {
-        let sub_agent = self.requests.agent.identity.sub_agent.clone();
-        Identity { reader: Reader::Script, rights: self.requests.rights(), sub_agent }
+        let agent = self.requests.agent.identity.clone();
+        Identity { reader: Reader::Script, rights: self.requests.rights(), ..agent }
     }
 
     async fn perform(&self, delegation: Delegation, id: &str) -> Result<ToolOutput, Failure> {
         match delegation {
             Delegation::Agent(args) => self.requests.ask_agent(args, id).await,
             Delegation::Code(_) => unreachable!("a script's rights do not cover it"),
+            Delegation::Skill(args) => {
+                guidance::use_skill(args, id, self.requests.agent, self.requests.host).await
+            }
         }
+    }
+
+    fn record_hook(&self, run: HookRun) -> Result<(), Failure> {
+        self.requests.host.record(Record::Hook(run)).map(drop)
     }
 
     async fn before_write(&self) {

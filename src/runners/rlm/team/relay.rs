@@ -79,6 +79,10 @@ impl Host for Relay<'_> {
         self.place.agent_id.is_none().then(|| self.run.delivered())?
     }
 
+    fn take_hook_context(&self) -> Option<String> {
+        self.place.agent_id.is_none().then(|| self.run.take_hook_context())?
+    }
+
     fn cancellation(&self) -> &CancellationToken {
         self.run.cancellation()
     }

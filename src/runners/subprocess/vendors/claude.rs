@@ -87,7 +87,16 @@ impl Dialect for Claude {
         // `--tools` removes the others. Skipping permissions outright is refused to root.
         command.add(["--tools", &invocation.tools.join(","), "--permission-mode", "dontAsk"]);
         let servers = invocation.servers().map(|(name, _)| format!("mcp__{name}"));
-        let approved = invocation.tools.iter().map(ToString::to_string).chain(servers).join(",");
+        let approvals = |tool: &&str| match invocation.permissions {
+            Some(permissions) => permissions.written_approvals(tool),
+            None => vec![(*tool).to_owned()],
+        };
+        let approved =
+            invocation.tools.iter().flat_map(approvals).chain(servers).unique().join(",");
+        // Without trust it reads no rule of the project's by itself.
+        for denied in invocation.permissions.iter().flat_map(|it| it.written_denials()) {
+            command.add(["--disallowedTools", &denied]);
+        }
         if !approved.is_empty() {
             command.add(["--allowedTools", &approved]);
         }

@@ -1,4 +1,4 @@
-//! Finds what a project tells agents: its AGENTS.md files, and its settings for vendors' CLIs.
+//! Finds a project's settings for vendors' CLIs, which those load only with the user's trust.
 
 use std::path::{Path, PathBuf};
 
@@ -8,29 +8,6 @@ use super::{Kind, TrustRequest};
 use crate::{files, text};
 
 const MAX_LISTED: usize = 10_000;
-
-pub(crate) struct InstructionFile {
-    pub(crate) path: PathBuf,
-    /// A link that leaves the repository could send any of the user's files to the model.
-    pub(crate) needs_trust: Option<TrustRequest>,
-}
-
-/// One file for each folder from the top of the workspace down to `cwd`, where there is one.
-pub(crate) fn instruction_files(cwd: &Path) -> Vec<InstructionFile> {
-    let workspace = files::workspace_of(cwd);
-    let found = files::up_to_workspace(cwd).filter_map(|folder| {
-        let mut candidates = ["AGENTS.md", "CLAUDE.md"].into_iter().map(|name| folder.join(name));
-        let path = candidates.find(|path| path.is_file())?;
-        let target = path.canonicalize().ok()?;
-        let leaves = !target.starts_with(workspace) || target.starts_with(workspace.join(".git"));
-        let keys = [("link".to_owned(), target.to_string_lossy().into())].into();
-        let needs_trust = leaves.then(|| TrustRequest { file: path.clone(), keys });
-        Some(InstructionFile { path, needs_trust })
-    });
-    let mut found: Vec<_> = found.collect();
-    found.reverse();
-    found
-}
 
 /// Where a folder of a project may have settings, hooks and servers for a vendor's CLI.
 fn cli_project_names(kind: Kind) -> &'static [&'static str] {
