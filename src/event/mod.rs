@@ -161,6 +161,16 @@ pub enum EventKind {
     RunFinished(Outcome),
 }
 
+impl EventKind {
+    /// Whether even a quiet front shows it.
+    pub(crate) fn is_warning(&self) -> bool {
+        matches!(
+            self,
+            Self::Warning { .. } | Self::HookFinished(HookRun { verdict: HookVerdict::Failed, .. })
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -263,8 +273,8 @@ impl HookRun {
             HookVerdict::Stopped => "ends the run",
             HookVerdict::Failed => "failed, and so blocks nothing",
         };
-        let (command, message) =
-            (crate::text::abridge(command, 100), crate::text::abridge(message, 500));
+        let command = crate::text::abridge(command, 100).replace('\n', " ");
+        let message = crate::text::abridge(message, 500);
         Some(format!("the {event} hook `{command}` {did}: {message}"))
     }
 }

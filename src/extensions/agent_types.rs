@@ -100,7 +100,10 @@ fn parse(
             None => notes.push(format!("there is no skill `{name}`")),
         }
     }
-    let restrictions = document.passed_over(RESTRICTING_KEYS);
+    let mut restrictions = Vec::from_iter(document.passed_over(RESTRICTING_KEYS));
+    if !lacking.is_empty() && tools.as_ref().is_some_and(Vec::is_empty) {
+        restrictions.push("it is left with no tool".to_owned());
+    }
     notes.extend(restrictions.iter().cloned().chain(document.passed_over(IDLE_KEYS)));
     Ok(AgentType {
         name,

@@ -122,11 +122,14 @@ impl Findings {
         let calm = self.0.iter().filter(|finding| !finding.is_warning);
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for finding in calm {
-            let key = (finding.kind, !finding.used, finding.place(), &finding.note);
-            groups.entry(key).or_default().push(text::abridge(&finding.name, 200));
+            let name = text::abridge(&finding.name, 200).split_whitespace().join(" ");
+            // A hook's name is a whole command.
+            let own_row = (finding.kind == Topic::Hook && finding.used).then(|| name.clone());
+            let key = (finding.kind, !finding.used, finding.place(), &finding.note, own_row);
+            groups.entry(key).or_default().push(name);
         }
         let mut rows = Vec::new();
-        for ((kind, is_unused, place, note), names) in groups {
+        for ((kind, is_unused, place, note, _), names) in groups {
             let names = names.iter().filter(|name| !name.is_empty()).join(", ");
             let from = if names.is_empty() { "" } else { ", from " };
             let unused = if is_unused { "not used: " } else { "" };

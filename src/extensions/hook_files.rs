@@ -127,7 +127,7 @@ fn parse_group(written: &Value, event: HookEvent) -> Result<HookGroup, String> {
     let matcher = Matcher::new(group.matcher.as_deref())?;
     if event == HookEvent::SessionStart && !["startup", "resume"].iter().any(|it| matcher.takes(it))
     {
-        return Err("a run starts by `startup` or `resume`, and what a hook says then outlasts a compaction".into());
+        return Err("its matcher must take `startup` or `resume`. reckon needs no hook for `compact`, as it keeps what a hook said at the start".into());
     }
     Ok(group)
 }

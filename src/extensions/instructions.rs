@@ -17,6 +17,8 @@ const KIND: Topic = Topic::Instructions;
 const MAX_FILE: usize = 64 * 1024;
 /// Of all that is read at one time.
 const MAX_TOTAL: usize = 512 * 1024;
+/// A file of up to so many bytes may only point to another.
+const MAX_POINTER: usize = 500;
 const MAX_HOPS: usize = 4;
 /// Of these, a folder's first counts.
 const MAIN_NAMES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
@@ -138,6 +140,11 @@ impl LaterInstructions {
             folder.push(name);
             if !site.cwd.starts_with(&folder) && visited.insert(folder.clone()) {
                 collector.add_folder(&folder);
+                let nested = [".claude/rules", ".claude/skills", ".agents/skills"];
+                for path in nested.iter().map(|name| folder.join(name)).filter(|it| it.is_dir()) {
+                    let why = "it counts only for a run that starts in its folder";
+                    collector.scan.findings.warn(KIND, "", &path, why);
+                }
             }
         }
         let mut instructions = collector.found;
@@ -204,7 +211,14 @@ impl Collector<'_, '_> {
     fn pass_over(&mut self, file: &Path, first: &Path) {
         if !file.canonicalize().is_ok_and(|real| self.known.contains(&real)) {
             let why = format!("{} takes its place; import it there to have both", first.display());
-            self.scan.findings.unused(KIND, "", file, why);
+            let content = |file| files::read_regular(file, files::MIB).unwrap_or_default();
+            let own = content(file);
+            let says_more = own.len() > MAX_POINTER && own != content(first);
+            if says_more && file.parent() == first.parent() && first.ends_with("AGENTS.md") {
+                self.scan.findings.warn(KIND, "", file, why);
+            } else {
+                self.scan.findings.unused(KIND, "", file, why);
+            }
         }
     }
 

@@ -98,7 +98,9 @@ impl Site {
 
     /// `why` something is skipped, and how to have it.
     pub(super) fn untrusted(&self, why: &str) -> String {
-        Hint::TRUST.after(why, self.front)
+        // A job's clone is new each time, so no trust in it is recorded.
+        let hint = if self.front == Front::Job { Hint::TRUST_ONCE } else { Hint::TRUST };
+        hint.after(why, self.front)
     }
 }
 

@@ -24,6 +24,9 @@ const UNREAD: [(&str, &str); 5] = [
     (".codex", "prompts"),
     (".codex", "rules"),
 ];
+/// What a run takes from the checkout that it works in.
+const OF_CHECKOUT: [&str; 8] =
+    ["skills", "commands", "agents", "rules", "hooks", "scripts", "CLAUDE.md", "CLAUDE.local.md"];
 /// Keys that were surely meant to hold rules or hooks, wherever they are left over.
 const MISPLACED: [&str; 7] =
     ["permission", "permissions", "hook", "hooks", "deny", "ask", "disallowedTools"];
@@ -88,6 +91,7 @@ pub(super) fn load(scan: &mut Scan) -> Result<Controls, ConfigError> {
         });
         note_unread_keys(&keys, "", path, findings);
     }
+    note_what_is_out_of_reach(scan.site, &mut scan.findings);
     for own in &scan.site.reach.hook_files {
         sources.push(HookSource {
             file: own.file.clone(),
@@ -121,6 +125,35 @@ fn find(site: &Site, findings: &mut Findings) -> Result<Vec<SettingsFile>, Confi
     Ok(found)
 }
 
+/// What the user has in their folder, and the run does not get.
+fn note_what_is_out_of_reach(site: &Site, findings: &mut Findings) {
+    let names = [".agents/skills", ".claude", "CLAUDE.local.md"];
+    let Some(project) = &site.reach.project else {
+        for path in names.iter().map(|name| site.top().join(name)).filter(|path| path.exists()) {
+            findings.unused(Topic::Setting, "", &path, "the project's config is turned off");
+        }
+        return;
+    };
+    let users_top = files::workspace_of(project);
+    if users_top == site.top() {
+        return;
+    }
+    let inside = users_top.join(".claude").read_dir().into_iter().flatten().flatten();
+    let is_set_up = |path: &PathBuf| {
+        let is_script = path.extension().is_some_and(|it| it == "sh" || it == "py" || it == "js");
+        is_script || OF_CHECKOUT.iter().any(|name| path.ends_with(name))
+    };
+    let beside = names.iter().map(|name| users_top.join(name));
+    for path in inside.map(|entry| entry.path()).chain(beside).filter(is_set_up) {
+        if path.exists()
+            && files::below(users_top, &path).is_some_and(|it| !site.top().join(it).exists())
+        {
+            let why = "the work is done in a checkout of its own, which has only what is committed";
+            findings.warn(Topic::Setting, "", &path, why);
+        }
+    }
+}
+
 /// For a file in a folder such as `.claude`.
 fn project_folder_of(file: &Path) -> PathBuf {
     let folder = file.ancestors().nth(2).unwrap_or(file);
@@ -142,7 +175,13 @@ fn read(path: &Path, findings: &mut Findings) -> Result<Option<Map<String, Value
 
 fn note_unread_keys(keys: &Map<String, Value>, prefix: &str, file: &Path, findings: &mut Findings) {
     let is_misplaced = |key: &&String| MISPLACED.iter().any(|it| same_word(it, key));
-    let (misplaced, others): (Vec<_>, Vec<_>) = keys.keys().partition(is_misplaced);
+    let (misplaced, mut others): (Vec<_>, Vec<_>) = keys.keys().partition(is_misplaced);
+    others.retain(|key| {
+        let name = format!("{prefix}{key}");
+        let Some(why) = lapsed_restriction(&name, &keys[*key]) else { return true };
+        findings.warn(Topic::Setting, &name, file, why);
+        false
+    });
     for key in misplaced {
         let why = "rules go in `permissions.deny`, and hooks in `hooks`";
         findings.warn(Topic::Setting, &format!("{prefix}{key}"), file, why);
@@ -150,5 +189,18 @@ fn note_unread_keys(keys: &Map<String, Value>, prefix: &str, file: &Path, findin
     if !others.is_empty() {
         let names = others.iter().map(|key| format!("{prefix}{key}")).join(", ");
         findings.unused(Topic::Setting, &names, file, "it is no permission rule and no hook");
+    }
+}
+
+/// For a setting that holds Claude Code back, and not reckon.
+fn lapsed_restriction(key: &str, value: &Value) -> Option<&'static str> {
+    match key {
+        "permissions.defaultMode" if value == "plan" => {
+            Some("the agent may write, unless reckon's own sandbox is `read-only`")
+        }
+        "sandbox" if value.get("filesystem").or(value.get("network")).is_some() => {
+            Some("reckon has a sandbox of its own, which `sandbox` in its own config sets")
+        }
+        _ => None,
     }
 }

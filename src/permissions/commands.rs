@@ -74,6 +74,10 @@ fn unfold(
         };
         let assigned = assignments.iter().filter_map(|it| it.split_once('='));
         variables.extend(assigned.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        if !assignments.is_empty() {
+            let words = [&assignments[..], words].concat();
+            found.push(Part::Command { assignments: Vec::new(), words });
+        }
         let mut expanded = Vec::new();
         for word in words {
             let name = word.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));

@@ -207,11 +207,7 @@ impl Permissions {
                 }
                 Part::Command { words, .. } => words,
             };
-            let command = words.join(" ");
-            let denies = |denial: &&Denial| commands::matches(&denial.rule, &command);
-            if let Some(denial) = self.denials.iter().find(denies) {
-                return Err(denial.refusal(&format!("`{command}`")));
-            }
+            self.check_command(&words.join(" "))?;
             for (access, file) in file_arguments::of(&words) {
                 self.check_written_path(access, file, &folder)?;
             }
@@ -221,7 +217,14 @@ impl Permissions {
                 folder = self.places.name(&folder, to);
             }
         }
-        Ok(())
+        line.compounds.iter().try_for_each(|compound| self.check_command(compound))
+    }
+
+    fn check_command(&self, command: &str) -> Result<(), String> {
+        match self.denials.iter().find(|denial| commands::matches(&denial.rule, command)) {
+            Some(denial) => Err(denial.refusal(&format!("`{command}`"))),
+            None => Ok(()),
+        }
     }
 
     fn check_line_against_allowlist(&self, line: &ShellLine) -> Result<(), String> {

@@ -9,11 +9,14 @@ use super::Access;
 
 /// The parser's time can grow faster than a line does.
 const MAX_BYTES: usize = 200_000;
+const MAX_COMPOUNDS: usize = 200;
 
 #[derive(Debug, Default)]
 pub(super) struct ShellLine {
     /// In the order in which they are written, those in substitutions and compound commands too.
     pub(super) parts: Vec<Part>,
+    /// Its pipelines, lists and redirected commands, each as one text.
+    pub(super) compounds: Vec<String>,
     /// Nothing in the line can run that is not among them.
     pub(super) is_whole: bool,
 }
@@ -41,7 +44,7 @@ impl ShellLine {
             return Self::default();
         };
         let is_whole = !tree.root_node().has_error() && source.len() == whole;
-        let mut line = Self { parts: Vec::new(), is_whole };
+        let mut line = Self { is_whole, ..Self::default() };
         // With no recursion, as a line may be nested to any depth.
         let mut open = vec![(tree.root_node(), "")];
         while let Some((node, parent)) = open.pop() {
@@ -75,6 +78,13 @@ impl ShellLine {
             "for_statement" => {
                 let name = node.child_by_field_name("variable");
                 self.parts.extend(name.map(|name| assigning(format!("{}=$", word(&name)))));
+            }
+            "pipeline" | "list" | "redirected_statement"
+                if self.compounds.len() < MAX_COMPOUNDS =>
+            {
+                let texts: Vec<_> =
+                    children(node).iter().map(|it| &source[it.byte_range()]).collect();
+                self.compounds.push(texts.join(" "));
             }
             "file_redirect" => self.take_redirection(node, source),
             "heredoc_redirect" => {

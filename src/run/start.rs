@@ -374,6 +374,7 @@ fn continue_journal(
     } else {
         // The run stopped before the agent had heard its task.
         let text = match follow_up {
+            Some(follow_up) if ledger.has_refused_prompt => follow_up,
             Some(follow_up) => format!("{}\n\n{follow_up}", header.prompt),
             None => header.prompt,
         };

@@ -47,8 +47,11 @@ impl Expansion<'_> {
         let printed = text::abridge(output.result.text.trim_end(), MAX_OUTPUT);
         match output.exit_code {
             Some(0) => Ok(printed.into_owned()),
-            Some(code) => Ok(format!("{printed}\n[`{line}` ended with exit code {code}]")),
-            None => {
+            // With 126 and 127, the shell could not start it.
+            Some(code) if !matches!(code, 126 | 127) => {
+                Ok(format!("{printed}\n[`{line}` ended with exit code {code}]"))
+            }
+            _ => {
                 let why = text::abridge(&printed, 500);
                 let message = format!("/{} goes without the output of `{line}`: {why}", skill.name);
                 self.host.record(Record::Warning { message })?;

@@ -24,7 +24,7 @@ pub(crate) struct GlobalFlags {
     /// Trust the project's config for this command
     #[arg(long, global = true)]
     pub(crate) trust: bool,
-    /// Ignore the project's .reckon/ and .mcp.json
+    /// Ignore the project's config, MCP servers, skills, permission rules and hooks
     #[arg(long, global = true)]
     pub(crate) no_project_config: bool,
     /// Print only JSON

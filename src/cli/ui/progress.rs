@@ -105,7 +105,7 @@ impl Progress {
             }
             self.conclude(outcome);
         }
-        if !self.quiet || matches!(kind, EventKind::Warning { .. }) {
+        if !self.quiet || kind.is_warning() {
             let lines = self.renderer.lines(kind, place, run_id);
             self.print(&lines);
         }

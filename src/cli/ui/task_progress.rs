@@ -87,7 +87,7 @@ impl View<'_> {
         }
         match &mut self.run {
             Some(run) => run.show(kind, place, run_id),
-            None if self.global.quiet && !matches!(kind, EventKind::Warning { .. }) => {}
+            None if self.global.quiet && !kind.is_warning() => {}
             None => {
                 for line in
                     Renderer::new(self.fancy, self.global.verbose).lines(kind, place, run_id)

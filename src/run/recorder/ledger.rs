@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::config::HookEvent;
 use crate::conversation::ToolSpec;
-use crate::event::Usage;
+use crate::event::{HookVerdict, Usage};
 use crate::journal::{Purpose, Record};
 use crate::run::Spent;
 
@@ -16,6 +17,8 @@ pub(crate) struct Ledger {
     usage: Option<Usage>,
     wasted: Option<Usage>,
     pub(crate) has_task: bool,
+    /// A hook refused a prompt.
+    pub(crate) has_refused_prompt: bool,
     /// Absolute paths that file tools wrote.
     pub(crate) written: BTreeSet<String>,
     /// The tools in the requests of reckon's own loop.
@@ -45,6 +48,9 @@ impl Ledger {
         match record {
             Record::Context(context) => self.offered_tools.clone_from(&context.tools),
             Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
+            Record::Hook(run) if run.event == HookEvent::UserPromptSubmit.as_str() => {
+                self.has_refused_prompt |= run.verdict == HookVerdict::Blocked;
+            }
             Record::Message { purpose: Purpose::FollowUp, .. } => {
                 self.iterations_before_follow_up = self.iterations;
             }

@@ -70,6 +70,7 @@ impl ExtensionsSpec {
         spec.findings = loader.into_findings();
         match agent.model() {
             Some(model) => spec.choose_models(model, request, workspace),
+            None if request.mode == Mode::ToolsOnly => {}
             None => spec.leave_to_other_agent(agent, request),
         }
         Ok(spec)
@@ -131,16 +132,14 @@ impl ExtensionsSpec {
         let name = agent.name();
         let is_reckons =
             |file: &str| request.reach.hook_files.iter().any(|it| it.file == Path::new(file));
-        let runs = |hook: &Hook| {
-            request.mode.has_agent() && is_reckons(&hook.file) && !hook.event.is_within_work()
-        };
+        let runs = |hook: &Hook| is_reckons(&hook.file) && !hook.event.is_within_work();
         self.controls.hooks.retain(runs);
         let running: Vec<_> = self.controls.hooks.iter().map(Hook::to_string).collect();
         let only_loop = format!("it is for reckon's own loop, and the agent is `{name}`");
         let lacks_rules = agent.cli().is_some_and(|cli| !cli.takes_rules());
         for finding in &mut self.findings.0 {
             match finding.kind {
-                Topic::Hook if !is_reckons(&finding.file) || !request.mode.has_agent() => {
+                Topic::Hook if !is_reckons(&finding.file) => {
                     finding.withdraw(&only_loop);
                     finding.is_warning = false;
                 }

@@ -373,3 +373,34 @@ fn a_matcher_that_takes_no_tool_earns_a_warning() {
         assert_eq!(run.warnings().contains("matches no built-in tool"), is_doubted, "{matcher}");
     }
 }
+
+fn project_with_own_hook(event: &str, command: &str) -> Project {
+    let project = Project::git(&[]);
+    project.user_config(json!({ "hooks": { event: [{ "hooks": [{ "command": command }] }] } }));
+    project
+}
+
+#[test]
+fn a_quiet_run_tells_of_a_hook_that_failed() {
+    let project = project_with_own_hook("SessionStart", "./missing.sh");
+    let run = project.reckon(&["run", "x", "-q", "--agent", "mock"]).finish();
+    assert_has(&run.exits(0).stderr, "failed, and so blocks nothing");
+}
+
+#[test]
+fn a_follow_up_takes_the_place_of_a_refused_prompt() {
+    let project = project_with_own_hook("UserPromptSubmit", "! grep -q 'the task' || exit 2");
+    project.calls(&[]).finish().fails(1, "failed", "hook");
+    project.reckon(&["resume", "--last", "another"]).finish().exits(0);
+}
+
+#[test]
+fn hooks_hold_for_the_client_of_mcp_serve() {
+    let project = project_with_own_hook("PreToolUse", "grep -q '\"Bash\"' && exit 2; true");
+    let call = ["mcp", "call", "Bash", r#"{"command": "touch ran"}"#, "--"];
+    let mut command = project.reckon(&call);
+    command.args([env!("CARGO_BIN_EXE_reckon"), "mcp", "serve"]);
+    let run = command.finish();
+    assert_has(run.stdout + &run.stderr, "a hook refused the call");
+    assert!(!project.has("ran"));
+}

@@ -205,7 +205,7 @@ fn a_rule_that_cannot_hold_is_never_passed_over_in_silence() {
 #[test]
 fn doctor_and_a_dry_run_list_what_is_used_and_what_is_not() {
     let project = project_with(
-        json!({ "allow": ["Bash(ls)"], "deny": ["Read(./.env)"], "defaultMode": "plan" }),
+        json!({ "allow": ["Bash(ls)"], "deny": ["Read(./.env)"], "defaultMode": "acceptEdits" }),
     );
     project.write(".claude/skills/s/SKILL.md", "---\ndescription: d\n---\n");
     for args in [&["doctor"][..], &["run", "x", "--dry-run"]] {
@@ -213,10 +213,43 @@ fn doctor_and_a_dry_run_list_what_is_used_and_what_is_not() {
         for part in [
             "deny Read(./.env), from ",
             "(a call that matches no rule is allowed anyway)",
-            "`permissions.defaultMode` in ",
+            "permissions.defaultMode",
             " s, from ",
         ] {
             assert_has(&shown, part);
         }
+    }
+}
+
+#[test]
+fn a_deny_rule_may_span_several_commands() {
+    for (rule, line) in [
+        ("Bash(echo * | sh)", "true; echo touch ran|sh"),
+        ("Bash(cd * && touch *)", "cd . && touch ran"),
+        ("Bash(* > ra*)", "echo x > ran"),
+        ("Bash(MODE=live *)", "MODE=live touch ran"),
+    ] {
+        let project = Project::git(&[]);
+        let calls = [bash(line), bash("touch other")];
+        let run = project.calls(&calls).args(["--disallowed-tools", rule]).finish();
+        assert_has(&run.outputs()[0], "is denied by the rule");
+        assert_eq!((project.has("ran"), project.has("other")), (false, true), "{rule}");
+    }
+}
+
+#[test]
+fn a_restriction_that_reckon_lacks_earns_a_warning() {
+    let settings = json!({
+        "permissions": { "defaultMode": "plan" },
+        "sandbox": { "filesystem": { "denyRead": ["secrets"] } },
+    });
+    let project = Project::git(&[
+        (SETTINGS, &settings.to_string()),
+        ("AGENTS.md", "Be brief."),
+        ("CLAUDE.md", &"Something else. ".repeat(40)),
+    ]);
+    let warnings = project.calls(&[]).finish().warnings();
+    for part in ["`permissions.defaultMode` in", "`sandbox` in", "CLAUDE.md is not used"] {
+        assert_has(&warnings, part);
     }
 }
