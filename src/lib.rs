@@ -22,7 +22,9 @@
 // What only a server uses is still there without one.
 #![cfg_attr(not(feature = "grpc"), allow(dead_code))]
 
+mod acp;
 mod advice;
+mod attendant;
 mod cli;
 mod config;
 mod conversation;
@@ -73,5 +75,6 @@ pub use event::{
     Outcome, RefusedHost, RunStarted, SkippedCheck, Spared, Status, Stream, Try, TryOutcome, Usage,
 };
 pub use evidence::{Evidence, EvidenceLevel, EvidenceRun, Tree};
-pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind};
+pub use journal::SteerError;
+pub use run::{Canceller, Run, RunBuilder, StartError, StartErrorKind, Steerer};
 pub use tools::{CallContext, Tool, ToolOutput};

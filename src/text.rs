@@ -168,6 +168,24 @@ pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
 }
 
+/// `text` as code in a line of Markdown, whatever it holds.
+pub(crate) fn code_span(text: &str) -> String {
+    let fence = backticks_around(text, 1);
+    let space = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{space}{}{space}{fence}", text.replace('\n', " "))
+}
+
+/// `text` as a block of code in Markdown, whatever it holds.
+pub(crate) fn code_block(language: &str, text: &str) -> String {
+    let fence = backticks_around(text, 3);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+fn backticks_around(text: &str, least: usize) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::flags::{DeliveryFlags, GlobalFlags, RunFlags};
 use super::stdin::attachment_from;
+use super::ui::activity::COMMAND_OUTPUT;
+use super::ui::output;
 use crate::advice::Front;
 use crate::config::{self, Config, Format, Kind, RunContext, Sources};
 use crate::environment::Environment;
@@ -75,6 +77,7 @@ impl Invocation {
             front: Front::Run,
             trusts_project: self.global.trust,
             verbose: self.global.verbose,
+            live_output: output::stderr_width().map(|_| COMMAND_OUTPUT.clone()),
         })
     }
 

@@ -1,8 +1,12 @@
 //! The `reckon` command: arguments, terminal output and exit codes. Wires the rest together.
 
+mod arguments;
+mod chat;
 mod commands;
 mod dry_run;
 mod flags;
+mod habits;
+mod help;
 mod invocation;
 mod signals;
 mod stdin;
@@ -29,7 +33,7 @@ const FAILED: u8 = 1;
 const NOT_STARTED: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let cli = match unsupported_flags::parse() {
+    let cli = match arguments::parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = error.to_string();
@@ -54,7 +58,7 @@ pub fn main() -> ExitCode {
     // The run gets a thread of its own, so that a blocked stdout cannot hold up its deadline.
     let ended = match start_runtime("run", 1) {
         Ok(runtime) => {
-            let ended = runtime.block_on(cli.run(unsupported_flags::command));
+            let ended = runtime.block_on(cli.run(arguments::grammar));
             runtime.shutdown_timeout(Duration::from_millis(300));
             reap_groups();
             ended

@@ -14,8 +14,17 @@ pub(super) const TO_CLEAN_UP: Duration = Duration::from_secs(30);
 
 /// The process ends in any case when `patience` has passed since a signal.
 pub(super) fn cancel_on_signals(patience: Duration) -> Canceller {
+    cancel_on(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT], patience)
+}
+
+/// For a conversation, in which SIGINT stops only the turn.
+pub(super) fn cancel_on_all_but_interrupt() -> Canceller {
+    cancel_on(&[libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT], 2 * TO_STOP)
+}
+
+fn cancel_on(numbers: &[i32], patience: Duration) -> Canceller {
     let canceller = Canceller::new();
-    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+    for &number in numbers {
         let Some(mut signals) = listen_for(number) else { continue };
         let exit_code = if number == libc::SIGINT { 130 } else { 143 };
         let canceller = canceller.clone();

@@ -3,7 +3,7 @@
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgMatches, Command, CommandFactory};
 
 use super::commands::Cli;
 use super::flags::{limits, model, tools, verification};
@@ -16,6 +16,8 @@ struct Unsupported {
 }
 
 const OF_ONE_JOB: &[&str] = &["dry-run", "draft", "phase", "output-schema", "attach"];
+const OF_ONE_TASK: &[&str] = &["dry-run", "output-schema"];
+const FOR_A_RUN: &str = "that is for `reckon run`";
 const HAS_ONE_AGENT: &str = "only `reckon run` takes tries; choose one agent with --agent";
 const HAS_NO_TASK: &str = "it has no task to attach that to; pass it to `reckon run`";
 const UNSUPPORTED: &[Unsupported] = &[
@@ -71,6 +73,11 @@ const UNSUPPORTED: &[Unsupported] = &[
         flags: &["phase", "output-schema"],
         why: "each phase has its own tools and result; to stop an item early, use --until",
     },
+    Unsupported { command: &["chat"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["chat"], flags: OF_ONE_TASK, why: FOR_A_RUN },
+    Unsupported { command: &["acp"], flags: &["try"], why: HAS_ONE_AGENT },
+    Unsupported { command: &["acp"], flags: OF_ONE_TASK, why: FOR_A_RUN },
+    Unsupported { command: &["acp"], flags: &["attach"], why: HAS_NO_TASK },
     Unsupported { command: &["init"], flags: &["attach"], why: HAS_NO_TASK },
     Unsupported { command: &["tools"], flags: &["attach"], why: HAS_NO_TASK },
     Unsupported { command: &["resume"], flags: &["try"], why: "a resumed run keeps its agent" },
@@ -122,11 +129,9 @@ pub(super) fn command() -> Command {
         .fold(Cli::command(), |command, unsupported| unsupported.hide(command, unsupported.command))
 }
 
-pub(super) fn parse() -> Result<Cli, clap::Error> {
-    let mut command = command();
-    let given = command.try_get_matches_from_mut(std::env::args_os())?;
-    match UNSUPPORTED.iter().find_map(|unsupported| unsupported.objection(&command, &given)) {
+pub(super) fn refuse(command: &Command, given: &ArgMatches) -> Result<(), clap::Error> {
+    match UNSUPPORTED.iter().find_map(|unsupported| unsupported.objection(command, given)) {
         Some(why) => Err(clap::Error::raw(ErrorKind::ArgumentConflict, why)),
-        None => Cli::from_arg_matches(&given),
+        None => Ok(()),
     }
 }

@@ -158,6 +158,13 @@ pub enum EventKind {
     Warning {
         message: String,
     },
+    /// The agent has been given a message that steers it.
+    #[non_exhaustive]
+    Steered {
+        text: String,
+    },
+    /// One turn of a conversation has ended. `files_changed` and `duration_ms` are its own.
+    TurnFinished(Box<Outcome>),
     RunFinished(Outcome),
 }
 
@@ -206,6 +213,17 @@ pub struct RunStarted {
 impl RunStarted {
     /// The `agent` of a run that has none, such as `reckon verify`.
     pub(crate) const NO_AGENT: &str = "none";
+
+    /// The model or the agent, for a person.
+    pub(crate) fn who(&self) -> String {
+        match (&self.provider, &self.model) {
+            _ if !self.tries.is_empty() => format!("trying {}", self.tries.join(", then ")),
+            (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
+            (Some(provider), Some(model)) => format!("{model} ({provider})"),
+            (None, Some(model)) => format!("{model} ({})", self.agent),
+            _ => format!("{} agent", self.agent),
+        }
+    }
 
     pub(crate) fn has_agent(&self) -> bool {
         self.agent != Self::NO_AGENT

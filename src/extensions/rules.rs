@@ -41,7 +41,7 @@ pub(super) fn take_from(
             for rule in Rule::list(&[entry.as_str().ok_or_else(lost)?]) {
                 let name = format!("{key} {rule}");
                 let rule = as_ours(rule);
-                match fault_of(&rule, asks, &[]) {
+                match fault_of(&rule, &[]) {
                     Some(Fault::Foreign(why)) => findings.unused(Topic::Rule, &name, file, why),
                     Some(Fault::Idle(why) | Fault::Mistake(why)) => {
                         findings.warn(Topic::Rule, &name, file, why)
@@ -85,7 +85,7 @@ pub(crate) fn rules_of_own(
             if !custom.contains(&rule.tool.as_str()) {
                 rule = as_ours(rule);
             }
-            match fault_of(&rule, asks, custom) {
+            match fault_of(&rule, custom) {
                 Some(Fault::Foreign(why)) => findings.unused(Topic::Rule, &name, file, why),
                 Some(Fault::Idle(why)) => findings.warn(Topic::Rule, &name, file, why),
                 Some(Fault::Mistake(why)) => {
@@ -112,7 +112,7 @@ enum Fault {
     Mistake(String),
 }
 
-fn fault_of(rule: &Rule, asks: bool, custom: &[&str]) -> Option<Fault> {
+fn fault_of(rule: &Rule, custom: &[&str]) -> Option<Fault> {
     let tool = rule.tool.as_str();
     let is_known = is_known_tool(tool) || may_name_a_tool(tool, custom);
     Some(if tool.contains('(') {
@@ -125,10 +125,6 @@ fn fault_of(rule: &Rule, asks: bool, custom: &[&str]) -> Option<Fault> {
         Fault::Mistake(format!("{tool} takes no pattern; give its name alone"))
     } else if rule.pattern.as_ref().is_some_and(|it| it.starts_with('!') && tool != "Bash") {
         Fault::Idle("a rule cannot make an exception to another".to_owned())
-    } else if asks && rule.pattern.is_none() {
-        Fault::Idle(format!(
-            "nobody is there to ask, and to refuse would leave the agent no {tool}"
-        ))
     } else {
         return None;
     })

@@ -31,6 +31,8 @@ pub(crate) struct Hooks {
     unconfined: Supervisor,
     session: Session,
     places: Places,
+    /// There is a user, whose consent a hook can want.
+    pub(crate) is_attended: bool,
 }
 
 /// What every hook is told.
@@ -59,6 +61,8 @@ pub(crate) struct Decision {
     pub(crate) runs: Vec<HookRun>,
     /// For the model.
     pub(crate) context: Vec<String>,
+    /// Why hooks want the user's consent.
+    pub(crate) questions: Vec<String>,
     pub(crate) new_input: Option<serde_json::Map<String, Value>>,
     pub(crate) new_output: Option<String>,
 }
@@ -79,6 +83,7 @@ impl Hooks {
             unconfined,
             session,
             places,
+            is_attended: false,
         }
     }
 
@@ -130,7 +135,12 @@ impl Hooks {
             (hook, self.run_one(hook, &input).await, began.elapsed())
         });
         let mut decision = Decision::default();
-        for (hook, reply, duration) in join_all(running).await {
+        for (hook, mut reply, duration) in join_all(running).await {
+            if let Some(question) = reply.question.filter(|_| self.is_attended) {
+                reply.verdict = HookVerdict::Passed;
+                reply.message.clear();
+                decision.questions.push(question);
+            }
             decision.context.extend(reply.context);
             decision.new_input = reply.new_input.or(decision.new_input);
             decision.new_output = reply.new_output.or(decision.new_output);

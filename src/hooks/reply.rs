@@ -18,6 +18,8 @@ pub(super) struct Reply {
     pub(super) verdict: HookVerdict,
     /// Why, or what it has to say to the user.
     pub(super) message: String,
+    /// Why it wants the user's consent. With nobody to ask, it blocks.
+    pub(super) question: Option<String>,
     /// For the model.
     pub(super) context: Option<String>,
     pub(super) new_input: Option<Map<String, Value>>,
@@ -96,6 +98,7 @@ impl Reply {
     fn of_json(event: HookEvent, printed: Printed) -> Self {
         let specific = printed.hook_specific_output.unwrap_or_default();
         let permission = specific.permission_decision.filter(|_| event == HookEvent::PreToolUse);
+        let mut question = None;
         let (verdict, message) = match (permission.as_deref(), printed.decision.as_deref()) {
             _ if printed.goes_on == Some(false) => {
                 (HookVerdict::Stopped, reason(printed.stop_reason))
@@ -104,7 +107,7 @@ impl Reply {
                 (HookVerdict::Blocked, reason(specific.permission_decision_reason))
             }
             (Some("ask" | "defer"), _) => {
-                let why = reason(specific.permission_decision_reason);
+                let why = question.insert(reason(specific.permission_decision_reason));
                 (
                     HookVerdict::Blocked,
                     format!("it needs consent, which nobody is here to give: {why}"),
@@ -116,6 +119,7 @@ impl Reply {
         Self {
             verdict,
             message,
+            question,
             context: specific.additional_context.map(|it| capped(&it)).filter(|it| !it.is_empty()),
             new_input: specific.updated_input.filter(|_| event == HookEvent::PreToolUse),
             new_output: specific

@@ -57,6 +57,11 @@ pub(crate) trait Lease: Send + Sync {
     /// Asked before the push, and again before the pull request. An error says why the job is no
     /// longer this executor's to publish.
     async fn may_publish(&self) -> Result<(), String>;
+
+    /// All the messages so far that steer the job.
+    fn steering(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// For a job that nobody else could have been given.
@@ -188,7 +193,9 @@ pub(crate) async fn start(
     reporter.job_id = Some(spec.id.clone());
     // The job may stop itself, which is no cancellation of the caller's.
     let canceller = canceller.child();
-    let group = RunGroup::new(template, &settings, reporter, canceller.clone(), &branch);
+    let mut group = RunGroup::new(template, &settings, reporter, canceller.clone(), &branch);
+    let steered = Arc::clone(&lease);
+    group.steering = Arc::new(move || steered.steering());
     let mut job = Job::new(spec, group, destination, lease, folder, record);
     job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
     let cloned = job.preflight(&settings).await?;

@@ -1,6 +1,7 @@
 //! The append-only record of a run: one JSON line for each thing, written before it is acted on.
 //! Knows what a record holds, and not what it means.
 
+mod inbox;
 mod record;
 mod store;
 
@@ -12,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use inbox::Inbox;
+pub use inbox::SteerError;
 pub(crate) use record::{
     ClearedResult, Context, Header, Options, Purpose, Record, Remedy, StoredAttachment, VERSION,
 };

@@ -231,6 +231,17 @@ pub(crate) enum Record {
     Warning {
         message: String,
     },
+    /// A hook has refused the next message that steers the run.
+    SteeringRefused,
+    /// A conversation's checks have failed. The agent gets `text` with the user's next message.
+    ChecksFailed {
+        text: String,
+    },
+    /// The user has taken back a turn. The agent gets `text` in the same way.
+    Undone {
+        text: String,
+    },
+    TurnFinished(Outcome),
     Finished(Outcome),
 }
 
@@ -291,7 +302,12 @@ impl Record {
     /// What the world is told of this record. `iteration` counts the replies up to and with it.
     pub(crate) fn events(&self, iteration: u64) -> Vec<EventKind> {
         match self.clone() {
+            Self::Message { purpose: Purpose::Steer, text } => vec![EventKind::Steered { text }],
+            Self::TurnFinished(outcome) => vec![EventKind::TurnFinished(Box::new(outcome))],
             Self::Resumed { .. }
+            | Self::SteeringRefused
+            | Self::ChecksFailed { .. }
+            | Self::Undone { .. }
             | Self::Context(_)
             | Self::Images { .. }
             | Self::Message { .. }
@@ -411,6 +427,8 @@ pub(crate) enum Remedy {
 pub(crate) enum Purpose {
     Task,
     FollowUp,
+    /// The user's, while the agent is at work.
+    Steer,
     Repair,
     SchemaRetry,
     /// The last reply was neither a call nor an answer.
@@ -424,4 +442,11 @@ pub(crate) enum Purpose {
     Instructions,
     /// What a hook has to say.
     Hook,
+}
+
+impl Purpose {
+    /// Whether the message is the user's own.
+    pub(crate) fn is_users(self) -> bool {
+        matches!(self, Self::Task | Self::FollowUp | Self::Steer)
+    }
 }

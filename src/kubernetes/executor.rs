@@ -87,6 +87,10 @@ impl Executor for Cluster {
         .boxed()
     }
 
+    fn can_steer(&self) -> bool {
+        false
+    }
+
     fn outlives_server(&self) -> bool {
         true
     }

@@ -44,6 +44,8 @@ pub(crate) struct Permissions {
     /// Each with the index of its denial.
     denied_paths: Vec<(usize, PathPattern)>,
     allowed_paths: Vec<PathPattern>,
+    /// Each rule that the user is asked about, and the same as a denial.
+    questions: Vec<(Rule, Self)>,
     places: Places,
 }
 
@@ -73,7 +75,34 @@ impl Permissions {
         let denied_paths = denials.iter().enumerate().filter_map(denied).collect();
         let allowed = |rule| PathPattern::allowing(rule, &places);
         let allowed_paths = allowlist.rules().iter().filter_map(allowed).collect();
-        Self { allowlist, denials, denied_paths, allowed_paths, places }
+        Self { allowlist, denials, denied_paths, allowed_paths, questions: Vec::new(), places }
+    }
+
+    /// For a run with someone to ask.
+    pub(crate) fn asking_about(mut self, rules: Vec<Denial>) -> Self {
+        for denial in rules {
+            let rule = denial.rule.clone();
+            let alone = Self::new(Allowlist::everything(), vec![denial], self.places.clone());
+            self.questions.push((rule, alone));
+        }
+        self
+    }
+
+    /// The rules that want consent to this call.
+    pub(crate) fn rules_that_ask(&self, tool: &str, arguments: &Map<String, Value>) -> Vec<&Rule> {
+        let name = ["subagent_type", "skill"].iter().find_map(|key| arguments.get(*key)?.as_str());
+        let asks = |(rule, alone): &&(Rule, Self)| match tool {
+            _ if rule.pattern.is_none() => rule.is_about(tool),
+            "Agent" | "Skill" => alone.check_name(tool, &[name.unwrap_or("general")]).is_err(),
+            _ => alone.check_call(tool, arguments).is_err(),
+        };
+        self.questions.iter().filter(asks).map(|(rule, _)| rule).collect()
+    }
+
+    /// A search cannot stop to ask, so it also leaves out what needs consent.
+    pub(crate) fn may_search(&self, path: &Path) -> bool {
+        let mut all = self.questions.iter().map(|(_, alone)| alone).chain([self]);
+        all.all(|rules| rules.check_denials(Access::Read, path).is_ok())
     }
 
     /// Without the tools that a bare rule denies.
@@ -105,6 +134,7 @@ impl Permissions {
     pub(crate) fn limits_reading(&self) -> bool {
         let denied = self.denied_paths.iter().map(|(_, pattern)| pattern);
         denied.chain(&self.allowed_paths).any(|pattern| pattern.access == Access::Read)
+            || self.questions.iter().any(|(_, alone)| alone.limits_reading())
     }
 
     /// The denied files and folders in the home folder that lie beside the project, and that a rule

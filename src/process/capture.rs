@@ -108,8 +108,14 @@ impl<'a> Capture<'a> {
 
     /// The end of the output so far.
     pub(super) fn ending(&self) -> String {
-        let kept = [&self.head[..], &self.tail].concat();
-        text::lenient_piece(&kept[kept.len().saturating_sub(self.limit.bytes)..]).into_owned()
+        self.last(self.limit.bytes)
+    }
+
+    pub(super) fn last(&self, bytes: usize) -> String {
+        let bytes = bytes.min(self.limit.bytes);
+        let of_tail = &self.tail[self.tail.len().saturating_sub(bytes)..];
+        let of_head = &self.head[self.head.len().saturating_sub(bytes - of_tail.len())..];
+        text::lenient_piece(&[of_head, of_tail].concat()).into_owned()
     }
 
     /// The output and then `notes`, in no more than the limit.

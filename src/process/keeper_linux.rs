@@ -96,25 +96,39 @@ fn has_children() -> bool {
 }
 
 fn signal_descendants(signal: Signal) {
+    let keeper = process::getpid();
+    let mut signalled_groups = HashSet::new();
+    for (pid, group) in descendants_of(keeper) {
+        // Signalling the group also reaches what was forked since /proc was read.
+        if group == keeper {
+            let _ = process::kill_process(pid, signal);
+        } else if signalled_groups.insert(group) {
+            let _ = process::kill_process_group(group, signal);
+        }
+    }
+}
+
+/// Whether a child of that keeper's, or something that one started, is still there.
+pub(super) fn is_busy(keeper: Pid) -> bool {
+    descendants_of(keeper).iter().any(|(_, group)| *group != keeper)
+}
+
+/// Each with its group.
+fn descendants_of(top: Pid) -> Vec<(Pid, Pid)> {
     let mut children: HashMap<Pid, Vec<(Pid, Pid)>> = HashMap::new();
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     for (pid, parent, group) in entries.filter_map(|entry| lineage(&entry.path())) {
         children.entry(parent).or_default().push((pid, group));
     }
-    let keeper = process::getpid();
-    let mut parents = vec![keeper];
-    let mut signalled_groups = HashSet::new();
+    let mut parents = vec![top];
+    let mut found = Vec::new();
     while let Some(parent) = parents.pop() {
         for (pid, group) in children.remove(&parent).unwrap_or_default() {
-            // Signalling the group also reaches what was forked since /proc was read.
-            if group == keeper {
-                let _ = process::kill_process(pid, signal);
-            } else if signalled_groups.insert(group) {
-                let _ = process::kill_process_group(group, signal);
-            }
+            found.push((pid, group));
             parents.push(pid);
         }
     }
+    found
 }
 
 /// A process's id, parent and group.

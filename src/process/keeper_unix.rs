@@ -39,3 +39,8 @@ impl Drop for Guard {
         super::tidy_up(&self.setup);
     }
 }
+
+/// These systems do not say.
+pub(super) fn is_busy(_keeper: rustix::process::Pid) -> bool {
+    false
+}

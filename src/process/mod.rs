@@ -10,6 +10,7 @@ mod group;
 #[cfg_attr(target_os = "linux", path = "keeper_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "keeper_unix.rs")]
 mod keeper;
+mod live_output;
 #[cfg(target_os = "linux")]
 mod mounts;
 mod output;
@@ -39,6 +40,7 @@ pub(crate) use ending::Ending;
 pub(crate) use exchange::Answer;
 pub(crate) use firewall::Firewall;
 pub(crate) use group::{Group, reap_groups};
+pub(crate) use live_output::LiveOutput;
 pub(crate) use output::output_of;
 pub(crate) use own_program::own_program;
 pub(crate) use private_view::PrivateView;

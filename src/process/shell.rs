@@ -17,6 +17,7 @@ use super::background::{Background, Log};
 use super::capture::{Capture, OutputLimit};
 use super::ending::Ending;
 use super::firewall::{Firewall, PROXY};
+use super::live_output::LiveOutput;
 use super::private_view::PrivateView;
 use super::protocol::{Launch, Setup};
 use super::spared::SparedTemps;
@@ -57,6 +58,7 @@ pub(crate) struct Shell {
     /// Sets `TERM` and `NO_COLOR` back to what the user has.
     users_terminal: String,
     background: Arc<Background>,
+    live_output: Option<LiveOutput>,
 }
 
 /// What becomes of a command at its deadline.
@@ -152,8 +154,13 @@ impl Shell {
             cwd: cwd.to_owned(),
             watchdog,
             users_terminal,
+            live_output: None,
             background: Arc::default(),
         }
+    }
+
+    pub(crate) fn showing_output_in(self, live_output: Option<LiveOutput>) -> Self {
+        Self { live_output, ..self }
     }
 
     /// The same shell in a private view, which also covers the temp folder. What is written goes
@@ -175,6 +182,7 @@ impl Shell {
             cwd: self.cwd.clone(),
             watchdog: self.watchdog.clone(),
             users_terminal: self.users_terminal.clone(),
+            live_output: self.live_output.clone(),
             background: Arc::default(),
         }
     }
@@ -218,8 +226,12 @@ impl Shell {
         let (mut child, mut output) = self.start(command).await?;
         let limit = self.limit.of_size(data_bytes.unwrap_or(self.limit.bytes));
         let mut capture = Capture::new(&limit);
+        let showing = self.live_output.as_ref().map(LiveOutput::show);
         let mut take = |bytes: &[u8]| {
             capture.push(bytes);
+            if let Some(showing) = &showing {
+                showing.set(capture.last(LiveOutput::BYTES));
+            }
             read(bytes);
         };
         let mut buffer = vec![0; 64 * 1024];

@@ -192,6 +192,12 @@ impl Supervisor {
         })
     }
 
+    /// Whether a child, or something that one started, is still running.
+    pub(crate) async fn is_busy(&self) -> bool {
+        let id = self.live.lock().await.as_ref().and_then(|live| live.process.id());
+        id.and_then(|id| Pid::from_raw(id.cast_signed())).is_some_and(super::keeper::is_busy)
+    }
+
     /// Ends every descendant, and waits for that. A later child gets a new supervisor.
     pub(crate) async fn shut_down(&self) {
         let mut slot = self.live.lock().await;

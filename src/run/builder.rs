@@ -86,6 +86,7 @@ impl RunBuilder {
             front: Front::Library,
             trusts_project: false,
             verbose: false,
+            live_output: None,
         };
         Self { task, input, tools: Vec::new(), tries: Tries::default() }
     }

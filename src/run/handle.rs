@@ -1,27 +1,36 @@
 //! What the caller holds of a run that has started.
 
-use super::Canceller;
 use super::recorder::EventReceiver;
+use super::{Canceller, Steerer};
 use crate::environment::Secrets;
 use crate::event::{Event, EventKind, Failure, FailureKind, Outcome};
+use crate::journal::{Inbox, RunFolder, SteerError};
 
 /// A run that has started. It pauses if its events go unread, and is cancelled if it is dropped.
 pub struct Run {
     id: String,
     events: EventReceiver,
     canceller: Canceller,
+    inbox: Inbox,
     outcome: Option<Outcome>,
     pub(crate) secrets: Secrets,
 }
 
 impl Run {
     pub(super) fn new(
-        id: String,
+        folder: &RunFolder,
         events: EventReceiver,
         canceller: Canceller,
         secrets: Secrets,
     ) -> Self {
-        Self { id, events, canceller, outcome: None, secrets }
+        Self {
+            id: folder.id.clone(),
+            inbox: Inbox::of(folder),
+            events,
+            canceller,
+            outcome: None,
+            secrets,
+        }
     }
 
     /// The id that events carry, and that [`Run::resume`] and `reckon runs show` take.
@@ -44,6 +53,16 @@ impl Run {
     /// A way to cancel the run from elsewhere.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
+    }
+
+    /// Gives the agent a message at its next step, and interrupts no call.
+    pub fn steer(&self, message: &str) -> Result<(), SteerError> {
+        self.steerer().steer(message)
+    }
+
+    /// A way to steer the run from elsewhere.
+    pub fn steerer(&self) -> Steerer {
+        Steerer { inbox: self.inbox.clone(), secrets: self.secrets.clone() }
     }
 
     /// Passes over the remaining events, and says how the run ended.

@@ -7,6 +7,7 @@ use super::{Choices, RunRequest};
 use crate::advice::Front;
 use crate::config::{Config, ConfigError, Query, RunContext, Settings};
 use crate::environment::Environment;
+use crate::process::LiveOutput;
 
 #[derive(Clone)]
 pub(crate) struct RunInput {
@@ -20,6 +21,8 @@ pub(crate) struct RunInput {
     pub(crate) trusts_project: bool,
     /// Each line of the MCP servers' stderr becomes an event.
     pub(crate) verbose: bool,
+    /// Where a front finds what the running command prints.
+    pub(crate) live_output: Option<LiveOutput>,
 }
 
 impl RunInput {
@@ -46,6 +49,7 @@ impl RunInput {
         let mut request = RunRequest::new(self.cwd, self.env, self.choices, self.front, config);
         request.trusts_project = self.trusts_project;
         request.verbose = self.verbose;
+        request.live_output = self.live_output;
         request.agent_flags = self.flags.agent.rlm;
         request
     }

@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Budget;
 use super::attachments::Attachment;
 use super::verify::answer::{AnswerCheck, Delivery};
 use super::verify::checks::AUTO;
+use super::{Budget, SharedSteering};
 use crate::advice::{Front, Notice};
+use crate::attendant::Attendant;
 use crate::config::{
     Allowlist, Check, Config, ConfigError, Endpoint, Fallback, Kind, McpServer, Reach, Requirement,
     RlmConfig, SandboxSettings, Settings, Sources, VerifySettings,
@@ -24,6 +25,8 @@ use crate::config::{
 use crate::environment::Environment;
 use crate::event::RunStarted;
 use crate::extensions::Controls;
+use crate::journal::RunFolder;
+use crate::process::LiveOutput;
 use crate::sandbox::{Isolation, Writes};
 use crate::tools::{DescribedTool, Tool};
 use crate::workspace::ChangedFile;
@@ -47,6 +50,11 @@ pub(crate) struct RunRequest {
     pub(super) earlier_controls: Option<Controls>,
     /// Each line of the MCP servers' stderr becomes an event.
     pub(super) verbose: bool,
+    pub(super) live_output: Option<LiveOutput>,
+    /// Present in a conversation.
+    pub(super) attendant: Option<Attendant>,
+    /// For a new run whose id has been given out already.
+    pub(super) run_folder: Option<RunFolder>,
     pub(super) custom_tools: Vec<DescribedTool>,
     /// To be shown once the run has started.
     pub(super) warnings: Vec<String>,
@@ -111,6 +119,7 @@ pub(crate) struct Parent {
     /// The limit that the deadline stands for.
     pub(crate) timeout: Duration,
     pub(crate) base_results: BaseResults,
+    pub(crate) steering: SharedSteering,
 }
 
 /// Whether each check passes on the starting files, by its command. A run fills it in once it knows.
@@ -155,6 +164,9 @@ impl RunRequest {
             reach: config.reach,
             earlier_controls: None,
             verbose: false,
+            live_output: None,
+            attendant: None,
+            run_folder: None,
             custom_tools: Vec::new(),
             warnings: config.warnings,
             isolation: Isolation::default(),

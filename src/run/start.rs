@@ -15,7 +15,7 @@ use crate::event::{EventKind, RunStarted, now_ms};
 use crate::files::MIB;
 use crate::interpreter;
 use crate::journal::{
-    Header, Journal, JournalError, Options, Purpose, Reader, Record, RunFolder, Store,
+    Header, Inbox, Journal, JournalError, Options, Purpose, Reader, Record, RunFolder, Store,
     StoredAttachment, VERSION,
 };
 use crate::runners::{Equipment, Message, Runner, ScriptTerms};
@@ -42,6 +42,7 @@ pub(super) async fn start_one(
     canceller: Canceller,
 ) -> Result<Run, StartError> {
     let OpenedSession { mut session, message, run } = open(request, how, &canceller).await?;
+    session.listen();
     tokio::spawn(async move {
         let outcome = session.take_turn(message, &canceller).await;
         session.close(outcome, &canceller).await;
@@ -94,6 +95,10 @@ pub(super) async fn open(
 
     let id = spec.workspace.run_folder.id.clone();
     let secrets = spec.secrets().clone();
+    // A run that was killed has left it open.
+    if !is_new {
+        Inbox::of(&spec.workspace.run_folder).close();
+    }
     let OpenedJournal { journal, ledger, message } = prepared.journal;
     let (recorder, events) =
         Recorder::new(&id, journal, ledger, spec.budget.clone(), secrets.clone());
@@ -116,9 +121,9 @@ pub(super) async fn open(
         recorder.show(EventKind::CheckSkipped(check.clone()));
     }
     Ok(OpenedSession {
+        run: Run::new(&spec.workspace.run_folder, events, canceller.clone(), secrets),
         session: Session::new(spec, services, prepared.worker, recorder, changes, began),
         message,
-        run: Run::new(id, events, canceller.clone(), secrets),
     })
 }
 
@@ -140,7 +145,10 @@ fn folder_for(request: &RunRequest, how: &RunStart) -> Result<RunFolder, StartEr
     match how {
         RunStart::New { prompt } => {
             check_message(prompt)?;
-            Ok(Store::of(&request.env)?.allot())
+            match &request.run_folder {
+                Some(folder) => Ok(folder.clone()),
+                None => Ok(Store::of(&request.env)?.allot()),
+            }
         }
         RunStart::Resumed { earlier, follow_up } => {
             if let Some(follow_up) = follow_up {
@@ -251,7 +259,12 @@ fn prepare(
         images,
     };
     let start = if matches!(how, RunStart::New { .. }) { "startup" } else { "resume" };
-    let pending = Pending { start: Some(start), attached: text, context: String::new() };
+    let pending = Pending {
+        start: Some(start),
+        attached: text,
+        attachments: all.clone(),
+        context: String::new(),
+    };
     let mut runner = spec.agent.setup.runner(cwd, &briefing, equipment, confinement)?;
 
     let options =

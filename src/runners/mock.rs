@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{Host, Message, Runner};
 use crate::conversation::{CallResult, FileTouch};
 use crate::event::{EventKind, Failure, FailureKind};
-use crate::journal::{Purpose, Record};
+use crate::journal::Record;
 
 const FILE: &str = ".reckon-mock.md";
 
@@ -32,7 +32,9 @@ impl Mock {
 #[async_trait]
 impl Runner for Mock {
     fn restore(&mut self, record: Record) {
-        if let Record::Message { purpose: Purpose::Task | Purpose::FollowUp, text } = record {
+        if let Record::Message { purpose, text } = record
+            && purpose.is_users()
+        {
             self.prompts.push(text);
         }
     }

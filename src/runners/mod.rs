@@ -25,7 +25,7 @@ pub(crate) use subprocess::{CliSetup, RunRules, SettingsBaseline, SettingsGuard,
 use crate::config::{AgentConfig, ConfigError, Kind};
 use crate::conversation::Image;
 use crate::environment::Environment;
-use crate::event::{EventKind, Failure, Place};
+use crate::event::{EventKind, Failure, FailureKind, Place};
 use crate::extensions::Guidance;
 use crate::hooks::Hooks;
 use crate::interpreter;
@@ -50,6 +50,21 @@ pub(crate) trait Runner: Send {
     /// Records the end of whatever a dropped `respond` had begun.
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure>;
 
+    /// They go with the user's next message. Other agents are told where the files are.
+    fn add_images(&mut self, _: Vec<Image>) {}
+
+    /// Replaces the conversation with a summary.
+    async fn compact_now(&mut self, _: &dyn Host) -> Result<(), Failure> {
+        Err(Failure::new(FailureKind::Runner, "this agent compacts its conversation by itself"))
+    }
+
+    fn context_use(&self) -> Option<ContextUse> {
+        None
+    }
+
+    /// Ends what a dropped `respond` has left at work, where another may follow.
+    async fn shut_down_turn(&mut self) {}
+
     /// Ends the runner's own processes.
     async fn shut_down(&mut self) {}
 }
@@ -60,9 +75,11 @@ pub(crate) struct Message {
     pub(crate) text: String,
 }
 
-/// Whether a message is the user's own: the task, or a follow-up to it.
-fn is_instruction(purpose: Purpose) -> bool {
-    matches!(purpose, Purpose::Task | Purpose::FollowUp)
+/// In tokens.
+#[derive(Clone, Copy)]
+pub(crate) struct ContextUse {
+    pub(crate) tokens: u64,
+    pub(crate) window: u64,
 }
 
 /// The run, as its runner sees it.
@@ -88,6 +105,11 @@ pub(crate) trait Host: Send + Sync {
     /// What hooks have for the model, if no message has carried it. It is given once.
     fn take_hook_context(&self) -> Option<String> {
         None
+    }
+
+    /// The next message that steers the run. It is given again until it is recorded.
+    async fn steering(&self) -> Result<Option<Message>, Failure> {
+        Ok(None)
     }
 
     /// Cancelled when the turn is to stop.
@@ -119,6 +141,8 @@ pub(crate) struct Allowance {
 pub(crate) struct Briefing {
     pub(crate) cwd: PathBuf,
     pub(crate) guidance: Arc<Guidance>,
+    /// It is a conversation: the user reads each answer, and may reply.
+    pub(crate) is_attended: bool,
     /// What the run will hold the agent to, and what it may not do.
     pub(crate) conditions: Vec<String>,
     /// What the user added to the system prompt.

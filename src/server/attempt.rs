@@ -293,6 +293,10 @@ fn store_ending(
             return start_again(db, server, row, "it was stopped with the machine that had it");
         }
     }
+    if let count @ 1.. = row.task.steering.iter().filter(|steering| !steering.heard).count() {
+        let messages = text::counted(count, "message");
+        row.warn(db, format!("the task has ended, and its agent has not heard {messages}"))?;
+    }
     row.add_event(db, &event)
 }
 
@@ -308,6 +312,10 @@ impl Lease for RunningAttempt {
             Ok(None) => Err("it was given out again".to_owned()),
             Err(error) => Err(error.to_string()),
         }
+    }
+
+    fn steering(&self) -> Vec<String> {
+        self.server.running.steering_of(&self.task_id)
     }
 }
 

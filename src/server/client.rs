@@ -186,6 +186,11 @@ impl Client {
         self.json(self.about_tasks(Method::POST, &[id, "cancel"])).await
     }
 
+    pub(crate) async fn steer(&self, id: &str, message: String) -> Result<Task, ClientError> {
+        let body = super::steering::NewSteering { message };
+        self.json(self.about_tasks(Method::POST, &[id, "steer"]).json(&body)).await
+    }
+
     pub(crate) async fn retry(&self, id: &str) -> Result<Task, ClientError> {
         self.json(self.about_tasks(Method::POST, &[id, "retry"])).await
     }

@@ -20,6 +20,7 @@ mod scheduler;
 mod serve;
 mod shares;
 mod state;
+mod steering;
 mod store;
 mod task;
 

@@ -152,6 +152,7 @@ pub(super) struct RunningTasks(Mutex<HashMap<String, RunningTask>>);
 struct RunningTask {
     attempt: u32,
     cancellers: Cancellers,
+    steering: Vec<String>,
 }
 
 /// The two ways to stop an attempt.
@@ -167,7 +168,11 @@ impl RunningTasks {
     pub(super) fn insert(&self, task: &Task) -> Cancellers {
         let of_task = Canceller::new();
         let cancellers = Cancellers { of_attempt: of_task.child(), of_task };
-        let running = RunningTask { attempt: task.attempt, cancellers: cancellers.clone() };
+        let running = RunningTask {
+            attempt: task.attempt,
+            cancellers: cancellers.clone(),
+            steering: task.steering_messages(),
+        };
         self.0.lock().insert(task.id.clone(), running);
         cancellers
     }
@@ -188,6 +193,16 @@ impl RunningTasks {
         if let Some(task) = self.0.lock().get(task_id) {
             task.cancellers.of_task.cancel();
         }
+    }
+
+    pub(super) fn steer(&self, task: &Task) {
+        if let Some(running) = self.0.lock().get_mut(&task.id) {
+            running.steering = task.steering_messages();
+        }
+    }
+
+    pub(super) fn steering_of(&self, task_id: &str) -> Vec<String> {
+        self.0.lock().get(task_id).map(|task| task.steering.clone()).unwrap_or_default()
     }
 
     pub(super) fn cancel_all(&self) {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kept_work::{EarlierAttempt, OtherWork};
+use super::steering::Steering;
 use crate::config::{Requirement, keywords};
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
 use crate::evidence::Evidence;
@@ -115,6 +116,8 @@ pub(crate) struct Task {
     pub(crate) attempt: u32,
     pub(crate) worker: Option<String>,
     pub(crate) cancel_requested: bool,
+    /// The messages that steer it. Each attempt gets them all. In a list, it is empty.
+    pub(crate) steering: Vec<Steering>,
     /// Some check ran, and all passed.
     pub(crate) verified: bool,
     /// What the checks show, with up to 50 names in each list. Null until the task has ended.
@@ -172,6 +175,7 @@ impl Task {
                 self.mock |= started.agent == "mock"
             }
             TaskEventKind::OfRun(EventKind::CheckFinished(check)) => self.note_check(check),
+            TaskEventKind::OfRun(EventKind::Steered { text }) => self.note_heard(text),
             TaskEventKind::JobFinished(task_outcome) => self.conclude(task_outcome, earlier),
             _ => {}
         }
@@ -245,6 +249,9 @@ impl Task {
 
     /// Puts the task back into the queue, for another attempt.
     pub(super) fn requeue(&mut self) {
+        for steering in &mut self.steering {
+            steering.heard = false;
+        }
         *self = Self {
             status: TaskStatus::Queued,
             attempt: self.attempt.saturating_add(1),

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::caller::Caller;
 use super::fs::patch::paths_in_patch;
 use super::{Identity, ToolOutput};
+use crate::attendant::{Attendant, Subject};
 use crate::config::{APPLY_PATCH, MCP_PREFIX};
 use crate::event::Failure;
 use crate::hooks::{CallFacts, Decision, Hooks, Occasion};
@@ -15,6 +17,8 @@ use crate::permissions::Permissions;
 pub(crate) struct Oversight {
     pub(crate) permissions: Arc<Permissions>,
     pub(crate) hooks: Arc<Hooks>,
+    /// Present in a conversation.
+    pub(crate) attendant: Option<Attendant>,
 }
 
 /// The oversight of one call.
@@ -49,6 +53,7 @@ impl Overseer<'_> {
         {
             return Ok(Some(refusal));
         }
+        let mut askers = Vec::new();
         for view in self.views(tool, arguments) {
             let decision = self.run_hooks(&Occasion::PreToolUse(self.facts(&view))).await?;
             if self.ending.is_some() {
@@ -57,6 +62,7 @@ impl Overseer<'_> {
             if let Some(why) = decision.objection() {
                 return Ok(Some(format!("a hook refused the call: {why}")));
             }
+            askers.extend(decision.questions.iter().map(|why| format!("a hook ({why})")));
             match decision.new_input {
                 Some(_) if view.tool != tool => {
                     return Ok(Some(
@@ -68,7 +74,34 @@ impl Overseer<'_> {
                 None => {}
             }
         }
-        Ok(self.check_rules(tool, arguments).err())
+        if let Err(refusal) = self.check_rules(tool, arguments) {
+            return Ok(Some(refusal));
+        }
+        Ok(self.get_consent(tool, arguments, askers).await.err())
+    }
+
+    /// Asks the user once for each of the `askers`, and for each rule that wants it.
+    async fn get_consent(
+        &self,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        mut askers: Vec<String>,
+    ) -> Result<(), String> {
+        let Some(attendant) = &self.oversight.attendant else { return Ok(()) };
+        for view in self.views(tool, arguments) {
+            let rules = self.oversight.permissions.rules_that_ask(view.tool, &view.input);
+            askers.extend(rules.into_iter().map(|rule| format!("the rule {rule}")));
+        }
+        for asker in askers.into_iter().unique() {
+            let (call_id, input) = (self.call_id.to_owned(), arguments.clone().into());
+            if !attendant
+                .allows(Subject::Call { call_id, tool: tool.to_owned(), input, asker })
+                .await
+            {
+                return Err("the user did not allow this call. Do not work around that.".to_owned());
+            }
+        }
+        Ok(())
     }
 
     fn check_rules(&self, tool: &str, arguments: &Map<String, Value>) -> Result<(), String> {
@@ -119,7 +152,7 @@ impl Overseer<'_> {
 
     /// Hooks expect an absolute `file_path`. A patch is an Edit of each of its files.
     fn views<'t>(&self, tool: &'t str, arguments: &Map<String, Value>) -> Vec<View<'t>> {
-        if self.oversight.hooks.is_empty() {
+        if self.oversight.hooks.is_empty() && self.oversight.attendant.is_none() {
             return Vec::new();
         }
         let places = self.oversight.permissions.places();

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -53,6 +54,7 @@ pub(super) enum Note {
 struct Held {
     order: Order,
     canceller: Canceller,
+    steering: Arc<Mutex<Vec<String>>>,
     unstored: VecDeque<Unstored>,
     /// How many of those were sent over this connection.
     sent: usize,
@@ -215,6 +217,11 @@ impl HeldAttempts {
                     held.canceller.cancel();
                 }
             }
+            to_worker::Kind::Steering(wire::Steering { attempt, messages }) => {
+                if let Some(held) = attempt.and_then(|key| self.held.get(&key)) {
+                    *held.steering.lock() = messages;
+                }
+            }
             to_worker::Kind::Forget(key) => {
                 if let Some(held) = self.held.remove(&key) {
                     held.canceller.cancel();
@@ -241,12 +248,17 @@ impl HeldAttempts {
         (self.tell)(&format!("job {} taken, for {}", order.id, order.repo));
         let canceller = Canceller::new();
         let (delivered, is_delivered) = oneshot::channel();
-        let courier = Arc::new(Courier { key: key.clone(), notes: self.notes.clone() });
+        let courier = Arc::new(Courier {
+            key: key.clone(),
+            notes: self.notes.clone(),
+            steering: Arc::default(),
+        });
         let local = self.local.clone();
         let slots = Arc::clone(&self.slots);
         let held = Held {
             order: order.clone(),
             canceller: canceller.clone(),
+            steering: Arc::clone(&courier.steering),
             unstored: VecDeque::new(),
             sent: 0,
             question: None,
@@ -292,6 +304,7 @@ fn cancelled_in_the_queue(id: &str) -> mpsc::Receiver<Report> {
 struct Courier {
     key: Attempt,
     notes: UnboundedSender<Note>,
+    steering: Arc<Mutex<Vec<String>>>,
 }
 
 impl Courier {
@@ -326,5 +339,9 @@ impl Lease for Courier {
             Ok(Some(refusal)) => Err(refusal),
             Err(_) => Err("this worker no longer holds it".to_owned()),
         }
+    }
+
+    fn steering(&self) -> Vec<String> {
+        self.steering.lock().clone()
     }
 }

@@ -54,6 +54,8 @@ struct PooledAttempt {
     unable: Vec<String>,
     /// When a connected worker last held it.
     held_at: Instant,
+    /// How many of the messages that steer it were sent over its holder's connection.
+    steering_sent: usize,
     ending: oneshot::Sender<Result<(), Lost>>,
 }
 
@@ -78,8 +80,19 @@ impl Link {
         let _ = self.outbox.try_send(Ok(kind.into()));
     }
 
-    fn send_order(&self, entry: &PooledAttempt) {
+    fn send_steering(&self, entry: &mut PooledAttempt) {
+        let messages = entry.attempt.steering();
+        if messages.len() > entry.steering_sent {
+            entry.steering_sent = messages.len();
+            let attempt = Some(wire::Attempt::of(&entry.order));
+            self.send(Kind::Steering(wire::Steering { attempt, messages }));
+        }
+    }
+
+    fn send_order(&self, entry: &mut PooledAttempt) {
         self.send(Kind::OrderJson(serde_json::to_string(&entry.order).unwrap_or_default()));
+        entry.steering_sent = 0;
+        self.send_steering(entry);
         let attempt = Arc::clone(&entry.attempt);
         let name = self.name.clone();
         tokio::spawn(async move { attempt.place(&name, &format!("in the queue of {name}")).await });
@@ -135,11 +148,12 @@ impl Pool {
             match state.jobs.get_mut(key) {
                 Some(entry) if entry.holder.is(&instance) || entry.holder == Holder::Unknown => {
                     entry.holder = Holder::Instance(instance.clone());
+                    entry.steering_sent = 0;
                 }
                 _ => link.send(Kind::Forget(key.clone())),
             }
         }
-        for (key, entry) in &state.jobs {
+        for (key, entry) in &mut state.jobs {
             let was_lost_on_its_way = entry.holder.is(&instance) && !held.contains(key);
             if was_lost_on_its_way {
                 link.send_order(entry);
@@ -240,6 +254,7 @@ impl Pool {
         }
         if let Some(link) = link {
             entry.held_at = Instant::now();
+            link.send_steering(entry);
             if entry.attempt.canceller().is_cancelled() {
                 link.send(Kind::Cancel(key.clone()));
             }
@@ -278,6 +293,7 @@ impl Executor for Pool {
                 holder,
                 unable: Vec::new(),
                 held_at: Instant::now(),
+                steering_sent: 0,
                 ending,
             },
         );

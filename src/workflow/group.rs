@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
@@ -19,7 +20,7 @@ use crate::event::{
 use crate::journal::{RunFolder, Store};
 use crate::run::{
     self, BaseResults, Budget, Canceller, Limits, Owner, Parent, Run, RunRequest, RunStart,
-    StartError,
+    SharedSteering, StartError,
 };
 use crate::text;
 use crate::workspace::{Changes, remove_unneeded_copies};
@@ -29,6 +30,7 @@ pub(crate) struct RunGroup {
     pub(crate) reporter: Reporter,
     /// Filled in as the work goes on. `conclude` adds the totals.
     pub(crate) task_outcome: TaskOutcome,
+    pub(crate) steering: SharedSteering,
     budget: Budget,
     canceller: Canceller,
     began: Instant,
@@ -66,6 +68,7 @@ impl RunGroup {
             template,
             reporter,
             task_outcome: TaskOutcome::on(branch),
+            steering: Arc::new(Vec::new),
             budget: Budget::default(),
             canceller,
             began: Instant::now(),
@@ -138,6 +141,7 @@ impl RunGroup {
         request.set_parent(Parent {
             base_results: self.base_results.clone(),
             owner: self.owner(),
+            steering: Arc::clone(&self.steering),
             budget: self.budget.clone(),
             deadline: self.deadline(),
             timeout: self.timeout,

@@ -24,4 +24,4 @@ pub(crate) use changes::{ChangedFile, Changes, FileVersion};
 pub(crate) use copies::remove_unneeded_copies;
 pub(crate) use off_thread::off_thread;
 pub(crate) use patch::{Patch, patch};
-pub(crate) use undo::{Applied, apply, undo};
+pub(crate) use undo::{Applied, Undone, apply, undo, undo_turn};

@@ -13,6 +13,7 @@ use crate::config::ConfigError;
 use crate::files::Stored;
 use crate::{files, text};
 
+const BASELINES: &str = "protected.json";
 /// Running the tests writes these beside them, whether or not the project ignores them.
 const NEVER_PROTECTED: &[&str] = &[".git", "__pycache__", ".pytest_cache"];
 
@@ -110,7 +111,7 @@ impl Protection {
         folder: &Path,
     ) -> io::Result<Self> {
         let patterns = patterns.clone();
-        let stored = Stored::at(folder.join("protected.json"));
+        let stored = Stored::at(folder.join(BASELINES));
         let begin = move || {
             let mut baselines: Vec<Baseline> = stored.load()?.unwrap_or_default();
             if baselines.iter().all(|baseline| baseline.globs != patterns.globs) {
@@ -124,6 +125,15 @@ impl Protection {
             Ok(Self(Arc::new(paired.collect::<io::Result<_>>()?)))
         };
         tokio::task::spawn_blocking(begin).await?
+    }
+
+    /// Has the next `begin` look at the files anew, if none has changed.
+    pub(crate) async fn end_if_intact(patterns: &Patterns, folder: &Path) {
+        if let Ok(protection) = Self::begin(patterns, Vec::new(), folder).await
+            && protection.violations().await.is_none()
+        {
+            let _ = Stored::at(folder.join(BASELINES)).remove();
+        }
     }
 
     /// The globs that protect no file, and so are probably mistakes.

@@ -1,6 +1,8 @@
 //! Every integration test, in one binary.
 
 mod architecture;
+#[cfg(target_os = "linux")]
+mod chat;
 mod cli;
 mod config;
 mod detect;

@@ -1,5 +1,7 @@
 //! The list of commands. Each has a module with its arguments and what it prints.
 
+mod acp;
+mod chat;
 mod client;
 mod config;
 mod demo;
@@ -16,6 +18,7 @@ mod runs;
 mod serve;
 #[cfg(feature = "server")]
 mod service;
+mod steer;
 mod token;
 mod tools;
 mod trust;
@@ -36,27 +39,34 @@ pub(crate) struct Cli {
     #[command(flatten)]
     pub(crate) global: GlobalFlags,
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Talk to the agent in the current folder
+    Chat(chat::ChatArgs),
     /// Have the agent do a task in the current folder
     #[command(after_help = EXIT_CODES)]
     Run(run::RunArgs),
-    /// Go on with a run after a crash, a limit or a cancel, or with a follow-up
+    /// Go on with a run that has stopped, or give it a follow-up
     #[command(override_usage = "reckon resume [OPTIONS] (RUN | --last) [MESSAGE]", after_help = EXIT_CODES)]
     Resume(resume::ResumeArgs),
-    /// Play a script against the real tools and servers, with no model; exit 4 if a result differs
+    /// Give a run that is going a message, at its next step
+    #[command(override_usage = "reckon steer [OPTIONS] (RUN | --last) MESSAGE")]
+    Steer(steer::SteerArgs),
+    /// Serve an editor over the Agent Client Protocol, on stdio
+    Acp(acp::AcpArgs),
+    /// Play a script against the real tools and servers, with no model
     #[command(after_help = EXIT_CODES)]
     Replay(replay::ReplayArgs),
-    /// Run the project's checks, configured or detected, with no agent
+    /// Run the project's checks, configured or detected
     #[command(after_help = EXIT_CODES)]
     Verify(RunFlags),
-    /// Keep a backlog, and take its items through phases to a branch
+    /// Keep a backlog, and take its items through phases
     #[command(subcommand)]
     Item(item::ItemCommand),
-    /// Take a task from a fresh clone to a pull request, here or on a server
+    /// Take a task from a fresh clone to a pull request
     #[command(subcommand)]
     Job(job::JobCommand),
     /// Run the service to which a team hands tasks
@@ -66,7 +76,7 @@ pub(crate) enum Command {
     Token(token::TokenCommand),
     /// Run a server's jobs on this machine
     Worker(Box<worker::WorkerArgs>),
-    /// Run each AgenticSession as a Kubernetes Job (needs the cargo feature kubernetes)
+    /// Run each AgenticSession as a Kubernetes Job
     Operator(operator::OperatorArgs),
     /// Try, check and log in to MCP servers, or be one
     #[command(subcommand)]
@@ -76,11 +86,11 @@ pub(crate) enum Command {
     Runs(runs::RunsCommand),
     /// Show the tools that a run would offer, with their schemas
     Tools(RunFlags),
-    /// Watch the agent fix a tiny project: scripted if no key is set, else with your model
+    /// Watch the agent fix a tiny project, with or without a key
     Demo(RunFlags),
-    /// Write .reckon/config.json for this project, from the flags given and the checks detected
+    /// Write .reckon/config.json from the flags and the detected checks
     Init(RunFlags),
-    /// Trust the project's config as it is now, and list what that allows
+    /// Trust the project's config as it is, and list what that allows
     Trust,
     /// Check git, the config, the key, the sandbox and MCP servers
     Doctor(RunFlags),
@@ -95,7 +105,11 @@ impl Cli {
     /// `grammar` gives the command line as users see it, for completions.
     pub(super) async fn run(self, grammar: fn() -> clap::Command) -> Ended {
         let invocation = &Invocation::new(self.global)?;
-        match self.command {
+        let Some(command) = self.command else { return chat::run_by_default(invocation).await };
+        match command {
+            Command::Chat(args) => chat::run(invocation, args).await,
+            Command::Steer(args) => steer::run(invocation, args),
+            Command::Acp(args) => acp::run(invocation, &args).await,
             Command::Run(args) => run::run(invocation, args).await,
             Command::Resume(args) => resume::run(invocation, args).await,
             Command::Replay(args) => replay::run(invocation, &args).await,

@@ -25,15 +25,10 @@ pub(crate) struct ResumeArgs {
 
 pub(crate) async fn run(invocation: &Invocation, args: ResumeArgs) -> Ended {
     let flags = &args.flags;
-    // With --last, the first argument is the message.
-    let (prefix, message) = match (args.last, args.run, args.message) {
-        (true, message, None) => (None, message),
-        (false, Some(prefix), message) => (Some(prefix), message),
-        _ => {
-            return Err(StartError::usage(
-                "name the run by its id or by --last, as in: reckon resume --last \"a follow-up\"",
-            ));
-        }
+    let Some((prefix, message)) = run_and_message(args.last, args.run, args.message) else {
+        return Err(StartError::usage(
+            "name the run by its id or by --last, as in: reckon resume --last \"a follow-up\"",
+        ));
     };
     let message = message.map(message_from).transpose()?;
     let earlier = Resumable::open(invocation.find_run(prefix.as_deref())?)?;
@@ -44,4 +39,17 @@ pub(crate) async fn run(invocation: &Invocation, args: ResumeArgs) -> Ended {
     }
     let how = RunStart::Resumed { earlier: Box::new(earlier), follow_up: message };
     watch(invocation, request, how).await
+}
+
+/// The start of the run's id, and the message. With --last, the first argument is the message.
+pub(super) fn run_and_message(
+    last: bool,
+    first: Option<String>,
+    second: Option<String>,
+) -> Option<(Option<String>, Option<String>)> {
+    match (last, first, second) {
+        (true, message, None) => Some((None, message)),
+        (false, Some(prefix), message) => Some((Some(prefix), message)),
+        _ => None,
+    }
 }

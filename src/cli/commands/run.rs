@@ -29,7 +29,12 @@ pub(crate) async fn run(invocation: &Invocation, RunArgs { prompt, flags }: RunA
 }
 
 pub(crate) async fn run_task(invocation: &Invocation, prompt: String, flags: &RunFlags) -> Ended {
-    let request = invocation.request(flags)?.with_fallback();
+    let mut request = invocation.request(flags)?.with_fallback();
+    if !prompt.is_empty() && prompt.bytes().all(|byte| byte.is_ascii_digit()) {
+        request.warn(format!(
+            "there is no item {prompt}, so the agent gets that as its task; `reckon item list` shows the backlog"
+        ));
+    }
     let prompt = message_from(prompt)?;
     if flags.dry_run {
         return dry_run(invocation, &request, &prompt);

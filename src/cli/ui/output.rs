@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 use console::Style;
 use serde::Serialize;
 
+use super::markdown;
+use super::wrap::fit;
+
 /// Why stdout could not be written, if somebody was there to read it.
 pub(crate) static LOST: OnceLock<String> = OnceLock::new();
 
@@ -15,6 +18,25 @@ pub(crate) fn is_fancy() -> bool {
     std::io::stderr().is_terminal()
         && !no_colour
         && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+}
+
+/// `None` if it is no terminal, or one that can only print lines.
+fn width_of(stream: impl std::os::fd::AsFd) -> Option<usize> {
+    let columns = rustix::termios::tcgetwinsize(stream).ok()?.ws_col;
+    let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
+    (!is_dumb).then_some(if columns == 0 { 80 } else { usize::from(columns) })
+}
+
+pub(crate) fn stderr_width() -> Option<usize> {
+    width_of(std::io::stderr())
+}
+
+pub(crate) fn stdout_width() -> Option<usize> {
+    width_of(std::io::stdout())
+}
+
+fn fitted(text: &str, width: Option<usize>) -> String {
+    width.map_or_else(|| text.to_owned(), |width| fit(text, width))
 }
 
 /// `text` with each control character shown as a symbol.
@@ -49,7 +71,22 @@ pub(crate) fn raw(bytes: &[u8]) {
 
 /// A line on stdout.
 pub(crate) fn line(text: &str) {
-    raw((harmless(text) + "\n").as_bytes());
+    painted_line(&harmless(text));
+}
+
+/// A line on stdout that is already harmless.
+pub(crate) fn painted_line(line: &str) {
+    raw((fitted(line, stdout_width()) + "\n").as_bytes());
+}
+
+/// The agent's answer on stdout. A terminal gets its Markdown rendered.
+pub(crate) fn answer(text: &str) {
+    match stdout_width() {
+        Some(width) => {
+            raw((markdown::render(text, width, is_fancy()).join("\n") + "\n").as_bytes())
+        }
+        None => line(text),
+    }
 }
 
 pub(crate) fn json_line(value: &impl Serialize) {
@@ -79,6 +116,11 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]]) {
 
 /// A line on stderr that is already harmless.
 pub(crate) fn painted_note(line: &str) {
+    raw_note(&fitted(line, stderr_width()));
+}
+
+/// The same, and fitted to the terminal already.
+pub(super) fn raw_note(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 

@@ -1,25 +1,28 @@
 //! Shows a run as it goes: progress on stderr, and the final answer on stdout.
 
+use std::fmt::Write;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
+use super::activity::{Activity, REDRAW_EVERY};
 use super::output::harmless;
 use super::render::{Renderer, one_line, spending};
-use super::{output, render};
+use super::wrap::fit;
+use super::{markdown, output, render};
 use crate::cli::flags::GlobalFlags;
 use crate::event::{EventKind, Outcome, Place, Usage};
 use crate::text;
 
 pub(crate) struct Progress {
-    renderer: Renderer,
+    pub(crate) renderer: Renderer,
     quiet: bool,
     /// The item or job around the run has the last word.
     is_one_among_several: bool,
-    /// Its first line is the text that has no line end yet.
-    spinner: Option<ProgressBar>,
-    unfinished_line: String,
+    screen: Screen,
+    activity: Activity,
+    /// The part of the current reply's text that has not been printed.
+    unprinted: String,
     /// The text of the latest reply, as far as it was shown.
     shown_text: String,
     /// The current reply's text comes in fragments, so its `text` events say nothing new.
@@ -28,24 +31,42 @@ pub(crate) struct Progress {
     usage: Option<Usage>,
 }
 
+/// Where the lines go.
+enum Screen {
+    Stderr,
+    /// It draws the activity.
+    AboveSpinner(ProgressBar),
+    Elsewhere(Box<dyn Fn(String)>),
+}
+
 impl Progress {
     pub(crate) fn new(global: &GlobalFlags) -> Self {
-        let fancy = output::is_fancy();
-        let spinner = (fancy && !global.quiet).then(|| {
-            let style =
-                ProgressStyle::with_template("{prefix}\n{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
-            let spinner = ProgressBar::new_spinner()
-                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            spinner.enable_steady_tick(Duration::from_millis(100));
-            spinner.with_message("iteration 1 ·")
-        });
-        let renderer = Renderer::new(fancy, global.verbose);
+        let activity = Activity::default();
+        let mut screen = Screen::Stderr;
+        if output::is_fancy() && !global.quiet {
+            activity.begin();
+            screen = Screen::AboveSpinner(spinner_of(activity.clone()));
+        }
+        Self::on(screen, activity, global)
+    }
+
+    /// For a front that has the terminal to itself, and draws `activity`.
+    pub(crate) fn through(
+        print: impl Fn(String) + 'static,
+        activity: Activity,
+        global: &GlobalFlags,
+    ) -> Self {
+        Self { quiet: false, ..Self::on(Screen::Elsewhere(Box::new(print)), activity, global) }
+    }
+
+    fn on(screen: Screen, activity: Activity, global: &GlobalFlags) -> Self {
         Self {
-            renderer,
+            renderer: Renderer::new(output::is_fancy(), global.verbose),
             quiet: global.quiet,
             is_one_among_several: false,
-            spinner,
-            unfinished_line: String::new(),
+            screen,
+            activity,
+            unprinted: String::new(),
             shown_text: String::new(),
             streaming: false,
             iteration: 0,
@@ -70,35 +91,42 @@ impl Progress {
             EventKind::TextDelta { text } if !self.quiet => return self.stream(text),
             EventKind::Text { .. } if place.agent_id.is_some() => {}
             EventKind::Text { .. } if self.streaming => return,
-            EventKind::Text { text } => self.shown_text.clone_from(text),
+            EventKind::Text { text } => {
+                self.shown_text.clone_from(text);
+                if !self.quiet && output::stderr_width().is_some() {
+                    return self.print_markdown(text);
+                }
+            }
             EventKind::CheckStarted { name, .. } | EventKind::EvidenceRunStarted { name, .. } => {
-                self.set_activity(&format!("checking {}", text::abridge(&one_line(name), 40)))
+                self.activity
+                    .set_doing(&format!("checking {}", text::abridge(&one_line(name), 40)));
             }
             EventKind::ToolFinished { .. } | EventKind::CheckFinished(_) => {
-                self.set_activity(&format!("iteration {}", self.iteration + 1))
+                self.activity.set_doing(&format!("iteration {}", self.iteration + 1));
             }
             EventKind::ToolStarted { .. } => {
-                self.set_activity(&format!("iteration {}", self.iteration))
+                self.activity.set_doing(&format!("iteration {}", self.iteration));
             }
             EventKind::ToolProgress { .. } => {
-                self.set_activity(&text::abridge(&render::progress(kind).unwrap_or_default(), 40))
+                self.activity
+                    .set_doing(&text::abridge(&render::progress(kind).unwrap_or_default(), 40));
             }
-            EventKind::Retry { .. } | EventKind::ModelSwitched(_) | EventKind::TryFinished(_) => {
-                self.streaming = false
-            }
+            EventKind::Retry { .. }
+            | EventKind::ModelSwitched(_)
+            | EventKind::TryFinished(_)
+            | EventKind::TurnFinished(_) => self.streaming = false,
             EventKind::Usage { iteration, usage } => {
                 self.streaming = false;
                 self.iteration = *iteration;
-                self.usage = Some(usage.added_to(self.usage));
+                self.activity.set_spent(spending(*self.usage.insert(usage.added_to(self.usage))));
             }
             _ => {}
         }
-        if !self.unfinished_line.is_empty() {
-            self.end_line(self.unfinished_line.len());
-        }
+        self.print_text(self.unprinted.len());
         if let EventKind::RunFinished(outcome) = kind {
-            if let Some(spinner) = self.spinner.take() {
+            if let Screen::AboveSpinner(spinner) = &self.screen {
                 spinner.finish_and_clear();
+                self.screen = Screen::Stderr;
             }
             if self.is_one_among_several {
                 return;
@@ -111,14 +139,6 @@ impl Progress {
         }
     }
 
-    fn set_activity(&self, activity: &str) {
-        let message =
-            harmless(&format!("{activity} · {} ·", spending(self.usage.unwrap_or_default())));
-        if let Some(spinner) = &self.spinner {
-            spinner.set_message(message);
-        }
-    }
-
     fn conclude(&self, outcome: &Outcome) {
         let identity =
             |stream: BorrowedFd| rustix::fs::fstat(stream).map(|stat| (stat.st_dev, stat.st_ino));
@@ -126,7 +146,7 @@ impl Progress {
             identity(std::io::stdout().as_fd()) == identity(std::io::stderr().as_fd());
         let just_shown = !self.quiet && on_one_screen && self.shown_text.trim() == outcome.output;
         if !outcome.output.is_empty() && !just_shown {
-            output::line(&outcome.output);
+            output::answer(&outcome.output);
         }
         if self.quiet
             && let Some(failure) = &outcome.error
@@ -135,43 +155,74 @@ impl Progress {
         }
     }
 
+    /// A terminal gets each block of Markdown once it is whole, and a pipe each line.
     fn stream(&mut self, text: &str) {
         if !std::mem::replace(&mut self.streaming, true) {
             self.shown_text.clear();
         }
         self.shown_text += text;
-        let width =
-            self.spinner.as_ref().map(|_| usize::from(console::Term::stderr().size().1).max(20));
-        for piece in text.split_inclusive([' ', '\n']) {
-            self.unfinished_line += piece;
-            let line = &self.unfinished_line;
-            if piece.ends_with('\n') {
-                self.end_line(line.len());
-            } else if width.is_some_and(|width| console::measure_text_width(line) >= width) {
-                self.end_line(line.trim_end().rfind(' ').map_or(line.len(), |space| space + 1));
-            }
+        self.unprinted += text;
+        self.activity.set_text(&self.unprinted);
+        if !text.contains('\n') {
+            return;
         }
-        self.show_unfinished_line();
+        if output::stderr_width().is_none() {
+            return self.print_text(self.unprinted.rfind('\n').map_or(0, |end| end + 1));
+        }
+        let settled = markdown::settled_length(&self.unprinted);
+        if !self.unprinted[..settled].trim().is_empty() {
+            self.print_text(settled);
+            self.print_as_it_is(String::new());
+        }
     }
 
-    fn end_line(&mut self, end: usize) {
-        let line = harmless(self.unfinished_line.drain(..end).as_str().trim_end());
-        self.show_unfinished_line();
-        self.print(&[line]);
+    /// Prints the first `length` bytes of what is unprinted.
+    fn print_text(&mut self, length: usize) {
+        if length == 0 {
+            return;
+        }
+        let text: String = self.unprinted.drain(..length).collect();
+        self.activity.set_text(&self.unprinted);
+        if output::stderr_width().is_some() {
+            return self.print_markdown(&text);
+        }
+        self.print(&text.lines().map(|line| harmless(line.trim_end())).collect::<Vec<_>>());
     }
 
-    fn show_unfinished_line(&self) {
-        if let Some(spinner) = &self.spinner {
-            spinner.set_prefix(harmless(&self.unfinished_line));
+    pub(crate) fn print_markdown(&self, text: &str) {
+        let width = output::stderr_width().unwrap_or(usize::MAX);
+        let lines = markdown::render(text, width, self.renderer.fancy);
+        if !lines.is_empty() {
+            self.print_as_it_is(lines.join("\n"));
         }
     }
 
     pub(crate) fn print(&self, lines: &[String]) {
-        let print = || output::painted_note(&lines.join("\n"));
-        match &self.spinner {
-            _ if lines.is_empty() => {}
-            Some(spinner) => spinner.suspend(print),
-            None => print(),
+        if !lines.is_empty() {
+            self.print_as_it_is(fit(
+                &lines.join("\n"),
+                output::stderr_width().unwrap_or(usize::MAX),
+            ));
         }
     }
+
+    fn print_as_it_is(&self, text: String) {
+        match &self.screen {
+            Screen::Stderr => output::raw_note(&text),
+            Screen::AboveSpinner(spinner) => spinner.suspend(|| output::raw_note(&text)),
+            Screen::Elsewhere(print) => print(text),
+        }
+    }
+}
+
+fn spinner_of(activity: Activity) -> ProgressBar {
+    let draw = move |_: &ProgressState, drawn: &mut dyn Write| {
+        let width = output::stderr_width().unwrap_or(80);
+        let _ = drawn.write_str(&activity.lines(width, true, "").join("\n"));
+    };
+    let style = ProgressStyle::with_template("{activity}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style.with_key("activity", draw));
+    spinner.enable_steady_tick(REDRAW_EVERY);
+    spinner
 }

@@ -104,7 +104,7 @@ impl View<'_> {
     fn conclude(&self, subject: &str, task_outcome: &TaskOutcome, event: &TaskEvent) {
         let outcome = &task_outcome.outcome;
         if !outcome.output.is_empty() {
-            output::line(&outcome.output);
+            output::answer(&outcome.output);
         }
         // The link comes last, for `tail -n 1`.
         if let Some(url) = task_outcome.pr_url.as_ref().filter(|url| !url.is_empty()) {

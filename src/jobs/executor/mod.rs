@@ -134,6 +134,11 @@ pub(crate) trait Executor: Send + Sync {
     /// Whether jobs go on while the server is away.
     fn outlives_server(&self) -> bool;
 
+    /// Whether its jobs hear the messages of their `Attempt`s.
+    fn can_steer(&self) -> bool {
+        true
+    }
+
     fn gauges(&self) -> Vec<Gauge> {
         Vec::new()
     }

@@ -142,8 +142,10 @@ impl Gate {
         if !self.firewall.allows(target).await {
             let host = self.firewall.name_of(target.ip()).filter(|_| !is_loopback);
             let host = host.unwrap_or_else(|| target.ip().to_string());
-            self.firewall.refuse(&host, Some(target.port()), None);
-            return Err(Errno::ACCESS.into());
+            if !self.firewall.asks_for(&target.ip().to_string(), Some(target.port())).await {
+                self.firewall.refuse(&host, Some(target.port()), None);
+                return Err(Errno::ACCESS.into());
+            }
         }
         socket.connect_outside(call, target).await
     }

@@ -28,6 +28,7 @@ use tokio::time::timeout;
 pub(super) use self::calls::{enter, serve};
 use self::proxy::Upstream;
 use crate::advice::{Control, Front};
+use crate::attendant::{Attendant, Subject};
 use crate::config::AllowedHosts;
 use crate::environment::Environment;
 use crate::event::RefusedHost;
@@ -55,6 +56,8 @@ type Listener = Box<dyn Fn(RefusedHost) + Send + Sync>;
 struct Shared {
     front: Front,
     upstream: Upstream,
+    /// Who can allow a host that is not listed.
+    attendant: Option<Attendant>,
     listener: OnceLock<Listener>,
     refusals: Mutex<Refusals>,
     /// The name for which commands were given each address.
@@ -81,8 +84,14 @@ enum NoAddress {
 
 impl Firewall {
     /// `env` may name a proxy of the user's, through which reckon's own then goes.
-    pub(crate) fn new(hosts: AllowedHosts, env: &Environment, front: Front) -> Self {
+    pub(crate) fn new(
+        hosts: AllowedHosts,
+        env: &Environment,
+        front: Front,
+        attendant: Option<Attendant>,
+    ) -> Self {
         let shared = Shared {
+            attendant,
             front,
             upstream: Upstream::of(env),
             listener: OnceLock::new(),
@@ -182,7 +191,24 @@ impl Firewall {
     }
 
     fn lists_name(&self, name: &str, port: Option<u16>) -> bool {
-        self.hosts.has_name(name, port) || self.providers.has_name(name, port)
+        self.hosts.has_name(name, port)
+            || self.providers.has_name(name, port)
+            || self.has_consent(name)
+    }
+
+    fn has_consent(&self, host: &str) -> bool {
+        self.shared.attendant.as_ref().is_some_and(|attendant| attendant.has_allowed(host))
+    }
+
+    /// Consent to a name is for all its ports, since a look-up has none. That to an address is for one.
+    async fn asks_for(&self, host: &str, port: Option<u16>) -> bool {
+        let Some(attendant) = &self.shared.attendant else { return false };
+        let host = match host.parse().ok().zip(port) {
+            Some((address, port)) => SocketAddr::new(address, port).to_string(),
+            None => host.to_owned(),
+        };
+        AllowedHosts::parse(std::slice::from_ref(&host)).is_ok()
+            && attendant.allows(Subject::Host(host)).await
     }
 
     fn lists_address(&self, address: IpAddr, port: Option<u16>) -> bool {
@@ -190,6 +216,8 @@ impl Firewall {
         self.hosts.has_address(address, port)
             || self.providers.has_address(address, port)
             || self.shared.own_servers.lock().iter().any(is_it)
+            || port
+                .is_some_and(|port| self.has_consent(&SocketAddr::new(address, port).to_string()))
     }
 
     /// Whether a listed `name` may lead to `address`.
@@ -203,11 +231,11 @@ impl Firewall {
     /// up, since that would carry its text out.
     async fn resolve(&self, host: &str, port: Option<u16>) -> Result<Vec<IpAddr>, NoAddress> {
         if let Ok(address) = host.parse()
-            && self.lists_address(address, port)
+            && (self.lists_address(address, port) || self.asks_for(host, port).await)
         {
             return Ok(vec![address]);
         }
-        if !self.lists_name(host, port) {
+        if !self.lists_name(host, port) && !self.asks_for(host, port).await {
             return Err(NoAddress::Refused(self.refuse(host, port, None)));
         }
         let mut addresses = look_up(host).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::HookEvent;
 use crate::conversation::ToolSpec;
-use crate::event::{HookVerdict, Usage};
+use crate::event::{HookVerdict, Outcome, Usage};
 use crate::journal::{Purpose, Record};
 use crate::run::Spent;
 
@@ -21,6 +21,15 @@ pub(crate) struct Ledger {
     pub(crate) has_refused_prompt: bool,
     /// Absolute paths that file tools wrote.
     pub(crate) written: BTreeSet<String>,
+    /// Those of them since the last turn of a conversation ended.
+    pub(crate) written_in_turn: BTreeSet<String>,
+    /// How many of the messages that steer the run have been dealt with.
+    pub(crate) steering_heard: usize,
+    /// For the agent, with the user's next message.
+    notes: Vec<String>,
+    failed_checks: Option<String>,
+    /// What a conversation ends with: the last answer, and the last verdict on its changes.
+    pub(crate) standing: Option<Outcome>,
     /// The tools in the requests of reckon's own loop.
     pub(crate) offered_tools: Vec<ToolSpec>,
 }
@@ -43,17 +52,61 @@ impl Ledger {
         self.usage.is_some_and(|usage| usage.cost_usd.is_none())
     }
 
+    /// What follows the user's next message.
+    pub(crate) fn notes(&self) -> String {
+        let all = self.notes.iter().chain(&self.failed_checks);
+        all.map(|note| format!("\n\n<note>\n{note}\n</note>")).collect()
+    }
+
+    fn forget_notes(&mut self) {
+        self.notes.clear();
+        self.failed_checks = None;
+    }
+
+    /// A turn that only talks changes no verdict on the work before it.
+    fn note_turn(&mut self, turn: &Outcome) {
+        self.written_in_turn.clear();
+        if turn.verified {
+            self.failed_checks = None;
+        }
+        let only_talks = turn.files_changed.is_empty() && turn.checks.is_empty();
+        match &mut self.standing {
+            Some(standing) if only_talks && !standing.checks.is_empty() => {
+                standing.output.clone_from(&turn.output);
+            }
+            standing => *standing = Some(turn.clone()),
+        }
+    }
+
     pub(crate) fn apply(&mut self, record: &Record) {
         self.iterations += record.iterations();
         match record {
             Record::Context(context) => self.offered_tools.clone_from(&context.tools),
-            Record::Message { purpose: Purpose::Task, .. } => self.has_task = true,
+            Record::Message { purpose: Purpose::Task, .. } => {
+                self.has_task = true;
+                self.forget_notes();
+            }
             Record::Hook(run) if run.event == HookEvent::UserPromptSubmit.as_str() => {
                 self.has_refused_prompt |= run.verdict == HookVerdict::Blocked;
             }
             Record::Message { purpose: Purpose::FollowUp, .. } => {
                 self.iterations_before_follow_up = self.iterations;
+                self.forget_notes();
             }
+            Record::Message { purpose: Purpose::Steer, .. } | Record::SteeringRefused => {
+                self.steering_heard += 1;
+            }
+            Record::ChecksFailed { text } => {
+                // Only the latest failure of the checks matters.
+                self.failed_checks = Some(text.clone());
+            }
+            Record::Undone { text } => {
+                self.notes.push(text.clone());
+                self.failed_checks = None;
+                self.standing = self.standing.take().map(|it| Outcome::of(Ok(it.output)));
+            }
+            Record::TurnFinished(outcome) => self.note_turn(outcome),
+            Record::Finished(outcome) => self.standing = Some(outcome.clone()),
             _ => {}
         }
         match record.inner() {
@@ -69,8 +122,10 @@ impl Ledger {
             }
             Record::Wasted { usage } => self.wasted = Some(usage.added_to(self.wasted)),
             Record::CallFinished { .. } => {
-                let written = record.files().filter(|file| file.written);
-                self.written.extend(written.map(|file| file.path.clone()));
+                for file in record.files().filter(|file| file.written) {
+                    self.written.insert(file.path.clone());
+                    self.written_in_turn.insert(file.path.clone());
+                }
             }
             _ => {}
         }

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use crate::run::Canceller;
+use crate::run::recorder::Ledger;
 use crate::workspace::Changes;
 
 /// How long a run that must stop may still read files. After that it compares their stamps alone.
@@ -36,6 +37,11 @@ impl Shared {
         self.snapshot_taken.get_or_init(take).await;
     }
 
+    /// Without a snapshot, whether the turn has done anything that may write.
+    pub(super) async fn has_turn_changed_files(&self) -> bool {
+        self.snapshot_taken.initialized() && !self.changes.lock().await.is_part_empty().await
+    }
+
     fn pass_on_warnings(&self, changes: &mut Changes) {
         for warning in changes.take_warnings() {
             self.recorder.warn(warning);
@@ -48,7 +54,7 @@ impl Shared {
         stopped_at: Option<Instant>,
         canceller: &Canceller,
     ) -> ChangedFiles {
-        let mut written = self.written_by_file_tools();
+        let in_turn = self.written_by_file_tools(|ledger| &ledger.written_in_turn);
         let mut changes = self.changes.lock().await;
         let hurry = CancellationToken::new();
         let time_runs_out = async {
@@ -63,7 +69,7 @@ impl Shared {
             tokio::join!(hurry_soon, sleep_until(stopped_at + TIME_TO_COMPARE));
         };
         let closed = tokio::select! {
-            closed = changes.close(&written, &hurry) => closed.map_err(|error| error.to_string()),
+            closed = changes.close(&in_turn, &hurry) => closed.map_err(|error| error.to_string()),
             () = time_runs_out => Err("there was no time to look".to_owned()),
         };
         self.pass_on_warnings(&mut changes);
@@ -74,6 +80,7 @@ impl Shared {
                 self.recorder.warn(format!("files_changed may lack what commands changed: {why}"));
             }
         }
+        let mut written = self.written_by_file_tools(|ledger| &ledger.written);
         written.extend(changes.paths());
         ChangedFiles { paths: written.into_iter().collect(), is_partial: true }
     }
@@ -81,17 +88,20 @@ impl Shared {
     async fn wait_for_stop(&self, canceller: &Canceller) -> Instant {
         tokio::select! {
             () = canceller.cancelled() => {}
-            () = sleep_until(self.spec.deadline(self.began)) => {}
+            () = self.deadline_passes() => {}
         }
         Instant::now()
     }
 
     /// Relative to the workspace. Files outside it are left out.
-    fn written_by_file_tools(&self) -> BTreeSet<String> {
+    pub(super) fn written_by_file_tools(
+        &self,
+        which: fn(&Ledger) -> &BTreeSet<String>,
+    ) -> BTreeSet<String> {
         let relative = |path: &String| {
             let path = Path::new(path).strip_prefix(&self.spec.workspace.root).ok()?;
             path.to_str().map(str::to_owned)
         };
-        self.recorder.with_ledger(|ledger| ledger.written.iter().filter_map(relative).collect())
+        self.recorder.with_ledger(|ledger| which(ledger).iter().filter_map(relative).collect())
     }
 }

@@ -53,6 +53,11 @@ impl Guards {
         self.armed.get_or_init(arm).await;
     }
 
+    /// After `restore`, for another turn.
+    pub(super) fn allow_arming_again(&mut self) {
+        self.armed.take();
+    }
+
     /// A run that was killed after this one began is no reason to stop it.
     fn warn(&self, findings: Findings) {
         if let Err(failure) = self.tell(findings) {

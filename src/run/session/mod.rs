@@ -1,24 +1,28 @@
 //! A run that has started. The session holds what outlives a turn: the processes, the MCP servers,
 //! the snapshot, the guards and the journal. Closing it winds all that down, however a turn ended.
 
+mod between_turns;
 mod changed_files;
 mod guards;
 mod late_changes;
+mod listening;
 mod opening;
+mod protected_files;
 mod resources;
 mod services;
-#[cfg(test)]
-mod tests;
 mod turn;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
-pub(super) use opening::Pending;
+pub(super) use between_turns::Diff;
+pub(super) use opening::{Pending, command_in};
 pub(crate) use services::{Connected, Services};
+pub(super) use turn::Goal;
 
 use self::guards::Guards;
 use self::turn::Turn;
@@ -26,6 +30,7 @@ use super::recorder::Recorder;
 use super::{Canceller, RunSpec};
 use crate::event::{Failure, Outcome, Status, millis};
 use crate::hooks::Occasion;
+use crate::journal::Inbox;
 use crate::runners::{Host, Message, Runner, run_hooks};
 use crate::tools::Toolbox;
 use crate::workspace::Changes;
@@ -57,6 +62,12 @@ struct Shared {
     snapshot_taken: OnceCell<()>,
     /// A digest of the work as the last round of checks left it.
     judged_files: Mutex<Option<String>>,
+    inbox: Inbox,
+    /// How many messages of its job or its tries have been put there.
+    shared_messages: AtomicUsize,
+    /// A conversation can switch them off.
+    runs_checks: bool,
+    /// In a conversation, that is the turn.
     began: Instant,
 }
 
@@ -71,6 +82,9 @@ impl Session {
     ) -> Self {
         let shared = Shared {
             guards: Guards::new(&spec, &changes, Arc::clone(&recorder)),
+            inbox: Inbox::of(&spec.workspace.run_folder),
+            shared_messages: AtomicUsize::new(0),
+            runs_checks: true,
             spec,
             services,
             toolbox,
@@ -91,7 +105,12 @@ impl Session {
         message: Option<Message>,
         canceller: &Canceller,
     ) -> Outcome {
-        Turn::new(&self.shared, canceller).run(&mut *self.runner, message).await
+        Turn::new(&self.shared, canceller).run(&mut *self.runner, Goal::Answer(message)).await
+    }
+
+    /// Takes messages that steer the run, even before its turn has begun.
+    pub(super) fn listen(&self) {
+        self.shared.listen();
     }
 
     pub(super) fn spec(&self) -> &RunSpec {
@@ -103,7 +122,7 @@ impl Session {
     }
 
     pub(super) fn deadline(&self) -> Instant {
-        self.shared.spec.deadline(self.shared.began)
+        self.shared.deadline()
     }
 
     /// Puts back what killed runs left in the workspace, as a turn does first.
@@ -114,6 +133,15 @@ impl Session {
     /// For a change to the workspace outside a turn. It is guarded and undone like any other.
     pub(super) async fn before_write(&mut self) {
         Turn::new(&self.shared, &Canceller::new()).before_write().await;
+    }
+
+    /// Ends a conversation as its turns have left it.
+    pub(super) async fn close_conversation(mut self) {
+        self.shared.began = Instant::now();
+        self.shared.snapshot_taken.take();
+        let standing = self.shared.recorder.with_ledger(|ledger| ledger.standing.clone());
+        let outcome = standing.unwrap_or_else(|| Outcome::of(Err(Failure::cancelled())));
+        self.close(outcome, &Canceller::new()).await;
     }
 
     /// Ends the run with the `outcome` of its last turn, and the totals of all turns. `canceller`
@@ -141,6 +169,18 @@ impl Session {
 }
 
 impl Shared {
+    /// The time for which the user is asked does not count.
+    fn deadline(&self) -> Instant {
+        let waited = self.spec.attendant.as_ref().map(|attendant| attendant.waited());
+        self.spec.deadline(self.began) + waited.unwrap_or_default()
+    }
+
+    async fn deadline_passes(&self) {
+        while Instant::now() < self.deadline() {
+            tokio::time::sleep_until(self.deadline()).await;
+        }
+    }
+
     /// They can change nothing of the outcome.
     async fn run_last_hooks(&self, has_stopped: bool, canceller: &Canceller) {
         let turn = Turn::new(self, canceller);

@@ -49,7 +49,7 @@ impl Services {
             tools.output.bytes,
             Arc::clone(&tools.permissions),
         );
-        let shell = Arc::new(shell);
+        let shell = Arc::new(shell.showing_output_in(spec.live_output.clone()));
         Self {
             hooks: Arc::new(hooks_of(spec, &shell)),
             shell,
@@ -139,7 +139,8 @@ impl Services {
             });
         }
         let permissions = Arc::clone(&spec.tools.permissions);
-        toolbox.put_under(Oversight { permissions, hooks: Arc::clone(&self.hooks) });
+        let hooks = Arc::clone(&self.hooks);
+        toolbox.put_under(Oversight { permissions, hooks, attendant: spec.attendant.clone() });
         toolbox
     }
 
@@ -162,5 +163,8 @@ fn hooks_of(spec: &RunSpec, shell: &Arc<Shell>) -> Hooks {
         transcript_path: workspace.run_folder.journal(),
         cwd: places.cwd.clone(),
     };
-    Hooks::new(&spec.extensions.controls.hooks, Arc::clone(shell), unconfined, session, places)
+    let mut hooks =
+        Hooks::new(&spec.extensions.controls.hooks, Arc::clone(shell), unconfined, session, places);
+    hooks.is_attended = spec.attendant.is_some();
+    hooks
 }

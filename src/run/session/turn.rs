@@ -5,14 +5,13 @@ use std::panic::AssertUnwindSafe;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use crate::advice::{Control, Hint};
 use crate::event::{CheckResult, EventKind, Failure, FailureKind, Outcome, Place, Status};
 use crate::evidence::{Evidence, EvidenceLevel};
-use crate::git::WorkTree;
 use crate::journal::{Purpose, Record};
 use crate::run::evidence::{Assessment, ExtraRunner, Investigator, Originals, at_first_sight};
 use crate::run::limits::Used;
@@ -29,9 +28,21 @@ const STOPPED_WHILE_JUDGING: &str = "The run was stopped before more could be fo
 const STOPPED_WHILE_REPAIRING: &str =
     "This is from before the last repair, after which no check ran.";
 
+const IF_ASKED: &str =
+    "The user has seen this report on the checks. Act on it only if they ask for that.";
+
 pub(super) struct Turn<'a> {
     session: &'a Shared,
     canceller: &'a Canceller,
+}
+
+/// What a turn is for.
+pub(in crate::run) enum Goal {
+    /// With no message, the agent goes on from where the run left off.
+    Answer(Option<Message>),
+    /// Only the checks and their evidence, with no repair.
+    Verify,
+    Compact,
 }
 
 /// What a turn has to show so far, however it ends.
@@ -42,28 +53,37 @@ struct Progress {
     evidence: Evidence,
 }
 
+/// What judges the work in each round of a turn.
+struct Judges {
+    protection: Option<Protection>,
+    investigator: Investigator,
+}
+
 impl<'a> Turn<'a> {
     pub(super) fn new(session: &'a Shared, canceller: &'a Canceller) -> Self {
         Self { session, canceller }
     }
 
     fn deadline(&self) -> Instant {
-        self.session.spec.deadline(self.session.began)
+        self.session.deadline()
     }
 
     /// The outcome has no totals yet. Those are the session's.
-    pub(super) async fn run(&self, runner: &mut dyn Runner, message: Option<Message>) -> Outcome {
+    pub(super) async fn run(&self, runner: &mut dyn Runner, goal: Goal) -> Outcome {
         let mut progress = Progress::default();
-        let work = self.session.within_resource_limits(self.work(runner, message, &mut progress));
+        let work = self.session.within_resource_limits(self.work(runner, goal, &mut progress));
         let work = AssertUnwindSafe(work).catch_unwind();
         let time_limit = self.session.spec.limits.timeout;
         let ending = tokio::select! {
             biased;
             () = self.canceller.cancelled() => Err(Failure::cancelled()),
-            () = sleep_until(self.deadline()) => Err(Failure::timed_out(time_limit)),
+            () = self.session.deadline_passes() => Err(Failure::timed_out(time_limit)),
             ending = work => ending.unwrap_or_else(|_| Err(Failure::crashed())),
         };
 
+        if ending.is_err() {
+            self.session.stop_listening();
+        }
         let ending = ending.map_err(|failure| self.worded(failure));
         let mut outcome = Outcome::of(ending.map(|()| String::new()));
         if outcome.status == Status::Cancelled
@@ -98,21 +118,60 @@ impl<'a> Turn<'a> {
     async fn work(
         &self,
         runner: &mut dyn Runner,
-        mut message: Option<Message>,
+        goal: Goal,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
+        if matches!(goal, Goal::Answer(_)) {
+            self.session.listen();
+        }
         self.session.guards.restore_after_crash().await?;
-        let protection = self.begin_protection().await?;
-        let mut investigator = Investigator::default();
+        if matches!(goal, Goal::Compact) {
+            return runner.compact_now(self).await;
+        }
+        let protection = self.session.begin_protection().await?;
+        let mut judges = Judges { protection, investigator: Investigator::default() };
         if self.session.spec.checks.asks_for_evidence() {
             self.before_write().await;
             let mut changes = self.session.changes.lock().await;
-            investigator.prepare(&mut self.extra_runner(&mut changes)).await?;
+            judges.investigator.prepare(&mut self.extra_runner(&mut changes)).await?;
         }
-        message = self.session.open_turn(message, self).await?;
+        let Goal::Answer(message) = goal else {
+            return self.answer_and_check(None, None, &mut judges, progress).await;
+        };
+        let mut message = self.session.open_turn(message, self).await?;
+        loop {
+            self.answer_and_check(Some(&mut *runner), message, &mut judges, progress).await?;
+            // A message that came during the checks may call for more work.
+            message = None;
+            while message.is_none() {
+                if self.session.stop_listening_if_all_are_heard() {
+                    return Ok(());
+                }
+                message = self.steering().await?;
+            }
+            *progress = Progress::default();
+        }
+    }
+
+    /// With no `runner`, only checks.
+    async fn answer_and_check(
+        &self,
+        mut runner: Option<&mut dyn Runner>,
+        mut message: Option<Message>,
+        Judges { protection, investigator }: &mut Judges,
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
+        let is_attended = self.session.spec.attendant.is_some();
         let mut repairs = 0;
         loop {
-            progress.answer = self.get_answer(runner, message).await?;
+            if let Some(runner) = &mut runner {
+                progress.answer = self.get_answer(&mut **runner, message).await?;
+                let is_due = self.session.runs_checks
+                    && (!is_attended || repairs > 0 || self.session.has_turn_changed_files().await);
+                if !is_due {
+                    return Ok(());
+                }
+            }
             let round = self.run_checks(protection.as_ref()).await?;
             progress.checks.clone_from(&round.results);
             progress.evidence = at_first_sight(&round);
@@ -133,8 +192,16 @@ impl<'a> Turn<'a> {
             progress.evidence = evidence;
             let Some(rejection) = rejection else { return Ok(()) };
             let text = match rejection.repair_request {
-                Some(text) if repairs < self.session.spec.limits.repairs => text,
-                _ => return Err(self.verification_failure(&round, &progress.evidence, repairs)),
+                Some(text) if runner.is_some() && repairs < self.session.spec.limits.repairs => {
+                    text
+                }
+                unsent => {
+                    if let Some(text) = unsent.filter(|_| is_attended) {
+                        let text = format!("{IF_ASKED}\n{text}");
+                        self.session.recorder.record(Record::ChecksFailed { text })?;
+                    }
+                    return Err(self.verification_failure(&round, &progress.evidence, repairs));
+                }
             };
             self.session.recorder.record(Record::Repair { evidence: progress.evidence.clone() })?;
             progress.evidence.reasons.push(STOPPED_WHILE_REPAIRING.to_owned());
@@ -171,17 +238,21 @@ impl<'a> Turn<'a> {
 
     fn verification_failure(&self, round: &Round, evidence: &Evidence, repairs: u32) -> Failure {
         let spec = &self.session.spec;
-        let repairs = text::counted(repairs, "repair");
+        let after = if repairs == 0 && spec.attendant.is_some() {
+            String::new()
+        } else {
+            format!(", after {}", text::counted(repairs, "repair"))
+        };
         let why = match spec.checks.requirement {
             Some(required) if evidence.level != EvidenceLevel::Failing => format!(
-                "the evidence is `{}`, and {} asks for `{required}`, after {repairs}",
+                "the evidence is `{}`, and {} asks for `{required}`{after}",
                 evidence.level.as_str(),
                 spec.front.name(Control::Require)
             ),
             _ if round.has_passed() => {
-                format!("the checks need files that no commit would hold, after {repairs}")
+                format!("the checks need files that no commit would hold{after}")
             }
-            _ => format!("{} failed, after {repairs}", round.failed_names()),
+            _ => format!("{} failed{after}", round.failed_names()),
         };
         Failure::new(FailureKind::Verification, why)
     }
@@ -199,7 +270,10 @@ impl<'a> Turn<'a> {
             self.session.guards.reset_cli_settings()?;
             let given = runner.respond(message, self).await?;
             self.session.guards.reset_cli_settings()?;
-            message = stop_hooks.objection_to(&given, self).await?;
+            message = self.steering().await?;
+            if message.is_none() {
+                message = stop_hooks.objection_to(&given, self).await?;
+            }
             if message.is_some() {
                 continue;
             }
@@ -211,25 +285,6 @@ impl<'a> Turn<'a> {
             }
             retries += 1;
         }
-    }
-
-    async fn begin_protection(&self) -> Result<Option<Protection>, Failure> {
-        let Shared { spec, recorder, .. } = self.session;
-        let patterns = &spec.checks.protected;
-        if patterns.is_empty() {
-            return Ok(None);
-        }
-        let tree = WorkTree::at(&spec.workspace.root, &spec.workspace.env);
-        let tracked = tree.tracked_but_ignored().await.unwrap_or_default();
-        let folder = spec.workspace.run_folder.baseline();
-        let protection = Protection::begin(patterns, tracked, &folder).await.map_err(|error| {
-            Failure::new(FailureKind::Io, format!("cannot record the protected files: {error}"))
-        })?;
-        for glob in protection.idle_globs() {
-            let protect = spec.front.name(Control::Protect);
-            recorder.warn(format!("{protect} {glob} matches no file yet"));
-        }
-        Ok(Some(protection))
     }
 
     async fn run_checks(&self, protection: Option<&Protection>) -> Result<Round, Failure> {
@@ -287,6 +342,10 @@ impl Host for Turn<'_> {
     fn take_hook_context(&self) -> Option<String> {
         let context = std::mem::take(&mut self.session.pending.lock().context);
         Some(context.trim().to_owned()).filter(|context| !context.is_empty())
+    }
+
+    async fn steering(&self) -> Result<Option<Message>, Failure> {
+        self.session.next_steering(self).await
     }
 
     fn allowance(&self) -> Allowance {

@@ -23,6 +23,7 @@ pub(super) fn of(
     Briefing {
         cwd: sandbox.as_seen(&workspace.cwd),
         guidance: Arc::clone(&extensions.guidance),
+        is_attended: request.attendant.is_some(),
         conditions: conditions(checks, sandbox),
         appended: request.choices.append_system_prompt.clone(),
         answer_format: checks.output_schema.as_ref().map(OutputSchema::instruction),

@@ -20,7 +20,9 @@ pub(crate) struct ExtensionsSpec {
     pub(crate) controls: Controls,
     /// Those rules, and reckon's own.
     pub(super) denials: Vec<Denial>,
-    /// What of those the sandbox can enforce.
+    /// The `ask` rules, if there is someone to ask. Otherwise they are among the denials.
+    pub(super) questions: Vec<Denial>,
+    /// What of the denials the sandbox can enforce.
     pub(super) hidden: Vec<PathBuf>,
     pub(crate) guidance: Arc<Guidance>,
     /// By the name that a type of sub-agent gives.
@@ -59,6 +61,11 @@ impl ExtensionsSpec {
             refuse_patterns(cli, &own, request)?;
         }
         spec.denials = [own, spec.controls.denials.clone()].concat();
+        if request.attendant.is_some() && agent.model().is_some() {
+            spec.questions = spec.denials.extract_if(.., |denial| denial.asks).collect();
+        } else {
+            spec.pass_over_bare_asks(loader.findings());
+        }
 
         let places = places(&workspace.cwd, &workspace.root, request);
         let denying =
@@ -74,6 +81,20 @@ impl ExtensionsSpec {
             None => spec.leave_to_other_agent(agent, request),
         }
         Ok(spec)
+    }
+
+    fn pass_over_bare_asks(&mut self, findings: &mut Findings) {
+        for Denial { rule, .. } in
+            self.denials.extract_if(.., |it| it.asks && it.rule.pattern.is_none())
+        {
+            let name = format!("ask {rule}");
+            for finding in findings.in_use(Topic::Rule).filter(|finding| finding.name == name) {
+                finding.withdraw(&format!(
+                    "nobody is there to ask, and to refuse would leave the agent no {rule}"
+                ));
+                finding.is_warning = true;
+            }
+        }
     }
 
     /// A resumed run has the hooks that it began with, and loses no rule.

@@ -18,12 +18,13 @@ use self::extensions::ExtensionsSpec;
 use self::tools::ToolsSpec;
 use super::{Attachment, Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
+use crate::attendant::Attendant;
 use crate::config::{DEFAULT_SNAPSHOT_BYTES, Kind};
 use crate::environment::{Environment, Secrets};
 use crate::event::RunStarted;
 use crate::files;
 use crate::journal::RunFolder;
-use crate::process::{Role, Setup, Watchdog};
+use crate::process::{LiveOutput, Role, Setup, Watchdog};
 use crate::runners::{Briefing, CliSetup, RunRules};
 
 pub(crate) struct RunSpec {
@@ -41,6 +42,9 @@ pub(crate) struct RunSpec {
     /// Absent if there is no limit on memory, processes or disk.
     pub(super) watchdog: Option<Watchdog>,
     pub(super) parent: Option<Parent>,
+    /// Present in a conversation.
+    pub(super) attendant: Option<Attendant>,
+    pub(super) live_output: Option<LiveOutput>,
     /// Its agents work in runs of their own, and it takes the winner's work.
     pub(super) has_tries: bool,
     phase: Option<String>,
@@ -111,6 +115,8 @@ impl RunSpec {
             budget,
             watchdog,
             parent: request.parent.clone(),
+            attendant: request.attendant.clone(),
+            live_output: request.live_output.clone(),
             has_tries: request.start_of_tries.is_some(),
             phase: request.choices.phase.clone(),
         })

@@ -17,6 +17,7 @@ use crate::mcp::ServerSpec;
 use crate::model::ModelSetup;
 use crate::permissions::{Permissions, Places};
 use crate::process::{Firewall, OutputLimit, SpillFolder};
+use crate::run::steering::OWN_RUN;
 use crate::run::{Limits, RunRequest};
 use crate::runners::RunRules;
 use crate::sandbox::{Sandbox, Writes};
@@ -60,7 +61,8 @@ impl ToolsSpec {
         names.extend(LoopTool::ALL.map(LoopTool::name));
         allowlist.check(&names)?;
         let places = places_of(request, workspace, extensions, &sandbox);
-        let permissions = Arc::new(Permissions::new(allowlist, extensions.denials.clone(), places));
+        let permissions = Permissions::new(allowlist, extensions.denials.clone(), places);
+        let permissions = Arc::new(permissions.asking_about(extensions.questions.clone()));
         let allowlist = permissions.allowlist();
         let mut servers = Vec::new();
         for (name, server) in &settings.mcp_servers {
@@ -70,9 +72,14 @@ impl ToolsSpec {
             }
         }
         let secrets = secrets_of(request, workspace, agent, &servers);
-        let command_env = CommandEnv::of(request, agent, &secrets);
+        let mut command_env = CommandEnv::of(request, agent, &secrets);
+        if !sandbox.is_enforced() {
+            command_env.visible.set(OWN_RUN, &workspace.run_folder.id);
+        }
         sandbox.note_withheld(&command_env.withheld);
-        let firewall = |hosts| Firewall::new(hosts, &command_env.visible, request.front);
+        let firewall = |hosts| {
+            Firewall::new(hosts, &command_env.visible, request.front, request.attendant.clone())
+        };
         let by_window = agent.setup.model().map(ModelSetup::result_bytes);
         let seconds = settings.command_timeout_seconds.unwrap_or(DEFAULT_COMMAND_TIMEOUT_SECONDS);
         Ok(Self {

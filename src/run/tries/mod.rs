@@ -33,7 +33,7 @@ use crate::environment::Environment;
 use crate::event::{EventKind, Failure, FailureKind, Outcome, Status, Try, TryOutcome};
 use crate::evidence::Evidence;
 use crate::git::Git;
-use crate::journal::{Record, Store};
+use crate::journal::{Inbox, Record, Store};
 use crate::sandbox::StandIn;
 
 /// Warnings past so many are shown without a look at whether they were before.
@@ -67,8 +67,10 @@ pub(super) async fn start(
         warned: spec.warnings.iter().cloned().collect(),
         finished: Vec::new(),
     };
+    tries.inbox().open();
     tokio::spawn(async move {
         let outcome = tries.run(&plan, &mut session).await;
+        tries.stop_listening();
         session.close(outcome, &canceller).await;
     });
     Ok(run)
@@ -266,14 +268,31 @@ impl Tries {
         let left = shared_iterations.map(|all| all.saturating_sub(self.budget.total().iterations));
         let limit = &mut request.settings.agent.rlm.max_iterations;
         *limit = left.into_iter().chain(*limit).min();
+        let inbox = self.inbox();
         request.set_parent(Parent {
             owner: Some(Owner::Run(self.run_id.clone())),
             budget: self.budget.clone(),
             deadline: self.stop.deadline,
             timeout: self.stop.timeout,
             base_results: Arc::default(),
+            steering: Arc::new(move || inbox.messages()),
         });
         request
+    }
+
+    /// Each try hears all of its messages.
+    fn inbox(&self) -> Inbox {
+        Inbox::of(&self.store.at(&self.run_id))
+    }
+
+    fn stop_listening(&self) {
+        let inbox = self.inbox();
+        inbox.close();
+        let last = self.finished.iter().rev().find_map(|it| it.which.try_run_id.as_deref());
+        let passed_on = last.map_or(0, |id| Inbox::of(&self.store.at(id)).messages().len());
+        if inbox.messages().len() > passed_on {
+            self.recorder.warn("a message came too late for any try to hear it".to_owned());
+        }
     }
 
     fn next_prompt(&self) -> String {

@@ -6,7 +6,6 @@ use super::messages;
 use crate::conversation::history::{Exchange, HistoryEntry, Slot};
 use crate::conversation::{Call, CallResult, Content, FileTouch, Image, Reply};
 use crate::journal::{ClearedResult, Purpose, Remedy};
-use crate::runners::is_instruction;
 
 const MAX_FILES_NOTED: usize = 2000;
 const MAX_GUIDANCE: usize = 200;
@@ -43,7 +42,7 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn add_message(&mut self, purpose: Purpose, text: String) {
-        if is_instruction(purpose) {
+        if purpose.is_users() {
             self.instructions.push(text.clone());
         } else if purpose == Purpose::Instructions {
             self.add_guidance(text.clone());

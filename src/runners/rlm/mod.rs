@@ -36,7 +36,7 @@ use self::guidance::Visited;
 use self::history::Position;
 use self::state::{CompactionCause, RunState, Step};
 use self::team::{Member, Relay, SubModels, Team};
-use super::{Briefing, Equipment, Host, Message, Runner};
+use super::{Briefing, ContextUse, Equipment, Host, Message, Runner};
 use crate::config::{ConfigError, LoopTool};
 use crate::conversation::Image;
 use crate::event::{Failure, FailureKind};
@@ -88,6 +88,36 @@ impl Runner for Rlm {
     fn interrupt(&mut self, host: &dyn Host) -> Result<(), Failure> {
         let team = &self.member.team;
         calls::report_interrupted(&mut self.state, team, &Relay::of_main_agent(host, team))
+    }
+
+    fn add_images(&mut self, images: Vec<Image>) {
+        self.images.extend(images);
+    }
+
+    async fn compact_now(&mut self, host: &dyn Host) -> Result<(), Failure> {
+        if !self.state.history.can_compact() {
+            return Err(Failure::new(FailureKind::Runner, "there is nothing to compact"));
+        }
+        host.allowance()
+            .exhausted
+            .filter(|it| it.kind == FailureKind::Budget)
+            .map_or(Ok(()), Err)?;
+        self.compact(CompactionCause::Full, host).await
+    }
+
+    fn context_use(&self) -> Option<ContextUse> {
+        let meter = &self.state.meter;
+        Some(ContextUse { tokens: meter.tokens(), window: meter.window() })
+    }
+
+    /// A script that was stopped may still be running.
+    async fn shut_down_turn(&mut self) {
+        let history = &self.state.history;
+        let is_script = |index| history.call(index).tool == LoopTool::Code.name();
+        if history.running_calls().into_iter().any(is_script) {
+            self.member.has_lost_variables.store(true, Ordering::Relaxed);
+            self.shut_down().await;
+        }
     }
 
     async fn shut_down(&mut self) {
@@ -177,7 +207,12 @@ impl Rlm {
                 Step::CallModel if let Some(text) = host.take_hook_context() => {
                     self.record(host, Record::Message { purpose: Purpose::Hook, text })?;
                 }
-                Step::CallModel => self.call_model(host).await?,
+                Step::CallModel => {
+                    message = host.steering().await?;
+                    if message.is_none() {
+                        self.call_model(host).await?;
+                    }
+                }
                 Step::RunTools(indices) => {
                     calls::run(indices, &mut self.state, &self.member, host).await?
                 }
@@ -189,6 +224,12 @@ impl Rlm {
                 }
                 Step::Clear(results) => self.clear(results, host)?,
                 Step::Compact(cause) => self.compact(cause, host).await?,
+                // In a conversation, background commands go on from turn to turn.
+                Step::End(ending)
+                    if self.member.depth == 0 && self.member.team.briefing.is_attended =>
+                {
+                    return ending;
+                }
                 Step::End(Ok(_)) if self.holds_back_answer(host)? => {}
                 Step::End(ending) => {
                     self.member.background.stop_moved().await;

@@ -13,7 +13,8 @@ use crate::tools::Rights;
 
 /// `window` is that of its model.
 pub(super) fn of_main_agent(team: &Team, window: u64) -> Context {
-    context(team, &Rights::default(), &team.briefing.additions(), window)
+    let method = messages::method(team.briefing.is_attended);
+    context(team, method, &Rights::default(), &team.briefing.additions(), window)
 }
 
 pub(super) fn of_sub_agent(team: &Team, kind: &AgentType, rights: &Rights, window: u64) -> Context {
@@ -28,14 +29,20 @@ pub(super) fn of_sub_agent(team: &Team, kind: &AgentType, rights: &Rights, windo
     let mut additions = Vec::from_iter(team.briefing.appended.clone());
     additions.push(role.join(" "));
     additions.extend(Some(kind.prompt.clone()).filter(|prompt| !prompt.is_empty()));
-    context(team, rights, &additions, window)
+    context(team, messages::method(false), rights, &additions, window)
 }
 
-fn context(team: &Team, rights: &Rights, additions: &[String], window: u64) -> Context {
+fn context(
+    team: &Team,
+    method: String,
+    rights: &Rights,
+    additions: &[String],
+    window: u64,
+) -> Context {
     let briefing = &team.briefing;
     let mut conditions = vec![messages::working_directory(&briefing.cwd)];
     conditions.extend(briefing.conditions.iter().cloned());
-    let mut parts = vec![messages::method(), conditions.join("\n")];
+    let mut parts = vec![method, conditions.join("\n")];
     parts.extend(briefing.guidance.instructions.iter().map(Instruction::quoted));
     parts.extend(catalogues(team, rights, catalogue::room_in(window)));
     parts.extend(additions.iter().cloned());

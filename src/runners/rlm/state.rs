@@ -20,7 +20,7 @@ use crate::event::{Failure, FailureKind};
 use crate::extensions::AgentType;
 use crate::journal::{Context, Purpose, Record};
 use crate::model::ScriptMode;
-use crate::runners::{Allowance, Message, is_instruction};
+use crate::runners::{Allowance, Message};
 
 const MAX_CONCURRENT: usize = 16;
 
@@ -262,7 +262,7 @@ impl RunState {
             }
             Record::Message { purpose, text } => {
                 match purpose {
-                    Purpose::Task | Purpose::FollowUp => self.stall.reset(),
+                    Purpose::Task | Purpose::FollowUp | Purpose::Steer => self.stall.reset(),
                     Purpose::Repeating => self.stall.note_warning(),
                     Purpose::NearLimit | Purpose::LastIteration => self.notices.push(purpose),
                     Purpose::Background if self.background == BackgroundUse::Lost => {
@@ -277,7 +277,7 @@ impl RunState {
                 }
                 self.meter.add(text_weight(&text));
                 self.history.add_message(purpose, text);
-                if is_instruction(purpose) && !self.attached_images.is_empty() {
+                if purpose.is_users() && !self.attached_images.is_empty() {
                     self.images.note_attached(&self.attached_images);
                     self.history.add_images(std::mem::take(&mut self.attached_images));
                     self.meter.add(self.history.entries.last().map_or(0, HistoryEntry::weight));
@@ -321,6 +321,7 @@ impl RunState {
                 Some(FailureKind::Stuck) => self.stall.reset(),
                 _ => {}
             },
+            Record::TurnFinished(_) => self.notices.clear(),
             Record::Remedied { remedy } => {
                 self.history.apply(remedy);
                 self.images.note_remedy(remedy);
@@ -348,6 +349,9 @@ impl RunState {
             | Record::EvidenceRun(_)
             | Record::HostRefused(_)
             | Record::Hook(_)
+            | Record::SteeringRefused
+            | Record::ChecksFailed { .. }
+            | Record::Undone { .. }
             | Record::Repair { .. }
             | Record::TryStarted(_)
             | Record::TryFinished(_)

@@ -12,8 +12,13 @@ use crate::runners::giving_up::GIVE_UP;
 pub(super) fn text_for(setup: &CliSetup, briefing: &Briefing) -> String {
     let mut parts = Vec::new();
     if setup.capabilities().instructions != Instructions::NotWanted {
+        let company = if briefing.is_attended {
+            "The user reads your final answer, and can answer a question in it."
+        } else {
+            "You work alone: nobody can answer a question."
+        };
         parts.push(format!(
-            "You work alone: nobody can answer a question. Do not commit unless asked. If you \
+            "{company} Do not commit unless asked. If you \
              cannot do the task, start your final answer with \"{GIVE_UP}\" and the reason."
         ));
         parts.extend(briefing.conditions.iter().cloned());

@@ -289,6 +289,10 @@ impl Runner for Subprocess {
         Ok(())
     }
 
+    async fn shut_down_turn(&mut self) {
+        self.supervisor.shut_down().await;
+    }
+
     async fn shut_down(&mut self) {
         self.supervisor.shut_down().await;
         self.endpoint = None;

@@ -3,7 +3,7 @@
 use super::dialect::CliUsage;
 use crate::event::Usage;
 use crate::journal::Record;
-use crate::runners::{Message, is_instruction};
+use crate::runners::Message;
 
 const RESUMED: &str = "The run was interrupted and has been resumed. What you were doing may or \
     may not have taken effect, so check before you repeat it. Go on with this:";
@@ -42,7 +42,7 @@ impl Conversation {
     pub(super) fn apply(&mut self, record: Record) {
         match record {
             Record::Message { purpose, text } => {
-                if is_instruction(purpose) {
+                if purpose.is_users() {
                     self.instructions.push(text.clone());
                 }
                 self.unanswered.push(Message { purpose, text });
@@ -77,7 +77,7 @@ impl Conversation {
         if self.session.is_none() {
             // There is no conversation to remember the task.
             parts.extend(self.instructions.iter().map(String::as_str));
-            let others = self.unanswered.iter().filter(|message| !is_instruction(message.purpose));
+            let others = self.unanswered.iter().filter(|message| !message.purpose.is_users());
             parts.extend(others.map(|message| message.text.as_str()));
         } else {
             let was_interrupted = !is_fresh || self.unanswered.len() > 1;

@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use rusqlite::Connection;
+use serde::de::DeserializeOwned;
 
 use super::access::{Caller, Member};
 use super::transit::{Received, receive};
@@ -19,6 +20,7 @@ use crate::server::health::{Examiner, check_disk};
 use crate::server::inspection;
 use crate::server::problem::{Problem, ProblemKind};
 use crate::server::state::Shared;
+use crate::server::steering::NewSteering;
 use crate::server::store::database::Durability;
 use crate::server::store::patches::Patches;
 use crate::server::store::tasks;
@@ -60,10 +62,11 @@ pub(crate) async fn me(State(server): State<Shared>, caller: Caller) -> Result<J
     }))
 }
 
-fn parse_request(bytes: Vec<u8>) -> Result<NewTask, Problem> {
+/// `what` the body is to be.
+fn parse_request<T: DeserializeOwned>(bytes: Vec<u8>, what: &str) -> Result<T, Problem> {
     let invalid = |why: &dyn std::fmt::Display| {
         ProblemKind::Invalid
-            .because(format!("the body is no task: {}", text::abridge(&why.to_string(), 600)))
+            .because(format!("the body is no {what}: {}", text::abridge(&why.to_string(), 600)))
     };
     let fields: serde_json::Map<_, _> =
         serde_json::from_str(&text::decode(&bytes)).map_err(|error| invalid(&error))?;
@@ -119,7 +122,7 @@ pub(crate) async fn create(
 ) -> Result<impl IntoResponse, Problem> {
     let key = idempotency_key(&headers)?;
     let Received { bytes, share: _share } = receive(&server, &caller.user, body).await?;
-    let request = parse_request(bytes)?;
+    let request: NewTask = parse_request(bytes, "task")?;
     let message =
         if server.executor.has_room() { WAITING } else { "waiting for a worker with room" };
     let task = Task {
@@ -177,7 +180,9 @@ pub(crate) async fn list(
     };
     let page =
         server.database.read(move |db| tasks::page(db, &member.project, &filter, before, limit));
-    Ok(Json(page.await?))
+    let mut page = page.await?;
+    page.tasks.iter_mut().for_each(|task| task.steering.clear());
+    Ok(Json(page))
 }
 
 pub(crate) async fn show(
@@ -225,6 +230,33 @@ pub(crate) async fn cancel(
         Ok(row.whole(db)?)
     });
     cancelled.await.map(Json)
+}
+
+/// Only a task's creator or an admin may steer it, as its pull request is in the creator's name.
+pub(crate) async fn steer(
+    State(server): State<Shared>,
+    member: Member,
+    body: Body,
+) -> Result<Json<Task>, Problem> {
+    let user = member.caller.user.clone();
+    let Received { bytes, share: _share } = receive(&server, &user, body).await?;
+    let NewSteering { message } = parse_request(bytes, "message")?;
+    let steered = server.change(Durability::Synced, move |db, server| {
+        let mut row = member.task(db)?;
+        if row.task.creator != user && member.caller.role != Role::Admin {
+            let why = format!("only {} or an admin can steer this task", row.task.creator);
+            return Err(ProblemKind::Forbidden.because(why));
+        }
+        if !server.executor.can_steer() {
+            let why = "a task on Kubernetes cannot be steered; cancel it, and submit it again";
+            return Err(ProblemKind::Conflict.because(why));
+        }
+        row.task.add_steering(message, user)?;
+        row.save(db)?;
+        server.running.steer(&row.task);
+        Ok(row.whole(db)?)
+    });
+    steered.await.map(Json)
 }
 
 /// The same task goes again, on the same branch, so that it can have no second pull request.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::routes::{Answer, Input, Route};
 use crate::config::schema_of;
 use crate::server::problem::{Problem, ProblemKind};
+use crate::server::steering::NewSteering;
 use crate::server::task::{Filter, NewTask};
 
 /// Each parameter that a path can have, with the pattern of its values.
@@ -39,8 +40,12 @@ pub(super) fn document(routes: &[Route]) -> Value {
 
 fn operation(route: &Route, inputs: &mut SchemaGenerator, outputs: &mut SchemaGenerator) -> Value {
     let mut operation = json!({ "operationId": route.name, "summary": route.summary });
-    if let Input::NewTask = route.input {
-        let content = json_content(inputs.subschema_for::<NewTask>());
+    let body = match route.input {
+        Input::NewTask => Some(inputs.subschema_for::<NewTask>()),
+        Input::NewSteering => Some(inputs.subschema_for::<NewSteering>()),
+        _ => None,
+    };
+    if let Some(content) = body.map(json_content) {
         operation["requestBody"] = json!({ "required": true, "content": content });
     }
     operation["parameters"] = parameters(route).into();
@@ -60,7 +65,7 @@ fn parameters(route: &Route) -> Vec<Value> {
         }
     }
     match route.input {
-        Input::None => {}
+        Input::None | Input::NewSteering => {}
         Input::NewTask => {
             let key = json!({ "type": "string", "minLength": 1, "maxLength": 255 });
             parameters.push(parameter("header", "Idempotency-Key", key));

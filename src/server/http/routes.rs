@@ -32,6 +32,7 @@ pub(super) enum Answer {
 pub(super) enum Input {
     None,
     NewTask,
+    NewSteering,
     Filter,
     LastEventId,
     WhichPatch,
@@ -157,6 +158,16 @@ pub(super) fn table() -> Vec<Route> {
             handlers::cancel,
         )
         .may_fail_with(&[Conflict]),
+        Route::new(
+            Method::POST,
+            &one("/steer"),
+            "steerTask",
+            "Give a task's agent a message at its next step",
+            task(200),
+            handlers::steer,
+        )
+        .takes(Input::NewSteering)
+        .may_fail_with(&[Conflict, TooLarge]),
         Route::new(
             Method::POST,
             &one("/retry"),

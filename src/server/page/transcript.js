@@ -144,6 +144,8 @@ export class Transcript {
         return el("p", `notice ${event.approved ? "good" : "warn"}`, event.approved ? "The review approves." : `The review rejects:\n${event.reasons?.join("\n")}`);
       case "repair_started":
         return el("p", "notice warn", [`Sent back, as the evidence is ${event.evidence?.level}.`, ...(event.evidence?.reasons ?? [])].join("\n"));
+      case "steered":
+        return el("p", "notice", `The agent was told:\n${event.text}`);
       case "warning":
       case "model_switched":
       case "retry":

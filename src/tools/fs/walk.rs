@@ -78,7 +78,7 @@ impl Scope {
             && self.sandbox.may_read(path)
             && self.rules.iter().all(|rules| {
                 let seen = self.sandbox.as_seen(path);
-                rules.check_denials(Access::Read, &seen).is_ok()
+                rules.may_search(&seen)
                     && (!is_file || rules.check_scope(Access::Read, &seen).is_ok())
             })
     }

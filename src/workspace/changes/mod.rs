@@ -8,6 +8,7 @@ pub(super) mod opaque;
 mod presence;
 mod so_far;
 mod state;
+mod turns;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -32,7 +33,7 @@ use super::scan::ignore_rules::{IgnoreRules, RuleSource};
 use super::scan::{Found, look_up, shown};
 use super::snapshot::{self, Earlier, Snapshot};
 use super::storage::Storage;
-use super::version::{Content, Listing, Stamp, nanos};
+use super::version::{Change, Content, Listing, Stamp, nanos};
 use crate::environment::Environment;
 use crate::files::{self, Stored};
 use crate::git::WorkTree;
@@ -52,6 +53,8 @@ pub(crate) struct Changes {
     told_of_runs: BTreeSet<String>,
     /// What an item's branch had changed before this run. It counts for the evidence alone.
     earlier_work: Vec<ChangedFile>,
+    /// Those that a conversation's latest part changed.
+    latest_paths: Vec<String>,
     pub(crate) last_active: SystemTime,
 }
 
@@ -73,6 +76,7 @@ impl Changes {
             warnings: Vec::new(),
             told_of_runs: BTreeSet::new(),
             earlier_work: Vec::new(),
+            latest_paths: Vec::new(),
             last_active: commands_ended.into_iter().fold(run.last_written(), Ord::max),
         };
         match changes.read_state() {
@@ -177,15 +181,7 @@ impl Changes {
 
     /// As `files_changed` lists them.
     pub(crate) fn paths(&self) -> Vec<String> {
-        let mut keys = BTreeSet::new();
-        for (key, change) in &self.state.changes {
-            match &change.listing {
-                Listing::ByName if change.is_of_a_file() => keys.insert(key.clone()),
-                Listing::Within(folder) => keys.insert(format!("{folder}/")),
-                Listing::ByName | Listing::Ignored => continue,
-            };
-        }
-        keys.iter().map(|key| shown(key)).collect()
+        paths_of(&self.state.changes)
     }
 
     /// Closes the part that a kill left open, and copies what is still only borrowed.
@@ -336,6 +332,7 @@ impl Changes {
         });
         self.warnings.extend(warnings::of_comparison(&comparison, unseen));
         self.state.left_by_checks.extend(open.made_by_checks.keys().cloned());
+        self.note_turn(&comparison);
         self.state.opaque_changes.extend(comparison.opaque_changes);
         self.state.add(comparison.changes, comparison.index_changes);
         self.state.left_by_checks.retain(|key| {
@@ -394,4 +391,16 @@ impl Changes {
         let needed: HashSet<_> = versions.iter().filter_map(|version| version.digest()).collect();
         self.storage.copies.release_all_but(&needed);
     }
+}
+
+fn paths_of(changes: &BTreeMap<String, Change>) -> Vec<String> {
+    let mut keys = BTreeSet::new();
+    for (key, change) in changes {
+        match &change.listing {
+            Listing::ByName if change.is_of_a_file() => keys.insert(key.clone()),
+            Listing::Within(folder) => keys.insert(format!("{folder}/")),
+            Listing::ByName | Listing::Ignored => continue,
+        };
+    }
+    keys.iter().map(|key| shown(key)).collect()
 }

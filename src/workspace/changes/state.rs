@@ -10,6 +10,7 @@ use crate::workspace::version::{Change, Nanos, Version};
 
 /// Of `changes.json`, `snapshot.json` and `ignore-rules.json`.
 pub(crate) const VERSION: u32 = 2;
+const MAX_TURNS: usize = 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -21,6 +22,17 @@ pub(crate) struct State {
     pub(crate) open: Option<OpenPart>,
     /// New files that checks made, and that the agent has not touched since.
     pub(crate) left_by_checks: BTreeSet<String>,
+    /// In a conversation, the latest parts that changed anything, each by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) turns: Option<Vec<TurnChanges>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TurnChanges {
+    pub(crate) changes: BTreeMap<String, Change>,
+    pub(crate) index_changes: Vec<IndexChange>,
+    /// So many of the run's last are this turn's.
+    pub(crate) opaque_changes: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,12 +75,24 @@ impl State {
         self.index_changes.extend(all.into_values().filter(|change| change.before != change.after));
     }
 
-    pub(crate) fn versions(&mut self) -> Vec<&mut Version> {
-        let mut versions = Vec::new();
-        for change in self.changes.values_mut() {
-            versions.extend(change.before.iter_mut().chain(&mut change.after));
+    pub(crate) fn note_turn(&mut self, turn: TurnChanges) {
+        let Some(turns) = &mut self.turns else { return };
+        if turn.changes.len() + turn.index_changes.len() + turn.opaque_changes > 0 {
+            turns.push(turn);
+            turns.drain(..turns.len().saturating_sub(MAX_TURNS));
         }
-        versions.extend(self.index_changes.iter_mut().flat_map(|change| &mut change.content));
+    }
+
+    pub(crate) fn versions(&mut self) -> Vec<&mut Version> {
+        let of_turns =
+            self.turns.iter_mut().flatten().map(|it| (&mut it.changes, &mut it.index_changes));
+        let mut versions = Vec::new();
+        for (changes, of_index) in of_turns.chain([(&mut self.changes, &mut self.index_changes)]) {
+            for change in changes.values_mut() {
+                versions.extend(change.before.iter_mut().chain(&mut change.after));
+            }
+            versions.extend(of_index.iter_mut().flat_map(|change| &mut change.content));
+        }
         versions
     }
 }

@@ -4,6 +4,7 @@
 mod apply;
 mod index;
 mod opaque;
+mod turn;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,10 +16,13 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::apply::{Applied, apply};
+pub(crate) use self::turn::undo_turn;
 use self::writer::Writer;
 use super::changes::Changes;
+use super::changes::opaque::OpaqueChange;
 use super::copies::{Copies, digest_of};
 use super::scan::{entries_below, folders_above, look_up, shown};
+use super::snapshot::staged::IndexChange;
 use super::storage::Storage;
 use super::version::{Change, Content, Doubt, Listing, Version};
 use crate::git::path_of;
@@ -46,7 +50,24 @@ pub(crate) struct Refused {
 
 /// With `force`, files that others may have edited are taken back too.
 pub(crate) async fn undo(changes: &mut Changes, force: bool) -> Undone {
-    let Storage { root, copies, run, .. } = &changes.storage;
+    let state = &mut changes.state;
+    let (opaque, of_index) = (&mut state.opaque_changes, &mut state.index_changes);
+    let undone = take_back(&changes.storage, &mut state.changes, opaque, of_index, force).await;
+    state.turns.iter_mut().for_each(Vec::clear);
+    // If this fails, the next undo finds each file as it should be, and does nothing.
+    let _ = changes.save();
+    undone
+}
+
+/// The three lists keep what was refused.
+async fn take_back(
+    storage: &Storage,
+    changes: &mut BTreeMap<String, Change>,
+    opaque: &mut Vec<OpaqueChange>,
+    of_index: &mut Vec<IndexChange>,
+    force: bool,
+) -> Undone {
+    let Storage { root, copies, run, env, .. } = storage;
     let backup = run.baseline().join(format!("removed-{}", crate::event::now_ms()));
     let mut undo = Undo {
         writer: Writer { root, copies, backup: backup.clone() },
@@ -54,21 +75,17 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> Undone {
         results: BTreeMap::new(),
         folder_permissions: BTreeMap::new(),
     };
-    let steps = undo.plan(&changes.state.changes);
+    let steps = undo.plan(changes);
     undo.perform(&steps);
-    let env = &changes.storage.env;
-    let left_in_place = undo.take_back_opaque(&mut changes.state.opaque_changes, env).await;
+    let left_in_place = undo.take_back_opaque(opaque, env).await;
     undo.finish_folders(&steps);
     let results = undo.results;
 
-    let mut undone = report(&results, &changes.state.changes);
+    let mut undone = report(&results, changes);
     undone.refused.extend(left_in_place);
     undone.removed_to = backup.exists().then_some(backup);
-    changes.state.changes.retain(|key, _| results.get(key).is_some_and(Result::is_err));
-    let left = index::undo(&changes.storage, &changes.state.index_changes, force, &mut undone);
-    changes.state.index_changes = left.await;
-    // If this fails, the next undo finds each file as it should be, and does nothing.
-    let _ = changes.save();
+    changes.retain(|key, _| results.get(key).is_some_and(Result::is_err));
+    *of_index = index::undo(storage, of_index, force, &mut undone).await;
     undone
 }
 

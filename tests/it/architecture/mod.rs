@@ -9,7 +9,7 @@ use crate::support::fixture;
 /// A module may import only from rows below its own.
 const ROWS: &[&[&str]] = &[
     &["cli"],
-    &["server", "worker", "kubernetes"],
+    &["server", "worker", "kubernetes", "acp"],
     &["jobs"],
     &["items"],
     &["workflow"],
@@ -22,7 +22,7 @@ const ROWS: &[&[&str]] = &[
     &["sandbox", "detect", "test_report", "extensions"],
     &["permissions"],
     &["config", "event", "conversation"],
-    &["environment", "evidence", "files"],
+    &["environment", "evidence", "files", "attendant"],
     &["text", "net", "id", "advice"],
 ];
 
@@ -33,6 +33,8 @@ const HOMES: &[(&str, &[&str])] = &[
     ("rmcp::", &["mcp/"]),
     ("rquickjs::", &["interpreter/engine.rs"]),
     ("tree_sitter", &["permissions/shell_line.rs"]),
+    ("reedline::", &["cli/chat/"]),
+    ("agent_client_protocol_schema::", &["acp/"]),
     ("landlock::", &["sandbox/"]),
     ("redis::Client", &["jobs/"]),
     ("tonic::", &["worker/"]),

@@ -1,6 +1,10 @@
 //! Tests against real outside programs. Each suite of `scripts/e2e` is a module here. The script
 //! installs those programs and names them in variables.
 
+#[cfg(target_os = "linux")]
+mod acp;
+#[cfg(target_os = "linux")]
+mod chat;
 mod conformance;
 mod detection;
 mod evidence;

@@ -76,3 +76,21 @@ async fn a_tool_may_not_take_a_built_in_name() {
     let error = builder(&project, json!([])).tool(Doubler("Bash")).start().await.err().unwrap();
     assert_eq!(error.kind, StartErrorKind::Config);
 }
+
+#[tokio::test]
+async fn a_run_can_be_steered_until_it_ends() {
+    let project = Project::plain();
+    let hold = bash("until test -e go; do sleep 0.05; done");
+    let steps = json!([{ "calls": [hold] }, { "text": "Done." }]);
+    let mut run = builder(&project, steps).start().await.unwrap();
+    run.steer("use tabs").unwrap();
+    project.write("go", "");
+    let mut heard = Vec::new();
+    while let Some(event) = run.next_event().await {
+        if let EventKind::Steered { text, .. } = event.kind {
+            heard.push(text);
+        }
+    }
+    assert_eq!(heard, ["use tabs"]);
+    assert!(matches!(run.steerer().steer("late"), Err(reckon::SteerError::NotListening)));
+}

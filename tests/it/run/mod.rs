@@ -11,6 +11,7 @@ mod library;
 mod resources;
 mod resume;
 mod secrets;
+mod steering;
 #[cfg(target_os = "linux")]
 mod tries;
 mod verification;

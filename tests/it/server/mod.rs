@@ -11,6 +11,7 @@ mod kept_work;
 mod limits;
 mod restarts;
 mod slow_clients;
+mod steering;
 mod workers;
 
 use serde_json::json;

@@ -30,7 +30,7 @@ fn subcommands(help: &str) -> Vec<&str> {
     let mut is_in_list = false;
     for line in help.lines() {
         if !line.starts_with("  ") {
-            is_in_list = line == "Commands:";
+            is_in_list = line.starts_with("Commands");
             continue;
         }
         // A description that was wrapped is indented further, so its first word here is empty.

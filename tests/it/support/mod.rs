@@ -13,6 +13,7 @@ mod running;
 #[cfg(feature = "server")]
 pub mod service;
 pub mod tasks;
+pub mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -51,6 +51,13 @@ pub(crate) enum ClientCommand {
         #[arg(long, value_name = "N", conflicts_with = "follow")]
         attempt: Option<u32>,
     },
+    /// Give the agent of a server's task a message, at its next step
+    Steer {
+        #[command(flatten)]
+        task: OneTask,
+        /// What to tell it, or - to read that from stdin
+        message: String,
+    },
     /// Stop a server's task
     Cancel(OneTask),
     /// Queue a server's task again

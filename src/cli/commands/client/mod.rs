@@ -1,4 +1,4 @@
-//! `job submit`, `list`, `show`, `logs`, `cancel` and `retry`: a server's client.
+//! `job submit`, `list`, `show`, `logs`, `steer`, `cancel` and `retry`: a server's client.
 
 mod args;
 #[cfg(feature = "server")]

@@ -19,6 +19,7 @@ enum Action {
     Show { id: String },
     Patch { id: String, attempt: Option<u32>, side: Option<String> },
     Logs { id: String, attempt: Option<u32>, follow: bool },
+    Steer { id: String, message: String },
     Cancel { id: String },
     Retry { id: String },
 }
@@ -41,6 +42,7 @@ fn place_of(command: &ClientCommand) -> &InProject {
         ClientCommand::List { place, .. } => place,
         ClientCommand::Show { task, .. }
         | ClientCommand::Logs { task, .. }
+        | ClientCommand::Steer { task, .. }
         | ClientCommand::Cancel(task)
         | ClientCommand::Retry(task) => &task.place,
     }
@@ -65,6 +67,9 @@ async fn action_for(invocation: &Invocation, command: ClientCommand) -> Result<A
         ClientCommand::Show { task, patch: false, .. } => Action::Show { id: task.id },
         ClientCommand::Logs { task, follow, attempt } => {
             Action::Logs { id: task.id, attempt, follow }
+        }
+        ClientCommand::Steer { task, message } => {
+            Action::Steer { id: task.id, message: message_from(message)? }
         }
         ClientCommand::Cancel(task) => Action::Cancel { id: task.id },
         ClientCommand::Retry(task) => Action::Retry { id: task.id },
@@ -132,6 +137,11 @@ async fn perform(
         }
         Action::Logs { id, attempt, follow } => {
             return logs(invocation, client, &id, attempt, follow).await;
+        }
+        Action::Steer { id, message } => {
+            let task = client.steer(&id, message).await?;
+            let line = format!("Task {} gets the message at its next step.", task.id);
+            render::task_or_line(&task, &line, as_json);
         }
         Action::Cancel { id } => {
             let task = client.cancel(&id).await?;

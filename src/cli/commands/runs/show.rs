@@ -108,13 +108,17 @@ fn print(
             renderer.indent(place, vec![line])
         }
         Content::Message { purpose, text } => {
-            let is_users = matches!(purpose, Purpose::Task | Purpose::FollowUp);
-            let speaker = if is_users { "\nuser:" } else { "\nreckon:" };
+            let speaker = if purpose.is_users() { "\nuser:" } else { "\nreckon:" };
             vec![output::labelled(speaker, Style::new(), text, renderer.fancy), String::new()]
         }
-        Content::Event(event) => renderer.lines(event, place, run_id),
+        Content::Event(event) => match &**event {
+            EventKind::Text { text } if place.agent_id.is_none() => {
+                return output::answer(text.trim());
+            }
+            event => renderer.lines(event, place, run_id),
+        },
     };
     for line in lines {
-        output::raw((line + "\n").as_bytes());
+        output::painted_line(&line);
     }
 }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::Team;
 use crate::event::{EventKind, Failure, Place};
 use crate::journal::{Purpose, Record};
-use crate::runners::{Allowance, Host};
+use crate::runners::{Allowance, Host, Message};
 
 #[derive(Clone)]
 pub(crate) struct Relay<'a> {
@@ -81,6 +81,10 @@ impl Host for Relay<'_> {
 
     fn take_hook_context(&self) -> Option<String> {
         self.place.agent_id.is_none().then(|| self.run.take_hook_context())?
+    }
+
+    async fn steering(&self) -> Result<Option<Message>, Failure> {
+        if self.place.parent_call_id.is_some() { Ok(None) } else { self.run.steering().await }
     }
 
     fn cancellation(&self) -> &CancellationToken {

@@ -1,21 +1,20 @@
 //! Events as lines for a person, in a live run and in a transcript alike.
 
+mod summary;
+
 use std::time::Duration;
 
 use console::Style;
-use serde_json::Value;
 
 use super::call_tree::{CallTree, Nesting};
 use super::output::{harmless, labelled, paint};
 use super::{evidence, tries};
-use crate::config::{LLM_CALL, LoopTool};
-use crate::event::{
-    CheckResult, EventKind, HookVerdict, Outcome, Place, RunStarted, Status, Usage,
-};
-use crate::evidence::{EvidenceLevel, EvidenceRun};
+use crate::config::LoopTool;
+use crate::event::{CheckResult, EventKind, HookVerdict, Outcome, Place, RunStarted, Usage};
+use crate::evidence::EvidenceRun;
 use crate::text;
 use crate::text::counted;
-use crate::tools::paths_in_patch;
+use crate::tools::subject_of_call;
 
 const DIFF_LINES: usize = 40;
 const FAILURE_LINES: usize = 12;
@@ -66,7 +65,7 @@ impl Renderer {
         lines.extend(match event {
             EventKind::ToolStarted { call_id, tool, input } => {
                 let label = format!("● {}", one_line(tool));
-                let subject = one_line(&subject(tool, input));
+                let subject = one_line(&subject_of_call(tool, input));
                 let nesting = match LoopTool::named(tool) {
                     Some(LoopTool::Agent) => {
                         Nesting::Agent(harmless(&text::abridge(&subject, NAME_BYTES)))
@@ -162,19 +161,17 @@ impl Renderer {
             EventKind::Warning { message } => {
                 vec![labelled("warning:", Style::new().yellow(), message, self.fancy)]
             }
+            EventKind::Steered { text } => {
+                vec![labelled("↪ steered:", Style::new().blue(), &one_line(text), self.fancy)]
+            }
+            EventKind::TurnFinished(outcome) => self.turn_summary(outcome),
             EventKind::RunFinished(outcome) => self.summary(outcome, run_id),
             _ => Vec::new(),
         }
     }
 
     fn started(&self, started: &RunStarted, run_id: &str) -> Vec<String> {
-        let who = match (&started.provider, &started.model) {
-            _ if !started.tries.is_empty() => format!("trying {}", started.tries.join(", then ")),
-            (Some(provider), _) if provider == "script" => "scripted replies".to_owned(),
-            (Some(provider), Some(model)) => format!("{model} ({provider})"),
-            (None, Some(model)) => format!("{model} ({})", started.agent),
-            _ => format!("{} agent", started.agent),
-        };
+        let who = started.who();
         let verb = if started.resumed { "resuming" } else { "run" };
         let phase =
             started.phase.as_ref().map(|phase| format!(" · phase {phase}")).unwrap_or_default();
@@ -257,62 +254,6 @@ impl Renderer {
         }
         lines
     }
-
-    fn summary(&self, outcome: &Outcome, run_id: &str) -> Vec<String> {
-        let level = outcome.evidence.as_ref().map(|evidence| evidence.level);
-        let headline = match &outcome.error {
-            None if level == Some(EvidenceLevel::Altered) => labelled(
-                "! completed, altered:",
-                Style::new().yellow(),
-                "the checks pass, but not as they were",
-                self.fancy,
-            ),
-            None if !outcome.verified && !outcome.checks.is_empty() => labelled(
-                "✓ completed, not verified:",
-                Style::new().yellow(),
-                "only what was already failing still fails",
-                self.fancy,
-            ),
-            None if outcome.verified => labelled(
-                "✓ completed, verified:",
-                Style::new().green(),
-                &format!("{} passed", counted(outcome.checks.len(), "check")),
-                self.fancy,
-            ),
-            None if self.is_replay => paint("✓ replay passed", Style::new().green(), self.fancy),
-            None => labelled(
-                "✓ completed, not verified:",
-                Style::new().yellow(),
-                "there is no check (--verify)",
-                self.fancy,
-            ),
-            Some(failure) => labelled(
-                &format!("✗ {}:", outcome.status.as_str().replace('_', " ")),
-                Style::new().red(),
-                &failure.message,
-                self.fancy,
-            ),
-        };
-        if !self.has_agent {
-            return vec![String::new(), headline];
-        }
-        let spent = format!("  {}", expenses(outcome));
-        let changed = format!("  {}", changed_files(&outcome.files_changed));
-        let changed = if outcome.files_changed_partial {
-            changed + " by Write and Edit; what commands changed is not known"
-        } else {
-            changed
-        };
-        let has_tries = self.has_tries || !outcome.tries.is_empty();
-        let resume = (outcome.status != Status::Completed && !has_tries && !self.is_replay)
-            .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
-        let mut lines = vec![String::new(), headline];
-        lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));
-        lines.extend(tries::summary(outcome, self.fancy));
-        lines.extend([self.dim(&changed), self.dim(&spent)]);
-        lines.extend(resume);
-        lines
-    }
 }
 
 pub(crate) fn expenses(outcome: &Outcome) -> String {
@@ -342,28 +283,6 @@ pub(crate) fn progress(event: &EventKind) -> Option<String> {
     let EventKind::ToolProgress { server, message, progress, total } = event else { return None };
     let total = total.map(|total| format!("/{total}")).unwrap_or_default();
     Some(format!("{server}: {progress}{total} {}", one_line(message)).trim_end().to_owned())
-}
-
-/// What a call is about, in a few words.
-fn subject(tool: &str, input: &Value) -> String {
-    let keys: &[_] = match LoopTool::named(tool) {
-        Some(LoopTool::Agent) => &["description", "prompt"],
-        Some(LoopTool::Code) => &["code"],
-        Some(LoopTool::Skill) => &["skill"],
-        None if tool == LLM_CALL => &["prompt"],
-        None => &["command", "file_path", "pattern"],
-    };
-    let main = keys.iter().find_map(|key| input[key].as_str());
-    match (main, input["path"].as_str()) {
-        (Some(main), Some(path)) => format!("{main} in {path}"),
-        (Some(main), None) => main.to_owned(),
-        (None, _) => patched_files(input).unwrap_or_else(|| input.to_string()),
-    }
-}
-
-fn patched_files(input: &Value) -> Option<String> {
-    let files: Vec<_> = paths_in_patch(input["input"].as_str()?).collect();
-    (!files.is_empty()).then(|| files.join(", "))
 }
 
 pub(crate) fn one_line(text: &str) -> String {

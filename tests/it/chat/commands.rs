@@ -1,0 +1,59 @@
+//! A conversation's `/commands`.
+
+use serde_json::json;
+
+use super::{runs, start};
+use crate::support::calculator::{FILES, FIX};
+use crate::support::model_server::Reply;
+use crate::support::{Project, assert_has, assert_lacks};
+
+#[test]
+fn each_command_answers() {
+    let project =
+        Project::git(&[FILES, &[(".claude/commands/greet.md", "Greet $ARGUMENTS.")]].concat());
+    let replies = vec![
+        runs(FIX).usage(1000, 0, 10),
+        Reply::text("Fixed.").usage(1100, 900, 5),
+        Reply::text("The summary."),
+        Reply::text("Hello."),
+    ];
+    let (mut terminal, server) = start(&project, &[], replies);
+    for (line, answer) in [
+        ("/help", "Your own commands and skills: /greet"),
+        ("/diff", "error: nothing has been said in this conversation yet"),
+        ("/gret", "error: there is no command /gret; did you mean /greet?"),
+        ("/verify", "error: no check is configured, and none was detected"),
+        ("fix it", "1 file changed: calc.sh"),
+        ("/diff", "-add() { echo $(($1 - $2)); } +add() { echo $(($1 + $2)); }"),
+        ("/cost", "Tokens: 2100 in, of which 900 cached, and 15 out, in 2 iterations"),
+        ("/compact", "compacted the conversation"),
+        ("/model gpt-5", "error: "),
+        ("/model claude-haiku-4-5", "The model is now claude-haiku-4-5 (anthropic)."),
+        ("/greet Ann", "Hello."),
+    ] {
+        terminal.enter(line);
+        terminal.shows(&format!("› {line}"));
+        terminal.rests_after(answer);
+    }
+    terminal.leave();
+    let last = server.requests().pop().unwrap();
+    assert_eq!(
+        json!([last.model, last.last_user_text()]),
+        json!(["claude-haiku-4-5", "Greet Ann."])
+    );
+    assert_has(last.body.to_string(), "The summary.");
+    assert_lacks(terminal.text(), "warning");
+}
+
+#[test]
+fn an_error_of_the_provider_ends_only_the_turn() {
+    let replies = vec![Reply::error(401, "authentication_error", "bad key"), Reply::text("Back.")];
+    let project = Project::plain();
+    let (mut terminal, server) = start(&project, &[], replies);
+    terminal.enter("one");
+    terminal.rests_after("bad key");
+    terminal.enter("two");
+    terminal.rests_after("Back.");
+    terminal.leave();
+    assert_eq!(server.refusals(), [""; 0]);
+}
