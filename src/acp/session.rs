@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use agent_client_protocol_schema::v1::{
-    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk, Error,
+    AvailableCommand as Offer, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk, Error,
     PermissionOption, PermissionOptionKind, PromptResponse, RequestPermissionOutcome,
     RequestPermissionRequest, RequestPermissionResponse, SessionId, SessionNotification,
     SessionUpdate, StopReason, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
@@ -218,10 +218,10 @@ impl Session {
     }
 }
 
-fn available(command: &CommandInfo) -> AvailableCommand {
+fn available(command: &CommandInfo) -> Offer {
     let input =
         Some(command.hint).filter(|hint| !hint.is_empty()).map(UnstructuredCommandInput::new);
-    AvailableCommand::new(&command.name, &command.description)
+    Offer::new(&command.name, &command.description)
         .input(input.map(AvailableCommandInput::Unstructured))
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, ProblemKind};
-use super::task::Task;
+use super::task::{Steering, Task};
 use crate::event::now_ms;
 use crate::workflow::Stage;
 
@@ -16,15 +16,6 @@ const MAX_CHARACTERS: usize = 4000;
 pub(crate) struct NewSteering {
     #[schemars(length(min = 1, max = MAX_CHARACTERS), example = &"Leave the old API as it is.")]
     pub(crate) message: String,
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Steering {
-    pub(crate) message: String,
-    pub(crate) user: String,
-    pub(crate) sent_at: u64,
-    /// The agent has been given it.
-    pub(crate) heard: bool,
 }
 
 impl Task {
@@ -48,14 +39,5 @@ impl Task {
 
     pub(super) fn steering_messages(&self) -> Vec<String> {
         self.steering.iter().map(|steering| steering.message.clone()).collect()
-    }
-
-    /// Each run of a job hears every message, in order. `text` may be masked, or have a hook's addition.
-    pub(super) fn note_heard(&mut self, text: &str) {
-        let known = self.steering.iter().filter(|it| text.starts_with(&it.message));
-        let is_repeated = known.map(|it| it.heard).reduce(|all, heard| all && heard) == Some(true);
-        if let Some(first) = self.steering.iter_mut().find(|it| !it.heard && !is_repeated) {
-            first.heard = true;
-        }
     }
 }

@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kept_work::{EarlierAttempt, OtherWork};
-use super::steering::Steering;
 use crate::config::{Requirement, keywords};
 use crate::event::{CheckResult, EventKind, Failure, SkippedCheck, Usage, now_ms};
 use crate::evidence::Evidence;
@@ -156,6 +155,16 @@ pub(crate) struct Task {
     pub(crate) finished_at: Option<u64>,
 }
 
+/// A message that steers a task.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Steering {
+    pub(crate) message: String,
+    pub(crate) user: String,
+    pub(crate) sent_at: u64,
+    /// The agent has been given it.
+    pub(crate) heard: bool,
+}
+
 impl Task {
     /// Folds in an event. `earlier` is what the attempts before this one spent.
     pub(super) fn apply(&mut self, event: &TaskEventKind, earlier: Usage) {
@@ -178,6 +187,15 @@ impl Task {
             TaskEventKind::OfRun(EventKind::Steered { text }) => self.note_heard(text),
             TaskEventKind::JobFinished(task_outcome) => self.conclude(task_outcome, earlier),
             _ => {}
+        }
+    }
+
+    /// Each run of a job hears every message, in order. `text` may be masked, or have a hook's addition.
+    fn note_heard(&mut self, text: &str) {
+        let known = self.steering.iter().filter(|it| text.starts_with(&it.message));
+        let is_repeated = known.map(|it| it.heard).reduce(|all, heard| all && heard) == Some(true);
+        if let Some(first) = self.steering.iter_mut().find(|it| !it.heard && !is_repeated) {
+            first.heard = true;
         }
     }
 

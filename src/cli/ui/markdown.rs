@@ -4,7 +4,7 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::output::{harmless, paint};
+use super::paint::{harmless, paint};
 use super::wrap::wrap;
 
 const OPTIONS: Options =

@@ -6,6 +6,7 @@ mod evidence;
 mod markdown;
 mod open_calls;
 pub(super) mod output;
+mod paint;
 pub(super) mod progress;
 pub(super) mod render;
 pub(super) mod task_progress;

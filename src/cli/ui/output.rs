@@ -7,6 +7,7 @@ use console::Style;
 use serde::Serialize;
 
 use super::markdown;
+pub(crate) use super::paint::{harmless, paint};
 use super::wrap::fit;
 
 /// Why stdout could not be written, if somebody was there to read it.
@@ -37,27 +38,6 @@ pub(crate) fn stdout_width() -> Option<usize> {
 
 fn fitted(text: &str, width: Option<usize>) -> String {
     width.map_or_else(|| text.to_owned(), |width| fit(text, width))
-}
-
-/// `text` with each control character shown as a symbol.
-pub(crate) fn harmless(text: &str) -> String {
-    let symbol = |letter: char| match letter {
-        '\n' | '\t' => letter,
-        '\0'..='\x1f' => {
-            char::from_u32(0x2400 + letter as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
-        }
-        // The overrides can make a command read as another.
-        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-            char::REPLACEMENT_CHARACTER
-        }
-        _ => letter,
-    };
-    text.replace("\r\n", "\n").chars().map(symbol).collect()
-}
-
-/// Harmless `text` in a style, if `fancy`.
-pub(crate) fn paint(text: &str, style: Style, fancy: bool) -> String {
-    style.force_styling(fancy).apply_to(harmless(text)).to_string()
 }
 
 pub(crate) fn raw(bytes: &[u8]) {

@@ -1,5 +1,6 @@
 //! Shows a run as it goes: progress on stderr, and the final answer on stdout.
 
+use std::cell::Cell;
 use std::fmt::Write;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -27,6 +28,7 @@ pub(crate) struct Progress {
     shown_text: String,
     /// The current reply's text comes in fragments, so its `text` events say nothing new.
     streaming: bool,
+    is_after_text: Cell<bool>,
     iteration: u64,
     usage: Option<Usage>,
 }
@@ -69,6 +71,7 @@ impl Progress {
             unprinted: String::new(),
             shown_text: String::new(),
             streaming: false,
+            is_after_text: Cell::new(false),
             iteration: 0,
             usage: None,
         }
@@ -94,7 +97,7 @@ impl Progress {
             EventKind::Text { text } => {
                 self.shown_text.clone_from(text);
                 if !self.quiet && output::stderr_width().is_some() {
-                    return self.print_markdown(text);
+                    return self.print_block(text);
                 }
             }
             EventKind::CheckStarted { name, .. } | EventKind::EvidenceRunStarted { name, .. } => {
@@ -172,7 +175,6 @@ impl Progress {
         let settled = markdown::settled_length(&self.unprinted);
         if !self.unprinted[..settled].trim().is_empty() {
             self.print_text(settled);
-            self.print_as_it_is(String::new());
         }
     }
 
@@ -184,9 +186,18 @@ impl Progress {
         let text: String = self.unprinted.drain(..length).collect();
         self.activity.set_text(&self.unprinted);
         if output::stderr_width().is_some() {
-            return self.print_markdown(&text);
+            return self.print_block(&text);
         }
         self.print(&text.lines().map(|line| harmless(line.trim_end())).collect::<Vec<_>>());
+    }
+
+    /// The model's text stands apart from the lines around it.
+    fn print_block(&self, text: &str) {
+        if !text.trim().is_empty() {
+            self.print_as_it_is(String::new());
+            self.print_markdown(text);
+            self.is_after_text.set(true);
+        }
     }
 
     pub(crate) fn print_markdown(&self, text: &str) {
@@ -198,7 +209,10 @@ impl Progress {
     }
 
     pub(crate) fn print(&self, lines: &[String]) {
-        if !lines.is_empty() {
+        if let Some(first) = lines.first() {
+            if self.is_after_text.take() && !first.is_empty() {
+                self.print_as_it_is(String::new());
+            }
             self.print_as_it_is(fit(
                 &lines.join("\n"),
                 output::stderr_width().unwrap_or(usize::MAX),

@@ -11,7 +11,7 @@ use super::commands::{self, Command};
 use super::opening::Opener;
 use super::{ChatFacts, ChatSetup, Order, Update, replies};
 use crate::attendant::{Attendant, Question};
-use crate::config::{Provider, provider_named_by};
+use crate::config::{Check, Provider, provider_named_by};
 use crate::environment::Secrets;
 use crate::event::{Event, EventKind, Outcome, Place, now_ms};
 use crate::extensions::Guidance;
@@ -54,7 +54,7 @@ impl Known {
             who: started.who(),
             window: spec.agent.model().map(|model| model.window),
             sandbox: started.sandbox,
-            checks: spec.checks.commands.iter().map(|it| it.command().to_owned()).collect(),
+            checks: spec.checks.commands.iter().map(label_of).collect(),
             commands: commands::all(&spec.extensions.guidance),
         };
         Self {
@@ -350,6 +350,11 @@ impl ChatTask {
         }
         Ok(())
     }
+}
+
+fn label_of(check: &Check) -> String {
+    const LONG_COMMAND: usize = 60;
+    if check.command().len() < LONG_COMMAND { check.command() } else { check.name() }.to_owned()
 }
 
 fn has_not_begun() -> StartError {

@@ -138,14 +138,10 @@ fn each_later_try_hears_it_too() {
     let tries = [
         "--try=rlm:claude-haiku-4-5",
         "--try=rlm:claude-sonnet-4-5",
-        "--verify=test -e ../outside/second || ! touch ../outside/second",
+        "--verify=false",
         "--max-repairs=0",
     ];
-    let run = project
-        .run_on(Wire::Messages, &server)
-        .args(tries)
-        .args([OUTSIDE, "--no-evidence"])
-        .start();
+    let run = project.run_on(Wire::Messages, &server).args(tries).arg(OUTSIDE).start();
     steer(&project, &["use tabs"]);
     let run = run.finish();
     assert_eq!(heard(&run), ["use tabs"; 2], "{}", run.stdout);

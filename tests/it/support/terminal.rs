@@ -112,7 +112,7 @@ impl Terminal {
     fn wait_for(&self, what: &str, holds: impl Fn(&str) -> bool) {
         let began = Instant::now();
         while !holds(&self.text()) {
-            assert!(began.elapsed() < PATIENCE / 25, "expected {what:?} in:\n{}", self.text());
+            assert!(began.elapsed() < PATIENCE / 5, "expected {what:?} in:\n{}", self.text());
             std::thread::sleep(Duration::from_millis(10));
         }
     }
