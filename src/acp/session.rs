@@ -90,10 +90,10 @@ impl Session {
                 && purpose.is_users()
             {
                 self.translator.begin_turn();
-                self.tell([SessionUpdate::UserMessageChunk(ContentChunk::new(
-                    text.as_str().into(),
-                ))])
-                .await;
+                // Notes and what hooks have said follow the user's own words.
+                let ends = ["\n\n<note>\n", "\n\n<hook>\n"].map(|mark| text.find(mark));
+                let own = &text[..ends.into_iter().flatten().min().unwrap_or(text.len())];
+                self.tell([SessionUpdate::UserMessageChunk(ContentChunk::new(own.into()))]).await;
             }
             for event in record.events(0) {
                 let updates = self.translator.updates_for(&event, &record.place());

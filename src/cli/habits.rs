@@ -44,6 +44,7 @@ const FOREIGN_FLAGS: &[(&str, Fate)] = &[
     ("-o", Fate::Refused("stdout has only the answer, so write `> FILE`")),
     ("--output-last-message", Fate::Refused("stdout has only the answer, so write `> FILE`")),
 ];
+const TOOL_LISTS: [&str; 3] = ["--allowedTools", "--disallowedTools", "--tools"];
 const SANDBOX_MODES: [(&str, &str); 2] =
     [("workspace-write", "workspace"), ("danger-full-access", "off")];
 
@@ -126,6 +127,9 @@ pub(super) fn translate(
     for (flag, value) in line.flags {
         translated.push(value.map_or(flag.clone(), |value| format!("{flag}={value}")));
     }
+    if line.prints && line.words.is_empty() && translated[0] == "run" && !is_at_terminal {
+        translated.push("-".to_owned());
+    }
     if line.words.iter().any(|word| word.starts_with('-')) {
         translated.push("--".to_owned());
     }
@@ -152,6 +156,10 @@ fn is_flag(word: &str) -> bool {
     word.starts_with('-') && word != "-"
 }
 
+fn is_setting(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(key, _)| !is_flag(key) && !key.contains(' '))
+}
+
 impl Line {
     fn first_word<'a>(arguments: &'a [String], known: &[&Arg]) -> Option<&'a str> {
         let mut rest = arguments.iter();
@@ -168,7 +176,7 @@ impl Line {
 
     fn read(arguments: &[String], known: &[&Arg]) -> Result<Self, String> {
         let mut line = Self::default();
-        let mut rest = arguments.iter().cloned();
+        let mut rest = arguments.iter().cloned().peekable();
         while let Some(word) = rest.next() {
             if word == "--" {
                 line.words.extend(rest.by_ref());
@@ -176,8 +184,20 @@ impl Line {
                 line.words.push(word);
             } else if let Some((flag, value)) = word.split_once('=') {
                 line.add_flag(flag, Some(value.to_owned()))?;
+            } else if word == "-c" && rest.peek().is_some_and(|next| is_setting(next)) {
+                return Err("reckon has no -c KEY=VALUE: pass the flag, such as --model, or a file with --config".to_owned());
             } else {
-                let value = if takes_value(&word, known) { rest.next() } else { None };
+                let mut value = if takes_value(&word, known) { rest.next() } else { None };
+                // Once the prompt has been given, all that follows is a tool.
+                let has_prompt =
+                    line.words.iter().any(|it| !matches!(it.as_str(), "run" | "exec" | "chat"));
+                if let Some(list) =
+                    value.as_mut().filter(|_| has_prompt && TOOL_LISTS.contains(&word.as_str()))
+                {
+                    while let Some(tool) = rest.next_if(|next| !is_flag(next)) {
+                        *list += &format!(",{tool}");
+                    }
+                }
                 line.add_flag(&word, value)?;
             }
         }

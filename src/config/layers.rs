@@ -249,7 +249,9 @@ pub(super) mod tests {
             return word.clone();
         }
         if let Some(properties) = schema["properties"].as_object() {
-            let stored = properties.iter().filter(|(key, _)| *key != "$schema");
+            let stored = properties
+                .iter()
+                .filter(|(key, _)| !["$schema", "statusMessage"].contains(&key.as_str()));
             return stored.map(|(key, inner)| (key.clone(), filled(inner))).collect();
         }
         match schema["type"].get(0).unwrap_or(&schema["type"]).as_str() {

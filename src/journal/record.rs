@@ -231,14 +231,19 @@ pub(crate) enum Record {
     Warning {
         message: String,
     },
-    /// A hook has refused the next message that steers the run.
-    SteeringRefused,
+    /// The next message that steers the run has no record of its own: a hook has refused it, or it
+    /// leads the user's next message.
+    SteeringTaken,
     /// A conversation's checks have failed. The agent gets `text` with the user's next message.
     ChecksFailed {
         text: String,
     },
     /// The user has taken back a turn. The agent gets `text` in the same way.
     Undone {
+        text: String,
+    },
+    /// Something else that it gets in the same way.
+    Note {
         text: String,
     },
     TurnFinished(Outcome),
@@ -305,7 +310,8 @@ impl Record {
             Self::Message { purpose: Purpose::Steer, text } => vec![EventKind::Steered { text }],
             Self::TurnFinished(outcome) => vec![EventKind::TurnFinished(Box::new(outcome))],
             Self::Resumed { .. }
-            | Self::SteeringRefused
+            | Self::SteeringTaken
+            | Self::Note { .. }
             | Self::ChecksFailed { .. }
             | Self::Undone { .. }
             | Self::Context(_)

@@ -23,10 +23,14 @@ impl Resumable {
         let mut ledger = Ledger::default();
         for record in &mut reader {
             match record? {
-                Record::Resumed { options, .. } => header.options = *options,
+                Record::Resumed { options, .. } => {
+                    header.options = *options;
+                    ledger.note_resume();
+                }
                 record => ledger.apply(&record),
             }
         }
+        ledger.note_resume();
         journal.continue_after(&reader);
         Ok(Self { header, folder, journal, ledger })
     }

@@ -20,8 +20,8 @@ mod undo;
 pub(crate) mod unlocked;
 mod version;
 
-pub(crate) use changes::{ChangedFile, Changes, FileVersion};
+pub(crate) use changes::{ChangedFile, Changes, FileVersion, Fingerprint};
 pub(crate) use copies::remove_unneeded_copies;
 pub(crate) use off_thread::off_thread;
-pub(crate) use patch::{Patch, patch};
-pub(crate) use undo::{Applied, Undone, apply, undo, undo_turn};
+pub(crate) use patch::{Patch, own_patch, patch};
+pub(crate) use undo::{Applied, EDITED, Undone, apply, undo, undo_turn};

@@ -1,5 +1,6 @@
 //! A run's changes as a patch that `git apply` takes.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use super::copies::MAX_COPY;
 use super::copies::borrowed::Borrowed;
 use super::scan::{look_up, shown};
 use super::storage::Storage;
-use super::version::{Listing, Version};
+use super::version::{Change, Listing, Version};
 use crate::files;
 use crate::git::{Git, Slot, Staged, path_of};
 
@@ -26,11 +27,19 @@ struct File<'a> {
 }
 
 pub(crate) async fn patch(changes: &Changes) -> io::Result<Patch> {
-    let storage = &changes.storage;
+    patch_of(&changes.state.changes, &changes.storage).await
+}
+
+/// Without what the user has edited between the run's parts.
+pub(crate) async fn own_patch(changes: &Changes) -> io::Result<Patch> {
+    patch_of(&changes.state.own_changes(), &changes.storage).await
+}
+
+async fn patch_of(changes: &BTreeMap<String, Change>, storage: &Storage) -> io::Result<Patch> {
     let mut patch = Patch::default();
     let mut before = Vec::new();
     let mut after = Vec::new();
-    for (key, change) in &changes.state.changes {
+    for (key, change) in changes {
         let file = |side: &Option<Version>| match side {
             Some(version) if !version.stamp.is_folder() => Some(Some(File {
                 key,

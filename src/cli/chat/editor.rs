@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use reedline::{
     ColumnarMenu, EditCommand, Emacs, ExternalOutput, FileBackedHistory, Highlighter, KeyCode,
@@ -76,7 +77,9 @@ impl Editor {
         let prompt = ChatPrompt::default();
         let outbox = Outbox::default();
         let completions = Completions::new(commands, invocation.cwd.clone());
-        let mut line_editor = line_editor(completions, outbox.clone());
+        let breaks = TypedBreaks::default();
+        let mut line_editor =
+            line_editor(completions, outbox.clone()).with_validator(Box::new(breaks.clone()));
         match history_of(invocation) {
             Ok(history) => line_editor = line_editor.with_history(Box::new(history)),
             Err(error) => output::warning(&format!("what you type is not remembered: {error}")),
@@ -94,7 +97,7 @@ impl Editor {
         let (inputs, received) = mpsc::channel(16);
         let (end, ended) = oneshot::channel();
         let shown = prompt.clone();
-        let read = move || end.send(read_lines(line_editor, &shown, inputs));
+        let read = move || end.send(read_lines(line_editor, &shown, &breaks, inputs));
         std::thread::Builder::new().name("editor".to_owned()).spawn(read)?;
         Ok((Self { prompt, outbox, ended }, received))
     }
@@ -129,6 +132,7 @@ impl Editor {
 fn read_lines(
     mut editor: Reedline,
     prompt: &ChatPrompt,
+    breaks: &TypedBreaks,
     inputs: mpsc::Sender<Input>,
 ) -> io::Result<()> {
     loop {
@@ -137,7 +141,7 @@ fn read_lines(
         let input = match signal {
             Signal::Success(line) => {
                 let _ = editor.sync_history();
-                Input::Line(line.replace("\\\n", "\n"))
+                Input::Line(breaks.take_out_of(&line))
             }
             Signal::HostCommand(key) if key == ESCAPE => Input::Stop,
             Signal::HostCommand(key) if key == CTRL_D && is_empty => Input::End,
@@ -181,7 +185,6 @@ fn line_editor(completions: Completions, outbox: Outbox) -> Reedline {
         .with_quick_completions(true)
         .with_partial_completions(true)
         .with_highlighter(Box::new(Unstyled))
-        .with_validator(Box::new(GoesOnAfterBackslash))
         .with_history_exclusion_prefix(Some(" ".to_owned()))
         .with_transient_prompt(Box::new(ChatPrompt::default()))
         .with_ansi_colors(output::is_fancy())
@@ -211,10 +214,27 @@ impl Highlighter for Unstyled {
     }
 }
 
-struct GoesOnAfterBackslash;
+/// The lines that were ended with a backslash and Enter. Any other backslash, such as a pasted one, is text.
+#[derive(Clone, Default)]
+struct TypedBreaks(Arc<Mutex<Vec<String>>>);
 
-impl Validator for GoesOnAfterBackslash {
-    fn validate(&self, line: &str) -> ValidationResult {
-        if line.ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Complete }
+impl TypedBreaks {
+    fn take_out_of(&self, message: &str) -> String {
+        let typed = std::mem::take(&mut *self.0.lock());
+        let is_typed = |line: &str| typed.iter().any(|it| it == line);
+        let mut lines = message
+            .split('\n')
+            .map(|line| line.strip_suffix('\\').filter(|_| is_typed(line)).unwrap_or(line));
+        lines.join("\n")
+    }
+}
+
+impl Validator for TypedBreaks {
+    fn validate(&self, message: &str) -> ValidationResult {
+        if !message.ends_with('\\') {
+            return ValidationResult::Complete;
+        }
+        self.0.lock().extend(message.rsplit('\n').next().map(str::to_owned));
+        ValidationResult::Incomplete
     }
 }

@@ -185,13 +185,18 @@ impl Front<'_> {
     }
 
     fn stop(&mut self) {
+        if self.orders.iter().skip(1).any(|order| !order.is_cancelled()) {
+            self.note("What was waiting is not sent. Up brings it back.");
+        }
         self.orders.iter().for_each(Canceller::cancel);
         self.editor.activity().set_doing("stopping");
         self.close_question();
     }
 
     fn take_line(&mut self, line: String) {
-        let line = line.trim();
+        // The indent of pasted code counts.
+        let line = line.trim_end().trim_start_matches('\n');
+        let line = if line.contains('\n') { line } else { line.trim_start() };
         if line.is_empty() {
             return;
         }

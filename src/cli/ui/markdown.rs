@@ -1,5 +1,7 @@
 //! Markdown as lines for a terminal. Every line is harmless. Pure.
 
+use std::ops::Range;
+
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
@@ -20,11 +22,29 @@ pub(crate) fn render(source: &str, width: usize, fancy: bool) -> Vec<String> {
         return harmless(source).lines().map(str::to_owned).collect();
     }
     let mut writer = Writer { width, fancy, ..Writer::default() };
-    for event in Parser::new_ext(source, OPTIONS) {
-        writer.take(event);
+    for (event, range) in Parser::new_ext(source, OPTIONS).into_offset_iter() {
+        let marks = match event {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => {
+                marks_in_name(source, range, 1)
+            }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => {
+                marks_in_name(source, range, 2)
+            }
+            _ => None,
+        };
+        writer.take(marks.map_or(event, |marks| Event::Text(marks.into())));
     }
     writer.end_line();
     writer.lines
+}
+
+/// The `count` marks that open the emphasis at `range`, if they belong to a name such as
+/// `__init__.py` or `src/**/*.rs`.
+fn marks_in_name(source: &str, range: Range<usize>, count: usize) -> Option<&str> {
+    let marks = source.get(range.start..range.start + count)?;
+    let before = source[..range.start].trim_end_matches('*');
+    let is_in_word = before.ends_with(|it: char| it == '/' || it.is_ascii_alphanumeric());
+    (marks == "__" || is_in_word || source[range.start..].starts_with("**/*")).then_some(marks)
 }
 
 /// How many bytes of a text that is still growing are blocks which can no longer change.
@@ -278,6 +298,7 @@ mod tests {
                 "- one two three four five\n  - inner\n- b\n\nEnd",
                 "• one two three four\n  five\n  • inner\n• b\n\nEnd",
             ),
+            ("__init__.py\nsrc/**/*.rs\nsrc/**/*.py", "__init__.py\nsrc/**/*.rs\nsrc/**/*.py"),
             ("9. a\n10. b", "9. a\n10. b"),
             ("Say:\n> one two three four five", "Say:\n\n│ one two three four\n│ five"),
             ("```sh\na very long line of code stays\n```", "  a very long line of code stays"),

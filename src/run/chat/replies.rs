@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::Update;
 use crate::environment::Secrets;
-use crate::run::session::{Diff, Session};
+use crate::run::session::Session;
 use crate::text::{self, code_span};
-use crate::workspace::Undone;
+use crate::workspace::{EDITED, Patch, Undone};
 
 pub(super) const NO_CHECKS: &str =
     "no check is configured, and none was detected; name one in verify.checks";
@@ -47,15 +47,18 @@ pub(super) fn cost(session: Option<&Session>) -> String {
 }
 
 pub(super) fn checks(commands: &[String], are_on: bool) -> String {
-    match (commands, are_on) {
-        ([], _) => format!("There is nothing to run: {NO_CHECKS}."),
-        (_, true) => format!("A turn that changes files ends with {}.", named(commands)),
-        (_, false) => format!("The checks are off. `/verify` still runs {}.", named(commands)),
-    }
+    let start = match (commands, are_on) {
+        ([], _) => return format!("There is nothing to run: {NO_CHECKS}."),
+        (_, true) => "A turn that changes files ends with:",
+        (_, false) => "The checks are off. `/verify` still runs:",
+    };
+    let items =
+        commands.iter().map(|command| format!("\n- {}", code_span(&text::abridge(command, 500))));
+    start.to_owned() + &items.collect::<String>()
 }
 
-pub(super) fn diff(diff: Option<Diff>, secrets: &Secrets) -> Vec<Update> {
-    let Some(Diff { patch, shared_files }) = diff else {
+pub(super) fn diff(patch: Option<Patch>, secrets: &Secrets) -> Vec<Update> {
+    let Some(patch) = patch else {
         let why = "There is no snapshot to compare with. One is taken only in a git repository.";
         return vec![Update::Reply(why.to_owned())];
     };
@@ -78,18 +81,12 @@ pub(super) fn diff(diff: Option<Diff>, secrets: &Secrets) -> Vec<Update> {
             named(&patch.left_out)
         ));
     }
-    if !shared_files.is_empty() {
-        notes.push(format!(
-            "That includes your own edits between turns to {}.",
-            named(&shared_files)
-        ));
-    }
     updates.extend(notes.into_iter().map(Update::Reply));
     updates
 }
 
-pub(super) fn undone(undone: Option<Undone>) -> String {
-    let Some(Undone { restored, restaged, refused, .. }) = undone else {
+pub(super) fn undone(undone: Option<Undone>, was_forced: bool) -> String {
+    let Some(Undone { restored, restaged, refused, removed_to }) = undone else {
         return "There is no turn to undo. reckon keeps those that change files in a git repository."
             .to_owned();
     };
@@ -101,7 +98,12 @@ pub(super) fn undone(undone: Option<Undone>) -> String {
         parts.push(format!("Undone in the index: {}", named(&restaged)));
     }
     for file in refused.iter().take(MAX_FILES_NAMED) {
-        parts.push(format!("{} was left as it is: {}.", code_span(&file.path), file.reason));
+        let why =
+            if file.reason == EDITED { "it was edited after that turn" } else { &file.reason };
+        parts.push(format!("{} was left as it is: {why}.", code_span(&file.path)));
+    }
+    if let Some(folder) = removed_to.filter(|_| was_forced) {
+        parts.push(format!("What was replaced is in {}.", code_span(&folder.to_string_lossy())));
     }
     if !refused.is_empty() {
         parts.push("`/undo force` also takes back a file that you have edited.".to_owned());

@@ -32,6 +32,8 @@ pub(super) struct ChatTask {
 /// What the latest spec said.
 struct Known {
     facts: ChatFacts,
+    /// Their commands.
+    checks: Vec<String>,
     guidance: Arc<Guidance>,
     secrets: Secrets,
     warnings: Vec<String>,
@@ -59,6 +61,7 @@ impl Known {
         };
         Self {
             facts,
+            checks: spec.checks.commands.iter().map(|it| it.command().to_owned()).collect(),
             guidance: Arc::clone(&spec.extensions.guidance),
             secrets: spec.secrets().clone(),
             warnings: spec.warnings.clone(),
@@ -279,7 +282,7 @@ impl ChatTask {
         }
         let session = self.session.as_mut().ok_or_else(has_not_begun)?;
         let undone = session.undo_turn(!argument.is_empty()).await.map_err(snapshot_error)?;
-        Ok(replies::undone(undone))
+        Ok(replies::undone(undone, !argument.is_empty()))
     }
 
     fn switch_checks(&mut self, argument: &str) -> Result<String, StartError> {
@@ -290,7 +293,7 @@ impl ChatTask {
             "off" => *runs_checks = false,
             _ => return Err(StartError::usage("write /checks on, or /checks off")),
         }
-        Ok(replies::checks(&self.known.facts.checks, *runs_checks))
+        Ok(replies::checks(&self.known.checks, *runs_checks))
     }
 
     /// The session is closed and resumed, since the model decides much of a run's spec.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::config::HookEvent;
 use crate::conversation::ToolSpec;
 use crate::event::{HookVerdict, Outcome, Usage};
+use crate::evidence::Evidence;
 use crate::journal::{Purpose, Record};
 use crate::run::Spent;
 
@@ -30,8 +31,16 @@ pub(crate) struct Ledger {
     failed_checks: Option<String>,
     /// What a conversation ends with: the last answer, and the last verdict on its changes.
     pub(crate) standing: Option<Outcome>,
+    /// A turn has made calls, and has not ended.
+    is_at_work: bool,
     /// The tools in the requests of reckon's own loop.
     pub(crate) offered_tools: Vec<ToolSpec>,
+}
+
+/// For a verdict on files that have changed since. What spoke against them stays.
+pub(crate) fn outdate(outcome: &mut Outcome) {
+    outcome.verified = false;
+    outcome.evidence.iter_mut().for_each(Evidence::mark_outdated);
 }
 
 impl Ledger {
@@ -65,16 +74,25 @@ impl Ledger {
 
     /// A turn that only talks changes no verdict on the work before it.
     fn note_turn(&mut self, turn: &Outcome) {
+        self.is_at_work = false;
         self.written_in_turn.clear();
         if turn.verified {
             self.failed_checks = None;
         }
-        let only_talks = turn.files_changed.is_empty() && turn.checks.is_empty();
+        let only_talks =
+            turn.files_changed.is_empty() && !turn.files_changed_partial && turn.checks.is_empty();
         match &mut self.standing {
             Some(standing) if only_talks && !standing.checks.is_empty() => {
                 standing.output.clone_from(&turn.output);
             }
             standing => *standing = Some(turn.clone()),
+        }
+    }
+
+    /// If a kill has cut a turn, nothing is known of what that left.
+    pub(crate) fn note_resume(&mut self) {
+        if self.is_at_work {
+            self.standing = None;
         }
     }
 
@@ -93,7 +111,7 @@ impl Ledger {
                 self.iterations_before_follow_up = self.iterations;
                 self.forget_notes();
             }
-            Record::Message { purpose: Purpose::Steer, .. } | Record::SteeringRefused => {
+            Record::Message { purpose: Purpose::Steer, .. } | Record::SteeringTaken => {
                 self.steering_heard += 1;
             }
             Record::ChecksFailed { text } => {
@@ -103,10 +121,15 @@ impl Ledger {
             Record::Undone { text } => {
                 self.notes.push(text.clone());
                 self.failed_checks = None;
-                self.standing = self.standing.take().map(|it| Outcome::of(Ok(it.output)));
+                self.standing.iter_mut().for_each(outdate);
             }
+            Record::Note { text } => self.notes.push(text.clone()),
+            Record::CallStarted { .. } => self.is_at_work = true,
             Record::TurnFinished(outcome) => self.note_turn(outcome),
-            Record::Finished(outcome) => self.standing = Some(outcome.clone()),
+            Record::Finished(outcome) => {
+                self.is_at_work = false;
+                self.standing = Some(outcome.clone());
+            }
             _ => {}
         }
         match record.inner() {

@@ -6,7 +6,7 @@ mod queue;
 
 use parking_lot::Mutex;
 
-pub(super) use ledger::Ledger;
+pub(super) use ledger::{Ledger, outdate};
 pub(super) use queue::EventReceiver;
 
 use self::queue::EventSender;
@@ -23,6 +23,8 @@ const SERVER_BACKLOG: usize = 2000;
 const DELTA_BACKLOG: usize = 50_000;
 /// Past this, only the outcome is still queued. The journal has the rest.
 const MAX_BACKLOG: usize = 1_000_000;
+/// At least so many bytes are kept of a reply that is stopped.
+const UNFINISHED_TEXT: usize = 8000;
 
 pub(crate) struct Recorder {
     run_id: String,
@@ -31,6 +33,8 @@ pub(crate) struct Recorder {
     events: EventSender,
     /// One lock for both, so that events come in the journal's order.
     log: Mutex<Log>,
+    /// The end of what the main agent has streamed of a reply that is not whole yet.
+    unfinished_text: Mutex<String>,
 }
 
 struct Log {
@@ -50,7 +54,11 @@ impl Recorder {
         budget.report(run_id, ledger.spent());
         let (events, receiver) = queue::channel();
         let log = Mutex::new(Log { journal: Some(journal), ledger });
-        (Self { run_id: run_id.to_owned(), secrets, budget, events, log }, receiver)
+        let unfinished_text = Mutex::default();
+        (
+            Self { run_id: run_id.to_owned(), secrets, budget, events, log, unfinished_text },
+            receiver,
+        )
     }
 
     pub(super) fn with_ledger<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
@@ -139,7 +147,30 @@ impl Recorder {
         self.send(&Place::default(), EventKind::RunFinished(outcome), usize::MAX);
     }
 
+    pub(super) fn take_unfinished_text(&self) -> Option<String> {
+        Some(std::mem::take(&mut *self.unfinished_text.lock())).filter(|it| !it.trim().is_empty())
+    }
+
+    fn follow_stream(&self, kind: &EventKind) {
+        let mut unfinished = self.unfinished_text.lock();
+        match kind {
+            EventKind::TextDelta { text } => {
+                *unfinished += text;
+                if unfinished.len() > 2 * UNFINISHED_TEXT {
+                    *unfinished = crate::text::tail(&unfinished, UNFINISHED_TEXT).to_owned();
+                }
+            }
+            EventKind::Text { .. } | EventKind::Retry { .. } | EventKind::ModelSwitched(_) => {
+                unfinished.clear()
+            }
+            _ => {}
+        }
+    }
+
     fn send(&self, place: &Place, kind: EventKind, max_backlog: usize) {
+        if place.agent_id.is_none() {
+            self.follow_stream(&kind);
+        }
         if self.events.unread() <= max_backlog {
             let Place { agent_id, parent_call_id } = place.clone();
             let run_id = self.run_id.clone();

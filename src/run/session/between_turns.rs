@@ -19,13 +19,6 @@ use crate::workspace::{self, Patch, Undone};
 const TIME_TO_END: Duration = Duration::from_millis(1500);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-/// What the conversation has changed so far.
-pub(in crate::run) struct Diff {
-    pub(in crate::run) patch: Patch,
-    /// Those that the user has also edited between its turns.
-    pub(in crate::run) shared_files: Vec<String>,
-}
-
 impl Session {
     /// A turn with its own time limit, snapshot and guards. `files_changed` has only its own files.
     pub(in crate::run) async fn converse(
@@ -69,6 +62,10 @@ impl Session {
         if has_stopped {
             self.runner.shut_down_turn().await;
         }
+        if let Some(text) = shared.recorder.take_unfinished_text().filter(|_| has_stopped) {
+            let text = format!("You were stopped in a reply, of which the user has seen:\n{text}");
+            let _ = shared.recorder.record(Record::Note { text });
+        }
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
         let commands = shared.services.shell.supervisor();
         while stopped_at.is_some_and(|at| at.elapsed() < TIME_TO_END) && commands.is_busy().await {
@@ -76,7 +73,8 @@ impl Session {
         }
         shared.guards.restore(outcome).await;
         shared.guards.allow_arming_again();
-        if commands.is_busy().await {
+        let has_background_work = commands.is_busy().await;
+        if has_background_work {
             shared.guards.arm().await;
         }
         shared.release_protected_files().await;
@@ -86,6 +84,12 @@ impl Session {
         let compared = shared.changes.get_mut().take_latest_paths();
         outcome.files_changed_partial = is_partial && shared.snapshot_taken.initialized();
         outcome.files_changed = if is_partial { written.into_iter().collect() } else { compared };
+        if !outcome.checks.is_empty() {
+            self.checked_files = None;
+            if has_background_work {
+                self.checked_files = shared.changes.get_mut().fingerprint_at_rest().await;
+            }
+        }
         let spent = shared.recorder.with_ledger(|ledger| ledger.spent());
         outcome.iterations = spent.iterations;
         outcome.usage = spent.usage;
@@ -116,15 +120,14 @@ impl Session {
         self.runner.context_use()
     }
 
-    /// `None` with no snapshot.
-    pub(in crate::run) async fn diff(&mut self) -> io::Result<Option<Diff>> {
+    /// What the conversation has changed so far. `None` with no snapshot.
+    pub(in crate::run) async fn diff(&mut self) -> io::Result<Option<Patch>> {
         let changes = self.shared.changes.get_mut();
         changes.settle().await?;
         if changes.is_partial() {
             return Ok(None);
         }
-        let patch = workspace::patch(changes).await?;
-        Ok(Some(Diff { patch, shared_files: changes.edited_between() }))
+        workspace::own_patch(changes).await.map(Some)
     }
 
     /// Takes back the last turn that changed files, if one is known, and tells the agent.

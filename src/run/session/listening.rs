@@ -39,10 +39,25 @@ impl Shared {
         for text in self.unheard() {
             match self.admit_prompt(text, host).await? {
                 Ok(text) => return Ok(Some(Message { purpose: Purpose::Steer, text })),
-                Err(_) => host.record(Record::SteeringRefused)?,
+                Err(_) => host.record(Record::SteeringTaken)?,
             };
         }
         Ok(None)
+    }
+
+    /// Those that an earlier turn has left unheard. They lead a newer message, to keep the order.
+    pub(super) async fn take_earlier_steering(&self, host: &dyn Host) -> Result<String, Failure> {
+        let mut earlier = String::new();
+        let unheard = self.unheard();
+        for text in &unheard {
+            if let Ok(text) = self.admit_prompt(text.clone(), host).await? {
+                earlier += &format!("{text}\n\n");
+            }
+        }
+        for _ in unheard {
+            host.record(Record::SteeringTaken)?;
+        }
+        Ok(earlier)
     }
 
     /// Takes no more messages, unless one has yet to be heard. Returns whether it has stopped.

@@ -19,21 +19,20 @@ use std::time::Duration;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
-pub(super) use between_turns::Diff;
 pub(super) use opening::{Pending, command_in};
 pub(crate) use services::{Connected, Services};
 pub(super) use turn::Goal;
 
 use self::guards::Guards;
 use self::turn::Turn;
-use super::recorder::Recorder;
+use super::recorder::{Recorder, outdate};
 use super::{Canceller, RunSpec};
 use crate::event::{Failure, Outcome, Status, millis};
 use crate::hooks::Occasion;
 use crate::journal::Inbox;
 use crate::runners::{Host, Message, Runner, run_hooks};
 use crate::tools::Toolbox;
-use crate::workspace::Changes;
+use crate::workspace::{Changes, Fingerprint};
 
 /// What the hooks for a session's end get after a signal or the deadline.
 const HURRIED_HOOKS: Duration = Duration::from_millis(1500);
@@ -41,6 +40,8 @@ const HURRIED_HOOKS: Duration = Duration::from_millis(1500);
 pub(super) struct Session {
     runner: Box<dyn Runner>,
     shared: Shared,
+    /// In a conversation, the files as the last checks left them, if a command ran on after those.
+    checked_files: Option<Fingerprint>,
 }
 
 /// Who works in a session, and with what.
@@ -95,7 +96,7 @@ impl Session {
             judged_files: Mutex::new(None),
             began,
         };
-        Self { runner, shared }
+        Self { runner, shared, checked_files: None }
     }
 
     /// Has the agent answer `message`, and then checks and repairs its work. With no message, goes
@@ -156,6 +157,11 @@ impl Session {
         let _ = self.runner.interrupt(&Turn::new(shared, &Canceller::new()));
         shared.guards.restore(&mut outcome).await;
         shared.note_late_changes(&mut outcome).await;
+        if self.checked_files.is_some()
+            && self.checked_files != shared.changes.lock().await.fingerprint_at_rest().await
+        {
+            outdate(&mut outcome);
+        }
 
         let changed = shared.changed_files(stopped_at, canceller).await;
         outcome.files_changed = changed.paths;

@@ -9,7 +9,7 @@ use super::Shared;
 use crate::event::{Failure, FailureKind};
 use crate::extensions::{Guidance, Skill};
 use crate::hooks::Occasion;
-use crate::journal::StoredAttachment;
+use crate::journal::{Purpose, StoredAttachment};
 use crate::run::Mode;
 use crate::runners::{Expansion, Host, Message, run_hooks};
 use crate::text;
@@ -45,6 +45,9 @@ impl Shared {
         let refused =
             |why| Failure::new(FailureKind::Hook, format!("a hook refused the prompt: {why}"));
         let mut text = self.admit_prompt(text, host).await?.map_err(refused)?;
+        if purpose == Purpose::FollowUp {
+            text.insert_str(0, &self.take_earlier_steering(host).await?);
+        }
         let mut pending = self.pending.lock();
         text += &std::mem::take(&mut pending.attached);
         text += &std::mem::take(&mut pending.context);

@@ -140,7 +140,18 @@ impl<'a> Turn<'a> {
         };
         let mut message = self.session.open_turn(message, self).await?;
         loop {
-            self.answer_and_check(Some(&mut *runner), message, &mut judges, progress).await?;
+            let ending =
+                self.answer_and_check(Some(&mut *runner), message, &mut judges, progress).await;
+            // Someone who is there, and has typed during checks that fail, waits for an answer.
+            let is_waited_for = self.session.spec.attendant.is_some()
+                && ending.as_ref().is_err_and(|failure| failure.kind == FailureKind::Verification);
+            if is_waited_for && let Some(Message { purpose, text }) = self.steering().await? {
+                let notes = self.session.recorder.with_ledger(|ledger| ledger.notes());
+                message = Some(Message { purpose, text: text + &notes });
+                *progress = Progress::default();
+                continue;
+            }
+            ending?;
             // A message that came during the checks may call for more work.
             message = None;
             while message.is_none() {

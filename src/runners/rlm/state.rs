@@ -349,7 +349,8 @@ impl RunState {
             | Record::EvidenceRun(_)
             | Record::HostRefused(_)
             | Record::Hook(_)
-            | Record::SteeringRefused
+            | Record::SteeringTaken
+            | Record::Note { .. }
             | Record::ChecksFailed { .. }
             | Record::Undone { .. }
             | Record::Repair { .. }

@@ -290,6 +290,7 @@ impl Runner for Subprocess {
     }
 
     async fn shut_down_turn(&mut self) {
+        self.conversation.was_stopped = true;
         self.supervisor.shut_down().await;
     }
 

@@ -1,8 +1,8 @@
 //! Where a CLI's conversation stands: a fold over the run's records.
 
 use super::dialect::CliUsage;
-use crate::event::Usage;
-use crate::journal::Record;
+use crate::event::{Status, Usage};
+use crate::journal::{Purpose, Record};
 use crate::runners::Message;
 
 const RESUMED: &str = "The run was interrupted and has been resumed. What you were doing may or \
@@ -23,6 +23,8 @@ pub(super) struct Conversation {
     instructions: Vec<String>,
     /// What was said since the last answer.
     unanswered: Vec<Message>,
+    /// The user has stopped the turn, so their next message takes the place of those.
+    pub(super) was_stopped: bool,
     pub(super) answer: Option<String>,
     pub(super) open_calls: Vec<OpenCall>,
     pub(super) used: CliUsage,
@@ -42,12 +44,16 @@ impl Conversation {
     pub(super) fn apply(&mut self, record: Record) {
         match record {
             Record::Message { purpose, text } => {
+                if std::mem::take(&mut self.was_stopped) && purpose == Purpose::FollowUp {
+                    self.unanswered.clear();
+                }
                 if purpose.is_users() {
                     self.instructions.push(text.clone());
                 }
                 self.unanswered.push(Message { purpose, text });
                 self.answer = None;
             }
+            Record::TurnFinished(outcome) => self.was_stopped = outcome.status == Status::Cancelled,
             Record::Session { id } => self.session = Some(id),
             Record::Answered { text } => {
                 self.answer = Some(text);
@@ -87,5 +93,22 @@ impl Conversation {
             parts.extend(self.unanswered.iter().map(|message| message.text.as_str()));
         }
         parts.join("\n\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_after_a_stop_does_not_ask_to_go_on() {
+        let mut conversation = Conversation::default();
+        conversation.apply(Record::Message { purpose: Purpose::Task, text: "old".to_owned() });
+        conversation.apply(Record::Session { id: "session".to_owned() });
+        let stopped = crate::event::Outcome::of(Err(crate::event::Failure::cancelled()));
+        conversation.apply(Record::TurnFinished(stopped));
+        assert_eq!(conversation.prompt(false), format!("{RESUMED}\n\nold"));
+        conversation.apply(Record::Message { purpose: Purpose::FollowUp, text: "new".to_owned() });
+        assert_eq!(conversation.prompt(true), "new");
     }
 }

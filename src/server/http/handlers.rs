@@ -240,9 +240,10 @@ pub(crate) async fn steer(
 ) -> Result<Json<Task>, Problem> {
     let user = member.caller.user.clone();
     let Received { bytes, share: _share } = receive(&server, &user, body).await?;
-    let NewSteering { message } = parse_request(bytes, "message")?;
+    let asked = parse_request(bytes, "message");
     let steered = server.change(Durability::Synced, move |db, server| {
         let mut row = member.task(db)?;
+        let NewSteering { message } = asked?;
         if row.task.creator != user && member.caller.role != Role::Admin {
             let why = format!("only {} or an admin can steer this task", row.task.creator);
             return Err(ProblemKind::Forbidden.because(why));

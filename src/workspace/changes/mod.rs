@@ -9,6 +9,7 @@ mod presence;
 mod so_far;
 mod state;
 mod turns;
+mod users_edits;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -224,6 +225,7 @@ impl Changes {
             self.rules = Some(Arc::new(taken.rules));
         }
         self.stored("snapshot.json").save(&taken.snapshot)?;
+        self.set_users_edits_apart(&taken.snapshot).await;
         self.state.open = Some(OpenPart { made_by_checks: taken.generated, ..OpenPart::default() });
         self.save()?;
         self.snapshot = Some(taken.snapshot);
@@ -281,6 +283,17 @@ impl Changes {
             !found.stamp.is_folder() && (snapshot.paths.contains_key(key) || new.contains(key))
         });
         Fingerprint(files.map(|(key, found)| (key, found.stamp)).collect())
+    }
+
+    /// Between parts, the stamps of all the project's files.
+    pub(crate) async fn fingerprint_at_rest(&self) -> Option<Fingerprint> {
+        self.rules.as_ref()?;
+        let scan = self.storage.scanner(self.rule_source().await).scan().await.ok()?;
+        drop_off_thread(self.storage.listings.take());
+        let files = scan.found.into_iter().filter(|(key, found)| {
+            !found.stamp.is_folder() && !self.state.left_by_checks.contains(key)
+        });
+        Some(Fingerprint(files.map(|(key, found)| (key, found.stamp)).collect()))
     }
 
     /// What a check leaves behind, such as a cache, is not the agent's work.

@@ -95,8 +95,9 @@ impl Changes {
             Some(comparison) if !self.is_partial => comparison?,
             _ => return Ok(None),
         };
-        let mut all = State { changes: self.state.changes.clone(), ..State::default() };
+        let mut all = State { changes: self.state.own_changes(), ..State::default() };
         all.add(comparison.changes, Vec::new());
+        all.changes.retain(|_, change| !change.changes_nothing());
         for key in comparison.new_ignored.into_iter().filter(|key| !is_generated_file(key)) {
             let Ok(Some(found)) = look_up(&self.storage.root, &key) else { continue };
             let after = Some(Version::of(found.stamp));

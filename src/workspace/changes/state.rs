@@ -22,6 +22,9 @@ pub(crate) struct State {
     pub(crate) open: Option<OpenPart>,
     /// New files that checks made, and that the agent has not touched since.
     pub(crate) left_by_checks: BTreeSet<String>,
+    /// For the files that the user has edited between parts, what the run alone has changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) without_users_edits: BTreeMap<String, Change>,
     /// In a conversation, the latest parts that changed anything, each by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) turns: Option<Vec<TurnChanges>>,
@@ -35,6 +38,12 @@ pub(crate) struct TurnChanges {
     pub(crate) opaque_changes: usize,
 }
 
+impl TurnChanges {
+    fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.index_changes.is_empty() && self.opaque_changes == 0
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct OpenPart {
     /// With the ctime at which a check left each.
@@ -46,9 +55,32 @@ pub(crate) struct OpenPart {
 }
 
 impl State {
+    /// What the evidence judges. One of them may change nothing.
+    pub(crate) fn own_changes(&self) -> BTreeMap<String, Change> {
+        let all = self.changes.iter().chain(&self.without_users_edits);
+        all.map(|(key, change)| (key.clone(), change.clone())).collect()
+    }
+
+    /// After an undo of the whole run, which has left only what it refused.
+    pub(crate) fn forget_what_is_undone(&mut self) {
+        self.without_users_edits.retain(|key, _| self.changes.contains_key(key));
+        let mut opaque_changes = self.opaque_changes.len();
+        for turn in self.turns.iter_mut().flatten().rev() {
+            turn.changes.retain(|key, _| self.changes.contains_key(key));
+            turn.index_changes
+                .retain(|it| self.index_changes.iter().any(|left| left.key == it.key));
+            turn.opaque_changes = turn.opaque_changes.min(opaque_changes);
+            opaque_changes -= turn.opaque_changes;
+        }
+        self.turns.iter_mut().for_each(|turns| turns.retain(|turn| !turn.is_empty()));
+    }
+
     /// Adds the changes of a later part.
     pub(crate) fn add(&mut self, changes: BTreeMap<String, Change>, of_index: Vec<IndexChange>) {
         for (key, mut change) in changes {
+            if let Some(own) = self.without_users_edits.get_mut(&key) {
+                own.after.clone_from(&change.after);
+            }
             if let Some(earlier) = self.changes.remove(&key) {
                 change = earlier.followed_by(change);
             }
@@ -77,7 +109,7 @@ impl State {
 
     pub(crate) fn note_turn(&mut self, turn: TurnChanges) {
         let Some(turns) = &mut self.turns else { return };
-        if turn.changes.len() + turn.index_changes.len() + turn.opaque_changes > 0 {
+        if !turn.is_empty() {
             turns.push(turn);
             turns.drain(..turns.len().saturating_sub(MAX_TURNS));
         }
@@ -86,7 +118,9 @@ impl State {
     pub(crate) fn versions(&mut self) -> Vec<&mut Version> {
         let of_turns =
             self.turns.iter_mut().flatten().map(|it| (&mut it.changes, &mut it.index_changes));
-        let mut versions = Vec::new();
+        let own = self.without_users_edits.values_mut();
+        let mut versions: Vec<_> =
+            own.flat_map(|it| it.before.iter_mut().chain(&mut it.after)).collect();
         for (changes, of_index) in of_turns.chain([(&mut self.changes, &mut self.index_changes)]) {
             for change in changes.values_mut() {
                 versions.extend(change.before.iter_mut().chain(&mut change.after));

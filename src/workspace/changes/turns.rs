@@ -5,8 +5,6 @@ use tokio_util::sync::CancellationToken;
 use super::compare::Comparison;
 use super::state::TurnChanges;
 use super::{Changes, paths_of};
-use crate::workspace::scan::shown;
-use crate::workspace::version::Doubt;
 
 impl Changes {
     /// From now on, each part can be undone by itself.
@@ -36,13 +34,5 @@ impl Changes {
         let comparison = self.compare(&CancellationToken::new()).await;
         let Some(Ok(Comparison { changes, .. })) = comparison else { return false };
         changes.values().all(|change| change.changes_nothing() || !change.is_of_a_file())
-    }
-
-    pub(crate) fn edited_between(&self) -> Vec<String> {
-        let changes = self.state.changes.iter();
-        changes
-            .filter(|(_, it)| it.doubt == Some(Doubt::EditedBetween))
-            .map(|(key, _)| shown(key))
-            .collect()
     }
 }

@@ -29,7 +29,7 @@ use crate::git::path_of;
 
 /// What a folder's owner needs in order to change what is in it.
 const OWNER_ALL: u32 = 0o700;
-const EDITED: &str = "it was edited after the run";
+pub(crate) const EDITED: &str = "it was edited after the run";
 
 #[derive(Default, Serialize)]
 pub(crate) struct Undone {
@@ -53,7 +53,7 @@ pub(crate) async fn undo(changes: &mut Changes, force: bool) -> Undone {
     let state = &mut changes.state;
     let (opaque, of_index) = (&mut state.opaque_changes, &mut state.index_changes);
     let undone = take_back(&changes.storage, &mut state.changes, opaque, of_index, force).await;
-    state.turns.iter_mut().for_each(Vec::clear);
+    state.forget_what_is_undone();
     // If this fails, the next undo finds each file as it should be, and does nothing.
     let _ = changes.save();
     undone

@@ -19,6 +19,10 @@ pub(crate) async fn undo_turn(changes: &mut Changes, force: bool) -> Option<Undo
     for Change { before, after, .. } in reversed.values_mut() {
         std::mem::swap(before, after);
     }
+    if force {
+        // The user's edits may have gone too.
+        state.without_users_edits.retain(|key, _| !reversed.contains_key(key));
+    }
     state.add(reversed, Vec::new());
     turn.opaque_changes = opaque.len();
     state.opaque_changes.extend(opaque);

@@ -4,7 +4,9 @@ mod acp;
 mod commands;
 mod consent;
 mod editing;
+mod messages;
 pub mod turns;
+mod verdicts;
 
 use std::process::Command;
 

@@ -139,9 +139,9 @@ fn edits_between_turns_are_the_users() {
     assert_eq!(project.read("notes"), "1\nuser\n");
     project.sh("echo '# mine' >> calc.sh");
     terminal.enter("/undo");
-    terminal.rests_after("calc.sh was left as it is: it was edited after the run");
+    terminal.rests_after("calc.sh was left as it is: it was edited after that turn");
     terminal.enter("/undo force");
-    terminal.rests_after("Undone: calc.sh");
+    terminal.rests_after("Undone: calc.sh What was replaced is in");
     terminal.enter("/undo");
     terminal.rests_after("There is no turn to undo.");
     terminal.leave();

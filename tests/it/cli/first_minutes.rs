@@ -31,6 +31,7 @@ fn habits_of_other_clis_work() {
             "sandbox",
             json!("off"),
         ),
+        (&["-p", "x", "--allowedTools", "Read", "Grep"], "tools", json!(["Read", "Grep"])),
         (&["--model=claude-haiku-4-5", "run", "x"], "model", json!("claude-haiku-4-5")),
     ] {
         let plan = project.reckon(args).args(["--dry-run", "--json"]).finish().exits(0).json();
@@ -63,6 +64,7 @@ fn what_cannot_work_names_the_right_words() {
         (&["run", "x", "--output-format=stream-json"], "pass --json"),
         (&["-p", "x", "--permission-mode", "plan"], "--sandbox read-only"),
         (&["exec", "x", "-o", "file"], "> FILE"),
+        (&["exec", "-c", "model=x", "hi"], "such as --model"),
         (&["run", "x", "--modle", "m"], "--model"),
     ] {
         assert_has(&project.reckon(args).finish().exits(2).stderr, advice);

@@ -188,8 +188,8 @@ fn what_hooks_say_at_a_start_reaches_the_model_with_secrets_masked() {
     project.write("key", KEY);
     let (_, requests) =
         converse(&project, &[RUN, &["--max-iterations=1"]].concat(), vec![reads("a")]);
-    assert_has(prompt_of(&requests[0]), "the task\n\n<hook>\nstarted\n[masked");
-    assert!(prompt_of(&requests[0]).ends_with("<hook>\nfrom the prompt\n</hook>"));
+    assert_has(prompt_of(&requests[0]), "the task\n\n<hook>\nfrom the prompt\n</hook>");
+    assert_has(prompt_of(&requests[0]), "</hook>\n\n<hook>\nstarted\n[masked");
     let (_, requests) = converse(&project, &["resume", "--last", "--max-iterations=9"], Vec::new());
     assert_eq!(requests[0].last_user_text(), "<hook>\nresumed\n</hook>");
 }

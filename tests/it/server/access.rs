@@ -37,7 +37,7 @@ fn every_route_has_its_rule() {
         })
         .collect();
     routes.sort_by_key(|(method, ..)| method == "DELETE");
-    assert_eq!(routes.len(), 11);
+    assert_eq!(routes.len(), 12);
     for (method, path, about) in routes {
         let status = |token: &str, project: &str| {
             let status = service

@@ -112,7 +112,7 @@ fn print(
             vec![output::labelled(speaker, Style::new(), text, renderer.fancy), String::new()]
         }
         Content::Event(event) => match &**event {
-            EventKind::Text { text } if place.agent_id.is_none() => {
+            EventKind::Text { text } if place.agent_id.is_none() && !renderer.is_replay => {
                 return output::answer(text.trim());
             }
             event => renderer.lines(event, place, run_id),

@@ -32,6 +32,8 @@ pub(crate) struct Renderer {
     has_agent: bool,
     /// A run with tries cannot be resumed, even if none of them began.
     has_tries: bool,
+    /// The run is a conversation, whose checks can be off.
+    has_turns: bool,
     pub(crate) is_replay: bool,
     /// The last call of a replay failed so. If the script goes on, that was expected. Otherwise
     /// the run's failure shows it.
@@ -46,6 +48,7 @@ impl Renderer {
             calls: CallTree::new(verbose),
             has_agent: true,
             has_tries: false,
+            has_turns: false,
             is_replay: false,
             held_error: None,
         }
@@ -58,6 +61,7 @@ impl Renderer {
     /// Every line is harmless.
     pub(crate) fn lines(&mut self, event: &EventKind, place: &Place, run_id: &str) -> Vec<String> {
         let goes_on = matches!(event, EventKind::Text { .. } | EventKind::ToolStarted { .. });
+        self.has_turns |= matches!(event, EventKind::TurnFinished(_));
         let mut lines = Vec::new();
         if goes_on && let Some(error) = self.held_error.take() {
             lines.push(self.dim(&format!("  ✓ an error, as expected: {error}")));

@@ -35,7 +35,7 @@ impl Renderer {
 
     /// A turn that only talks has no verdict.
     pub(super) fn turn_summary(&self, outcome: &Outcome) -> Vec<String> {
-        let has_changes = !outcome.files_changed.is_empty();
+        let has_changes = !outcome.files_changed.is_empty() || outcome.files_changed_partial;
         let yellow = |label, text| labelled(label, Style::new().yellow(), text, self.fancy);
         let mut lines = vec![String::new()];
         match outcome.status {
@@ -52,7 +52,7 @@ impl Renderer {
         if outcome.status != Status::Cancelled {
             lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));
         }
-        if has_changes {
+        if !outcome.files_changed.is_empty() {
             lines.push(self.dim(&format!("  {}", changed_files(&outcome.files_changed))));
         }
         lines.push(self.dim(&format!(
@@ -65,11 +65,18 @@ impl Renderer {
 
     fn headline(&self, outcome: &Outcome) -> String {
         let level = outcome.evidence.as_ref().map(|evidence| evidence.level);
+        let is_outdated = outcome.evidence.as_ref().is_some_and(|it| it.is_outdated());
         match &outcome.error {
             None if level == Some(EvidenceLevel::Altered) => labelled(
                 "! completed, altered:",
                 Style::new().yellow(),
                 "the checks pass, but not as they were",
+                self.fancy,
+            ),
+            None if !outcome.verified && is_outdated => labelled(
+                "✓ completed, not verified:",
+                Style::new().yellow(),
+                "files were changed after the checks",
                 self.fancy,
             ),
             None if !outcome.verified && !outcome.checks.is_empty() => labelled(
@@ -88,7 +95,7 @@ impl Renderer {
             None => labelled(
                 "✓ completed, not verified:",
                 Style::new().yellow(),
-                "there is no check (--verify)",
+                if self.has_turns { "no check was run" } else { "there is no check (--verify)" },
                 self.fancy,
             ),
             Some(failure) => labelled(
