@@ -9,7 +9,9 @@ use super::{outcome, runs, start, waits_for};
 use crate::support::calculator::{BREAK, CHEAT, CHECK, FILES, FIX};
 use crate::support::model_server::{Item, ModelServer, Reply, Wire};
 use crate::support::terminal::{CTRL_C, CTRL_D, ESC, Terminal};
-use crate::support::{CommandExt, Project, assert_has, assert_lacks, is_alive, mcp, wait_until};
+use crate::support::{
+    CommandExt, Project, assert_has, assert_lacks, fixture, is_alive, mcp, wait_until,
+};
 
 const LONG_ANSWER: &str = "## Fixed\n\n- The function **add** took its second argument away from the first, \
     where it should have added the two, and the test `adds` has been failing for that reason alone.";
@@ -282,4 +284,27 @@ fn another_agent_can_be_talked_to() {
     terminal.enter("two");
     terminal.rests_after("heard one two");
     terminal.leave();
+}
+
+/// The user has added a line between its two turns. The second was stopped with a message unheard.
+#[test]
+fn a_stored_conversation_goes_on() {
+    let project = Project::git(&[("notes", "1\n2\n3\n")]);
+    project.sh(&format!(
+        "printf 'mine\\n1\\n2\\n3\\nfirst\\nsecond\\n' > notes; chmod 644 notes
+         runs=../home/.local/state/reckon/runs; mkdir -p $runs; cp -r '{}' $runs/b150e430645c
+         sed -i 's|/ROOT|{}|g' $runs/*/journal.jsonl",
+        fixture("v2/conversation").display(),
+        project.root.display(),
+    ));
+    let (terminal, server) = start(&project, &["--continue"], vec![Reply::text("Three.")]);
+    terminal.enter("/diff");
+    terminal.rests_after("+first +second");
+    assert_lacks(terminal.text(), "+mine");
+    terminal.enter("three");
+    terminal.rests_after("Three.");
+    assert_eq!(server.requests()[0].last_user_text(), "be brief\n\nthree");
+    terminal.enter("/undo");
+    terminal.rests_after("Undone: notes");
+    assert_eq!(project.read("notes"), "mine\n1\n2\n3\nfirst\n");
 }
