@@ -20,7 +20,7 @@ pub(crate) use ids::{BlobId, CommitId, TreeId};
 pub(crate) use index::IndexEntry;
 pub(crate) use path::{key_of, nul_separated, path_of};
 pub(crate) use remote::{Connection, Login, REMOTE_RETRIES, RemoteError};
-pub(crate) use repository::Repository;
+pub(crate) use repository::{Merge, Repository};
 pub(crate) use staging::{Difference, Slot, Staged};
 pub(crate) use submodules::Submodule;
 pub(crate) use work_tree::{CONVERTING_ATTRIBUTES, FileSettings, Layout, TrackedFile, WorkTree};

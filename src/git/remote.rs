@@ -203,6 +203,20 @@ impl Connection {
         Ok(refs.find(|(_, listed)| *listed == name).map(|(commit, _)| CommitId::new(commit)))
     }
 
+    /// The branch that the remote's `HEAD` names.
+    pub(crate) async fn default_branch(
+        &self,
+        repository: &Repository,
+    ) -> Result<Option<String>, RemoteError> {
+        let listing =
+            patiently(|| self.run("ask", repository, &["ls-remote", "--symref"], "HEAD")).await?;
+        let listing = String::from_utf8_lossy(&listing);
+        let named = |line: &str| {
+            Some(line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD")?.to_owned())
+        };
+        Ok(listing.lines().find_map(named))
+    }
+
     /// Fetches the commits of `branch`, and sets no ref.
     pub(crate) async fn fetch(
         &self,

@@ -24,6 +24,12 @@ pub(crate) struct Repository {
     pub(crate) env: Environment,
 }
 
+pub(crate) enum Merge {
+    Clean(TreeId),
+    /// With the paths that both have changed.
+    Conflict(Vec<String>),
+}
+
 impl Repository {
     pub(crate) fn bare(git_dir: &Path, env: &Environment) -> Self {
         let git = Git::at(git_dir, env).with([("GIT_DIR", git_dir)]);
@@ -102,6 +108,22 @@ impl Repository {
         other: &CommitId,
     ) -> Result<Option<CommitId>, GitError> {
         Ok(self.git.ask(&["merge-base", one.as_ref(), other.as_ref()]).await?.map(CommitId::new))
+    }
+
+    /// The files of both together. It needs no work tree.
+    pub(crate) async fn merge(&self, one: &CommitId, other: &CommitId) -> Result<Merge, GitError> {
+        // With `--stdin` a conflict would be no failure, but git 2.38 lacks that.
+        let args = ["merge-tree", "--write-tree", "--no-messages", one.as_ref(), other.as_ref()];
+        if let Some(tree) = self.git.ask(&args).await? {
+            return Ok(Merge::Clean(TreeId::new(tree)));
+        }
+        let Some(base) = self.merge_base(one, other).await? else {
+            return Ok(Merge::Conflict(Vec::new()));
+        };
+        let of_one = self.changed_paths(&base, one).await?;
+        let mut both = self.changed_paths(&base, other).await?;
+        both.retain(|path| of_one.contains(path));
+        Ok(Merge::Conflict(both))
     }
 
     pub(crate) async fn empty_tree(&self) -> Result<TreeId, GitError> {

@@ -164,7 +164,7 @@ impl ItemDelivery {
         let checked_out = repository.current_branch().await?;
         let base = started_from.or(self.settings.base_branch.clone()).or(checked_out);
         let base = base.unwrap_or_else(|| item.branch());
-        let base_branch = base.trim_start_matches("origin/");
+        let base_branch = Some(base.trim_start_matches("origin/"));
         Rehearsal { destination, repository, commit: &commit, base_branch }.run(group).await
     }
 
@@ -205,6 +205,9 @@ impl ItemDelivery {
             task: &items::task_of(item),
             draft: self.options.draft,
             provenance: &Provenance::default(),
+            rejection: None,
+            issue: None,
+            opens_pull_request: true,
         };
         destination.publish(group, &Standalone, &work).await
     }

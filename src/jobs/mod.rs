@@ -1,5 +1,6 @@
 //! Jobs: a task delivered from a fresh clone to a pull request. Knows no terminal and no server.
 
+mod brief;
 mod bulk;
 mod deliver_item;
 mod disk_watch;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
+pub(crate) use brief::Subject;
 pub(crate) use deliver_item::{DeliveryOptions, ItemDelivery};
 #[cfg(feature = "server")]
 pub(crate) use executor::conclude::MAX_PATCH;
@@ -45,7 +47,7 @@ use self::stages::Job;
 use self::store::{JobFolder, JobRecord, folder_name};
 use crate::advice::{Control, Front, Hint};
 use crate::config::{DEFAULT_MAX_LOG_LINES, ForgeKind, ForgeSettings, legal_name};
-use crate::event::{EventKind, now_ms};
+use crate::event::{EventKind, Failure, now_ms};
 use crate::run::{Canceller, StartError, StartErrorKind, check_message};
 use crate::workflow::commit_text::{slug, slug_of_title, title};
 use crate::workflow::{Reporter, RunGroup, RunTemplate, Stage, TaskEvent, TaskEventKind};
@@ -78,12 +80,16 @@ pub(crate) struct JobSpec {
     pub(crate) id: String,
     /// Counts from 1. A later one goes on from whatever an earlier one published.
     pub(crate) attempt: u32,
+    /// It may be empty for an issue or a pull request.
     pub(crate) prompt: String,
+    pub(crate) subject: Subject,
     pub(crate) remote: Remote,
     /// Fixes the branch.
     pub(crate) name: Option<String>,
     pub(crate) phased: bool,
     pub(crate) draft: bool,
+    /// Work that fails its checks is published too, as a draft.
+    pub(crate) draft_on_failure: bool,
     /// Without it, the patch is all that the job leaves.
     pub(crate) push: bool,
     /// A server keeps its log, and other users' jobs run beside it.
@@ -128,24 +134,43 @@ pub(crate) async fn start(
     lease: Arc<dyn Lease>,
     canceller: Canceller,
 ) -> Result<Receiver<TaskEvent>, StartError> {
-    check_message(&spec.prompt)?;
+    if spec.subject.needs_prompt() {
+        check_message(&spec.prompt)?;
+    }
     let mut settings = template.config(None, None)?.settings;
     let destination = match Destination::new(spec.remote.clone(), &settings, &mut template) {
         // A token may be needed to clone, but its lack is no error then.
-        Err(_) if !spec.push => {
+        Err(_) if !spec.push && !spec.subject.needs_forge() => {
             settings.forge = ForgeSettings { kind: Some(ForgeKind::None), url: None };
             Destination::new(spec.remote.clone(), &settings, &mut template)?
         }
         destination => destination?,
     };
     let secrets = template.secrets(&settings);
-    let prompt = secrets.mask(&spec.prompt).into_owned();
-    let branch = spec.branch(&title(&prompt), template.input.front)?;
+    let brief = tokio::select! {
+        brief = destination.brief(&spec.subject, &spec.prompt) => brief,
+        () = canceller.cancelled(), if spec.subject != Subject::Prompt => Err(Failure::cancelled()),
+    };
+    let brief = brief.map_err(|failure| {
+        StartError::usage(secrets.mask(&failure.worded(template.input.front).message))
+    })?;
+    check_message(&brief.prompt())?;
+    if let Some(target) = brief.pull.as_ref().and_then(|pull| pull.base_branch()) {
+        settings.base_branch = Some(target.to_owned());
+    }
+    let prompt = secrets.mask(&brief.task).into_owned();
+    let branch = match &brief.onto {
+        Some(branch) => branch.clone(),
+        None => spec.branch(&title(&prompt), template.input.front)?,
+    };
     if settings.base_branch.as_ref() == Some(&branch) {
-        return Err(StartError::usage(format!(
-            "{branch} is the base branch, to which reckon never pushes"
-        ))
-        .with_hint(Hint::OTHER_JOB_NAME));
+        let error =
+            StartError::usage(format!("{branch} is the base branch, to which reckon never pushes"));
+        return Err(if brief.onto.is_some() {
+            error
+        } else {
+            error.with_hint(Hint::OTHER_JOB_NAME)
+        });
     }
     let redis = spec
         .redis
@@ -196,7 +221,7 @@ pub(crate) async fn start(
     let mut group = RunGroup::new(template, &settings, reporter, canceller.clone(), &branch);
     let steered = Arc::clone(&lease);
     group.steering = Arc::new(move || steered.steering());
-    let mut job = Job::new(spec, group, destination, lease, folder, record);
+    let mut job = Job::new(spec, brief, group, destination, lease, folder, record);
     job.reach(Stage::Initializing, format!("cloning {}", job.spec.remote.url)).await;
     let cloned = job.preflight(&settings).await?;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use backon::Retryable;
 use tokio::time::{Instant, timeout};
 
+use super::brief::{Brief, Subject};
 use super::forge::description::{Provenance, describe};
 use super::forge::{self, Forge, ForgeApi, NewPullRequest, PullRequest};
 use super::remote::{Place, Remote};
@@ -15,7 +16,7 @@ use crate::event::{Failure, FailureKind};
 use crate::git::{CommitId, Connection, GitError, Login, REMOTE_RETRIES, RemoteError, Repository};
 use crate::run::{StartError, StartErrorKind};
 use crate::text;
-use crate::workflow::commit_text::headline;
+use crate::workflow::commit_text::{FAILED_MARK, headline};
 use crate::workflow::{Reporter, RunGroup, RunTemplate, TaskOutcome};
 
 /// Under this name a password from a URL joins the secrets that reckon knows.
@@ -23,7 +24,8 @@ const PASSWORD_VARIABLE: &str = "RECKON_REMOTE_PASSWORD";
 /// How long a push or a request to the forge may go on after a cancellation or the deadline.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long the remote or the forge then has to say what became of it.
-const LAST_LOOK: Duration = Duration::from_secs(10);
+pub(super) const LAST_LOOK: Duration = Duration::from_secs(10);
+const TIME_TO_BRIEF: Duration = Duration::from_secs(300);
 
 /// The variables that may hold a credential for a remote or a forge.
 fn credential_variables() -> impl Iterator<Item = &'static str> {
@@ -45,6 +47,11 @@ pub(crate) struct Publication<'a> {
     pub(crate) task: &'a str,
     pub(crate) draft: bool,
     pub(crate) provenance: &'a Provenance,
+    /// Why the checks have turned the work down, if it is published all the same.
+    pub(crate) rejection: Option<&'a str>,
+    /// The one that the pull request closes.
+    pub(crate) issue: Option<u64>,
+    pub(crate) opens_pull_request: bool,
 }
 
 impl Destination {
@@ -85,6 +92,18 @@ impl Destination {
             forge: self.forge.as_ref()?,
             reporter: &group.reporter,
             deadline: group.deadline(),
+        })
+    }
+
+    /// Asks the forge about `subject`, before there is a job to report to.
+    pub(super) async fn brief(&self, subject: &Subject, prompt: &str) -> Result<Brief, Failure> {
+        let (reporter, _) = Reporter::new(Secrets::default());
+        let deadline = Instant::now() + TIME_TO_BRIEF;
+        let api =
+            self.forge.as_ref().map(|forge| ForgeApi { forge, reporter: &reporter, deadline });
+        let brief = timeout(TIME_TO_BRIEF, Brief::of(subject, prompt, api.as_ref())).await;
+        brief.unwrap_or_else(|_| {
+            Err(Failure::new(FailureKind::Forge, "the forge takes too long to answer; try again"))
         })
     }
 
@@ -137,19 +156,22 @@ impl Destination {
         }
         self.push(group, repository, commit).await?;
 
-        let Some(api) = self.api(group) else { return Ok(()) };
+        let Some(api) = self.api(group).filter(|_| work.opens_pull_request) else { return Ok(()) };
         ask_lease(group).await?;
         let secrets = &group.reporter.secrets;
+        let mark = if work.rejection.is_some() { FAILED_MARK } else { "" };
         let pull = NewPullRequest {
-            title: headline(&secrets.mask(work.title), group.task_outcome.mock),
+            title: mark.to_owned() + &headline(&secrets.mask(work.title), group.task_outcome.mock),
             body: describe(
                 &secrets.mask(work.task),
                 &secrets.mask_all(group.outcome_so_far()),
                 work.provenance,
+                work.rejection.map(|why| secrets.mask(why)).as_deref(),
+                work.issue,
             ),
             head: branch.clone(),
             base: base_branch.to_owned(),
-            draft: work.draft,
+            draft: work.draft || work.rejection.is_some(),
         };
         let Step { result, stop } = Step::take(group, api.open(pull)).await;
         let pr_url = match result {

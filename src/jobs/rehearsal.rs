@@ -31,7 +31,8 @@ pub(super) struct Rehearsal<'a> {
     pub(super) repository: &'a Repository,
     /// Any commit of `repository`.
     pub(super) commit: &'a CommitId,
-    pub(super) base_branch: &'a str,
+    /// The pull request's target. `None` if none is to be opened.
+    pub(super) base_branch: Option<&'a str>,
 }
 
 impl Rehearsal<'_> {
@@ -46,7 +47,9 @@ impl Rehearsal<'_> {
         };
         heed(group, push).await?;
         let Some(api) = self.destination.api(group) else { return Ok(()) };
-        heed(group, api.rehearse_opening(self.base_branch)).await?;
+        if let Some(base) = self.base_branch {
+            heed(group, api.rehearse_opening(base)).await?;
+        }
         heed(group, self.owners_rights(&api)).await
     }
 
@@ -61,7 +64,9 @@ impl Rehearsal<'_> {
     }
 
     async fn push(&self, connection: &Connection, branch: &str) -> Result<(), Obstacle> {
-        if connection.tip_of(self.repository, "reckon").await?.is_some() {
+        if branch.starts_with("reckon/")
+            && connection.tip_of(self.repository, "reckon").await?.is_some()
+        {
             let message = "the remote has a branch named reckon, \
                            so git can make none below reckon/; rename it";
             return Err(Obstacle::Refusal(Failure::new(FailureKind::Git, message)));

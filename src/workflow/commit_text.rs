@@ -8,6 +8,7 @@ use regex::Regex;
 use crate::text;
 
 pub(crate) const MOCK_MARK: &str = "[mock] ";
+pub(crate) const FAILED_MARK: &str = "[not verified] ";
 const MAX_SLUG: usize = 40;
 const MAX_TITLE: usize = 72;
 const MAX_BODY: usize = 4000;

@@ -42,6 +42,9 @@ pub(crate) struct TaskOutcome {
     /// The largest of the files that were deleted to free a full disk.
     #[serde(default)]
     pub(crate) dropped_files: Vec<String>,
+    /// The job was to add to a branch that was there already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) follow_up: bool,
 }
 
 /// Work of the agent's that is no part of the result.
@@ -86,6 +89,7 @@ impl TaskOutcome {
             side_patches: Vec::new(),
             rescued_files: None,
             dropped_files: Vec::new(),
+            follow_up: false,
         }
     }
 
@@ -143,8 +147,10 @@ impl TaskOutcome {
     pub(crate) fn whereabouts(&self, front: Front) -> Option<String> {
         let branch = &self.branch;
         Some(match (&self.pr_url, &self.patch) {
-            (Some(url), _) => url.clone(),
-            _ if self.pushed && self.outcome.error.is_some() => format!("pushed {branch}"),
+            (Some(url), patch) if !self.follow_up || self.pushed || patch.is_none() => url.clone(),
+            _ if self.pushed && (self.follow_up || self.outcome.error.is_some()) => {
+                format!("pushed {branch}")
+            }
             _ if self.pushed => format!(
                 "pushed {branch}; no pull request was opened, \
                  as the remote has no known forge ({})",

@@ -15,7 +15,7 @@ use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::{Kind, RunContext};
 use crate::jobs;
-use crate::jobs::{Destination, JobSpec, Provenance, Remote, Standalone};
+use crate::jobs::{Destination, JobSpec, Provenance, Remote, Standalone, Subject};
 use crate::run::StartError;
 use crate::workflow::RunTemplate;
 use crate::workflow::commit_text::title;
@@ -32,14 +32,26 @@ pub(crate) enum JobCommand {
 #[derive(Args)]
 pub(crate) struct JobRun {
     /// The task, or - to read it from stdin
-    #[arg(required_unless_present = "session")]
+    #[arg(required_unless_present_any = ["session", "pr", "issue"])]
     pub(crate) prompt: Option<String>,
     /// For the operator's Pods: take the task from this AgenticSession, and report to it
-    #[arg(long, value_name = "NAME", hide = true, conflicts_with_all = ["prompt", "repo", "dry_run"])]
+    #[arg(long, value_name = "NAME", hide = true, conflicts_with_all = ["prompt", "repo", "dry_run", "subject", "draft_on_failure"])]
     pub(crate) session: Option<String>,
     /// The repository [default: this checkout's origin]
     #[arg(long, value_name = "URL_OR_PATH")]
     pub(crate) repo: Option<String>,
+    /// Add a commit to this branch, on top of whatever it has
+    #[arg(long, value_name = "BRANCH", group = "subject", conflicts_with_all = NOT_FOR_FOLLOW_UPS)]
+    pub(crate) onto: Option<String>,
+    /// Add a commit to this pull request, for its review comments and failed CI, and answer there
+    #[arg(long, value_name = "N", group = "subject", conflicts_with_all = NOT_FOR_FOLLOW_UPS, value_parser = number)]
+    pub(crate) pr: Option<u64>,
+    /// Take the task from this issue
+    #[arg(long, value_name = "N", group = "subject", value_parser = number)]
+    pub(crate) issue: Option<u64>,
+    /// Publish work that fails its checks too, as a marked draft; the exit code stays 4
+    #[arg(long, conflicts_with = "no_push")]
+    pub(crate) draft_on_failure: bool,
     /// Work on the branch reckon/NAME; while that has an open pull request, only report it
     #[arg(long)]
     pub(crate) name: Option<String>,
@@ -58,6 +70,12 @@ pub(crate) struct JobRun {
     pub(crate) flags: RunFlags,
 }
 
+const NOT_FOR_FOLLOW_UPS: [&str; 4] = ["name", "phased", "draft", "draft_on_failure"];
+
+fn number(given: &str) -> Result<u64, &'static str> {
+    given.trim_start_matches('#').parse().map_err(|_| "write only its number, such as 12")
+}
+
 pub(crate) async fn run(invocation: &Invocation, command: JobCommand) -> Ended {
     match command {
         JobCommand::Run(args) => run_job(invocation, *args).await,
@@ -66,7 +84,12 @@ pub(crate) async fn run(invocation: &Invocation, command: JobCommand) -> Ended {
 }
 
 async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
-    let JobRun { prompt, session, repo, name, phased, no_push, redis, delivery, flags } = args;
+    let JobRun { prompt, session, repo, name, phased, no_push, redis, delivery, flags, .. } = args;
+    let subjects = [
+        args.onto.map(Subject::Branch),
+        args.pr.map(Subject::PullRequest),
+        args.issue.map(Subject::Issue),
+    ];
     if phased {
         flags.refuse_those_of_one_run()?;
     }
@@ -87,6 +110,8 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
         is_hosted: false,
         remote: remote.map_err(StartError::usage)?,
         prompt: message_from(prompt.unwrap_or_default())?,
+        subject: subjects.into_iter().flatten().next().unwrap_or_default(),
+        draft_on_failure: args.draft_on_failure,
         name,
         phased,
         draft: delivery.draft,
@@ -124,7 +149,9 @@ struct DryRun {
 
 impl DryRun {
     fn of(spec: &JobSpec, mut template: RunTemplate) -> Result<Self, StartError> {
-        crate::run::check_message(&spec.prompt)?;
+        if spec.subject.needs_prompt() {
+            crate::run::check_message(&spec.prompt)?;
+        }
         let settings = template.config(None, None)?.settings;
         let mut forge_url = None;
         let mut warnings = Vec::new();
@@ -135,11 +162,20 @@ impl DryRun {
                 warnings.push(format!("a real job would not start: {}", error.worded(Front::Job)))
             }
         }
+        let branch = match &spec.subject {
+            Subject::Branch(branch) => branch.clone(),
+            Subject::PullRequest(number) => format!("that of pull request {number}"),
+            Subject::Issue(number) if spec.name.is_none() => {
+                format!("one named after issue {number}")
+            }
+            _ => {
+                spec.branch(&title(&template.secrets(&settings).mask(&spec.prompt)), Front::Job)?
+            }
+        };
         Ok(Self {
             repo: spec.remote.url.clone(),
             base: settings.base_branch.clone(),
-            branch: spec
-                .branch(&title(&template.secrets(&settings).mask(&spec.prompt)), Front::Job)?,
+            branch,
             push: spec.push,
             forge_url,
             agent: settings.kind(),

@@ -18,7 +18,7 @@ use crate::config::{ConfigError, DEFAULT_MAX_LOG_LINES, Settings, flags_tree, ov
 use crate::event::{EventKind, Failure, FailureKind, Status};
 use crate::git::{CommitId, Repository};
 use crate::jobs::log::{Admission, Cap};
-use crate::jobs::{Destination, JobSpec, Lease, Provenance, Remote};
+use crate::jobs::{Destination, JobSpec, Lease, Provenance, Remote, Subject};
 use crate::process::start_runtime;
 use crate::run::{Canceller, StartError};
 use crate::workflow::{RunTemplate, TaskEvent, TaskEventKind, TaskOutcome};
@@ -92,7 +92,9 @@ impl Local {
             attempt: order.attempt,
             prompt: order.prompt.clone(),
             remote: remote_of(order, &template)?,
+            subject: Subject::Prompt,
             name: order.name.clone(),
+            draft_on_failure: false,
             phased: order.phased,
             draft: order.draft,
             push: order.push,

@@ -3,9 +3,10 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
 use reqwest::{Method, StatusCode, Url};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::complaint::complaint_in;
@@ -32,10 +33,23 @@ pub(crate) struct PullRequest {
     pub(crate) html_url: String,
     #[serde(default)]
     pub(crate) title: String,
+    #[serde(default)]
+    pub(crate) number: u64,
+    pub(crate) body: Option<String>,
+    state: Option<String>,
     head: Option<Head>,
+    base: Option<Head>,
 }
 
 impl PullRequest {
+    pub(crate) fn is_open(&self) -> bool {
+        self.state.as_deref() == Some("open")
+    }
+
+    pub(crate) fn base_branch(&self) -> Option<&str> {
+        self.base.as_ref().map(|base| base.r#ref.as_str())
+    }
+
     /// `repository` is `OWNER/NAME`. A fork may have a branch of the same name.
     fn comes_from(&self, repository: &str, branch: &str) -> bool {
         let Some(head) = &self.head else { return false };
@@ -45,8 +59,10 @@ impl PullRequest {
 }
 
 #[derive(Deserialize)]
-struct Head {
-    r#ref: String,
+pub(crate) struct Head {
+    pub(crate) r#ref: String,
+    #[serde(default)]
+    pub(crate) sha: String,
     repo: Option<HeadRepository>,
 }
 
@@ -65,6 +81,12 @@ struct Permissions {
     push: bool,
 }
 
+struct Answer {
+    status: StatusCode,
+    headers: HeaderMap,
+    bytes: Vec<u8>,
+}
+
 pub(crate) struct ForgeApi<'a> {
     pub(crate) forge: &'a Forge,
     pub(crate) reporter: &'a Reporter,
@@ -77,6 +99,15 @@ impl ForgeApi<'_> {
         let look = || self.look_for(branch);
         let found = look.retry(RETRIES).when(ForgeError::is_transient);
         found.await.map_err(|error| self.failure("list the pull requests of", &error))
+    }
+
+    /// `None` if it comes from a fork, also from one that is gone.
+    pub(crate) fn own_head<'p>(&self, pull: &'p PullRequest) -> Option<&'p Head> {
+        let repository = format!("{}/{}", self.forge.owner, self.forge.name);
+        pull.head.as_ref().filter(|head| {
+            let source = head.repo.as_ref().and_then(|repo| repo.full_name.as_ref());
+            source.is_some_and(|source| source.eq_ignore_ascii_case(&repository))
+        })
     }
 
     async fn look_for(&self, branch: &str) -> Result<Option<PullRequest>, ForgeError> {
@@ -110,7 +141,7 @@ impl ForgeApi<'_> {
             base: base.to_owned(),
             draft: false,
         };
-        let ask = || self.call::<PullRequest>(Method::POST, self.pulls_url(), Some(&pull));
+        let ask = || self.post::<PullRequest>(self.pulls_url(), &pull);
         let asked = ask.retry(RETRIES).when(ForgeError::is_transient).await;
         match asked {
             Err(error) if error.is_transient() => Err(Obstacle::Doubt(self.failure(OPEN, &error))),
@@ -153,7 +184,7 @@ impl ForgeApi<'_> {
         // Each pause comes before a look at whether the call took effect, also the last call's.
         let mut pauses = BACKOFF.with_max_times(ATTEMPTS).build().peekable();
         loop {
-            let opened = self.call::<PullRequest>(Method::POST, self.pulls_url(), Some(pull));
+            let opened = self.post::<PullRequest>(self.pulls_url(), pull);
             let error = match opened.await {
                 Ok(opened) => return Ok(opened.html_url),
                 Err(error) => error,
@@ -179,7 +210,7 @@ impl ForgeApi<'_> {
     }
 
     /// Of the repository, or of something in it.
-    fn url_of(&self, parts: &[&str]) -> Url {
+    pub(super) fn url_of(&self, parts: &[&str]) -> Url {
         let mut url = self.forge.api.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty()
@@ -189,13 +220,56 @@ impl ForgeApi<'_> {
         url
     }
 
-    /// Waits out rate limits.
-    async fn call<T: serde::de::DeserializeOwned>(
+    /// Tries again after an outage.
+    pub(super) async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T, ForgeError> {
+        let get = || self.call(Method::GET, url.clone(), None);
+        get.retry(RETRIES).when(ForgeError::is_transient).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        body: &impl Serialize,
+    ) -> Result<T, ForgeError> {
+        self.call(Method::POST, url, serde_json::to_vec(body).ok()).await
+    }
+
+    /// For a file, which may lie on another server. That one does not get the token.
+    pub(super) async fn download(&self, url: Url) -> Result<Vec<u8>, ForgeError> {
+        let Answer { status, headers, bytes } =
+            self.exchange(Method::GET, url.clone(), None).await?;
+        if status.is_success() {
+            return Ok(bytes);
+        }
+        let place = headers.get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
+        let Some(place) = place.filter(|_| status.is_redirection()) else {
+            return Err(ForgeError::of_answer(status, complaint_in(status, &bytes)));
+        };
+        let client = net::client_for(&place).timeout(CALL_DEADLINE).build()?;
+        let response = client.get(place).send().await?.error_for_status()?;
+        Ok(net::read_body(response, MAX_BODY).await?)
+    }
+
+    async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         url: Url,
-        body: Option<&NewPullRequest>,
+        body: Option<Vec<u8>>,
     ) -> Result<T, ForgeError> {
+        let Answer { status, bytes, .. } = self.exchange(method, url, body).await?;
+        if !status.is_success() {
+            return Err(ForgeError::of_answer(status, complaint_in(status, &bytes)));
+        }
+        serde_json::from_slice(&bytes).map_err(|_| ForgeError::NotAForge)
+    }
+
+    /// Waits out rate limits.
+    async fn exchange(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<Vec<u8>>,
+    ) -> Result<Answer, ForgeError> {
         // A redirect would take the token with it.
         let client = net::client_for(&url)
             .timeout(CALL_DEADLINE)
@@ -205,17 +279,15 @@ impl ForgeApi<'_> {
             let mut request =
                 client.request(method.clone(), url.clone()).bearer_auth(&self.forge.token);
             request = request.header(ACCEPT, self.forge.dialect.media_type());
-            if let Some(body) = body {
-                request = request
-                    .header(CONTENT_TYPE, "application/json")
-                    .body(serde_json::to_vec(body).unwrap_or_default());
+            if let Some(body) = &body {
+                request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
             }
             let response = request.send().await?;
             let status = response.status();
             let headers = response.headers().clone();
             let bytes = net::read_body(response, MAX_BODY).await?;
             if status.is_success() {
-                return serde_json::from_slice(&bytes).map_err(|_| ForgeError::NotAForge);
+                return Ok(Answer { status, headers, bytes });
             }
             let said = complaint_in(status, &bytes);
             match rate_limit(status, &headers, &said) {
@@ -228,12 +300,12 @@ impl ForgeApi<'_> {
                         .await;
                     tokio::time::sleep(wait).await;
                 }
-                None => return Err(ForgeError::of_answer(status, said)),
+                None => return Ok(Answer { status, headers, bytes }),
             }
         }
     }
 
-    fn failure(&self, action: &str, error: &ForgeError) -> Failure {
+    pub(super) fn failure(&self, action: &str, error: &ForgeError) -> Failure {
         let Forge { api, owner, name, token_variable, .. } = self.forge;
         let mut message = format!("cannot {action} {owner}/{name} at {api}: {error}");
         if let Some(advice) = error.advice(token_variable) {

@@ -1,4 +1,4 @@
-//! The text of a pull request. What the task, a model or a test says goes into code blocks.
+//! The text of a pull request, and of an answer on one. What the task, a model or a test says goes into code blocks.
 
 use itertools::Itertools;
 
@@ -23,7 +23,48 @@ pub(crate) struct Provenance {
     pub(crate) link: Option<reqwest::Url>,
 }
 
-pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Provenance) -> String {
+/// `rejection` says why the checks have turned the work down. `issue` is the one that it closes.
+pub(crate) fn describe(
+    task: &str,
+    task_outcome: &TaskOutcome,
+    provenance: &Provenance,
+    rejection: Option<&str>,
+    issue: Option<u64>,
+) -> String {
+    let mut parts = Vec::new();
+    if let Some(why) = rejection {
+        parts.push("> ⚠️ **Do not merge this: it has failed its checks.**".to_owned());
+        parts.push(block(why, MAX_EVIDENCE_QUOTE));
+    }
+    parts.extend(account(task, task_outcome, rejection.is_some()));
+    parts.extend(issue.map(|number| format!("Closes #{number}")));
+    parts.extend(["---".to_owned(), footer("Opened", task_outcome, provenance)]);
+    parts.join("\n\n") + "\n"
+}
+
+/// For a follow-up that has ended as `task_outcome` says.
+pub(crate) fn describe_follow_up(
+    task: &str,
+    task_outcome: &TaskOutcome,
+    provenance: &Provenance,
+) -> String {
+    let failure = task_outcome.outcome.error.as_ref();
+    let mut parts = vec![match (&task_outcome.commit, failure) {
+        (Some(commit), _) => format!("**Pushed {commit}.** The evidence is for the whole branch."),
+        _ if task_outcome.publication_unknown => {
+            "**It is not known whether the push took effect.**".to_owned()
+        }
+        (None, Some(_)) => "**The follow-up has failed, and nothing was pushed.**".to_owned(),
+        (None, None) => "**Nothing was changed.**".to_owned(),
+    }];
+    parts.extend(failure.map(|failure| block(&failure.message, MAX_EVIDENCE_QUOTE)));
+    parts.extend(account(task, task_outcome, failure.is_some()));
+    parts.extend(["---".to_owned(), footer("Written", task_outcome, provenance)]);
+    parts.join("\n\n") + "\n"
+}
+
+/// The evidence, the task, the summary and the checks.
+fn account(task: &str, task_outcome: &TaskOutcome, has_failed: bool) -> Vec<String> {
     let outcome = &task_outcome.outcome;
     let mut parts = Vec::new();
     if task_outcome.mock {
@@ -39,7 +80,9 @@ pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Prov
     }
     parts.push("## Checks".to_owned());
     let count = counted(outcome.checks.len(), "check");
-    parts.push(if !outcome.verified {
+    parts.push(if has_failed {
+        "**This change is not verified.**".to_owned()
+    } else if !outcome.verified {
         format!("**This change is not verified:** {}.", task_outcome.why_not_verified())
     } else if task_outcome.level() == EvidenceLevel::Altered {
         format!("reckon ran {count} on these files. None failed, but they are not as they were.")
@@ -72,8 +115,7 @@ pub(crate) fn describe(task: &str, task_outcome: &TaskOutcome, provenance: &Prov
             defining.join(", ")
         ));
     }
-    parts.extend(["---".to_owned(), footer(task_outcome, provenance)]);
-    parts.join("\n\n") + "\n"
+    parts
 }
 
 /// The level, and why. An agent chose the names of tests and files, so those are in code blocks.
@@ -99,11 +141,15 @@ fn evidence_parts(evidence: &Evidence) -> Vec<String> {
     parts
 }
 
-fn footer(task_outcome: &TaskOutcome, Provenance { creator, link }: &Provenance) -> String {
+fn footer(
+    done: &str,
+    task_outcome: &TaskOutcome,
+    Provenance { creator, link }: &Provenance,
+) -> String {
     let usage = task_outcome.outcome.usage;
     let agents: Vec<_> = task_outcome.agents.iter().map(|agent| code(agent)).collect();
     let parts = [
-        Some(format!("Opened by reckon. Agent: {}", agents.join(", "))),
+        Some(format!("{done} by reckon. Agent: {}", agents.join(", "))),
         Some(counted(usage.total_tokens(), "token")),
         Some(match usage.cost_usd {
             Some(usd) => format!("Cost: ${usd:.*}", if usd < 0.1 { 4 } else { 2 }),

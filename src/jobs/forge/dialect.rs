@@ -48,6 +48,16 @@ pub(super) trait Dialect: Sync {
     /// `None` if there is no need to look at that page.
     fn search(&self, owner: &str, branch: &str, page: usize) -> Option<Query>;
 
+    /// The query for one page, from 1, of any list.
+    fn page(&self, page: usize) -> Query;
+
+    fn reviews(&self, api: &Url) -> Reviews;
+
+    /// Whether only an admin may ask for a user's rights, and anyone for the possible assignees.
+    fn lists_writers_as_assignees(&self) -> bool {
+        false
+    }
+
     /// Whether it lets anyone who may read begin a push, so that a dry run proves nothing.
     fn lets_readers_begin_a_push(&self) -> bool {
         false
@@ -55,6 +65,14 @@ pub(super) trait Dialect: Sync {
 
     /// Puts a pull request into the form that this forge takes.
     fn adapt(&self, _pull: &mut NewPullRequest) {}
+}
+
+/// How a forge tells which comments on lines are resolved.
+pub(super) enum Reviews {
+    /// Each review lists its comments, and they say so.
+    ListedByReview,
+    /// The pull request lists all, and only the GraphQL API at this URL knows.
+    ResolvedInGraph(Url),
 }
 
 pub(super) type Query = Vec<(&'static str, String)>;

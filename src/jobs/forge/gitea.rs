@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 
-use super::dialect::{Dialect, NewPullRequest, Query};
+use super::dialect::{Dialect, NewPullRequest, Query, Reviews};
 
 const PAGE_SIZE: usize = 50;
 
@@ -33,7 +33,19 @@ impl Dialect for Gitea {
 
     /// Gitea cannot filter by branch, so every page is read.
     fn search(&self, _owner: &str, _branch: &str, page: usize) -> Option<Query> {
-        Some(vec![("limit", PAGE_SIZE.to_string()), ("page", page.to_string())])
+        Some(self.page(page))
+    }
+
+    fn page(&self, page: usize) -> Query {
+        vec![("limit", PAGE_SIZE.to_string()), ("page", page.to_string())]
+    }
+
+    fn reviews(&self, _api: &Url) -> Reviews {
+        Reviews::ListedByReview
+    }
+
+    fn lists_writers_as_assignees(&self) -> bool {
+        true
     }
 
     /// A reader may push to `refs/for/`, to open a pull request.

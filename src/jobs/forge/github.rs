@@ -1,6 +1,8 @@
 //! GitHub, and GitHub Enterprise.
 
-use super::dialect::{Dialect, Query};
+use reqwest::Url;
+
+use super::dialect::{Dialect, Query, Reviews};
 
 pub(super) struct GitHub;
 
@@ -30,6 +32,18 @@ impl Dialect for GitHub {
             return None;
         }
         Some(vec![("head", format!("{owner}:{branch}"))])
+    }
+
+    fn page(&self, page: usize) -> Query {
+        vec![("per_page", "100".to_owned()), ("page", page.to_string())]
+    }
+
+    /// Beside `/api/v3` on a company's server, and else below the API's root.
+    fn reviews(&self, api: &Url) -> Reviews {
+        let mut graph = api.clone();
+        let root = api.path().trim_end_matches('/');
+        graph.set_path(&format!("{}/graphql", root.strip_suffix("/v3").unwrap_or(root)));
+        Reviews::ResolvedInGraph(graph)
     }
 }
 

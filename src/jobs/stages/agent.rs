@@ -1,7 +1,7 @@
 //! Has the task done, in one run or through an item's phases. Either way gives the commit of the
-//! work, or the base if there is none.
+//! work, or the one that it started from if there is none.
 
-use super::{Cloned, Job};
+use super::{Cloned, Job, Onto};
 use crate::event::{EventKind, Failure, Outcome};
 use crate::git::{CommitId, TreeId};
 use crate::items::{self, Assignment, Backlog, Base};
@@ -14,9 +14,19 @@ impl Job {
     pub(super) async fn run_agent(&mut self, base: &Cloned) -> Result<CommitId, Failure> {
         let repository = self.repository.clone();
         let checkout = Checkout::at(self.folder.checkout(), &repository);
+        if base.onto.is_some() {
+            // The checks are those of the base, whatever the branch has made of them.
+            self.group.bounded(checkout.create(&base.commit, &self.record.branch)).await?;
+        }
         let mut request = self.request(&checkout)?;
         // Before the set-up, which may install what a fresh clone lacks.
         let checks = self.group.checks_for(&request, &checkout).await?;
+        if let Some(Onto { tip, merge_base }) = &base.onto {
+            self.group.bounded(checkout.create(tip, &self.record.branch)).await?;
+            request.set_earlier_work(
+                self.group.bounded(checkout.earlier_work(merge_base, tip)).await?,
+            );
+        }
         request.set_checks(checks);
         let as_set_up = self.set_up(&request, &checkout, base).await?;
         request.set_generated_files(self.generated_files.clone());
@@ -29,13 +39,13 @@ impl Job {
         }
 
         let tree = self.group.bounded(checkout.tree(&self.generated_files)).await?;
-        if tree == as_set_up || tree == repository.tree_of(&base.commit).await? {
+        if tree == as_set_up || tree == repository.tree_of(base.parent()).await? {
             self.keep_side_patches().await?;
             checkout.remove();
-            return Ok(base.commit.clone());
+            return Ok(base.parent().clone());
         }
         let message = self.commit_message(&outcome.output);
-        Ok(repository.commit(&tree, &[&base.commit], &message).await?)
+        Ok(repository.commit(&tree, &[base.parent()], &message).await?)
     }
 
     /// Runs the set-up commands, and returns the files as these leave them.
@@ -49,10 +59,10 @@ impl Job {
         self.record.generated_files.clone_from(&self.generated_files);
         self.folder.save_record(&self.record)?;
         if self.group.template.environment.is_none() {
-            return Ok(self.repository.tree_of(&base.commit).await?);
+            return Ok(self.repository.tree_of(base.parent()).await?);
         }
         let tree = self.group.bounded(checkout.tree(&self.generated_files)).await?;
-        let changed = self.repository.changed_paths(&base.commit, &tree).await?.join(", ");
+        let changed = self.repository.changed_paths(base.parent(), &tree).await?.join(", ");
         if !changed.is_empty() {
             let message = format!(
                 "the set-up changed tracked files, which are pushed with the work: {}",
@@ -68,7 +78,7 @@ impl Job {
         request: RunRequest,
         checkout: &Checkout<'_>,
     ) -> Result<Outcome, Failure> {
-        let prompt = self.spec.prompt.clone();
+        let prompt = self.brief.prompt();
         let mut started_run = self.group.start(request, RunStart::New { prompt }).await?;
         self.reach(Stage::AgentStarted, "agent started").await;
         while let Some(event) = self.group.follow(&mut started_run).await {
@@ -83,8 +93,8 @@ impl Job {
 
     pub(super) async fn take_through_phases(&mut self, base: &Cloned) -> Result<CommitId, Failure> {
         let project_dir = self.project_dir();
-        let task = &self.record.prompt;
-        let mut item = Backlog::of(&project_dir).add(&title(task), task)?;
+        let task = self.group.reporter.secrets.mask(&self.brief.prompt()).into_owned();
+        let mut item = Backlog::of(&project_dir).add(&title(&task), &task)?;
         item.record.base =
             Some(Base { branch: Some(base.branch.clone()), commit: base.commit.to_string() });
         self.reach(Stage::AgentStarted, "agent started").await;

@@ -6,13 +6,16 @@ use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, GitError};
 use crate::jobs::publish::Publication;
 use crate::jobs::rehearsal::Rehearsal;
-use crate::workflow::commit_text::{MOCK_MARK, title};
+use crate::workflow::commit_text::{FAILED_MARK, MOCK_MARK, title};
 
 impl Job {
     /// Asks the remote and the forge before anything is spent. A status means that the job is over.
     pub(super) async fn look_ahead(&mut self, base: &Cloned) -> Result<Option<Status>, Failure> {
         if !self.spec.push {
             return Ok(None);
+        }
+        if base.onto.is_some() {
+            return self.rehearse(base, None).await.map(|()| None);
         }
         let is_first_of_its_branch = self.spec.name.is_none() && self.spec.attempt == 1;
         let open = match self.destination.open_pull_request(&self.group).await {
@@ -31,42 +34,73 @@ impl Job {
         if let Some(open) = open {
             let task_outcome = &mut self.group.task_outcome;
             task_outcome.outcome.output = format!(
-                "{} has an open pull request already, so nothing was run.",
+                "{0} has an open pull request already, so nothing was run. \
+                 To add to it, use `reckon job run --onto {0}`.",
                 task_outcome.branch
             );
             task_outcome.mock = open.title.contains(MOCK_MARK);
             task_outcome.pr_url = Some(open.html_url);
             return self.account_for_open_pull_request(base).await.map(Some);
         }
-        let rehearsal = Rehearsal {
-            destination: &self.destination,
-            repository: &self.repository,
-            commit: &base.commit,
-            base_branch: &base.branch,
-        };
-        rehearsal.run(&self.group).await?;
+        self.rehearse(base, Some(&base.branch)).await?;
         if !is_first_of_its_branch {
             self.earlier = self.group.bounded(self.earlier_work(base)).await?;
+        }
+        if self.earlier.is_some() && self.spec.attempt == 1 {
+            let message = format!(
+                "this job starts from {1}, and replaces the earlier work on {0}; \
+                 to add to that instead, use `reckon job run --onto {0}`",
+                self.record.branch, base.branch
+            );
+            self.group.reporter.warn(message).await;
         }
         Ok(None)
     }
 
-    pub(super) async fn publish(&mut self, commit: CommitId, base: &Cloned) -> Result<(), Failure> {
+    async fn rehearse(&self, base: &Cloned, base_branch: Option<&str>) -> Result<(), Failure> {
+        let Self { destination, repository, .. } = self;
+        Rehearsal { destination, repository, commit: base.parent(), base_branch }
+            .run(&self.group)
+            .await
+    }
+
+    /// `rejection` says why the checks have turned the work down, if they have.
+    pub(super) async fn publish(
+        &mut self,
+        commit: CommitId,
+        base: &Cloned,
+        rejection: Option<&str>,
+    ) -> Result<(), Failure> {
         if self.spec.attempt > 1 {
             // The attempt before may have been in the middle of its push.
             self.earlier = self.group.bounded(self.earlier_work(base)).await?;
         }
-        let commit = self.on_top_of_earlier_work(commit, base).await?;
-        self.note_publishing(&commit);
+        let mark = if rejection.is_some() { FAILED_MARK } else { "" };
+        let commit = self.on_top_of_earlier_work(commit, base, mark).await?;
+        self.push_and_open(&commit, &base.commit, base, rejection).await
+    }
+
+    /// What leads from `known` to `commit` is new to the remote. A follow-up opens nothing.
+    pub(super) async fn push_and_open(
+        &mut self,
+        commit: &CommitId,
+        known: &CommitId,
+        base: &Cloned,
+        rejection: Option<&str>,
+    ) -> Result<(), Failure> {
+        self.note_publishing(commit);
         let work = Publication {
             repository: &self.repository,
             base_branch: &base.branch,
-            base_commit: &base.commit,
-            commit: &commit,
+            base_commit: known,
+            commit,
             title: &title(&self.record.prompt),
             task: &self.record.prompt,
             draft: self.spec.draft,
             provenance: &self.spec.provenance,
+            rejection,
+            issue: self.brief.issue,
+            opens_pull_request: base.onto.is_none(),
         };
         self.destination.publish(&mut self.group, &*self.lease, &work).await
     }
@@ -89,7 +123,10 @@ impl Job {
             let message =
                 format!("{branch} exists on the remote, with commits that are not reckon's");
             let hint = Hint(|front| {
-                format!("merge or delete it, or choose another {}", front.name(Control::JobName))
+                let name = front.name(Control::JobName);
+                format!(
+                    "merge or delete it, or choose another {name}; `reckon job run --onto` adds to it"
+                )
             });
             return Err(Failure::new(FailureKind::Git, message).with_hint(hint));
         }
@@ -103,6 +140,7 @@ impl Job {
         &self,
         commit: CommitId,
         base: &Cloned,
+        mark: &str,
     ) -> Result<CommitId, GitError> {
         let Some(earlier) = &self.earlier else { return Ok(commit) };
         let repository = &self.repository;
@@ -113,6 +151,6 @@ impl Job {
             return Ok(earlier.clone());
         }
         let message = self.commit_message("This replaces what an earlier job left on the branch.");
-        repository.commit(&tree, &[&commit, earlier], &message).await
+        repository.commit(&tree, &[&commit, earlier], &format!("{mark}{message}")).await
     }
 }

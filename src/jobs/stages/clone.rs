@@ -24,7 +24,8 @@ impl Job {
         }
         self.group.limit_by(&config.settings);
         self.group.task_outcome.base = Some(cloned.branch.clone());
-        self.record.base_commit = Some(cloned.commit.clone());
+        cloned.onto = self.group.bounded(self.find_branch(&cloned)).await?;
+        self.record.base_commit = Some(cloned.parent().clone());
         self.folder.save_record(&self.record)?;
         Ok(cloned)
     }
@@ -46,10 +47,11 @@ impl Job {
         };
         if branch == self.record.branch {
             let message = format!("{branch} is the base branch, to which reckon never pushes");
-            return Err(Failure::new(FailureKind::Git, message).with_hint(Hint::OTHER_JOB_NAME));
+            let hint = self.brief.onto.is_none().then_some(Hint::OTHER_JOB_NAME);
+            return Err(Failure { hint, ..Failure::new(FailureKind::Git, message) });
         }
         self.fetch_parts(&commit).await?;
         Checkout::at(self.project_dir(), repository).create(&commit, &self.record.branch).await?;
-        Ok(Cloned { branch, commit })
+        Ok(Cloned { branch, commit, onto: None })
     }
 }

@@ -27,7 +27,7 @@ impl Job {
         }
         let message = "files changed after the checks ran, so all run once more".to_owned();
         self.group.reporter.warn(message).await;
-        self.judge(base, &base.commit, commit).await
+        self.judge(base, base.start(), commit).await
     }
 
     /// Runs the checks of `base` on a fresh checkout of `tip`, and judges the change from `start`.

@@ -5,6 +5,8 @@ mod base_checks;
 mod branch;
 mod clone;
 mod ending;
+mod failed_draft;
+mod follow_up;
 mod judging;
 mod parts;
 mod published;
@@ -15,6 +17,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use self::follow_up::Onto;
+use super::brief::Brief;
 use super::disk_watch::DiskWatch;
 use super::publish::Destination;
 use super::store::{JobFolder, JobRecord};
@@ -33,6 +37,7 @@ const TRAILER: &str = "Reckon-Job: ";
 
 pub(super) struct Job {
     pub(super) spec: JobSpec,
+    brief: Brief,
     group: RunGroup,
     destination: Destination,
     lease: Arc<dyn Lease>,
@@ -51,11 +56,26 @@ pub(super) struct Job {
 pub(super) struct Cloned {
     branch: String,
     commit: CommitId,
+    /// For a follow-up.
+    onto: Option<Onto>,
+}
+
+impl Cloned {
+    /// What the agent starts from.
+    fn parent(&self) -> &CommitId {
+        self.onto.as_ref().map_or(&self.commit, |onto| &onto.tip)
+    }
+
+    /// What the evidence counts from.
+    fn start(&self) -> &CommitId {
+        self.onto.as_ref().map_or(&self.commit, |onto| &onto.merge_base)
+    }
 }
 
 impl Job {
     pub(super) fn new(
         spec: JobSpec,
+        brief: Brief,
         group: RunGroup,
         destination: Destination,
         lease: Arc<dyn Lease>,
@@ -65,6 +85,7 @@ impl Job {
         let repository = Repository::bare(&folder.bare(), group.template.env());
         Self {
             spec,
+            brief,
             group,
             destination,
             lease,
@@ -91,9 +112,10 @@ impl Job {
         }
     }
 
-    /// Where the project's config is read. No agent of a phased job can write there.
+    /// Where the project's config is read. For a phased job or a follow-up that is a checkout of the
+    /// base, which no agent can write.
     fn project_dir(&self) -> PathBuf {
-        if self.spec.phased {
+        if self.spec.phased || self.brief.onto.is_some() {
             self.folder.workspace.join("checkout")
         } else {
             self.folder.checkout()
@@ -152,6 +174,7 @@ impl Job {
             Some(watch) => watch.guard(work, &canceller).await,
             None => work.await,
         };
+        self.answer(&ending).await;
         self.end(ending).await;
     }
 
@@ -160,6 +183,11 @@ impl Job {
         settings: &Settings,
         cloned: Option<Cloned>,
     ) -> Result<Status, Failure> {
+        for warning in std::mem::take(&mut self.brief.warnings) {
+            self.group.reporter.warn(warning).await;
+        }
+        self.group.task_outcome.pr_url = self.brief.pull.as_ref().map(|pull| pull.html_url.clone());
+        self.group.task_outcome.follow_up = self.brief.onto.is_some();
         let base = match cloned {
             Some(cloned) => cloned,
             None => self.clone_base(settings).await?,
@@ -177,23 +205,28 @@ impl Job {
         } else {
             self.run_agent(&base).await
         };
-        let commit = worked.map_err(|failure| self.compared_with_base(&base, failure))?;
+        let commit = match worked {
+            Ok(commit) => commit,
+            Err(failure) => return Err(self.offer_as_draft(&base, None, failure).await),
+        };
         // If this fails, the end of the job tries again, and says why.
         let _ = self.keep_patches().await;
-        if self.repository.have_same_files(&commit, &base.commit).await? {
+        if self.repository.have_same_files(&commit, base.parent()).await? {
             return Ok(Status::NoChanges);
         }
         self.reach(Stage::ChangesMade, "changes made").await;
-        if !self.spec.phased {
-            let judged = self.judge_again_if_outdated(&base, &commit).await;
-            judged.map_err(|failure| self.compared_with_base(&base, failure))?;
+        if !self.spec.phased
+            && let Err(failure) = self.judge_again_if_outdated(&base, &commit).await
+        {
+            return Err(self.offer_as_draft(&base, Some(commit), failure).await);
         }
         self.note_failing_on_base();
         self.reach(Stage::Verified, self.standing()).await;
-        if self.spec.push {
-            self.publish(commit, &base).await?;
+        match base.onto.clone() {
+            _ if !self.spec.push => Ok(Status::Completed),
+            Some(onto) => Box::pin(self.add_to_branch(commit, &base, onto)).await,
+            None => self.publish(commit, &base, None).await.map(|()| Status::Completed),
         }
-        Ok(Status::Completed)
     }
 
     /// Of work that the checks have accepted.

@@ -31,9 +31,17 @@ impl Job {
                 let url = resolve(&submodule.url, part.connection.url());
                 let connection = part.connection.to(&url);
                 let folder = part.repository.folder_for(&submodule.key);
+                let repository = Repository::bare(&folder, &part.repository.env);
+                // A follow-up needs those of several commits.
+                let is_there = folder.exists()
+                    && repository.commit_named(submodule.commit.as_ref()).await?.is_some();
+                if !is_there {
+                    remove_tree(&folder);
+                }
                 let cloned = match refusal(&url, &self.destination.remote.url, self.spec.is_hosted)
                 {
                     Some(why) => Err(why.to_owned()),
+                    None if is_there => Ok(()),
                     None => connection
                         .clone_with(&folder, &submodule.commit)
                         .await
@@ -45,7 +53,6 @@ impl Job {
                     self.group.reporter.warn(warning).await;
                     continue;
                 }
-                let repository = Repository::bare(&folder, &part.repository.env);
                 parts.push(Part {
                     repository,
                     connection,

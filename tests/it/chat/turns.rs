@@ -298,6 +298,7 @@ fn a_stored_conversation_goes_on() {
         project.root.display(),
     ));
     let (terminal, server) = start(&project, &["--continue"], vec![Reply::text("Three.")]);
+    terminal.rests_after("Going on with run");
     terminal.enter("/diff");
     terminal.rests_after("+first +second");
     assert_lacks(terminal.text(), "+mine");

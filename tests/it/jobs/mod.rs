@@ -1,7 +1,9 @@
 //! `job run`, against real git remotes.
 
+pub mod discussions;
 mod evidence;
 mod failures;
+pub mod follow_ups;
 mod forges;
 mod isolation;
 mod kills;

@@ -1,4 +1,4 @@
-//! A stand-in for the pull requests of GitHub's API. The real Gitea is in `e2e/jobs.rs`.
+//! A stand-in for the pull requests of GitHub's API. The real Gitea is in `e2e/jobs/`.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,8 @@
 //! Jobs and items against a real Gitea, a real Redis, the real CLIs, and GitHub's description of
 //! its API.
 
+mod follow_ups;
+
 use serde_json::{Value, json};
 
 use super::gitea::Gitea;
