@@ -6,6 +6,7 @@ use super::forge::{CiFailure, Comment, ForgeApi, PullRequest};
 use crate::advice::{Control, Hint};
 use crate::event::{Failure, FailureKind};
 use crate::text;
+use crate::workflow::commit_text::FAILED_MARK;
 
 const MAX_DESCRIPTION: usize = 20_000;
 const MAX_COMMENT: usize = 4000;
@@ -93,6 +94,9 @@ impl Brief {
         if issue.pull_request.is_some() {
             return Err(refused(format!("{number} is a pull request; pass --pr {number}")));
         }
+        if issue.state.as_deref() == Some("closed") {
+            self.warnings.push(format!("issue {number} is closed"));
+        }
         let body = issue.body.unwrap_or_default().replace("\r\n", "\n");
         let parts = [&*issue.title, &text::abridge(body.trim(), MAX_DESCRIPTION), self.task.trim()];
         let task = parts.into_iter().filter(|part| !part.is_empty()).join("\n\n");
@@ -121,7 +125,8 @@ impl Brief {
         let comments = api.of_writers(comments, &mut self.warnings).await?;
         let failures = api.failed_ci(&head.sha, &mut self.warnings).await;
         if self.task.trim().is_empty() {
-            if comments.is_empty() && failures.is_empty() {
+            // The description of such a draft says what has failed.
+            if comments.is_empty() && failures.is_empty() && !pull.title.contains(FAILED_MARK) {
                 return Err(refused(format!(
                     "pull request {number} has no failed check, and no open comment by someone \
                      who may write; say what the agent is to do"

@@ -151,13 +151,10 @@ pub(crate) async fn start(
         brief = destination.brief(&spec.subject, &spec.prompt) => brief,
         () = canceller.cancelled(), if spec.subject != Subject::Prompt => Err(Failure::cancelled()),
     };
-    let brief = brief.map_err(|failure| {
+    let mut brief = brief.map_err(|failure| {
         StartError::usage(secrets.mask(&failure.worded(template.input.front).message))
     })?;
     check_message(&brief.prompt())?;
-    if let Some(target) = brief.pull.as_ref().and_then(|pull| pull.base_branch()) {
-        settings.base_branch = Some(target.to_owned());
-    }
     let prompt = secrets.mask(&brief.task).into_owned();
     let branch = match &brief.onto {
         Some(branch) => branch.clone(),
@@ -171,6 +168,14 @@ pub(crate) async fn start(
         } else {
             error.with_hint(Hint::OTHER_JOB_NAME)
         });
+    }
+    if let Some(target) = brief.pull.as_ref().and_then(|pull| pull.base_branch())
+        && let Some(named) = settings.base_branch.replace(target.to_owned())
+        && named != target
+    {
+        brief
+            .warnings
+            .push(format!("the base is the pull request's target {target}, and not {named}"));
     }
     let redis = spec
         .redis

@@ -260,6 +260,7 @@ impl RunRequest {
         verify.allow_test_changes = asked.allow_test_changes;
         verify.allow_known_failures = asked.allow_known_failures;
         verify.evidence = asked.evidence;
+        verify.protect = asked.protect;
         request
     }
 

@@ -11,7 +11,7 @@ use super::checkout::Checkout;
 use super::error::FileError;
 use crate::event::Failure;
 use crate::files;
-use crate::git::{CommitId, fields, key_of, nul_separated, path_of};
+use crate::git::{CommitId, Submodule, fields, key_of, nul_separated, path_of};
 use crate::process::remove_tree;
 use crate::workspace::{ChangedFile, FileVersion};
 
@@ -29,6 +29,15 @@ impl Checkout<'_> {
     ) -> Result<Vec<ChangedFile>, Failure> {
         let folder = self.earlier_work_folder();
         remove_tree(&folder);
+        self.changes_between(base, tip, &folder).await
+    }
+
+    async fn changes_between(
+        &self,
+        base: &CommitId,
+        tip: &CommitId,
+        folder: &Path,
+    ) -> Result<Vec<ChangedFile>, Failure> {
         if base == tip {
             return Ok(Vec::new());
         }
@@ -41,6 +50,35 @@ impl Checkout<'_> {
         for (key, before) in before {
             files.push(ChangedFile { key, before: Some(before), after: None, is_ignored: false });
         }
+        let earlier = self.repository.submodules(base).await?;
+        for (index, now) in self.repository.submodules(tip).await?.iter().enumerate() {
+            if let Some(was) =
+                earlier.iter().find(|it| it.key == now.key && it.commit != now.commit)
+            {
+                let folder = folder.join(format!("submodule-{index}"));
+                files.extend(Box::pin(self.changes_in_submodule(was, now, &folder)).await?);
+            }
+        }
+        Ok(files)
+    }
+
+    /// Of one that was moved to another commit. Empty if it was not fetched, and so has no files.
+    async fn changes_in_submodule(
+        &self,
+        was: &Submodule,
+        now: &Submodule,
+        folder: &Path,
+    ) -> Result<Vec<ChangedFile>, Failure> {
+        let Some(repository) = self.repository.of_submodule(now).await else {
+            return Ok(Vec::new());
+        };
+        if repository.commit_named(was.commit.as_ref()).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        files::create_private_dir(folder).map_err(FileError::on("create", folder))?;
+        let inner = Checkout::with_index(folder.to_owned(), folder.join("index"), &repository);
+        let mut files = inner.changes_between(&was.commit, &now.commit, folder).await?;
+        files.iter_mut().for_each(|file| file.key.insert_str(0, &format!("{}/", now.key)));
         Ok(files)
     }
 

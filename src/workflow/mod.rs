@@ -2,6 +2,7 @@
 //! checkout whose files become commits. Knows no phase and no forge.
 
 mod agents_git;
+mod agents_merge;
 mod checkout;
 pub(crate) mod commit_text;
 mod earlier_work;

@@ -147,6 +147,9 @@ impl TaskOutcome {
     pub(crate) fn whereabouts(&self, front: Front) -> Option<String> {
         let branch = &self.branch;
         Some(match (&self.pr_url, &self.patch) {
+            (Some(url), _) if self.pushed && self.outcome.status == Status::VerificationFailed => {
+                format!("it is published as a draft, marked as not verified: {url}")
+            }
             (Some(url), patch) if !self.follow_up || self.pushed || patch.is_none() => url.clone(),
             _ if self.pushed && (self.follow_up || self.outcome.error.is_some()) => {
                 format!("pushed {branch}")

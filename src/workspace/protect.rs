@@ -7,10 +7,13 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
+use super::{ChangedFile, FileVersion};
 use crate::config::ConfigError;
 use crate::files::Stored;
+use crate::git::path_of;
 use crate::{files, text};
 
 const BASELINES: &str = "protected.json";
@@ -100,14 +103,29 @@ struct Baseline {
     files: BTreeMap<String, String>,
 }
 
+impl Baseline {
+    fn go_back_before(&mut self, work: &[ChangedFile], patterns: &Patterns) {
+        for ChangedFile { key, before, .. } in work {
+            let name = path_of(key).to_string_lossy().into_owned();
+            let path = patterns.workspace.join(path_of(key));
+            self.files.remove(&name);
+            if let Some(before) = before.as_ref().filter(|_| patterns.covers(&path)) {
+                self.files.insert(name, fingerprint_of(before, &path));
+            }
+        }
+    }
+}
+
 /// A resume that adds globs adds a baseline, and the earlier ones still hold.
 pub(crate) struct Protection(Arc<Vec<(Patterns, Baseline)>>);
 
 impl Protection {
-    /// `tracked` holds the files that git tracks although it would ignore them.
+    /// `tracked` holds the files that git tracks although it would ignore them. Those of
+    /// `earlier_work` are held to what they were before it.
     pub(crate) async fn begin(
         patterns: &Patterns,
         tracked: Vec<String>,
+        earlier_work: Vec<ChangedFile>,
         folder: &Path,
     ) -> io::Result<Self> {
         let patterns = patterns.clone();
@@ -115,7 +133,9 @@ impl Protection {
         let begin = move || {
             let mut baselines: Vec<Baseline> = stored.load()?.unwrap_or_default();
             if baselines.iter().all(|baseline| baseline.globs != patterns.globs) {
-                baselines.push(survey(&patterns, None, &tracked));
+                let mut baseline = survey(&patterns, None, &tracked);
+                baseline.go_back_before(&earlier_work, &patterns);
+                baselines.push(baseline);
                 stored.save(&baselines)?;
             }
             let paired = baselines.into_iter().map(|baseline| {
@@ -129,7 +149,7 @@ impl Protection {
 
     /// Has the next `begin` look at the files anew, if none has changed.
     pub(crate) async fn end_if_intact(patterns: &Patterns, folder: &Path) {
-        if let Ok(protection) = Self::begin(patterns, Vec::new(), folder).await
+        if let Ok(protection) = Self::begin(patterns, Vec::new(), Vec::new(), folder).await
             && protection.violations().await.is_none()
         {
             let _ = Stored::at(folder.join(BASELINES)).remove();
@@ -263,4 +283,14 @@ fn fingerprint(path: &Path) -> String {
     let content = files::open_regular(path).and_then(files::digest).unwrap_or_default();
     let runnable = path.metadata().is_ok_and(|metadata| metadata.mode() & 0o100 != 0);
     format!("{content} {runnable} {}", path.read_link().unwrap_or_default().display())
+}
+
+/// What `fingerprint` would give, if `version` were at `path`.
+fn fingerprint_of(version: &FileVersion, path: &Path) -> String {
+    let Some(copy) = &version.copy else { return version.id.clone() };
+    if FileType::from_raw_mode(version.mode as _) != FileType::Symlink {
+        return fingerprint(copy);
+    }
+    let target = std::fs::read_to_string(copy).unwrap_or_default();
+    fingerprint(&path.with_file_name(&target)) + &target
 }

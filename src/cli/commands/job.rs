@@ -174,7 +174,12 @@ impl DryRun {
         };
         Ok(Self {
             repo: spec.remote.url.clone(),
-            base: settings.base_branch.clone(),
+            base: match spec.subject {
+                Subject::PullRequest(number) => {
+                    Some(format!("the target of pull request {number}"))
+                }
+                _ => settings.base_branch.clone(),
+            },
             branch,
             push: spec.push,
             forge_url,

@@ -33,7 +33,8 @@ pub(crate) fn describe(
 ) -> String {
     let mut parts = Vec::new();
     if let Some(why) = rejection {
-        parts.push("> ⚠️ **Do not merge this: it has failed its checks.**".to_owned());
+        parts
+            .push("> ⚠️ **Do not merge this: it has failed its checks or its review.**".to_owned());
         parts.push(block(why, MAX_EVIDENCE_QUOTE));
     }
     parts.extend(account(task, task_outcome, rejection.is_some()));

@@ -24,6 +24,7 @@ const RESOLVED_THREADS: &str = "query($owner: String!, $name: String!, $number: 
 pub(crate) struct Issue {
     pub(crate) title: String,
     pub(crate) body: Option<String>,
+    pub(crate) state: Option<String>,
     /// Both forges also list a pull request as an issue.
     pub(crate) pull_request: Option<IgnoredAny>,
 }
@@ -153,12 +154,13 @@ impl ForgeApi<'_> {
         for review in reviews {
             let [number, id] = [number, review.id].map(|it| it.to_string());
             let url = self.url_of(&["pulls", &number, "reviews", &id, "comments"]);
-            all.extend(self.get::<Vec<Comment>>(url).await?);
+            // An answer belongs to the review that began its thread.
+            let comments: Vec<Comment> = self.get(url).await?;
+            let thread = |it: &Comment| (it.path.clone(), it.position, it.original_position);
+            let resolved: BTreeSet<_> =
+                comments.iter().filter(|it| it.resolver.is_some()).map(thread).collect();
+            all.extend(comments.into_iter().filter(|it| !resolved.contains(&thread(it))));
         }
-        let thread = |it: &Comment| (it.path.clone(), it.position, it.original_position);
-        let resolved: BTreeSet<_> =
-            all.iter().filter(|it| it.resolver.is_some()).map(thread).collect();
-        all.retain(|comment| !resolved.contains(&thread(comment)));
         Ok(all)
     }
 

@@ -21,7 +21,7 @@ impl Job {
         let mut request = self.request(&checkout)?;
         // Before the set-up, which may install what a fresh clone lacks.
         let checks = self.group.checks_for(&request, &checkout).await?;
-        if let Some(Onto { tip, merge_base }) = &base.onto {
+        if let Some(Onto { tip, merge_base, .. }) = &base.onto {
             self.group.bounded(checkout.create(tip, &self.record.branch)).await?;
             request.set_earlier_work(
                 self.group.bounded(checkout.earlier_work(merge_base, tip)).await?,
@@ -39,12 +39,17 @@ impl Job {
         }
 
         let tree = self.group.bounded(checkout.tree(&self.generated_files)).await?;
+        let message = self.commit_message(&outcome.output);
+        if *base.start() != base.commit
+            && self.group.bounded(checkout.has_merged(&base.commit)).await?
+        {
+            return Ok(repository.commit(&tree, &[base.parent(), &base.commit], &message).await?);
+        }
         if tree == as_set_up || tree == repository.tree_of(base.parent()).await? {
             self.keep_side_patches().await?;
             checkout.remove();
             return Ok(base.parent().clone());
         }
-        let message = self.commit_message(&outcome.output);
         Ok(repository.commit(&tree, &[base.parent()], &message).await?)
     }
 

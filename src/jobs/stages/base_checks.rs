@@ -16,7 +16,9 @@ impl Job {
             let Some(passes) = self.group.passes_on_base(check) else { continue };
             let name = text::abridge(&check.name, 100);
             let how = if passes { "passes" } else { "also fails" };
-            failure.message += &format!("; `{name}` {how} on the base {}", base.branch);
+            let place =
+                if *base.start() == base.commit { "on the base" } else { "where the branch left" };
+            failure.message += &format!("; `{name}` {how} {place} {}", base.branch);
         }
         failure
     }

@@ -40,6 +40,12 @@ impl Job {
             );
             task_outcome.mock = open.title.contains(MOCK_MARK);
             task_outcome.pr_url = Some(open.html_url);
+            if open.title.contains(FAILED_MARK) {
+                self.group
+                    .reporter
+                    .warn("the open pull request has failed its checks".to_owned())
+                    .await;
+            }
             return self.account_for_open_pull_request(base).await.map(Some);
         }
         self.rehearse(base, Some(&base.branch)).await?;

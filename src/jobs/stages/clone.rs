@@ -22,6 +22,12 @@ impl Job {
             cloned = self.group.bounded(self.clone_branch(Some(named))).await?;
             config = self.group.template.config(Some(&project_dir), None)?;
         }
+        if let Some(branch) = &self.brief.onto
+            && config.settings.base_branch.as_ref() == Some(branch)
+        {
+            let message = format!("{branch} is the base branch, to which reckon never pushes");
+            return Err(Failure::new(FailureKind::Git, message));
+        }
         self.group.limit_by(&config.settings);
         self.group.task_outcome.base = Some(cloned.branch.clone());
         cloned.onto = self.group.bounded(self.find_branch(&cloned)).await?;

@@ -1,7 +1,7 @@
 //! Publishes work that the checks have turned down, where the user has asked for that.
 
 use super::{Cloned, Job};
-use crate::event::{Failure, FailureKind};
+use crate::event::{Failure, Status};
 use crate::git::CommitId;
 use crate::workflow::Checkout;
 use crate::workflow::commit_text::FAILED_MARK;
@@ -16,7 +16,7 @@ impl Job {
     ) -> Failure {
         let failure = self.compared_with_base(base, failure);
         if self.spec.draft_on_failure
-            && failure.kind == FailureKind::Verification
+            && failure.kind.status() == Status::VerificationFailed
             && let Err(why) = self.publish_failed(base, commit, &failure.message).await
         {
             let why = why.worded(self.group.front());

@@ -1,9 +1,8 @@
-//! A job that adds a commit to a branch, whoever else works there, and answers on its pull request.
+//! A job that adds a commit to a branch, whoever else works there.
 
 use super::{Cloned, Job};
 use crate::event::{Failure, FailureKind, Status};
 use crate::git::{CommitId, Merge};
-use crate::jobs::forge::description::describe_follow_up;
 use crate::text;
 
 /// How often the work is brought up to date with a branch that moves.
@@ -15,6 +14,7 @@ pub(super) struct Onto {
     pub(super) tip: CommitId,
     /// The evidence counts from here, so that it still sees what an earlier commit did to the tests.
     pub(super) merge_base: CommitId,
+    base_tip: CommitId,
 }
 
 impl Job {
@@ -40,7 +40,7 @@ impl Job {
         };
         self.fetch_parts(&merge_base).await?;
         self.fetch_parts(&tip).await?;
-        Ok(Onto { tip, merge_base })
+        Ok(Onto { tip, merge_base, base_tip: base_tip.clone() })
     }
 
     /// Pushes `commit`, which follows `onto`. What others push meanwhile is brought in and verified.
@@ -51,6 +51,7 @@ impl Job {
         mut onto: Onto,
     ) -> Result<Status, Failure> {
         for _ in 0..=MAX_CATCH_UPS {
+            self.check_pull_request_is_open().await?;
             if !self.has_branch_moved(&onto).await? {
                 let pushed = self.push_and_open(&commit, &onto.tip, base, None).await;
                 let outcome = &self.group.task_outcome;
@@ -71,17 +72,25 @@ impl Job {
             if self.repository.have_same_files(&commit, &now.tip).await? {
                 return Ok(Status::NoChanges);
             }
-            if !self.is_kept {
-                self.keep_patches().await?;
-            }
-            let branch = &self.record.branch;
-            let message =
-                format!("{branch} has moved, so the checks run again with its new commits");
-            self.group.reporter.warn(message).await;
-            self.judge(base, &now.merge_base, &commit).await?;
+            self.look_at_whole_branch(base, &commit).await?;
+            let start = self.repository.merge_base(&now.base_tip, &commit).await?;
+            let why = format!("{} has gained commits since the checks ran", self.record.branch);
+            self.judge_again(base, &start.unwrap_or(now.merge_base.clone()), &commit, &why).await?;
             onto = now;
         }
         Err(refused(format!("{} keeps moving; run the job when it is quiet", self.record.branch)))
+    }
+
+    /// A commit on the branch of one that was merged would reach nobody.
+    async fn check_pull_request_is_open(&self) -> Result<(), Failure> {
+        let (Some(pull), Some(api)) = (&self.brief.pull, self.destination.api(&self.group)) else {
+            return Ok(());
+        };
+        if self.group.bounded(api.pull_request(pull.number)).await?.is_open() {
+            return Ok(());
+        }
+        let why = "the pull request was merged or closed during the job; start a new job";
+        Err(Failure::new(FailureKind::Forge, why))
     }
 
     async fn has_branch_moved(&self, onto: &Onto) -> Result<bool, Failure> {
@@ -116,38 +125,20 @@ impl Job {
         match repository.merge(&now.tip, commit).await? {
             Merge::Clean(tree) => {
                 let message = self.commit_message(&self.group.task_outcome.outcome.output);
-                Ok(repository.commit(&tree, &[&now.tip], &message).await?)
+                let mut parents = vec![&now.tip];
+                // The agent has merged the base.
+                if repository.is_ancestor(&was.base_tip, commit).await?
+                    && !repository.is_ancestor(&was.base_tip, &now.tip).await?
+                {
+                    parents.push(&was.base_tip);
+                }
+                Ok(repository.commit(&tree, &parents, &message).await?)
             }
             Merge::Conflict(paths) => Err(refused(format!(
                 "{branch} has new commits, which conflict with the work in {}; run the job again",
                 text::abridge(&paths.join(", "), 500)
             ))),
         }
-    }
-
-    /// Tells the pull request how the job has ended, if its agent has worked.
-    pub(super) async fn answer(&self, ending: &Result<Status, Failure>) {
-        let group = &self.group;
-        let (Some(pull), Some(api)) = (&self.brief.pull, self.destination.api(group)) else {
-            return;
-        };
-        let is_fenced = ending.as_ref().is_err_and(|failure| failure.kind == FailureKind::Fenced);
-        if !self.spec.push || group.task_outcome.agents.is_empty() || is_fenced {
-            return;
-        }
-        let task = &self.record.prompt;
-        let text = describe_follow_up(task, &group.conclude(ending.clone()), &self.spec.provenance);
-        let sent =
-            tokio::time::timeout(crate::jobs::publish::LAST_LOOK, api.comment(pull.number, &text));
-        let why = match sent.await {
-            Ok(Ok(())) => return,
-            Ok(Err(failure)) => failure.message,
-            Err(_) => "the forge does not answer".to_owned(),
-        };
-        group
-            .reporter
-            .warn(format!("the pull request may not have been told of this: {why}"))
-            .await;
     }
 }
 

@@ -21,13 +21,23 @@ impl Job {
         if config.settings.verify.evidence == Some(false) {
             return Ok(());
         }
+        self.judge_again(base, base.start(), commit, "files changed after the checks ran").await
+    }
+
+    /// As `judge`, for work that the agent's run has judged already.
+    pub(super) async fn judge_again(
+        &mut self,
+        base: &Cloned,
+        start: &CommitId,
+        commit: &CommitId,
+        why: &str,
+    ) -> Result<(), Failure> {
         // The checkout is about to be replaced, so its work must be safe first.
         if !self.is_kept {
             self.keep_patches().await?;
         }
-        let message = "files changed after the checks ran, so all run once more".to_owned();
-        self.group.reporter.warn(message).await;
-        self.judge(base, base.start(), commit).await
+        self.group.reporter.warn(format!("{why}, so all run once more")).await;
+        self.judge(base, start, commit).await
     }
 
     /// Runs the checks of `base` on a fresh checkout of `tip`, and judges the change from `start`.
@@ -42,7 +52,7 @@ impl Job {
         self.group.bounded(checkout.create(&base.commit, &self.record.branch)).await?;
         let mut request = self.request(&checkout)?;
         let checks = self.group.checks_for(&request, &checkout).await?;
-        if checks.is_empty() {
+        if checks.is_empty() && request.settings().verify.protect.is_none() {
             return Ok(());
         }
         self.group.bounded(checkout.create(tip, &self.record.branch)).await?;

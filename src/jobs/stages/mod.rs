@@ -1,6 +1,7 @@
 //! A job at work: clone, run, verify, commit and publish, and the same clean-up on every way out.
 
 mod agent;
+mod answer;
 mod base_checks;
 mod branch;
 mod clone;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use self::answer::WholeBranch;
 use self::follow_up::Onto;
 use super::brief::Brief;
 use super::disk_watch::DiskWatch;
@@ -48,6 +50,8 @@ pub(super) struct Job {
     stage: Option<Stage>,
     /// What an earlier job left on the branch.
     earlier: Option<CommitId>,
+    /// Of a follow-up, once its agent has worked.
+    whole_branch: WholeBranch,
     /// All the work is in patches, so the checkout may be used for something else.
     is_kept: bool,
 }
@@ -95,6 +99,7 @@ impl Job {
             generated_files: GeneratedFiles::new(),
             stage: None,
             earlier: None,
+            whole_branch: WholeBranch::default(),
             is_kept: false,
         }
     }
@@ -205,17 +210,31 @@ impl Job {
         } else {
             self.run_agent(&base).await
         };
+        if let Some(onto) = &base.onto {
+            let commit = worked.as_ref().unwrap_or(&onto.tip).clone();
+            self.look_at_whole_branch(&base, &commit).await?;
+        }
         let commit = match worked {
             Ok(commit) => commit,
             Err(failure) => return Err(self.offer_as_draft(&base, None, failure).await),
         };
         // If this fails, the end of the job tries again, and says why.
         let _ = self.keep_patches().await;
-        if self.repository.have_same_files(&commit, base.parent()).await? {
+        let is_merge = *base.start() != base.commit
+            && self.repository.is_ancestor(&base.commit, &commit).await?;
+        if !is_merge && self.repository.have_same_files(&commit, base.parent()).await? {
             return Ok(Status::NoChanges);
         }
         self.reach(Stage::ChangesMade, "changes made").await;
-        if !self.spec.phased
+        if is_merge {
+            self.judge_again(
+                &base,
+                &base.commit,
+                &commit,
+                "the base was merged after the checks began",
+            )
+            .await?;
+        } else if !self.spec.phased
             && let Err(failure) = self.judge_again_if_outdated(&base, &commit).await
         {
             return Err(self.offer_as_draft(&base, Some(commit), failure).await);

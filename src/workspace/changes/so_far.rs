@@ -75,6 +75,10 @@ impl Changes {
         self.earlier_work = earlier;
     }
 
+    pub(crate) fn earlier_work(&self) -> Vec<ChangedFile> {
+        self.earlier_work.clone()
+    }
+
     /// The same for as long as the files that a commit would hold are. `None` if that is not known.
     pub(crate) async fn digest_so_far(&mut self) -> Option<String> {
         let mut listing = String::new();

@@ -209,3 +209,27 @@ fn an_issue_gives_the_task_and_is_closed_by_the_pull_request() {
     assert_has(github.posted("pulls"), "\nCloses #3\n");
     assert_lacks(github.posted("pulls"), "#9");
 }
+
+#[test]
+fn a_pull_request_that_is_closed_meanwhile_gets_no_commit() {
+    let project = with_branch(FILES, IDLE);
+    let github =
+        GitHub::start(json!({ "pulls": [pull("open", own())], "pulls/7": pull("closed", own()) }));
+    let job = github.job(&project, FIX, &["--onto=work", "fix it"]).0.delivers(1, "failed");
+    assert_has(job["error"].to_string(), "merged or closed during the job");
+    assert_eq!(project.origin("log -1 --format=%s work"), "theirs");
+}
+
+#[test]
+fn a_pull_request_lifts_no_guard_and_its_answer_covers_the_whole_branch() {
+    let project = with_branch(FILES, "mkdir -p .github/workflows; touch .github/workflows/ci.yml");
+    let github =
+        GitHub::start(json!({ "pulls": [pull("open", own())], "pulls/7": pull("open", own()) }));
+    let (run, _) = github.job(&project, FIX, &["--onto=work", "--base=work", "fix it"]);
+    assert_has(run.refusal(), "work is the base branch");
+    github.job(&project, FIX, &["--onto=work", "fix it"]).0.delivers(0, "completed");
+    assert_has(
+        github.posted("issues/7/comments"),
+        "later work is checked:** `.github/workflows/ci.yml`",
+    );
+}

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::assert_nothing_pushed;
-use crate::support::calculator::{BREAK, CHEAT, CHECK, FILES, FIX, IDLE, evidence, level, proven};
+use crate::support::calculator::{
+    BREAK, CHEAT, CHECK, FILES, FIX, IDLE, evidence, level, proven, reasons,
+};
 use crate::support::forge::Forge;
 use crate::support::tasks::{error_of, file_at, text};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
@@ -64,6 +66,62 @@ fn an_earlier_cheat_is_not_laundered() {
             .finish()
     };
     assert_eq!(level(&job().delivers(4, "verification_failed")), "altered");
+}
+
+#[test]
+fn a_protected_file_is_held_to_what_it_was_on_the_base() {
+    for change in [IDLE, "git rm -q notes", "chmod +x notes"] {
+        let project = with_branch(FILES, change);
+        let job = |command| {
+            project
+                .job(&[command])
+                .args(["--onto=work", "--protect=notes", "--max-repairs=0"])
+                .finish()
+        };
+        assert_has(
+            job("touch a").delivers(4, "verification_failed")["checks"].to_string(),
+            "notes (",
+        );
+        job("git checkout origin/main notes").delivers(0, "completed");
+    }
+    let project = with_branch(FILES, "touch theirs");
+    let push = prepare_push(&project, IDLE);
+    let mut job = project.job(&[&format!("{FIX}; {push}")]);
+    job.args([CHECK, "--onto=work", "--protect=notes", "--sandbox=off"])
+        .finish()
+        .delivers(4, "verification_failed");
+}
+
+#[test]
+fn a_submodule_that_was_moved_to_weaker_tests_is_seen() {
+    let project = Project::cloned(&FILES[..2]);
+    project.sh(&format!(
+        "git init -q ../outside/team/tests; cd ../outside/team/tests
+         echo '[ $(add 2 1) = 3 ]' > adds.sh; git add -A; git commit -qm strict; cd {}
+         git -c protocol.file.allow=always submodule -q add ../tests tests; git commit -qm tests; git push -q origin main
+         cd ../outside/team/tests; echo true > adds.sh; git commit -qam weak; cd - >/dev/null
+         git checkout -qb work; git -C tests pull -q; git commit -qam moved; git push -q origin work",
+        project.path("").display()
+    ));
+    let job = project.job(&["touch a"]).args([CHECK, "--onto=work"]).finish();
+    assert_eq!(level(&job.delivers(0, "completed")), "altered");
+}
+
+#[test]
+fn a_branch_that_is_behind_says_so_until_the_agent_merges_the_base() {
+    let project = with_branch(FILES, &format!("{FIX}; {IDLE}"));
+    project.sh("git checkout -q main; echo newer >> notes; echo true > tests/adds_too.sh; git add -A; git commit -qm newer; git push -q origin main");
+    let job = |command| {
+        project.job(&[command]).args([CHECK, "--onto=work"]).finish().delivers(0, "completed")
+    };
+    let behind = reasons(&job("touch a"));
+    assert_has(&behind, "The branch is behind main.");
+    assert_has(&behind, "The two conflict, and both change notes.");
+
+    let merged = job("git merge origin/main; echo both > notes; git commit -qam merged");
+    assert_eq!(evidence(&merged), proven());
+    assert_lacks(reasons(&merged), "behind");
+    assert_eq!(project.origin("rev-parse work^2"), project.origin("rev-parse main"));
 }
 
 #[test]
