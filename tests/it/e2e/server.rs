@@ -87,7 +87,7 @@ fn schemathesis_finds_no_fault() {
         .args(["--header", &format!("Authorization: Bearer {}", service.admin)])
         .arg("--checks=not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth")
         .finish();
-    assert_has(&found.exits(0).stdout, "Tested: 11");
+    assert_has(&found.exits(0).stdout, "Tested: 12");
     let metrics = service.request(&service.admin, "GET /metrics", &[], "").body;
     assert_has(&metrics, "code=\"201\"");
     crate::support::assert_lacks(metrics, "code=\"5");
