@@ -184,10 +184,12 @@ fn search(
 ) -> io::Result<()> {
     let mut start = Vec::with_capacity(SAMPLE);
     let is_whole = file.by_ref().take(SAMPLE as u64).read_to_end(&mut start)? < SAMPLE;
-    let mut encoding = Encoding::Utf8;
     if is_binary(&start) {
-        // The searcher gives it up at once.
-    } else if is_whole {
+        sink.binary = true;
+        return Ok(());
+    }
+    let mut encoding = Encoding::Utf8;
+    if is_whole {
         encoding = Encoding::of(&start).0;
     } else if wants_letters || !start.is_ascii() {
         encoding = Encoding::of_stream(start.chain(file.by_ref()).take(MAX_REWRITE))?;

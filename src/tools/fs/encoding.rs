@@ -33,16 +33,25 @@ pub(crate) struct Line<'a> {
 impl Encoding {
     /// The encoding of a whole file, and the length of its BOM.
     pub(crate) fn of(file: &[u8]) -> (Self, usize) {
-        match encoding_rs::Encoding::for_bom(file) {
-            Some((encoding, bom)) if encoding == UTF_16LE => (Self::Utf16Le, bom),
-            Some((encoding, bom)) if encoding == UTF_16BE => (Self::Utf16Be, bom),
-            Some((encoding, bom)) if encoding == UTF_8 => (Self::Utf8, bom),
-            _ => {
-                let start = file.iter().position(|byte| !byte.is_ascii()).unwrap_or(file.len());
-                let start = start.saturating_sub(CONTEXT);
-                (Self::guess(&file[start..file.len().min(start + SAMPLE)]), 0)
-            }
+        Self::of_bom(file).unwrap_or_else(|| {
+            let start = file.iter().position(|byte| !byte.is_ascii()).unwrap_or(file.len());
+            let start = start.saturating_sub(CONTEXT);
+            (Self::guess(&file[start..file.len().min(start + SAMPLE)]), 0)
+        })
+    }
+
+    fn of_bom(file: &[u8]) -> Option<(Self, usize)> {
+        match encoding_rs::Encoding::for_bom(file)? {
+            (encoding, bom) if encoding == UTF_16LE => Some((Self::Utf16Le, bom)),
+            (encoding, bom) if encoding == UTF_16BE => Some((Self::Utf16Be, bom)),
+            (_, bom) => Some((Self::Utf8, bom)),
         }
+    }
+
+    /// Enough to find ASCII characters in `file`. It spares the slow guess: a legacy encoding
+    /// spells them as UTF-8 does.
+    pub(crate) fn of_ascii_in(file: &[u8]) -> Self {
+        Self::of_bom(file).map_or(Self::Utf8, |(encoding, _)| encoding)
     }
 
     /// As `of`, for a file that is not held whole.
@@ -171,7 +180,7 @@ impl Encoding {
 /// A NUL near the start means binary, unless a BOM says UTF-16.
 pub(crate) fn is_binary(start: &[u8]) -> bool {
     let start = &start[..start.len().min(SAMPLE)];
-    start.contains(&0) && Encoding::of(start).0.unit() == 1
+    memchr::memchr(0, start).is_some() && Encoding::of_ascii_in(start).unit() == 1
 }
 
 /// A whole file as text.

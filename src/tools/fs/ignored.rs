@@ -38,7 +38,12 @@ impl Met {
 
     /// Returns whether it is new.
     pub(super) fn add_file(&mut self, path: &Path) -> bool {
-        self.paths.len() < MAX_PATHS && self.paths.insert(self.hasher.hash_one(path))
+        self.paths.len() < MAX_PATHS && self.paths.insert(self.hash_of(path))
+    }
+
+    /// A `Path` would be hashed part by part, which is slower.
+    fn hash_of(&self, path: &Path) -> u64 {
+        self.hasher.hash_one(path.as_os_str())
     }
 
     /// Has `left_out` look only into the shallowest folders.
@@ -53,7 +58,7 @@ impl Met {
         for entry in self.folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten() {
             let path = entry.path();
             if self.paths.len() < MAX_PATHS
-                && !self.paths.contains(&self.hasher.hash_one(&path))
+                && !self.paths.contains(&self.hash_of(&path))
                 && !NEVER_WANTED.iter().any(|name| entry.file_name() == *name)
                 && entry.file_type().is_ok_and(|it| !it.is_symlink() && wanted(&path, it.is_file()))
             {

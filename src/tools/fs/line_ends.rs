@@ -18,10 +18,10 @@ impl LineEnds {
     /// A file has CR line ends if its start has a CR and no LF. `file` may be only that start.
     pub(crate) fn of(file: &[u8]) -> Self {
         let start = &file[..file.len().min(SAMPLE)];
-        if !start.contains(&b'\r') {
+        if memchr::memchr(b'\r', start).is_none() {
             return Self::Lf;
         }
-        let (encoding, _) = Encoding::of(start);
+        let encoding = Encoding::of_ascii_in(start);
         let mut units = start.chunks(encoding.unit());
         if units.clone().any(|unit| unit == encoding.lf()) {
             return Self::Lf;
