@@ -279,7 +279,7 @@ impl Shell {
             ));
         } else {
             child.terminate().await;
-            drain(output, take).await;
+            drain(output, buffer, take).await;
         }
 
         let mut advice = firewall.map_or_else(Vec::new, |(it, mark)| it.notes_since(mark));
@@ -349,16 +349,18 @@ impl Shell {
     }
 
     async fn start(&self, command: &str) -> io::Result<(Child, pipe::Receiver)> {
-        // Among the shell's arguments, `pgrep -f` and `pkill -f` would find the command's own text.
-        let run = format!("export -n {COMMAND}; eval \"${COMMAND}\"");
-        let mut args = vec!["-c".to_owned(), run];
-        let mut env = BTreeMap::from([(COMMAND.to_owned(), command.to_owned())]);
-        if command.len() > MAX_ARGUMENT {
+        let mut env = BTreeMap::new();
+        let args = if command.len() > MAX_ARGUMENT {
             let (script, path) = self.limit.spill_folder.new_file("command-")?.keep()?;
             self.limit.spill_folder.append(&script, command.as_bytes())?;
-            args = vec![path.to_string_lossy().into_owned()];
-            env.clear();
-        }
+            vec![path.to_string_lossy().into_owned()]
+        } else if is_one_program(command) {
+            vec!["-c".to_owned(), command.to_owned()]
+        } else {
+            // Among the shell's arguments, `pgrep -f` and `pkill -f` would find the command's own text.
+            env.insert(COMMAND.to_owned(), command.to_owned());
+            vec!["-c".to_owned(), format!("export -n {COMMAND}; eval \"${COMMAND}\"")]
+        };
         let launch = Launch { program: "bash".to_owned(), args, cwd: self.cwd.clone(), env };
         let (reader, writer) = io::pipe()?;
         let stdio: [OwnedFd; 3] =
@@ -373,9 +375,17 @@ impl Shell {
     }
 }
 
+/// Whether `bash -c` would replace itself with the command's program. That saves a fork, which
+/// `eval` cannot do without.
+fn is_one_program(command: &str) -> bool {
+    const RUN_BY_BASH: [&str; 7] = [".", "builtin", "command", "coproc", "eval", "source", "time"];
+    command.starts_with(|first: char| first.is_alphanumeric() || "./".contains(first))
+        && command.chars().all(|it| it.is_alphanumeric() || " #*+,-./:=@_".contains(it))
+        && !command.split(' ').any(|word| RUN_BY_BASH.contains(&word))
+}
+
 /// Reads what a command that has ended left in its pipe.
-async fn drain(mut output: pipe::Receiver, mut take: impl FnMut(&[u8])) {
-    let mut buffer = vec![0; 64 * 1024];
+async fn drain(mut output: pipe::Receiver, mut buffer: Vec<u8>, mut take: impl FnMut(&[u8])) {
     let rest = async {
         while let Ok(count @ 1..) = output.read(&mut buffer).await {
             take(&buffer[..count]);

@@ -31,6 +31,16 @@ fn gives_both_streams_and_how_the_command_ended() {
     assert_eq!(run.events("tool_finished")[0]["is_error"], true);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_search_for_processes_does_not_find_its_own_shell() {
+    let name = format!("no-such-program-{}", std::process::id());
+    let commands = ["pgrep -cf NAME", "command pgrep -cf NAME", "pgrep -cf NAME; exit 1"];
+    let calls = commands.map(|command| bash(&command.replace("NAME", &name)));
+    let run = Project::plain().calls(&calls).finish();
+    assert_eq!(run.outputs(), ["Error: the command failed.\n0\n[exit code 1]"; 3]);
+}
+
 #[test]
 fn nothing_waits_for_a_person() {
     let project = Project::git(&[]);
