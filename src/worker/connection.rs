@@ -165,7 +165,7 @@ impl Worker {
             instance: self.instance.clone(),
             health: Some(self.held_attempts.health()),
             held: self.held_attempts.attempts(),
-            follows_up: true,
+            knows_newer_orders: true,
         };
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let _ = outbox.send(from_worker::Kind::Hello(hello).into());

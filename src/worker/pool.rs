@@ -41,7 +41,7 @@ struct PoolState {
 struct Link {
     name: String,
     health: Health,
-    follows_up: bool,
+    knows_newer_orders: bool,
     /// How long its last health check took.
     answered_in: Duration,
     outbox: Outbox,
@@ -49,6 +49,7 @@ struct Link {
 
 struct PooledAttempt {
     order: Order,
+    needs_newer_worker: bool,
     attempt: Arc<dyn Attempt>,
     holder: Holder,
     /// The instances on which it could not start.
@@ -141,11 +142,11 @@ impl Pool {
 
     /// Adds a worker that has connected, and settles which attempts it holds.
     pub(super) fn join(&self, hello: Hello, outbox: Outbox) {
-        let Hello { name, instance, health, held, follows_up } = hello;
+        let Hello { name, instance, health, held, knows_newer_orders } = hello;
         let link = Link {
             name,
             health: health.unwrap_or_default(),
-            follows_up,
+            knows_newer_orders,
             answered_in: Duration::ZERO,
             outbox,
         };
@@ -253,8 +254,8 @@ impl Pool {
             Holder::Nobody | Holder::Instance(_) => self.0.grace,
         };
         let mut why_lost = "its worker is gone";
-        if entry.holder == Holder::Nobody && entry.order.is_beyond_first_release() {
-            for (instance, _) in state.workers.iter().filter(|(_, link)| !link.follows_up) {
+        if entry.holder == Holder::Nobody && entry.needs_newer_worker {
+            for (instance, _) in state.workers.iter().filter(|(_, link)| !link.knows_newer_orders) {
                 why_lost = "the workers are too old for such a task, and must be upgraded";
                 if !entry.unable.contains(instance) {
                     entry.unable.push(instance.clone());
@@ -310,6 +311,7 @@ impl Executor for Pool {
         self.state().jobs.insert(
             key.clone(),
             PooledAttempt {
+                needs_newer_worker: order.is_beyond_first_release(),
                 order,
                 attempt,
                 holder,
