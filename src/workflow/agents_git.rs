@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::files::{self, MIB};
 use crate::git::CommitId;
+use crate::process::remove_tree;
 
 const MAX_FILES: usize = 500_000;
 /// Of all refs and their logs together.
@@ -97,8 +98,11 @@ impl AgentsGit {
         self.objects().next().is_some()
     }
 
-    /// Makes `store` a folder of objects with the agent's in it, which borrows those of `shared`.
-    pub(super) fn lend_objects(&self, store: &Path, shared: &Path) -> io::Result<()> {
+    /// Makes `store` a new folder of objects with the agent's in it, which borrows those of the
+    /// repository at `git_dir`.
+    pub(super) fn lend_objects(&self, store: &Path, git_dir: &Path) -> io::Result<()> {
+        remove_tree(store);
+        let shared = git_dir.join("objects");
         files::write_private(&store.join("info/alternates"), shared.as_os_str().as_bytes())?;
         self.link_objects(store)
     }

@@ -14,9 +14,7 @@ impl Checkout<'_> {
         let agents_git = AgentsGit::of(self.path()).map_err(&cannot_read)?;
         let Some(head) = agents_git.head().map_err(&cannot_read)? else { return Ok(false) };
         let store = self.path().with_added_extension("objects");
-        remove_tree(&store);
-        let shared = self.repository.git_dir.join("objects");
-        agents_git.lend_objects(&store, &shared).map_err(&cannot_read)?;
+        agents_git.lend_objects(&store, &self.repository.git_dir).map_err(&cannot_read)?;
         let repository = self.repository.with_objects(&store);
         // The agent may have broken its repository.
         let has_merged = repository.is_ancestor(commit, &head.commit).await;

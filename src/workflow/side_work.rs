@@ -55,11 +55,9 @@ pub(crate) async fn keep_side_work(
         return Ok(());
     }
     let store = checkout.path().with_added_extension("objects");
-    remove_tree(&store);
     let repository = checkout.repository.with_objects(&store);
     let keep = async {
-        let shared = checkout.repository.git_dir.join("objects");
-        agents_git.lend_objects(&store, &shared).map_err(&cannot_read)?;
+        agents_git.lend_objects(&store, &checkout.repository.git_dir).map_err(&cannot_read)?;
         let pointers = agents_git.pointers().map_err(&cannot_read)?;
         let mut tips = tips_among(&repository, pointers.into_iter().collect(), base).await?;
         tips.extend(tips_of_worktrees(checkout, &worktrees, &store, secrets, warnings).await?);
