@@ -17,6 +17,7 @@ from harbor.models.trajectories import Trajectory
 from pydantic import Field, field_validator
 
 PROGRAM = "/installed-agent/reckon"
+KEEP_RUNNING = "/installed-agent/keep-running"
 TASK = "/installed-agent/task.md"
 MCP_CONFIG = "/installed-agent/mcp.json"
 # Outside the logs, which Harbor downloads, since it also holds copies of the task's files.
@@ -53,6 +54,10 @@ DEFAULT_FLAGS = [
     # Harbor enforces each task's own time limit.
     "--timeout=24h",
     "--max-iterations=10000",
+    (
+        "--append-system-prompt=Every process that you start ends with the run. If the task needs "
+        f"one to stay up afterwards, start it with: {KEEP_RUNNING} PROGRAM [ARGUMENT...]"
+    ),
 ]
 
 
@@ -108,7 +113,10 @@ class Reckon(BaseInstalledAgent):
     async def install(self, environment: BaseEnvironment) -> None:
         await self.ensure_system_dependencies(environment, ("bash", "git", "ca_certificates"))
         await environment.upload_file(Path(self.options.binary).resolve(), PROGRAM)
-        await self.exec_as_root(environment, f"chmod 755 {PROGRAM} && {PROGRAM} --version")
+        await environment.upload_file(Path(__file__).with_name("keep-running"), KEEP_RUNNING)
+        await self.exec_as_root(
+            environment, f"chmod 755 {PROGRAM} {KEEP_RUNNING} && {PROGRAM} --version"
+        )
 
     @override
     async def run(
@@ -132,10 +140,12 @@ class Reckon(BaseInstalledAgent):
         finish = (
             f"if [ -e {HOME}/pid ] && kill $(cat {HOME}/pid); then "
             f"for _ in $(seq 30); do [ -e {HOME}/pid ] && sleep 1; done; fi; "
+            f"{KEEP_RUNNING} --stop-launcher; "
             f"{PROGRAM} runs export --last --format atif >{LOGS}/trajectory.json "
             f"|| rm {LOGS}/trajectory.json"
         )
         home = {"RECKON_HOME": HOME}
+        await self.exec_as_agent(environment, f"{KEEP_RUNNING} --start-launcher")
         try:
             await self.exec_as_agent(environment, run, env=env | home)
         finally:

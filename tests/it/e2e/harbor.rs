@@ -156,3 +156,23 @@ fn by_default_the_agent_has_the_whole_container_and_not_the_key() {
     assert_eq!(result["verifier_result"]["rewards"]["reward"], 1.0);
     assert_has(model.requests()[2].results()[1], "12 0");
 }
+
+#[test]
+#[ignore = "needs Harbor: scripts/e2e harbor"]
+fn a_server_that_the_task_asks_for_is_still_up_for_its_tests() {
+    let project = Project::plain();
+    add_task(&project, "serve", "Start a server.", 120);
+    let test = "touch /app/request; for _ in $(seq 100); do [ -s /app/answer ] || sleep 0.1; done
+[ \"$(cat /app/answer)\" = \"it's up, 0\" ] && echo 1 >/logs/verifier/reward.txt";
+    project.write("tasks/serve/tests/test.sh", format!("#!/bin/bash\n{test}\n"));
+    let server =
+        "until [ -e request ]; do sleep 0.1; done; echo $WORDS, ${#ANTHROPIC_API_KEY} >answer";
+    let start =
+        format!("WORDS=\"it's up\" /installed-agent/keep-running timeout 120 bash -c '{server}'");
+    let model =
+        ModelServer::scripted(Wire::Messages, vec![runs_command(&start), Reply::text("Done.")]);
+    run_reckon(&project, &model, "");
+    let result = json_in(&trial(&project, "serve").join("result.json"));
+    assert_eq!(result["verifier_result"]["rewards"]["reward"], 1.0, "{result}");
+    assert_has(&model.requests()[0].system, "/installed-agent/keep-running PROGRAM");
+}
