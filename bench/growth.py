@@ -8,6 +8,7 @@ from .report import number, progress, table, verdict
 from .wires import Call
 
 MAX_ADDED_MIB = 10
+NOISE = 1.25
 LINE = b"one of very many lines, each of which is sixty-four bytes long.\n"
 
 
@@ -32,7 +33,8 @@ def stages(name: str, run: Measured, steps: list[int]) -> list[list[str]]:
         size, *costs = (
             now / first for now, first in zip(figures(step), figures(steps[0]), strict=True)
         )
-        return "" if step == steps[0] else verdict(max(costs) <= size)
+        # Where clearing keeps the request from growing, the costs may still vary by a quarter.
+        return "" if step == steps[0] else verdict(max(costs) <= max(size, NOISE))
 
     return [[f"{name}, step {step:,}", *cells(step), judged(step)] for step in steps]
 

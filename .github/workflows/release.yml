@@ -65,6 +65,9 @@ jobs:
       contents: write
     env:
       REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
+      # A tag such as v1.0.0-rc.1 must not become what everyone installs.
+      IS_PRERELEASE: ${{ contains(github.ref_name, '-') }}
+      NPM_CONFIG_TAG: ${{ contains(github.ref_name, '-') && 'next' || 'latest' }}
       # Each registry is published to only if its secret is set.
       HAS_NPM: ${{ secrets.NPM_TOKEN != '' }}
       HAS_CRATES: ${{ secrets.CARGO_REGISTRY_TOKEN != '' }}
@@ -79,17 +82,24 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           path: target/binaries
+      - name: Gather the licences of what the binaries contain
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+          pip install --target target/zig ziglang==0.17.1
+          release/notices.py target/zig/ziglang/{LICENSE,lib/libc/musl/COPYRIGHT} >target/notices
       - name: Make the release's files
         run: |
           binaries=()
           for folder in target/binaries/*; do binaries+=("${folder##*/}=$folder/reckon"); done
-          release/package target/dist "$REPOSITORY" "${binaries[@]}"
+          release/package target/dist "$REPOSITORY" target/notices "${binaries[@]}"
       - name: Attach them to a release
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
           notes="See [the changelog]($REPOSITORY/blob/$GITHUB_REF_NAME/CHANGELOG.md)."
-          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --verify-tag --notes "$notes"
+          gh release view "$GITHUB_REF_NAME" ||
+            gh release create "$GITHUB_REF_NAME" --verify-tag --prerelease="$IS_PRERELEASE" --notes "$notes"
           gh release upload "$GITHUB_REF_NAME" --clobber target/dist/{*.tar.gz,SHA256SUMS,install.sh}
       - name: Publish to npm, the platforms first
         if: env.HAS_NPM == 'true'
@@ -105,6 +115,5 @@ jobs:
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
         run: |
-          rustup toolchain install 1.95 --profile minimal
           sed -i "/^license = /a repository = \"$REPOSITORY\"" Cargo.toml
-          cargo +1.95 publish --locked --no-verify --allow-dirty
+          cargo publish --locked --no-verify --allow-dirty

@@ -4,7 +4,7 @@
 use std::net::TcpStream;
 use std::path::Path;
 
-use super::free_port;
+use super::{free_port, provided};
 use crate::support::{CommandExt, Project, assert_has, fixture, wait_until};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -19,7 +19,8 @@ fn package(project: &Project, repository: &str) -> String {
     let folder = format!("site/releases/download/v{VERSION}");
     project.write("other", "for another platform");
     let mut package = project.command(fixture("../../release/package"));
-    package.args([&folder, repository, &format!("{}={binary}", target())]);
+    package.args([&folder, repository]).arg(provided("E2E_NOTICES"));
+    package.arg(format!("{}={binary}", target()));
     package.arg("aarch64-apple-darwin=other").finish().exits(0);
     folder
 }
@@ -99,4 +100,8 @@ fn as_binstall_is_told(project: &Project, repository: &str) {
     let (url, program) = (expand("pkg-url"), expand("bin-dir"));
     let version = project.sh(&format!("curl -fsS {url} | tar -xz; {program} --version"));
     assert_eq!(version, format!("reckon {VERSION}\n"));
+    // A crate, and the C library inside one.
+    let notices = project.sh("cat reckon-v*/THIRD-PARTY-NOTICES");
+    assert_has(&notices, "\ntokio 1.");
+    assert_has(&notices, "Fabrice Bellard");
 }
