@@ -26,10 +26,12 @@ pub(super) fn parse() -> Result<Cli, clap::Error> {
         Ok(given) => given,
         Err(error) if !error.use_stderr() => return Err(error),
         Err(error) => {
-            let Some(translated) = translate(&arguments)? else { return Err(with_tip(error)) };
+            let Some(translated) = translate(&arguments)? else {
+                return Err(with_tip(error, &arguments));
+            };
             arguments.splice(1.., translated.into_iter().map(OsString::from));
             command = grammar();
-            command.try_get_matches_from_mut(&arguments)?
+            command.try_get_matches_from_mut(&arguments).map_err(|it| with_tip(it, &arguments))?
         }
     };
     unsupported_flags::refuse(&command, &given)?;
@@ -47,13 +49,26 @@ fn translate(arguments: &[OsString]) -> Result<Option<Vec<String>>, clap::Error>
         .map_err(|why| clap::Error::raw(ErrorKind::UnknownArgument, why + "\n"))
 }
 
-/// A word that is no command may have been meant as a task.
-fn with_tip(mut error: clap::Error) -> clap::Error {
+/// Adds what a newcomer has most likely meant.
+fn with_tip(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
-    if error.kind() == ErrorKind::InvalidSubcommand && std::env::args_os().count() == 2 {
-        let tip = "to have the agent do a task, use: reckon run PROMPT";
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-    }
+    let command = arguments.get(1).and_then(|it| it.to_str()).unwrap_or_default();
+    let is_stray_word =
+        error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with('-'));
+    let tip = match (error.kind(), command) {
+        (ErrorKind::InvalidSubcommand, "diff" | "undo") => {
+            error.remove(ContextKind::SuggestedSubcommand);
+            format!("for the last run, use: reckon runs {command} --last")
+        }
+        (ErrorKind::InvalidSubcommand, _) if arguments.len() == 2 => {
+            "to have the agent do a task, use: reckon run PROMPT".to_owned()
+        }
+        (ErrorKind::UnknownArgument, "run" | "chat" | "job" | "item") if is_stray_word => {
+            "put quotes around a task of several words".to_owned()
+        }
+        _ => return error,
+    };
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     error
 }
 

@@ -39,6 +39,7 @@ const FOREIGN_FLAGS: &[(&str, Fate)] = &[
         Fate::Refused("a run never asks. To keep it from writing, pass --sandbox read-only"),
     ),
     ("--ask-for-approval", Fate::Refused(NEVER_ASKS)),
+    ("-a", Fate::Refused(NEVER_ASKS)),
     ("--yolo", Fate::Refused(NEVER_ASKS)),
     ("--dangerously-bypass-approvals-and-sandbox", Fate::Refused(NEVER_ASKS)),
     (
@@ -110,8 +111,17 @@ pub(super) fn translate(
         let has = |command: &Command| command.get_arguments().any(|arg| is_named(arg, flag));
         has(item_run) && !has(run) && !has(grammar)
     };
+    let item_flag = line.flags.iter().find(|flag| is_only_for_items(flag));
+    // An item is named by its number, or by a folder's name that starts with it.
+    let has_task = line.words.iter().any(|word| !word.starts_with(|it: char| it.is_ascii_digit()));
     let mut start = match command.as_deref() {
-        Some("run") if line.flags.iter().any(is_only_for_items) => vec!["item", "run"],
+        Some("run") if let Some((flag, _)) = item_flag.filter(|_| has_task) => {
+            return Err(format!(
+                "`reckon run` works in the current folder, and has no {flag}; to take a task to a pull \
+                 request, use `reckon job run` or `reckon item`"
+            ));
+        }
+        Some("run") if item_flag.is_some() => vec!["item", "run"],
         Some("resume") => vec!["resume"],
         Some("chat") => vec!["chat"],
         Some(_) => vec!["run"],
@@ -217,6 +227,9 @@ impl Line {
     }
 
     fn add_flag(&mut self, flag: &str, mut value: Option<String>) -> Result<(), String> {
+        // After codex's `exec`, this is not claude's `--print`.
+        let is_profile = flag == "-p" && self.words.first().is_some_and(|word| word == "exec");
+        let flag = if is_profile { "--profile" } else { flag };
         let fate = FOREIGN_FLAGS.iter().find(|(name, _)| *name == flag).map(|(_, fate)| fate);
         match (flag, fate) {
             ("-p" | "--print", _) => self.prints = true,

@@ -66,6 +66,10 @@ impl Invocation {
             Some(path) => Some(config::load_json(&locate(path), Format::Foreign)?),
             None => None,
         };
+        if flags.tools.mcp_config.iter().any(|given| given.to_string_lossy().starts_with('{')) {
+            let why = "--mcp-config takes a file's name; put the JSON in a file";
+            return Err(StartError::usage(why));
+        }
         let attachments =
             flags.model.attach.iter().map(|given| attachment_from(given, locate(given)));
         let choices = Choices {

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::path::Path;
 
+use itertools::Itertools;
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use schemars::JsonSchema;
@@ -228,7 +229,15 @@ impl Validator<'_> {
                 _ => Err("must be true or false".to_owned()),
             },
             (_, Some("array"), _) => Err("must be a list, as in [\"a\", \"b\"]".to_owned()),
-            (_, Some("object"), _) => Err("must be an object, as in { \"key\": 1 }".to_owned()),
+            (_, Some("object"), _) => Err(match schema["properties"].as_object() {
+                Some(known) => {
+                    format!(
+                        "must be an object, with keys such as {}",
+                        known.keys().take(3).join(", ")
+                    )
+                }
+                None => "must be an object, as in { \"key\": 1 }".to_owned(),
+            }),
             (_, Some("integer" | "number"), _) => Err("must be a number".to_owned()),
             _ => Err("must be text, in quotes".to_owned()),
         };
@@ -260,8 +269,7 @@ impl Validator<'_> {
                         }
                         None if self.format == Format::Foreign => continue,
                         None => {
-                            let keys: Vec<_> = known.keys().map(String::as_str).collect();
-                            let advice = text::suggest(written, &keys);
+                            let advice = advice_on_key(written, known);
                             let message = format!("unknown key `{}`; {advice}", path(written));
                             return Err(self.parse_error(property, message));
                         }
@@ -296,6 +304,15 @@ impl Validator<'_> {
             None => Ok(Value::Object(fields)),
         }
     }
+}
+
+/// What to write in place of a key that is not among the `known` properties of its object.
+fn advice_on_key(written: &str, known: &Map<String, Value>) -> String {
+    if let Some((section, _)) = known.iter().find(|(_, it)| it["properties"].get(written).is_some())
+    {
+        return format!("it belongs inside `{section}`");
+    }
+    text::suggest(written, &Vec::from_iter(known.keys().map(String::as_str)))
 }
 
 fn fit_string(word: &str, schema: &Value) -> Result<Value, String> {

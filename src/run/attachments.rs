@@ -60,14 +60,19 @@ impl Attachment {
     }
 
     /// Finds what is wrong with it, as far as that takes no reading.
-    pub(super) fn check(&self) -> Result<(), StartError> {
+    pub(super) fn check(&self, warnings: &mut Vec<String>) -> Result<(), StartError> {
         let size = match &self.source {
             Source::File(path) => {
                 files::open_regular(path).and_then(|file| Ok(file.metadata()?.len()))
             }
             Source::Bytes(bytes) => Ok(bytes.len() as u64),
         };
-        if size.map_err(|error| self.refusal(&error))? > MAX_ATTACHMENT {
+        let size = size.map_err(|error| self.refusal(&error))?;
+        if size == 0 {
+            // The command before a pipe may have failed.
+            warnings.push(format!("the attachment `{}` is empty", self.name));
+        }
+        if size > MAX_ATTACHMENT {
             let mib = MAX_ATTACHMENT / MIB;
             return Err(self.refusal(&format!("it is larger than the limit of {mib} MiB")));
         }

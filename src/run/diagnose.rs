@@ -90,7 +90,10 @@ async fn git(cwd: &Path, env: &Environment) -> Result<String, String> {
 }
 
 fn config(spec: &RunSpec) -> Vec<Diagnostic> {
-    let checks = counted(spec.checks.commands.len(), "check");
+    let checks = match spec.checks.commands.len() {
+        0 => "no check is set (`reckon init` looks for some)".to_owned(),
+        count => counted(count, "check"),
+    };
     let summary = format!("agent {}, {checks}", spec.agent.name());
     let mut findings = vec![Diagnostic::new("config", Level::Ok, summary)];
     for (kind, detail) in spec.extensions.findings.rows() {

@@ -51,10 +51,10 @@ impl RepoRules<'_> {
             && !matches!(url.scheme(), "https" | "ssh")
             && !self.is_on_forge(url)
         {
-            return Err(ProblemKind::Forbidden.because(
-                "the project allows https and ssh; \
-                 for anything else, name the repository in its `repos`",
-            ));
+            return Err(ProblemKind::Forbidden.because(format!(
+                "the project allows https and ssh, and not {repo}; to allow that, list it under the \
+                 project's `repos` in the server's config"
+            )));
         }
         Ok(())
     }

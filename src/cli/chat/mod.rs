@@ -200,7 +200,7 @@ impl Front<'_> {
         if line.is_empty() {
             return;
         }
-        if matches!(line, "/exit" | "/quit") {
+        if matches!(line, "/exit" | "/quit" | "exit" | "quit") {
             return self.take(Input::End);
         }
         if let Some(question) = self.close_question() {
@@ -225,6 +225,9 @@ impl Front<'_> {
         let images = self.images_in(line);
         let is_busy = self.orders.front().is_some_and(|order| !order.is_cancelled());
         if is_busy && command.is_none() && images.is_empty() {
+            if self.is_unknown_command(line) {
+                return self.show_error(&format!("there is no command {line}; /help lists them"));
+            }
             match chat.steer(line) {
                 Ok(()) => return self.note("The agent gets that at its next step."),
                 Err(SteerError::NotListening) => {}
@@ -244,6 +247,13 @@ impl Front<'_> {
             self.progress.print_markdown(KEYS);
             self.progress.print(&[String::new()]);
         }
+    }
+
+    fn is_unknown_command(&self, line: &str) -> bool {
+        line.strip_prefix('/').is_some_and(|name| {
+            name.chars().all(char::is_alphanumeric)
+                && !self.facts.commands.iter().any(|known| known.name == name)
+        })
     }
 
     /// The images that the line names as `@file`. The agent reads any other file itself.

@@ -37,7 +37,7 @@ use super::ui::output;
 
 /// The coding agent that you can leave alone.
 #[derive(Parser)]
-#[command(name = "reckon", version, after_help = EXIT_CODES, args_override_self = true)]
+#[command(name = "reckon", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
     #[command(flatten)]
     pub(crate) global: GlobalFlags,
@@ -113,8 +113,7 @@ impl Cli {
     /// The part of the grammar that `reckon run` needs. It is much quicker to build than the whole.
     pub(super) fn grammar_of_run() -> clap::Command {
         let run = run::RunArgs::augment_args(clap::Command::default().name("run"));
-        let top = clap::Command::default().name("reckon").args_override_self(true);
-        GlobalFlags::augment_args(top).subcommand(run)
+        GlobalFlags::augment_args(clap::Command::default().name("reckon")).subcommand(run)
     }
 
     /// `grammar` gives the command line as users see it, for completions.

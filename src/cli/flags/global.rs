@@ -7,7 +7,7 @@ use clap::Args;
 use crate::config::Kind;
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Global options")]
+#[command(next_help_heading = "Global options", args_override_self = true)]
 pub(crate) struct GlobalFlags {
     /// Who does the work: rlm, claude, codex, opencode, amp, process or mock
     #[arg(long, global = true, value_name = "KIND")]

@@ -128,7 +128,7 @@ pub(crate) struct VerifySettings {
     /// Commands that must succeed. Each is a string or an object. `auto` stands for the detected
     /// checks, which are the default for `reckon verify`, items and jobs.
     pub(crate) checks: Option<Vec<Check>>,
-    /// How many times a failure goes back to the agent. Default: 2.
+    /// How many times a failure goes back to the agent. Default: 2, or 0 in a read-only sandbox.
     #[schemars(range(max = 1000))]
     pub(crate) max_repairs: Option<u32>,
     /// Globs of files that must not change, from the top of the workspace.

@@ -2,7 +2,7 @@
 
 use super::WorkspaceSpec;
 use crate::advice::{Control, Front, Hint};
-use crate::config::{self, ConfigError, Kind};
+use crate::config::{self, ConfigError, Kind, Provider};
 use crate::environment::Environment;
 use crate::event::RunStarted;
 use crate::model::{ModelSetup, ScriptMode};
@@ -81,6 +81,12 @@ impl AgentSpec {
         let mut variables = cli.credentials();
         variables.extend(Vec::from(self.configured_env.clone()));
         variables
+    }
+
+    /// Whether only scripts answer, for which no price is set.
+    pub(super) fn is_free(&self) -> bool {
+        let is_free = |it: &ModelSetup| it.endpoint.provider == Provider::Script && !it.is_priced();
+        self.model().is_some() && self.models().all(is_free)
     }
 
     /// A limit in dollars needs a price.

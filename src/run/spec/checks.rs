@@ -1,12 +1,15 @@
 //! What a run's work must pass.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::WorkspaceSpec;
 use crate::advice::{Control, Hint};
 use crate::config::{Check, Requirement};
 use crate::detect::LOOKED_FOR;
+use crate::environment::Environment;
 use crate::event::SkippedCheck;
+use crate::files;
 use crate::model::OutputSchema;
 use crate::run::verify::answer::{AnswerCheck, Delivery};
 use crate::run::{
@@ -106,6 +109,19 @@ impl ChecksSpec {
         self.requirement.is_some() || self.allows_known_failures
     }
 
+    /// A warning that a check cannot start, before the agent is paid for. The agent may yet install
+    /// the program.
+    pub(super) fn missing_program(&self, env: &Environment, cwd: &Path) -> Option<String> {
+        // A later check may use what an earlier one has installed.
+        let name = program_of(self.commands.first()?.command())?;
+        let is_found = files::programs_on_path(name, env.get("PATH")?, cwd).next().is_some();
+        (!is_found).then(|| {
+            format!(
+                "a check needs `{name}`, which is not on PATH; install it, or correct the check"
+            )
+        })
+    }
+
     fn check_evidence_can_be_had(&self, request: &RunRequest) -> Result<(), StartError> {
         let front = request.front;
         let asked =
@@ -125,6 +141,17 @@ impl ChecksSpec {
         }
         Ok(())
     }
+}
+
+/// The first word of `command`, if that is plainly a program for bash to look up.
+fn program_of(command: &str) -> Option<&str> {
+    const OF_BASH: &str = ". alias builtin case cd command coproc declare eval exec exit export for \
+        function hash if let local mapfile pushd read readonly select set shopt source time trap type \
+        typeset ulimit umask unset until wait while";
+    let word = command.split_whitespace().next()?;
+    let is_plain = word.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
+    let defines_function = command.contains("()");
+    (is_plain && !defines_function && !OF_BASH.split(' ').any(|it| it == word)).then_some(word)
 }
 
 fn going_past_failures(check: &Check) -> Vec<Check> {

@@ -16,10 +16,10 @@ use self::agent::AgentSpec;
 use self::checks::ChecksSpec;
 use self::extensions::ExtensionsSpec;
 use self::tools::ToolsSpec;
-use super::{Attachment, Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
+use super::{Budget, Limits, Mode, Parent, RunRequest, StartError, StartErrorKind};
 use crate::advice::Front;
 use crate::attendant::Attendant;
-use crate::config::{DEFAULT_SNAPSHOT_BYTES, Kind};
+use crate::config::{DEFAULT_SNAPSHOT_BYTES, Kind, SandboxMode};
 use crate::environment::{Environment, Secrets};
 use crate::event::RunStarted;
 use crate::files;
@@ -83,13 +83,25 @@ impl RunSpec {
             budget = parent.budget.clone();
         }
 
-        request.attachments().iter().try_for_each(Attachment::check)?;
         let mut warnings = request.warnings.clone();
+        for attachment in request.attachments() {
+            attachment.check(&mut warnings)?;
+        }
         let checks = ChecksSpec::resolve(request, &workspace, &mut warnings)?;
         let agent = AgentSpec::resolve(request, &original, &mut warnings)?;
         let extensions = ExtensionsSpec::resolve(request, &original, &agent)?;
         warnings.extend(extensions.findings.warnings());
         let tools = ToolsSpec::resolve(request, &workspace, &agent, &extensions, &mut warnings)?;
+        if tools.sandbox.mode == SandboxMode::ReadOnly {
+            // An agent that cannot write cannot repair anything.
+            limits.repairs = request.settings.verify.max_repairs.unwrap_or(0);
+        }
+        if agent.is_free() {
+            limits.usd = None;
+        }
+        if request.mode.has_agent() {
+            warnings.extend(checks.missing_program(&tools.command_env.visible, &workspace.cwd));
+        }
         agent.check_price(&limits, request.front)?;
         let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
         let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &extensions);

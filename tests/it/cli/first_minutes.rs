@@ -65,6 +65,12 @@ fn what_cannot_work_names_the_right_words() {
         (&["-p", "x", "--permission-mode", "plan"], "--sandbox read-only"),
         (&["exec", "x", "-o", "file"], "> FILE"),
         (&["exec", "-c", "model=x", "hi"], "such as --model"),
+        (&["exec", "hi", "-a", "never"], "a run never asks"),
+        (&["undo"], "reckon runs undo --last"),
+        (&["run", "fix", "the", "bug"], "put quotes around"),
+        (&["exec", "-p", "work", "hi"], "no --profile"),
+        (&["run", "fix it", "--forge", "github"], "use `reckon job run`"),
+        (&["run", "x", "--mcp-config", r#"{"mcpServers":{}}"#], "put the JSON in a file"),
         (&["run", "x", "--modle", "m"], "--model"),
     ] {
         assert_has(&project.reckon(args).finish().exits(2).stderr, advice);

@@ -117,6 +117,8 @@ fn a_mistake_is_named_with_its_file_line_and_fix() {
             "{ \"maxIterations\": 1,\n\"max_iterations\": 2 }",
             "c.json:2: the key `maxIterations` is repeated",
         ),
+        ("{ \"model\": \"opus\" }", "unknown key `model`; it belongs inside `agent`"),
+        ("{ \"verify\": \"make\" }", "`verify` must be an object, with keys such as checks"),
         ("{ \"agent\": { \"kind\": \"rml\" } }", "`agent.kind` cannot be `rml`"),
         ("{ \"timeoutSeconds\": \"1,000\" }", "must be a whole number, not `1,000`"),
         ("{ \"maxIterations\": 0 }", "must be at least 1"),

@@ -50,9 +50,11 @@ fn each_repository_gets_a_job_and_one_that_fails_stops_no_other() {
     assert_has(rows[1], "nothing was pushed; the work is in");
     assert_has(&shown.stderr, "▸ outside/a: 20% cloned");
     assert_has(&shown.stderr, "1 of 2 jobs succeeded");
-    for (repos, why) in
-        [("--repos=,", "from 1 to"), ("--repos=../outside/a.git,typo", "cannot find")]
-    {
+    for (repos, why) in [
+        ("--repos=,", "from 1 to"),
+        ("--repos=/etc/passwd", "write @/etc/passwd"),
+        ("--repos=../outside/a.git,typo", "cannot find"),
+    ] {
         assert_has(project.job(&[FIX]).arg(repos).finish().refusal(), why);
     }
 }

@@ -49,6 +49,16 @@ async fn events_of(mut run: Run) -> Vec<EventKind> {
 }
 
 #[tokio::test]
+async fn bytes_can_be_attached() {
+    let project = Project::plain();
+    let server = ModelServer::scripted(Wire::Messages, vec![Reply::text("Seen.")]);
+    let builder = Run::builder(agent(json!({ "kind": "rlm" })), "the task");
+    let builder = on_server(builder, &project, &server).attach_bytes("log", "a line");
+    events_of(builder.start().await.unwrap()).await;
+    assert_has(server.requests()[0].last_user_text(), "<attachment name=\"log\">\na line");
+}
+
+#[tokio::test]
 async fn a_budget_stops_a_run_that_a_resume_takes_further() {
     type Limit = fn(RunBuilder, u32) -> RunBuilder;
     // Each reply costs 1,100 tokens and $0.003.

@@ -12,7 +12,12 @@ fn answers(count: usize) -> Value {
 #[test]
 fn a_check_that_keeps_failing_is_exit_4_after_the_repairs() {
     let project = Project::plain();
-    for (args, iterations) in [(&[][..], 3), (&["--max-repairs", "0"], 1)] {
+    for (args, iterations) in [
+        (&[][..], 3),
+        (&["--max-repairs", "0"], 1),
+        (&["--sandbox", "read-only"], 1),
+        (&["--max-cost", "1"], 3),
+    ] {
         let run = project
             .script(answers(9))
             .args(["--verify", "echo broken; false", "--verify", "true"])
@@ -37,6 +42,19 @@ fn no_check_means_not_verified_and_an_empty_one_is_refused() {
         false
     );
     assert_has(project.calls(&[]).args(["--verify", " "]).finish().refusal(), "empty command");
+}
+
+#[test]
+fn a_check_whose_program_is_missing_gets_a_warning_before_the_agent_starts() {
+    let project = Project::plain();
+    for (check, is_missing) in
+        [("no-such-runner -x", true), ("true", false), ("cd . && true", false), ("A=1 true", false)]
+    {
+        let run = project.script(answers(1)).args(["--verify", check]).finish();
+        let warning = run.stdout.find("a check needs `");
+        assert_eq!(warning.is_some(), is_missing, "{check}");
+        assert!(warning < run.stdout.find("Done."), "{check}");
+    }
 }
 
 #[test]

@@ -25,6 +25,12 @@ fn open_pipe(data: &str) -> (Stdio, std::io::PipeWriter) {
 }
 
 #[test]
+fn an_empty_attachment_gets_a_warning() {
+    let run = Project::plain().calls(&[]).args(["--attach", "-"]).stdin(piped("")).finish();
+    assert_has(run.exits(0).warnings(), "the attachment `-` is empty");
+}
+
+#[test]
 fn small_texts_and_images_go_into_the_first_message_and_stay_after_a_resume() {
     for wire in Wire::ALL {
         let project = Project::plain();

@@ -32,6 +32,18 @@ fn diff_and_undo_cover_the_runs_work_and_none_of_the_users() {
     assert_has(&runs(&project, &["undo", "--last"]).exits(0).stderr, "nothing to undo");
 }
 
+#[test]
+fn a_last_run_with_no_changes_is_named_beside_the_one_that_has_some() {
+    let project = Project::git(&[("a", "1\n")]);
+    let earlier = project.calls(&[bash("echo 2 > a")]).finish().exits(0).run_id();
+    let last = project.calls(&[]).finish().exits(0).run_id();
+    for command in ["diff", "undo"] {
+        let note = runs(&project, &[command, "--last"]).exits(0).stderr.clone();
+        assert_has(&note, &format!("un {last} (\""));
+        assert_has(&note, &format!("The latest run that changed files is {earlier}"));
+    }
+}
+
 /// In a large repository the snapshot takes git's word for what it can, and no more.
 #[test]
 fn undo_is_exact_where_the_index_does_not_hold_a_file_as_it_is() {

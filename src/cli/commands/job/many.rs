@@ -60,6 +60,11 @@ pub(super) fn remotes(
     let mut names = Vec::new();
     for entry in given.iter().map(|entry| entry.trim()) {
         let Some(file) = entry.strip_prefix('@') else {
+            let path = invocation.env.locate(&invocation.cwd, Path::new(entry));
+            if path.is_file() && !entry.ends_with(".bundle") {
+                let why = format!("--repos: {entry} is a file; to take its lines, write @{entry}");
+                return Err(StartError::usage(why));
+            }
             names.push(entry.to_owned());
             continue;
         };

@@ -8,11 +8,14 @@ use super::stdout_renderer;
 use crate::cli::flags::RunFlags;
 use crate::cli::invocation::Invocation;
 use crate::cli::ui::output;
+use crate::cli::ui::render::one_line;
 use crate::cli::{Ended, FAILED};
-use crate::journal::RunFolder;
+use crate::journal::{RunFolder, Standing};
 use crate::run::{PastChanges, snapshot_error};
 use crate::text;
 use crate::workspace::{self, Patch};
+
+const RECENT_RUNS: usize = 100;
 
 #[derive(Serialize)]
 struct Diff<'a> {
@@ -35,7 +38,8 @@ pub(super) async fn diff(invocation: &Invocation, run: &RunFolder) -> Ended {
         return Ok(0);
     }
     if files_changed.is_empty() {
-        output::note("The run changed no files.");
+        output::note(&format!("Run {} changed no files.", named(run)));
+        point_to_run_with_changes(invocation, run);
     } else if std::io::stdout().is_terminal() {
         let renderer = stdout_renderer(invocation);
         for line in masked.lines() {
@@ -60,7 +64,8 @@ pub(super) async fn undo(invocation: &Invocation, run: &RunFolder, force: bool) 
         output::document(&undone);
     } else if undone.restored.is_empty() && undone.restaged.is_empty() && undone.refused.is_empty()
     {
-        output::note("There is nothing to undo.");
+        output::note(&format!("There is nothing to undo in run {}.", named(run)));
+        point_to_run_with_changes(invocation, run);
     } else {
         for path in &undone.restored {
             output::line(&format!("undone: {path}"));
@@ -84,4 +89,33 @@ pub(super) async fn undo(invocation: &Invocation, run: &RunFolder, force: bool) 
         }
     }
     Ok(if undone.refused.is_empty() { 0 } else { FAILED })
+}
+
+/// Its id and its task, since `--last` may not be the run that the user has in mind.
+fn named(run: &RunFolder) -> String {
+    let task = run.header().map(|header| one_line(&text::abridge(&header.prompt, 60)));
+    format!("{} (\"{}\")", run.id, task.unwrap_or_default())
+}
+
+/// Names the latest of this workspace's runs that changed files, unless that is `looked_at`.
+fn point_to_run_with_changes(invocation: &Invocation, looked_at: &RunFolder) {
+    let Ok(store) = invocation.store() else { return };
+    for run in store.all().into_iter().take(RECENT_RUNS) {
+        let Ok(header) = run.header() else { continue };
+        if header.workspace != invocation.workspace() || header.options.checks_only {
+            continue;
+        }
+        if !matches!(run.standing(), Standing::Ended(it) if !it.files_changed.is_empty()) {
+            continue;
+        }
+        if run.id != looked_at.id {
+            output::note(&match header.options.part_of {
+                Some(whole) => {
+                    format!("The latest changes are those of {whole}, and not in this folder.")
+                }
+                None => format!("The latest run that changed files is {}.", named(&run)),
+            });
+        }
+        return;
+    }
 }

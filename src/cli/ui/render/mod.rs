@@ -318,7 +318,7 @@ pub(crate) fn token_count(count: u64) -> String {
 }
 
 pub(crate) fn dollars(usd: f64) -> String {
-    format!("${usd:.*}", if usd < 0.1 { 4 } else { 2 })
+    format!("${usd:.*}", if usd > 0.0 && usd < 0.1 { 4 } else { 2 })
 }
 
 fn duration(ms: u64) -> String {

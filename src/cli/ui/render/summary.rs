@@ -23,13 +23,23 @@ impl Renderer {
             changed
         };
         let has_tries = self.has_tries || !outcome.tries.is_empty();
-        let resume = (outcome.status != Status::Completed && !has_tries && !self.is_replay)
-            .then(|| self.dim(&format!("  to go on: reckon resume {run_id}")));
+        let level = outcome.evidence.as_ref().map(|evidence| evidence.level);
+        let next_step = match outcome.status {
+            Status::Completed if level == Some(EvidenceLevel::Altered) => Some(
+                "to have such work sent back, and such a run fail: --require passing".to_owned(),
+            ),
+            Status::Completed => None,
+            _ if has_tries || self.is_replay => None,
+            Status::BudgetExhausted => {
+                Some(format!("to go on, add a higher limit to: reckon resume {run_id}"))
+            }
+            _ => Some(format!("to go on: reckon resume {run_id}")),
+        };
         let mut lines = vec![String::new(), headline];
         lines.extend(outcome.evidence.iter().flat_map(|it| evidence::lines(it, self.fancy)));
         lines.extend(tries::summary(outcome, self.fancy));
         lines.extend([self.dim(&changed), self.dim(&spent)]);
-        lines.extend(resume);
+        lines.extend(next_step.map(|step| self.dim(&format!("  {step}"))));
         lines
     }
 
