@@ -36,8 +36,15 @@ pub(super) fn mentions_in(line: &str) -> Vec<String> {
 
 impl Completions {
     pub(super) fn new(mut commands: Vec<CommandInfo>, cwd: PathBuf) -> Self {
-        let description = "Leave the conversation".to_owned();
-        commands.push(CommandInfo { name: "exit".to_owned(), hint: "", description });
+        for (name, description) in
+            [("clear", "Start a new conversation"), ("exit", "Leave the conversation")]
+        {
+            commands.push(CommandInfo {
+                name: name.to_owned(),
+                hint: "",
+                description: description.to_owned(),
+            });
+        }
         Self { commands, cwd, paths: Vec::new(), listed_at: None }
     }
 

@@ -28,7 +28,7 @@ use crate::tools::subject_of_call;
 
 const KEYS: &str = "Type during a turn to steer it. Esc or Ctrl-C stops the turn, or skips its checks. \
 For a new line, press Alt-Enter or end the line with `\\`. Tab completes `/commands` and `@files`. \
-Ctrl-D or `/exit` leaves.";
+`/clear` starts a new conversation. Ctrl-D or `/exit` leaves.";
 const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
 pub(super) fn is_at_a_terminal() -> bool {
@@ -50,6 +50,8 @@ struct Front<'a> {
     /// The last key was a Ctrl-C that had nothing to stop or to clear.
     was_warned: bool,
     has_run: bool,
+    /// A new conversation follows when this one has closed.
+    is_clearing: bool,
 }
 
 pub(super) async fn converse(
@@ -59,6 +61,8 @@ pub(super) async fn converse(
 ) -> Ended {
     let earlier = setup.earlier.clone();
     let runs_checks = setup.runs_checks;
+    let mut later_setup = ChatSetup { earlier: None, ..setup.clone() };
+    later_setup.input.choices.attachments.clear();
     let (chat, facts, mut updates) = Chat::open(setup).await?;
     let ending = signals::cancel_on_all_but_interrupt();
     let cannot = |error| StartError::usage(format!("cannot use the terminal: {error}"));
@@ -77,6 +81,7 @@ pub(super) async fn converse(
         question: None,
         was_warned: false,
         has_run: earlier.is_some(),
+        is_clearing: false,
     };
     front.greet(runs_checks);
     if let Some(earlier) = &earlier {
@@ -90,6 +95,13 @@ pub(super) async fn converse(
         tokio::select! {
             update = updates.recv(), if front.editor.has_room() => match update {
                 Some(update) => front.show(update),
+                None if front.is_clearing => match Chat::open(later_setup.clone()).await {
+                    Ok((chat, facts, new_updates)) => {
+                        updates = new_updates;
+                        front.start_anew(chat, facts, runs_checks);
+                    }
+                    Err(error) => break front.show_error(&error.worded(later_setup.input.front).message),
+                },
                 None => break,
             },
             input = inputs.recv(), if front.chat.is_some() => front.take(input.unwrap_or(Input::End)),
@@ -98,10 +110,7 @@ pub(super) async fn converse(
             () = tokio::time::sleep(editor::LOOK_EVERY), if !front.editor.has_room() => {}
         }
     }
-    let id = &front.facts.run_id;
-    let farewell =
-        if front.has_run { format!("To go on: reckon chat --resume {id}") } else { String::new() };
-    let farewell = front.dim(&farewell);
+    let farewell = front.dim(&front.farewell());
     front.editor.close(farewell).await.map_err(cannot)?;
     Ok(ending.exit_code().unwrap_or(0))
 }
@@ -142,6 +151,22 @@ impl Front<'_> {
             self.dim(&format!("checks: {checks}")),
             self.dim("/help lists the commands. Ctrl-D leaves."),
         ]);
+    }
+
+    fn farewell(&self) -> String {
+        let id = &self.facts.run_id;
+        if self.has_run { format!("To go on: reckon chat --resume {id}") } else { String::new() }
+    }
+
+    fn start_anew(&mut self, chat: Chat, facts: ChatFacts, runs_checks: bool) {
+        self.note(format!("That conversation has ended. {}", self.farewell()).trim_end());
+        self.chat = Some(chat);
+        self.facts = facts;
+        self.has_run = false;
+        self.is_clearing = false;
+        self.orders.clear();
+        self.editor.activity().end();
+        self.greet(runs_checks);
     }
 
     /// Shows where an earlier conversation has stopped.
@@ -201,6 +226,10 @@ impl Front<'_> {
             return;
         }
         if matches!(line, "/exit" | "/quit" | "exit" | "quit") {
+            return self.take(Input::End);
+        }
+        if matches!(line, "/clear" | "/new") {
+            self.is_clearing = true;
             return self.take(Input::End);
         }
         if let Some(question) = self.close_question() {

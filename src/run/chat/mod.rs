@@ -20,6 +20,7 @@ use crate::journal::{RunFolder, SteerError};
 
 const MAX_WAITING_ORDERS: usize = 32;
 
+#[derive(Clone)]
 pub(crate) struct ChatSetup {
     pub(crate) input: RunInput,
     /// The run to go on with.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{runs, start};
 use crate::support::calculator::{FILES, FIX};
 use crate::support::model_server::Reply;
-use crate::support::{Project, assert_has, assert_lacks};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 
 #[test]
 fn each_command_answers() {
@@ -56,4 +56,23 @@ fn an_error_of_the_provider_ends_only_the_turn() {
     terminal.rests_after("Back.");
     terminal.leave();
     assert_eq!(server.refusals(), [""; 0]);
+}
+
+#[test]
+fn clear_starts_a_new_conversation_and_keeps_the_old_one() {
+    let project = Project::git(FILES);
+    let replies = vec![Reply::text("One."), super::waits_for("never"), Reply::text("Three.")];
+    let (mut terminal, server) = start(&project, &["first"], replies);
+    terminal.rests_after("One.");
+    terminal.enter("second");
+    terminal.shows("waiting-for-2-never");
+    terminal.enter("/clear");
+    terminal.rests_after("That conversation has ended. To go on: reckon chat --resume");
+    terminal.enter("third");
+    terminal.rests_after("Three.");
+    terminal.leave();
+    assert_eq!(server.requests()[2].items.len(), 1);
+    assert_eq!(server.requests()[2].last_user_text(), "third");
+    let runs = project.reckon(&["runs", "list", "--json"]).finish().exits(0).json();
+    assert_eq!(json!([runs[0]["prompt"], runs[1]["prompt"]]), json!(["third", "first"]));
 }

@@ -26,8 +26,8 @@ fn after_a_stop_an_unheard_message_comes_before_the_newer_one() {
     terminal.shows("waiting-for-2-never");
     terminal.enter("delete it");
     terminal.shows("at its next step");
-    terminal.enter("/clear");
-    terminal.shows("there is no command /clear");
+    terminal.enter("/status");
+    terminal.shows("there is no command /status");
     terminal.enter("/cost");
     terminal.shows("That waits until");
     terminal.press(ESC);

@@ -52,7 +52,7 @@ fn each_repository_gets_a_job_and_one_that_fails_stops_no_other() {
     assert_has(&shown.stderr, "1 of 2 jobs succeeded");
     for (repos, why) in [
         ("--repos=,", "from 1 to"),
-        ("--repos=/etc/passwd", "write @/etc/passwd"),
+        ("--repos=../list", "write @../list"),
         ("--repos=../outside/a.git,typo", "cannot find"),
     ] {
         assert_has(project.job(&[FIX]).arg(repos).finish().refusal(), why);

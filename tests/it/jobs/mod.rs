@@ -218,3 +218,13 @@ fn bad_usage_starts_nothing() {
     assert_nothing_pushed(&project);
     assert_eq!(project.sh("ls ../home/.local/state/reckon/jobs"), "");
 }
+
+#[test]
+fn commits_that_a_job_will_not_see_get_a_warning() {
+    let project = Project::cloned(BROKEN);
+    let warnings = || project.job(&[FIX]).arg("--dry-run").finish().exits(0).stderr.clone();
+    project.sh("git fetch -q && git branch -q --set-upstream-to=origin/main");
+    assert_lacks(warnings(), "not pushed");
+    project.sh("git commit -q --allow-empty -m local");
+    assert_has(warnings(), "will not see 1 commit that you have not pushed");
+}

@@ -19,7 +19,9 @@ use crate::cli::stdin::message_from;
 use crate::cli::ui::{output, task_progress};
 use crate::cli::{Ended, FAILED, signals};
 use crate::config::RunContext;
-use crate::jobs::{self, JobSpec, Provenance, Standalone};
+use crate::git::Git;
+use crate::jobs::{self, JobSpec, Provenance, Standalone, Subject};
+use crate::text::counted;
 
 #[derive(Subcommand)]
 pub(crate) enum JobCommand {
@@ -109,6 +111,9 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
         let spec = github_event::job(invocation, &args.event, &template, flags.dry_run, spec_for);
         Vec::from_iter(spec.await?)
     } else if args.repos.is_empty() {
+        if repo.is_none() && args.subject.subject() == Subject::Prompt {
+            warn_of_unpushed_commits(invocation).await;
+        }
         vec![spec_for(invocation.remote(repo.as_deref()).await?)]
     } else {
         many::remotes(invocation, &args.repos)?.into_iter().map(spec_for).collect()
@@ -141,4 +146,16 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
     Ok(task_progress::follow(&invocation.global, Front::Job, events)
         .await
         .map_or(FAILED, |task_outcome| task_outcome.outcome.exit_code))
+}
+
+/// A job clones `origin`, which a newcomer may take for this folder.
+async fn warn_of_unpushed_commits(invocation: &Invocation) {
+    let git = Git::at(invocation.workspace(), &invocation.env);
+    let ahead = git.line(&["rev-list", "--count", "@{upstream}..HEAD"]).await;
+    if let Ok(Ok(count @ 1..)) = ahead.map(|count| count.parse::<usize>()) {
+        let commits = counted(count, "commit");
+        output::warning(&format!(
+            "the job clones origin, and will not see {commits} that you have not pushed"
+        ));
+    }
 }
