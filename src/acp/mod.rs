@@ -138,7 +138,13 @@ impl Agent {
         }
         let input = RunInput { cwd: cwd.clone(), ..self.input.clone() };
         let servers = content::servers_of(servers);
-        let setup = ChatSetup { input, earlier, runs_checks: self.runs_checks, servers };
+        let setup = ChatSetup {
+            input,
+            earlier,
+            settings_from: None,
+            runs_checks: self.runs_checks,
+            servers,
+        };
         let front = self.input.front;
         let (chat, facts, updates) =
             Chat::open(setup).await.map_err(|error| refusal(error.worded(front)))?;

@@ -52,7 +52,12 @@ fn translate(arguments: &[OsString]) -> Result<Option<Vec<String>>, clap::Error>
 /// Adds what a newcomer has most likely meant.
 fn with_tip(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
-    let command = arguments.get(1).and_then(|it| it.to_str()).unwrap_or_default();
+    let word = |place: usize| arguments.get(place).and_then(|it| it.to_str()).unwrap_or_default();
+    let command = word(1);
+    let takes_task = matches!(
+        (command, word(2)),
+        ("run" | "chat", _) | ("job", "run" | "submit") | ("item", "add")
+    );
     let is_stray_word =
         error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with('-'));
     let tip = match (error.kind(), command) {
@@ -63,8 +68,8 @@ fn with_tip(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
         (ErrorKind::InvalidSubcommand, _) if arguments.len() == 2 => {
             "to have the agent do a task, use: reckon run PROMPT".to_owned()
         }
-        (ErrorKind::UnknownArgument, "run" | "chat" | "job" | "item") if is_stray_word => {
-            "put quotes around a task of several words".to_owned()
+        (ErrorKind::UnknownArgument, _) if is_stray_word && takes_task => {
+            "put quotes around a task, or a flag's value, that has several words".to_owned()
         }
         _ => return error,
     };

@@ -113,9 +113,11 @@ pub(super) fn translate(
     };
     let item_flag = line.flags.iter().find(|flag| is_only_for_items(flag));
     // An item is named by its number, or by a folder's name that starts with it.
-    let has_task = line.words.iter().any(|word| !word.starts_with(|it: char| it.is_ascii_digit()));
+    let is_item =
+        |word: &String| word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains(' ');
+    let has_task = !line.words.iter().all(is_item);
     let mut start = match command.as_deref() {
-        Some("run") if let Some((flag, _)) = item_flag.filter(|_| has_task) => {
+        Some("run") if has_task && let Some((flag, _)) = item_flag => {
             return Err(format!(
                 "`reckon run` works in the current folder, and has no {flag}; to take a task to a pull \
                  request, use `reckon job run` or `reckon item`"

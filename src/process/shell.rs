@@ -382,6 +382,8 @@ fn is_one_program(command: &str) -> bool {
     command.starts_with(|first: char| first.is_alphanumeric() || "./".contains(first))
         && command.chars().all(|it| it.is_alphanumeric() || " #*+,-./:=@_".contains(it))
         && !command.split(' ').any(|word| RUN_BY_BASH.contains(&word))
+        // In bash's place it would lead the group, and so fork and report success at once.
+        && !command.contains("setsid")
 }
 
 /// Reads what a command that has ended left in its pipe.

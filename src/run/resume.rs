@@ -47,65 +47,80 @@ impl Resumable {
 
     /// The run keeps its folder and its settings, but for what `input` gives anew. Only `agent.env`
     /// and `mcpServers` are read from the config again: they may hold secrets, so no journal has them.
-    pub(crate) fn request(&self, mut input: RunInput) -> Result<RunRequest, StartError> {
-        let earlier = self.header.options.clone();
-        if earlier.has_tries || earlier.is_try {
-            return Err(StartError::usage(
-                "a run with tries cannot be resumed, as each try's copy of the workspace is gone. \
-                 Start a new run; to build on a try that lost, `git apply` its patch first",
-            ));
-        }
-        if !input.flags.tries.get_or_insert_default().is_empty() {
-            let tries = input.front.name(Control::Try);
-            return Err(StartError::usage(format!(
-                "a resumed run keeps its agent; start a new run to use {tries}"
-            )));
-        }
-        if let Some(owner) = &earlier.part_of {
-            return Err(StartError::usage(format!(
-                "this run is part of {owner}; `reckon item run` goes on with an item, and a job is \
-                 run again"
-            )));
-        }
-        keep_agent_kind(&mut input.flags, earlier.settings.kind())?;
-        let sandbox = &mut input.flags.sandbox;
-        for path in sandbox.writable.iter_mut().chain(&mut sandbox.readable).flatten() {
-            *path = input.env.locate(&input.cwd, path);
-        }
-        input.cwd.clone_from(&self.header.cwd);
-        input.choices = merge_choices(&earlier, input.choices);
-        let mut config = input.load_config()?;
-
-        // The journal holds a mask where a value held a secret, and a check must not run with that.
-        let configured = config.settings.agent.rlm.env.iter();
-        let configured = configured.map(|(name, value)| (name.as_str(), value.as_str()));
-        let secrets = Secrets::new([], configured.chain(input.env.texts()));
-        let earlier = secrets.unmask_all(earlier);
-        input.choices = unmask_choices(input.choices, &secrets);
-        let mode = mode_of(&earlier);
-        let earlier_provider = earlier.settings.agent.rlm.ai_provider;
-        let mut settings = merge_settings(earlier.settings, input.flags.clone())?;
-        let configured = config.settings.agent.rlm;
-        let agent = &mut settings.agent.rlm;
-        agent.env = configured.env;
-        // The run may have been given another provider than the one that these are for.
-        let is_same = |own| {
-            configured.ai_provider.is_none_or(|it| it == own) && earlier_provider == Some(own)
-        };
-        if agent.ai_provider.is_some_and(is_same)
-            && (configured.base_url.is_none() || agent.base_url.is_some())
-        {
-            agent.headers = configured.headers;
-        }
-        settings.mcp_servers = config.settings.mcp_servers;
-
-        config.settings = settings;
-        config.needs_sandbox = if input.trusts_project { None } else { earlier.needs_sandbox };
-        let mut request = input.into_request_with(config);
-        request.mode = mode;
-        request.earlier_controls = earlier.controls;
-        Ok(request)
+    pub(crate) fn request(&self, input: RunInput) -> Result<RunRequest, StartError> {
+        request_after(&self.header, input)
     }
+}
+
+/// For a new run with the settings that a resume of the run in `folder` would have. That run may
+/// still be going.
+pub(super) fn request_like(folder: &RunFolder, input: RunInput) -> Result<RunRequest, StartError> {
+    let (mut header, reader) = Reader::open(folder)?;
+    for record in reader {
+        if let Record::Resumed { options, .. } = record? {
+            header.options = *options;
+        }
+    }
+    request_after(&header, input)
+}
+
+fn request_after(header: &Header, mut input: RunInput) -> Result<RunRequest, StartError> {
+    let earlier = header.options.clone();
+    if earlier.has_tries || earlier.is_try {
+        return Err(StartError::usage(
+            "a run with tries cannot be resumed, as each try's copy of the workspace is gone. \
+                 Start a new run; to build on a try that lost, `git apply` its patch first",
+        ));
+    }
+    if !input.flags.tries.get_or_insert_default().is_empty() {
+        let tries = input.front.name(Control::Try);
+        return Err(StartError::usage(format!(
+            "a resumed run keeps its agent; start a new run to use {tries}"
+        )));
+    }
+    if let Some(owner) = &earlier.part_of {
+        return Err(StartError::usage(format!(
+            "this run is part of {owner}; `reckon item run` goes on with an item, and a job is \
+                 run again"
+        )));
+    }
+    keep_agent_kind(&mut input.flags, earlier.settings.kind())?;
+    let sandbox = &mut input.flags.sandbox;
+    for path in sandbox.writable.iter_mut().chain(&mut sandbox.readable).flatten() {
+        *path = input.env.locate(&input.cwd, path);
+    }
+    input.cwd.clone_from(&header.cwd);
+    input.choices = merge_choices(&earlier, input.choices);
+    let mut config = input.load_config()?;
+
+    // The journal holds a mask where a value held a secret, and a check must not run with that.
+    let configured = config.settings.agent.rlm.env.iter();
+    let configured = configured.map(|(name, value)| (name.as_str(), value.as_str()));
+    let secrets = Secrets::new([], configured.chain(input.env.texts()));
+    let earlier = secrets.unmask_all(earlier);
+    input.choices = unmask_choices(input.choices, &secrets);
+    let mode = mode_of(&earlier);
+    let earlier_provider = earlier.settings.agent.rlm.ai_provider;
+    let mut settings = merge_settings(earlier.settings, input.flags.clone())?;
+    let configured = config.settings.agent.rlm;
+    let agent = &mut settings.agent.rlm;
+    agent.env = configured.env;
+    // The run may have been given another provider than the one that these are for.
+    let is_same =
+        |own| configured.ai_provider.is_none_or(|it| it == own) && earlier_provider == Some(own);
+    if agent.ai_provider.is_some_and(is_same)
+        && (configured.base_url.is_none() || agent.base_url.is_some())
+    {
+        agent.headers = configured.headers;
+    }
+    settings.mcp_servers = config.settings.mcp_servers;
+
+    config.settings = settings;
+    config.needs_sandbox = if input.trusts_project { None } else { earlier.needs_sandbox };
+    let mut request = input.into_request_with(config);
+    request.mode = mode;
+    request.earlier_controls = earlier.controls;
+    Ok(request)
 }
 
 fn mode_of(options: &Options) -> Mode {

@@ -50,8 +50,8 @@ struct Front<'a> {
     /// The last key was a Ctrl-C that had nothing to stop or to clear.
     was_warned: bool,
     has_run: bool,
-    /// A new conversation follows when this one has closed.
-    is_clearing: bool,
+    /// The user has asked for a new conversation.
+    wants_new: bool,
 }
 
 pub(super) async fn converse(
@@ -61,7 +61,8 @@ pub(super) async fn converse(
 ) -> Ended {
     let earlier = setup.earlier.clone();
     let runs_checks = setup.runs_checks;
-    let mut later_setup = ChatSetup { earlier: None, ..setup.clone() };
+    let mut later_setup =
+        ChatSetup { earlier: None, settings_from: earlier.clone(), ..setup.clone() };
     later_setup.input.choices.attachments.clear();
     let (chat, facts, mut updates) = Chat::open(setup).await?;
     let ending = signals::cancel_on_all_but_interrupt();
@@ -81,7 +82,7 @@ pub(super) async fn converse(
         question: None,
         was_warned: false,
         has_run: earlier.is_some(),
-        is_clearing: false,
+        wants_new: false,
     };
     front.greet(runs_checks);
     if let Some(earlier) = &earlier {
@@ -91,18 +92,26 @@ pub(super) async fn converse(
         front.show_users(&first);
         front.take_line(first);
     }
+    // It is opened before the old one is closed, so that a failure loses nothing.
+    let mut next = None;
     loop {
+        if std::mem::take(&mut front.wants_new) {
+            match Chat::open(later_setup.clone()).await {
+                Ok(opened) => {
+                    next = Some(opened);
+                    front.take(Input::End);
+                }
+                Err(error) => front.show_error(&error.worded(later_setup.input.front).message),
+            }
+        }
         tokio::select! {
             update = updates.recv(), if front.editor.has_room() => match update {
                 Some(update) => front.show(update),
-                None if front.is_clearing => match Chat::open(later_setup.clone()).await {
-                    Ok((chat, facts, new_updates)) => {
-                        updates = new_updates;
-                        front.start_anew(chat, facts, runs_checks);
-                    }
-                    Err(error) => break front.show_error(&error.worded(later_setup.input.front).message),
-                },
-                None => break,
+                None => {
+                    let Some((chat, facts, new_updates)) = next.take() else { break };
+                    updates = new_updates;
+                    front.start_anew(chat, facts, runs_checks);
+                }
             },
             input = inputs.recv(), if front.chat.is_some() => front.take(input.unwrap_or(Input::End)),
             _ = interrupts.recv() => front.take(Input::Stop),
@@ -163,7 +172,6 @@ impl Front<'_> {
         self.chat = Some(chat);
         self.facts = facts;
         self.has_run = false;
-        self.is_clearing = false;
         self.orders.clear();
         self.editor.activity().end();
         self.greet(runs_checks);
@@ -228,9 +236,10 @@ impl Front<'_> {
         if matches!(line, "/exit" | "/quit" | "exit" | "quit") {
             return self.take(Input::End);
         }
-        if matches!(line, "/clear" | "/new") {
-            self.is_clearing = true;
-            return self.take(Input::End);
+        // A command of the user's own may have that name.
+        if line == "/clear" && self.is_unknown_command(line) {
+            self.wants_new = true;
+            return;
         }
         if let Some(question) = self.close_question() {
             match line.to_lowercase().as_str() {
@@ -280,7 +289,7 @@ impl Front<'_> {
 
     fn is_unknown_command(&self, line: &str) -> bool {
         line.strip_prefix('/').is_some_and(|name| {
-            name.chars().all(char::is_alphanumeric)
+            name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
                 && !self.facts.commands.iter().any(|known| known.name == name)
         })
     }

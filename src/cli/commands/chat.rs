@@ -42,8 +42,13 @@ pub(crate) async fn run(invocation: &Invocation, args: ChatArgs) -> Ended {
     let is_resumed = args.goes_on || args.resume.is_some();
     let earlier = is_resumed.then(|| invocation.find_run(args.resume.as_deref())).transpose()?;
     let input = invocation.input(&args.flags)?;
-    let setup =
-        ChatSetup { input, earlier, runs_checks: !args.no_checks, servers: BTreeMap::new() };
+    let setup = ChatSetup {
+        input,
+        earlier,
+        settings_from: None,
+        runs_checks: !args.no_checks,
+        servers: BTreeMap::new(),
+    };
     chat::converse(invocation, setup, args.message).await
 }
 

@@ -12,7 +12,7 @@ pub(crate) struct VerificationFlags {
     /// A command that must succeed, or auto for the detected checks (repeatable)
     #[arg(long, value_name = "CMD", help_heading = HEADING)]
     pub(crate) verify: Vec<String>,
-    /// How many times a failed check goes back to the agent [default: 2]
+    /// How many times a failed check goes back to the agent [default: 2, or 0 if read-only]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub(crate) max_repairs: Option<u32>,
     /// Fail verification if a file that matches changes (repeatable)

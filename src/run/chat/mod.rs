@@ -25,6 +25,8 @@ pub(crate) struct ChatSetup {
     pub(crate) input: RunInput,
     /// The run to go on with.
     pub(crate) earlier: Option<RunFolder>,
+    /// For a new conversation: the run whose settings it starts with.
+    pub(crate) settings_from: Option<RunFolder>,
     /// Whether a turn that changed files ends with the checks.
     pub(crate) runs_checks: bool,
     /// Beside the configured ones.

@@ -4,6 +4,7 @@ use super::ChatSetup;
 use crate::attendant::Attendant;
 use crate::config::Check;
 use crate::journal::RunFolder;
+use crate::run::resume::request_like;
 use crate::run::start::{OpenedSession, open};
 use crate::run::verify::checks::AUTO;
 use crate::run::{
@@ -50,9 +51,10 @@ impl Opener {
 
     fn request(&self, earlier: Option<&Resumable>) -> Result<RunRequest, StartError> {
         let input = self.setup.input.clone();
-        let mut request = match earlier {
-            Some(earlier) => earlier.request(input)?,
-            None => input.into_request()?.with_fallback(),
+        let mut request = match (earlier, &self.setup.settings_from) {
+            (Some(earlier), _) => earlier.request(input)?,
+            (None, Some(folder)) => request_like(folder, input)?,
+            (None, None) => input.into_request()?.with_fallback(),
         };
         if request.mode != Mode::Agent {
             return Err(StartError::usage(

@@ -96,13 +96,15 @@ impl RunSpec {
             // An agent that cannot write cannot repair anything.
             limits.repairs = request.settings.verify.max_repairs.unwrap_or(0);
         }
-        if agent.is_free() {
+        if !agent.is_free() {
+            agent.check_price(&limits, request.front)?;
+        } else if !request.has_tries() {
+            // With tries, a later one may cost something.
             limits.usd = None;
         }
         if request.mode.has_agent() {
             warnings.extend(checks.missing_program(&tools.command_env.visible, &workspace.cwd));
         }
-        agent.check_price(&limits, request.front)?;
         let watchdog = resources::watchdog_for(request, &workspace, limits.resources)?;
         let mut briefing = briefing::of(request, &original, &checks, &tools.sandbox, &extensions);
         briefing.conditions.extend(resources::conditions(limits.resources));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{runs, start};
 use crate::support::calculator::{FILES, FIX};
-use crate::support::model_server::Reply;
+use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 
 #[test]
@@ -75,4 +75,23 @@ fn clear_starts_a_new_conversation_and_keeps_the_old_one() {
     assert_eq!(server.requests()[2].last_user_text(), "third");
     let runs = project.reckon(&["runs", "list", "--json"]).finish().exits(0).json();
     assert_eq!(json!([runs[0]["prompt"], runs[1]["prompt"]]), json!(["third", "first"]));
+}
+
+#[test]
+fn clear_keeps_a_resumed_runs_sandbox_and_loses_nothing_if_it_fails() {
+    let project = Project::git(FILES);
+    let server = ModelServer::with(Wire::Messages, |_| Reply::text("Seen."));
+    project.run_on(Wire::Messages, &server).arg("--sandbox=read-only").finish().exits(0);
+    let (mut terminal, _server) = start(&project, &["--continue"], vec![Reply::text("Hello.")]);
+    terminal.rests_after("Seen.");
+    project.write(".reckon/config.json", "{ bad");
+    terminal.enter("/clear");
+    terminal.rests_after("this is not JSON");
+    project.sh("rm -r .reckon");
+    terminal.enter("/clear");
+    terminal.rests_after("That conversation has ended.");
+    terminal.enter("hello");
+    terminal.rests_after("Hello.");
+    assert_eq!(terminal.text().matches("sandbox read-only").count(), 2);
+    terminal.leave();
 }

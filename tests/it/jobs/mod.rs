@@ -223,8 +223,10 @@ fn bad_usage_starts_nothing() {
 fn commits_that_a_job_will_not_see_get_a_warning() {
     let project = Project::cloned(BROKEN);
     let warnings = || project.job(&[FIX]).arg("--dry-run").finish().exits(0).stderr.clone();
-    project.sh("git fetch -q && git branch -q --set-upstream-to=origin/main");
+    project.sh("git fetch -q");
     assert_lacks(warnings(), "not pushed");
-    project.sh("git commit -q --allow-empty -m local");
+    project.sh("git checkout -qb local && git commit -q --allow-empty -m local");
     assert_has(warnings(), "will not see 1 commit that you have not pushed");
+    project.sh("git push -q origin local");
+    assert_lacks(warnings(), "not pushed");
 }

@@ -33,6 +33,13 @@ fn gives_both_streams_and_how_the_command_ended() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_command_in_a_session_of_its_own_is_waited_for() {
+    let run = Project::plain().calls(&[bash("setsid false")]).finish();
+    assert_eq!(run.outputs(), ["Error: the command failed.\n[exit code 1]"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_search_for_processes_does_not_find_its_own_shell() {
     let name = format!("no-such-program-{}", std::process::id());
     let commands = ["pgrep -cf NAME", "command pgrep -cf NAME", "pgrep -cf NAME; exit 1"];

@@ -1,5 +1,6 @@
 //! `job run --repos`: one job for each repository, a few at a time, and a table at the end.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -61,7 +62,7 @@ pub(super) fn remotes(
     for entry in given.iter().map(|entry| entry.trim()) {
         let Some(file) = entry.strip_prefix('@') else {
             let path = invocation.env.locate(&invocation.cwd, Path::new(entry));
-            if path.is_file() && !entry.ends_with(".bundle") {
+            if is_list(&path) {
                 let why = format!("--repos: {entry} is a file; to take its lines, write @{entry}");
                 return Err(StartError::usage(why));
             }
@@ -88,6 +89,13 @@ pub(super) fn remotes(
     let plain =
         |remote: &Remote| remote.url.trim_end_matches('/').trim_end_matches(".git").to_owned();
     Ok(remotes.into_iter().unique_by(plain).collect())
+}
+
+/// The only file that can be cloned is a git bundle.
+fn is_list(path: &Path) -> bool {
+    let Ok(mut file) = files::open_regular(path) else { return false };
+    let mut start = [0; 15];
+    file.read_exact(&mut start).is_err() || !start.ends_with(b"git bundle")
 }
 
 pub(super) async fn run(

@@ -151,7 +151,7 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
 /// A job clones `origin`, which a newcomer may take for this folder.
 async fn warn_of_unpushed_commits(invocation: &Invocation) {
     let git = Git::at(invocation.workspace(), &invocation.env);
-    let ahead = git.line(&["rev-list", "--count", "@{upstream}..HEAD"]).await;
+    let ahead = git.line(&["rev-list", "--count", "HEAD", "--not", "--remotes"]).await;
     if let Ok(Ok(count @ 1..)) = ahead.map(|count| count.parse::<usize>()) {
         let commits = counted(count, "commit");
         output::warning(&format!(
