@@ -34,8 +34,7 @@ impl Encoding {
     /// The encoding of a whole file, and the length of its BOM.
     pub(crate) fn of(file: &[u8]) -> (Self, usize) {
         Self::of_bom(file).unwrap_or_else(|| {
-            let start = file.iter().position(|byte| !byte.is_ascii()).unwrap_or(file.len());
-            let start = start.saturating_sub(CONTEXT);
+            let start = encoding_rs::Encoding::ascii_valid_up_to(file).saturating_sub(CONTEXT);
             (Self::guess(&file[start..file.len().min(start + SAMPLE)]), 0)
         })
     }
@@ -75,6 +74,9 @@ impl Encoding {
 
     /// `sample` starts just before the first byte that is not ASCII.
     fn guess(sample: &[u8]) -> Self {
+        if encoding_rs::Encoding::utf8_valid_up_to(sample) == sample.len() {
+            return Self::Utf8;
+        }
         let mut valid = 0;
         let mut invalid = 0;
         for chunk in sample.utf8_chunks() {
