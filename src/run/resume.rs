@@ -69,7 +69,7 @@ fn request_after(header: &Header, mut input: RunInput) -> Result<RunRequest, Sta
     if earlier.has_tries || earlier.is_try {
         return Err(StartError::usage(
             "a run with tries cannot be resumed, as each try's copy of the workspace is gone. \
-                 Start a new run; to build on a try that lost, `git apply` its patch first",
+             Start a new run; to build on a try that lost, `git apply` its patch first",
         ));
     }
     if !input.flags.tries.get_or_insert_default().is_empty() {
@@ -81,7 +81,7 @@ fn request_after(header: &Header, mut input: RunInput) -> Result<RunRequest, Sta
     if let Some(owner) = &earlier.part_of {
         return Err(StartError::usage(format!(
             "this run is part of {owner}; `reckon item run` goes on with an item, and a job is \
-                 run again"
+             run again"
         )));
     }
     keep_agent_kind(&mut input.flags, earlier.settings.kind())?;

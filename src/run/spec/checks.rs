@@ -145,9 +145,9 @@ impl ChecksSpec {
 
 /// The first word of `command`, if that is plainly a program for bash to look up.
 fn program_of(command: &str) -> Option<&str> {
-    const OF_BASH: &str = ". alias builtin case cd command coproc declare eval exec exit export for \
-        function getopts hash if let local mapfile pushd read readonly select set shopt source time trap type \
-        typeset ulimit umask unset until wait while";
+    const OF_BASH: &str = ". alias builtin case cd command coproc declare eval exec exit export \
+        for function getopts hash if let local mapfile pushd read readonly select set shopt source \
+        time trap type typeset ulimit umask unset until wait while";
     let word = command.split_whitespace().next()?;
     let is_plain = word.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
     // It may define that word as a function, or have a way out.

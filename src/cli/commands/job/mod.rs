@@ -111,10 +111,11 @@ async fn run_job(invocation: &Invocation, args: JobRun) -> Ended {
         let spec = github_event::job(invocation, &args.event, &template, flags.dry_run, spec_for);
         Vec::from_iter(spec.await?)
     } else if args.repos.is_empty() {
+        let remote = invocation.remote(repo.as_deref()).await?;
         if repo.is_none() && args.subject.subject() == Subject::Prompt {
             warn_of_unpushed_commits(invocation).await;
         }
-        vec![spec_for(invocation.remote(repo.as_deref()).await?)]
+        vec![spec_for(remote)]
     } else {
         many::remotes(invocation, &args.repos)?.into_iter().map(spec_for).collect()
     };
