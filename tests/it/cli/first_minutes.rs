@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use crate::support::calculator::{CHEAT, CHECK, FILES};
+use crate::support::delegation::runs_command;
 use crate::support::model_server::{ModelServer, Reply, Wire};
 use crate::support::terminal::Terminal;
-use crate::support::{CommandExt, Project, assert_has, assert_lacks, bash};
+use crate::support::{CommandExt, Project, assert_has, assert_lacks};
 
 #[test]
 fn habits_of_other_clis_work() {
@@ -175,14 +176,12 @@ fn a_terminal_gets_markdown_rendered_and_live_output_and_a_pipe_gets_neither() {
 fn the_last_line_names_the_next_step() {
     for (flag, code, last_line) in [
         (CHECK, 0, "such a run fail: --require passing"),
-        ("--max-iterations=1", 3, "to go on, add a higher limit to: reckon resume"),
+        ("--max-total-tokens=10", 3, "to go on, add a higher limit to: reckon resume"),
     ] {
         let project = Project::git(FILES);
-        let steps = json!([{ "calls": [bash(CHEAT)] }, { "text": "Done." }]);
-        project.write_json("../script.json", json!({ "steps": steps }));
-        let run = project
-            .reckon(&["run", "x", "--provider=script", "--model=../script.json", flag])
-            .finish();
+        let replies = vec![runs_command(CHEAT).usage(1000, 0, 10), Reply::text("Done.")];
+        let server = ModelServer::scripted(Wire::Messages, replies);
+        let run = project.reckon(&["run", "x", flag]).on(Wire::Messages, &server).finish();
         assert_has(run.exits(code).stderr.lines().last().unwrap(), last_line);
     }
 }
